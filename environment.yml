@@ -16,7 +16,6 @@ dependencies:
   - libboost-devel=1.91.0
   - xtensor=0.27.1
   - xsimd=13.2.0
-  - openblas=0.3.34=openmp*
   - onednn=3.13.4=omp*
   - cli11=2.7.2
   - indicators=2.3
@@ -24,6 +23,8 @@ dependencies:
   - pcre2=10.47
   # Tests and checks
   - gtest=1.18.0
+  - benchmark=1.9.5
+  - openblas=0.3.34=openmp*  # only to be compared with
   - python=3.11
   - ruff=0.16.9
   - mypy=2.3.0

@@ -11,9 +11,15 @@ namespace snug {
 namespace {
 
 // The cost model: a typical core, not this machine's, so that a config always gives the same plan.
-constexpr double flops_per_second = 80e9;
+constexpr double flops_per_second = 90e9;
 constexpr double bytes_per_second = 20e9;
 constexpr double seconds_per_call = 2e-6;
+
+/// Of an op's work, what its busiest thread has.
+double longest_share(Index pieces, int threads) {
+  if (pieces == 0) return 1.0 / threads;
+  return static_cast<double>(divide_up(pieces, threads)) / static_cast<double>(pieces);
+}
 
 Problem::Op lower_op(const Graph& graph, const Problem& problem, OpId id, Index samples) {
   const Graph::Node& node = graph.nodes()[id];
@@ -31,7 +37,7 @@ Problem::Op lower_op(const Graph& graph, const Problem& problem, OpId id, Index 
           .outputs = node.outputs,
           .in_place = node.op.in_place,
           .scratch = align_up(demand.scratch),
-          .cost = seconds_per_call + work / graph.cpu().threads,
+          .cost = seconds_per_call + work * longest_share(demand.pieces, graph.cpu().threads),
           .flops = demand.flops,
           .phase = node.site.phase,
           .layer = node.site.layer,

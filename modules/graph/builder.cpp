@@ -101,6 +101,22 @@ std::vector<TensorId> Graph::apply(Op op) {
   return nodes_[nodes_.add(std::move(node))].outputs;
 }
 
+Table<TensorId, TensorId> Graph::remove_tensors(const Table<TensorId, bool>& removed) {
+  Table<TensorId, Tensor> kept;
+  Table<TensorId, TensorId> renamed(tensors_.size());
+  for (const TensorId id : tensors_.ids()) {
+    if (removed[id]) continue;
+    if (auto& earlier = tensors_[id].replaces) earlier = renamed[*earlier];
+    renamed[id] = kept.add(std::move(tensors_[id]));
+  }
+  tensors_ = std::move(kept);
+  for (const OpId node : nodes_.ids())
+    for (auto* ids : {&nodes_[node].op.inputs, &nodes_[node].outputs})
+      for (TensorId& id : *ids) id = renamed[id];
+  for (auto& [name, id] : latest_) id = renamed[id];
+  return renamed;
+}
+
 Op::Output Graph::next_version(TensorId tensor) const {
   return {type(tensor), tensors_[tensor].kind, tensor, tensors_[tensor].name};
 }

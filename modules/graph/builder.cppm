@@ -101,6 +101,11 @@ class Graph {
   /// The output that writes over `tensor`.
   Op::Output next_version(TensorId tensor) const;
 
+  /// Merges each pointwise op into the op that feeds it, if both are in one layer and nothing else
+  /// reads the value between them. No bit of a result changes. Gradient rules do not survive this,
+  /// and neither do ids: it returns the new id of each tensor that is left.
+  Table<TensorId, TensorId> fuse();
+
   const Cpu& cpu() const { return cpu_; }
   /// A copy, since adding a tensor moves the others.
   TensorType type(TensorId id) const { return tensors_[id].type; }
@@ -118,6 +123,7 @@ class Graph {
   TensorId persistent(Tensor tensor);
   TensorId weights(const std::string& name, const Shape& shape, Init init,
                    std::optional<Tile> tile);
+  Table<TensorId, TensorId> remove_tensors(const Table<TensorId, bool>& removed);
 
   Cpu cpu_;
   Site site_;

@@ -50,6 +50,7 @@ struct Call {
   std::span<const TensorView> outputs;
   std::span<std::byte> scratch;
   std::uint32_t adding = 0;  ///< a bit per output
+  Epilogue epilogue;         ///< of the first output
 
   const float* in(std::size_t index) const { return inputs[index].floats(); }
   float* out(std::size_t index = 0) const { return outputs[index].floats(); }
@@ -61,7 +62,8 @@ struct Call {
 struct Demand {
   double flops = 0;
   Bytes scratch = 0;
-  Bytes library = 0;  ///< what OpenBLAS or oneDNN holds for it, outside the arena
+  Bytes library = 0;  ///< what oneDNN or a custom layer holds for it, outside the arena
+  Index pieces = 0;   ///< that the threads share, if the work cannot be cut any finer
 };
 
 class Backward;
@@ -80,10 +82,12 @@ struct Op {
   std::vector<TensorId> inputs;
   std::vector<Output> outputs;
   std::vector<InPlace> in_place;
-  bool can_add = false;        ///< its kernel honours Call::adds
-  bool mixes_samples = false;  ///< so a batch cannot be split without changing the result
-  bool once = false;           ///< has a side effect that its outputs do not show
-  Bytes code_bytes = 0;        ///< a bound on the code that a library generated for it
+  bool can_add = false;           ///< its kernel honours Call::adds
+  bool mixes_samples = false;     ///< so a batch cannot be split without changing the result
+  bool once = false;              ///< has a side effect that its outputs do not show
+  bool can_fuse = false;          ///< its kernel honours Call::epilogue
+  Pointwise pointwise = nullptr;  ///< all that it computes, of its one or two inputs
+  Bytes code_bytes = 0;           ///< a bound on the code that a library generated for it
   std::function<Demand(Index samples)> demand;  ///< none for an op that only moves memory
   std::function<void(const Call&)> kernel;
   /// Emits the ops that carry the gradient of the first output back to the inputs.

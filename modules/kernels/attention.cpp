@@ -1,3 +1,6 @@
+// Queries go a few at a time, against only the keys that the last of them may see. So hardly any of
+// the masked half is computed. The gradient goes block by block, as in FlashAttention (Dao et al.,
+// 2022), and needs the same scratch at any length.
 module;
 #include <algorithm>
 #include <cstdint>
@@ -6,142 +9,258 @@ module;
 
 module snug.kernels;
 
+import :factors;
 import :routines;
 
 namespace snug::kernels {
 namespace {
 
-constexpr Index tile_queries = 64;
+constexpr Index step_queries = 2 * simd::strip_rows;
+constexpr Index block_queries = 8 * step_queries;
+constexpr Index block_keys = 2 * block_queries;
 
-Index tile_floats(const Attention& shape) {
-  return std::min(tile_queries, shape.length) * shape.length;
+/// An odd number of cache lines, so that a column of scores spreads over the cache's sets.
+Index score_stride(Index keys) {
+  return (divide_up(keys, simd::widest_vector) | 1) * simd::widest_vector;
 }
 
-Index head_work(const Attention& shape) { return shape.length * shape.length; }
-
-/// One head's columns of a sequence's vectors, each of which is `width` long.
-template <class T>
-Matrix<T> head_of(const Attention& shape, T* vectors, Index width, Index head) {
-  return {vectors + head * shape.head_width, shape.length, shape.head_width, width};
+Bytes score_bytes(const Attention& shape, Index queries, Index keys) {
+  return Scratch::bytes_for(std::min(queries, shape.length) *
+                            score_stride(std::min(keys, shape.length)));
 }
 
-/// Some consecutive queries of one head, and the keys that they may see.
-struct Tile {
+/// For that many of a head's vectors, transposed or not.
+Bytes packed_bytes(const Attention& shape, Index vectors) {
+  const Index count = std::min(vectors, shape.length);
+  return Scratch::bytes_for(
+      std::max(panel_floats(count, shape.head_width), panel_floats(shape.head_width, count)));
+}
+
+/// Some consecutive queries' scores against some consecutive keys.
+struct Scores {
+  Matrix<float> values;
+  Index first_query;
+  Index first_key;
+
+  Index visible(Index row) const {
+    return std::min(values.columns, first_query + row + 1 - first_key);
+  }
+
+  /// Those rows, as far as the last of them sees.
+  Scores rows(Index first, Index count) const {
+    return {values.row_range(first, count).column_range(0, visible(first + count - 1)),
+            first_query + first, first_key};
+  }
+};
+
+/// One head of one sequence, on one thread.
+struct Head {
   const simd::Table& simd;
   const Attention& shape;
-  Index sample;
-  Index head;
-  Index first;  ///< the position of the first query
-  Index count;
+  Index index;
   simd::Mask mask;
+  Scratch scratch;
 
-  Index seen() const { return first + count; }
-  Index key_head() const { return head / shape.group; }
+  /// Its columns of a sequence's vectors, each of which is `width` long.
+  template <class T>
+  Matrix<T> own(T* vectors, Index width) const {
+    return {vectors + index * shape.head_width, shape.length, shape.head_width, width};
+  }
+  /// Likewise, of keys or values.
+  template <class T>
+  Matrix<T> shared(T* vectors, Index width) const {
+    return {vectors + index / shape.group * shape.head_width, shape.length, shape.head_width,
+            width};
+  }
 
-  template <class T>
-  Matrix<T> packed(T* qkv, Index index) const {
-    return head_of(shape, qkv + sample * shape.length * shape.packed_width(), shape.packed_width(),
-                   index);
+  simd::Panels pack(Matrix<const float> matrix, float scale = 1) {
+    return simd.pack_panels(factor(matrix), scale,
+                            scratch.floats(panel_floats(matrix.rows, matrix.columns)));
   }
-  template <class T>
-  Matrix<T> queries(T* qkv) const {
-    return packed(qkv, head).row_range(first, count);
-  }
-  template <class T>
-  Matrix<T> keys(T* qkv) const {
-    return packed(qkv + shape.width(), key_head()).row_range(0, seen());
-  }
-  template <class T>
-  Matrix<T> values(T* qkv) const {
-    return keys(qkv + shape.key_width());
-  }
-  template <class T>
-  Matrix<T> outputs(T* y) const {
-    return head_of(shape, y + sample * shape.length * shape.width(), shape.width(), head)
-        .row_range(first, count);
-  }
-  Matrix<float> scores(float* space) const { return {space, count, seen(), seen()}; }
 
-  void find_weights(Matrix<const float> asking, Matrix<const float> asked,
-                    Matrix<float> weights) const {
-    multiply(asking, asked.transposed(), weights, shape.scale, false);
-    for (Index query = 0; query < count; ++query) {
-      float* row = weights.row(query);
-      const Index visible = first + query + 1;
-      simd.softmax(row, row, visible);
-      std::fill(row + visible, row + seen(), 0.0F);
+  Scores scores(Index first_query, Index queries, Index first_key, Index keys) {
+    const Index stride = score_stride(keys);
+    return {{scratch.floats(queries * stride), queries, keys, stride}, first_query, first_key};
+  }
+
+  /// Rows of scores are worked on up to a whole vector, which is quicker than a part of one.
+  Index padded(const Scores& of) const { return align_up(of.values.columns, simd.lanes); }
+
+  void score(Matrix<const float> vectors, simd::Panels against, const Scores& to) const {
+    multiply(simd, vectors, against, to.values.column_range(0, padded(to)));
+  }
+
+  void drop(const Scores& of) const {
+    simd::Mask row_mask = mask;
+    for (Index row = 0; row < of.values.rows && mask.drop_probability > 0; ++row) {
+      // Numbered within the causal triangle, so that padding a sample changes none of its masks.
+      const Index query = of.first_query + row;
+      row_mask.first_index = static_cast<std::uint32_t>(query * (query + 1) / 2 + of.first_key);
+      simd.dropout(of.values.row(row), of.values.row(row), of.values.columns, row_mask);
     }
   }
 
-  void drop(Matrix<float> weights) const {
-    if (mask.drop_probability == 0) return;
-    simd::Mask row_mask = mask;
-    for (Index query = 0; query < count; ++query) {
-      // Numbered within the causal triangle, so that padding a sample changes none of its masks.
-      row_mask.first_index = static_cast<std::uint32_t>((first + query) * (first + query + 1) / 2);
-      simd.dropout(weights.row(query), weights.row(query), seen(), row_mask);
+  /// The queries are the last of the keys' tokens. `log_sums` may be null.
+  void attend(Matrix<const float> queries, Matrix<const float> keys, Matrix<const float> values,
+              Matrix<float> y, float* log_sums) {
+    const simd::Panels asked = pack(keys.transposed(), shape.scale);
+    const simd::Panels answers = pack(values);
+    Scores space =
+        scores(keys.rows - queries.rows, std::min(step_queries, queries.rows), 0, keys.rows);
+    for (Index first = 0; first < queries.rows; first += step_queries) {
+      const Index count = std::min(step_queries, queries.rows - first);
+      const Scores weights = space.rows(0, count);
+      score(queries.row_range(first, count), asked, weights);
+      for (Index row = 0; row < count; ++row) {
+        const float log_sum =
+            simd.masked_softmax(weights.values.row(row), weights.visible(row), padded(weights));
+        if (log_sums) log_sums[first + row] = log_sum;
+      }
+      drop(weights);
+      multiply(simd, weights.values.view(), answers, y.row_range(first, count));
+      space.first_query += count;
     }
   }
 };
 
-/// Visits a head's tiles from the last, which sees every key, to the first. One thread takes
-/// each run of `together` heads.
-template <class Body>
-void for_tiles(const Cpu& cpu, const Attention& shape, const Dropout& dropout, Index samples,
-               Index together, Body body) {
-  split(cpu, samples * shape.heads / together, together * head_work(shape), [&](Part part) {
-    for (Index index = part.begin * together; index < part.end * together; ++index) {
-      const Index sample = index / shape.heads;
-      const Index head = index % shape.heads;
-      const RandomKey key = dropout.key.fork(dropout.first_sample + sample).fork(head);
-      for (Index tile = divide_up(shape.length, tile_queries); tile-- > 0;) {
-        const Index first = tile * tile_queries;
-        body(Tile{routines(cpu),
-                  shape,
-                  sample,
-                  head,
-                  first,
-                  std::min(tile_queries, shape.length - first),
-                  {key.bits(), 0, dropout.probability}},
-             part.index);
-      }
+/// A head's backward pass, for one block of its keys.
+class KeyBlock {
+ public:
+  /// `of` and `dqkv` start at the head's sample.
+  KeyBlock(const Head& head, const Attended& of, float* dqkv, Index first)
+      : head_(head),
+        of_(of),
+        dqkv_(dqkv),
+        first_(first),
+        count_(std::min(block_keys, shape_.length - first)),
+        asked_(head_.pack(keys(of.qkv).transposed(), shape_.scale)),
+        keys_(head_.pack(keys(of.qkv), shape_.scale)),
+        answers_(head_.pack(values(of.qkv).transposed())) {}
+
+  void take_queries(Index start) const {
+    Head head = head_;  // for its scratch
+    const Index count = std::min(block_queries, shape_.length - start);
+    const Matrix<const float> queries =
+        head.own(of_.qkv, shape_.packed_width()).row_range(start, count);
+    const Matrix<const float> dy = head.own(of_.dy, shape_.width()).row_range(start, count);
+    const Scores weights = head.scores(start, count, first_, count_);
+    const Scores dscores = head.scores(start, count, first_, count_);
+    for (Index row = 0; row < count; row += step_queries) {
+      const Index rows = std::min(step_queries, count - row);
+      differentiate(queries.row_range(row, rows), dy.row_range(row, rows), weights.rows(row, rows),
+                    dscores.rows(row, rows));
     }
-  });
+    gather(weights, head.pack(dy), values(dqkv_));
+    gather(dscores, head.pack(queries, shape_.scale), keys(dqkv_));
+  }
+
+ private:
+  template <class T>
+  Matrix<T> keys(T* qkv) const {
+    return head_.shared(qkv + shape_.width(), shape_.packed_width()).row_range(first_, count_);
+  }
+  template <class T>
+  Matrix<T> values(T* qkv) const {
+    return keys(qkv + shape_.key_width());
+  }
+
+  /// Fills in both kinds of scores, and adds to the gradient of the queries.
+  void differentiate(Matrix<const float> queries, Matrix<const float> dy, const Scores& weights,
+                     const Scores& dscores) const {
+    const simd::Table& simd = head_.simd;
+    head_.score(queries, asked_, weights);
+    head_.score(dy, answers_, dscores);
+    head_.drop(dscores);
+    for (Index row = 0; row < queries.rows; ++row) {
+      const Index query = weights.first_query + row;
+      const float expected =
+          simd.dot(dy.row(row), head_.own(of_.y, shape_.width()).row(query), dy.columns);
+      simd.masked_softmax_gradient(of_.log_sums[head_.index * shape_.length + query], expected,
+                                   weights.values.row(row), dscores.values.row(row),
+                                   weights.visible(row), head_.padded(weights));
+    }
+    head_.drop(weights);
+    multiply(simd, dscores.values.view(), keys_,
+             head_.own(dqkv_, shape_.packed_width()).row_range(weights.first_query, queries.rows),
+             first_ > 0);
+  }
+
+  /// Adds to each key's row of `sums` the `vectors` of the queries that see it, weighted.
+  void gather(const Scores& by, simd::Panels vectors, Matrix<float> sums) const {
+    const Matrix<const float> weights = by.values.view().transposed();
+    const Index earlier = std::min(by.first_query - first_, count_);
+    multiply(head_.simd, weights.row_range(0, earlier), vectors, sums.row_range(0, earlier), true);
+    // The rest are among these queries' own tokens, and no query before has reached them.
+    for (Index row = 0; row < by.values.rows && earlier + row < count_; row += step_queries) {
+      const Index count = std::min(step_queries, by.values.rows - row);
+      multiply(head_.simd,
+               weights.row_range(earlier + row, count).column_range(row, by.values.rows - row),
+               vectors, sums.row_range(earlier + row, count), head_.index % shape_.group > 0);
+      vectors.data += step_queries * vectors.depth_stride;
+    }
+  }
+
+  Head head_;
+  const Attention& shape_ = head_.shape;
+  Attended of_;
+  float* dqkv_;
+  Index first_;
+  Index count_;
+  simd::Panels asked_;
+  simd::Panels keys_;
+  simd::Panels answers_;
+};
+
+/// Calls `body(head, the first token of its sample)`. One thread takes each run of `together`
+/// heads.
+template <class Body>
+void for_heads(const Cpu& cpu, const Attention& shape, const Dropout& dropout, Index samples,
+               Index together, Scratch scratch, Bytes bytes, Body body) {
+  split(cpu, samples * shape.heads / together, together * shape.length * shape.length,
+        [&](Part part) {
+          for (Index index = part.begin * together; index < part.end * together; ++index) {
+            const Index sample = index / shape.heads;
+            const Index head = index % shape.heads;
+            const RandomKey key = dropout.key.fork(dropout.first_sample + sample).fork(head);
+            body(Head{routines(cpu),
+                      shape,
+                      head,
+                      {key.bits(), 0, dropout.probability},
+                      scratch.part(part.index, bytes)},
+                 sample * shape.length);
+          }
+        });
 }
 
 }  // namespace
 
 void attend(const Cpu& cpu, const Attention& shape, const Dropout& dropout, Index samples,
-            const float* qkv, float* y, Scratch scratch) {
-  for_tiles(cpu, shape, dropout, samples, 1, [&](const Tile& tile, int thread) {
-    Scratch own = scratch.part(thread, attention_scratch(Cpu{}, shape));
-    const Matrix<float> weights = tile.scores(own.floats(tile_floats(shape)));
-    tile.find_weights(tile.queries(qkv), tile.keys(qkv), weights);
-    tile.drop(weights);
-    multiply(weights.view(), tile.values(qkv), tile.outputs(y), 1, false);
-  });
+            const float* qkv, float* y, float* log_sums, Scratch scratch) {
+  const Index width = shape.packed_width();
+  for_heads(cpu, shape, dropout, samples, 1, scratch, attention_scratch(Cpu{}, shape),
+            [&](Head head, Index token) {
+              const float* queries = qkv + token * width;
+              const float* keys = queries + shape.width();
+              head.attend(head.own(queries, width), head.shared(keys, width),
+                          head.shared(keys + shape.key_width(), width),
+                          head.own(y + token * shape.width(), shape.width()),
+                          log_sums + token * shape.heads + head.index * shape.length);
+            });
 }
 
 void attention_gradient(const Cpu& cpu, const Attention& shape, const Dropout& dropout,
-                        Index samples, const float* qkv, const float* dy, float* dqkv,
-                        Scratch scratch) {
-  for_tiles(cpu, shape, dropout, samples, shape.group, [&](const Tile& tile, int thread) {
-    Scratch own = scratch.part(thread, attention_gradient_scratch(Cpu{}, shape));
-    const Matrix<float> weights = tile.scores(own.floats(tile_floats(shape)));
-    const Matrix<float> dscores = tile.scores(own.floats(tile_floats(shape)));
-    tile.find_weights(tile.queries(qkv), tile.keys(qkv), weights);
-    multiply(tile.outputs(dy), tile.values(qkv).transposed(), dscores, 1, false);
-    tile.drop(dscores);
-    for (Index query = 0; query < tile.count; ++query)
-      tile.simd.softmax_gradient(weights.row(query), dscores.row(query), dscores.row(query),
-                                 tile.seen());
-    tile.drop(weights);
-
-    const bool add = tile.seen() < shape.length || tile.head % shape.group > 0;
-    multiply(weights.view().transposed(), tile.outputs(dy), tile.values(dqkv), 1, add);
-    multiply(dscores.view().transposed(), tile.queries(qkv), tile.keys(dqkv), shape.scale, add);
-    multiply(dscores.view(), tile.keys(qkv), tile.queries(dqkv), shape.scale, false);
-  });
+                        Index samples, const Attended& of, float* dqkv, Scratch scratch) {
+  for_heads(cpu, shape, dropout, samples, shape.group, scratch,
+            attention_gradient_scratch(Cpu{}, shape), [&](const Head& head, Index token) {
+              const Attended sample{of.qkv + token * shape.packed_width(),
+                                    of.y + token * shape.width(), of.log_sums + token * shape.heads,
+                                    of.dy + token * shape.width()};
+              for (Index key = 0; key < shape.length; key += block_keys) {
+                const KeyBlock block(head, sample, dqkv + token * shape.packed_width(), key);
+                for (Index query = key; query < shape.length; query += block_queries)
+                  block.take_queries(query);
+              }
+            });
 }
 
 void attend_cached(const Cpu& cpu, const Attention& shape, Index first, Index count,
@@ -149,37 +268,25 @@ void attend_cached(const Cpu& cpu, const Attention& shape, Index first, Index co
   const Index kept = 2 * shape.key_width();
   copy_rows(cpu, qkv + shape.width(), shape.packed_width(), cache + first * kept, kept, count,
             kept);
-  split(cpu, shape.heads, count * (first + count) * shape.head_width, [&](Part part) {
-    float* space =
-        scratch.part(part.index, attention_scratch(Cpu{}, shape)).floats(tile_floats(shape));
-    for (Index head = part.begin; head < part.end; ++head)
-      for (Index done = 0; done < count; done += tile_queries) {
-        const Tile tile{
-            routines(cpu), shape, 0, head, first + done, std::min(tile_queries, count - done), {}};
-        const auto cached = [&](const float* start) {
-          return head_of(shape, start, kept, tile.key_head()).row_range(0, tile.seen());
-        };
-        const Matrix<float> weights = tile.scores(space);
-        tile.find_weights(tile.packed(qkv, head).row_range(done, tile.count), cached(cache),
-                          weights);
-        multiply(weights.view(), cached(cache + shape.key_width()),
-                 head_of(shape, y, shape.width(), head).row_range(done, tile.count), 1, false);
-      }
-  });
+  for_heads(cpu, shape, {0, RandomKey(0), 0}, 1, 1, scratch, attention_scratch(Cpu{}, shape),
+            [&](Head head, Index) {
+              head.attend(
+                  head.own(qkv, shape.packed_width()).row_range(0, count),
+                  head.shared(cache, kept).row_range(0, first + count).view(),
+                  head.shared(cache + shape.key_width(), kept).row_range(0, first + count).view(),
+                  head.own(y, shape.width()), nullptr);
+            });
 }
 
 Bytes attention_scratch(const Cpu& cpu, const Attention& shape) {
-  return cpu.threads * Scratch::bytes_for(tile_floats(shape));
+  return cpu.threads *
+         (2 * packed_bytes(shape, shape.length) + score_bytes(shape, step_queries, shape.length));
 }
 
 Bytes attention_gradient_scratch(const Cpu& cpu, const Attention& shape) {
-  return 2 * attention_scratch(cpu, shape);
-}
-
-Bytes attention_library_bytes(const Cpu& cpu, const Attention& shape, Index samples) {
-  const Index side = std::max(tile_queries, shape.head_width);
-  return parts_for(cpu, samples * shape.heads, head_work(shape)) *
-         std::max(blas_bytes(shape.length, side, side), blas_bytes(side, side, shape.length));
+  return cpu.threads *
+         (3 * packed_bytes(shape, block_keys) + 2 * packed_bytes(shape, block_queries) +
+          2 * score_bytes(shape, block_queries, block_keys));
 }
 
 }  // namespace snug::kernels

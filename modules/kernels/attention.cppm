@@ -21,11 +21,19 @@ struct Attention {
   Index packed_width() const { return width() + 2 * key_width(); }
 };
 
+/// `log_sums` is [samples, heads, length]: the logarithm of each softmax's denominator.
 void attend(const Cpu& cpu, const Attention& shape, const Dropout& dropout, Index samples,
-            const float* qkv, float* y, Scratch scratch);
+            const float* qkv, float* y, float* log_sums, Scratch scratch);
+
+struct Attended {
+  const float* qkv;
+  const float* y;
+  const float* log_sums;
+  const float* dy;
+};
+
 void attention_gradient(const Cpu& cpu, const Attention& shape, const Dropout& dropout,
-                        Index samples, const float* qkv, const float* dy, float* dqkv,
-                        Scratch scratch);
+                        Index samples, const Attended& of, float* dqkv, Scratch scratch);
 
 /// For `count` more tokens of one sequence, from position `first`. Their keys and values join the
 /// earlier ones in `cache`, which is [length, 2 key heads, head_width].
@@ -34,6 +42,5 @@ void attend_cached(const Cpu& cpu, const Attention& shape, Index first, Index co
 
 Bytes attention_scratch(const Cpu& cpu, const Attention& shape);
 Bytes attention_gradient_scratch(const Cpu& cpu, const Attention& shape);
-Bytes attention_library_bytes(const Cpu& cpu, const Attention& shape, Index samples);
 
 }  // namespace snug::kernels

@@ -44,10 +44,16 @@ class Normalizer {
       variance[group] = group_mean(sums_, group);
   }
 
-  void apply(const float* x, const float* mean, const float* variance, float* y) {
+  /// `x` and `y` are those of all sets.
+  void apply(Index set, const float* x, const float* mean, const float* variance, float* y,
+             const Epilogue& epilogue) {
     spread(mean, variance);
+    const Index first = set * shape_.pixels;
     split(cpu_, shape_.pixels, shape_.channels, [&](Part part) {
-      simd_.column_affine(rows(x, part), center_, gain_, weights_.bias, y + offset(part));
+      const Part pixels{part.index, first + part.begin, first + part.end};
+      in_runs(pixels, shape_.channels, epilogue, [&](Part run) {
+        simd_.column_affine(rows(x, run), center_, gain_, weights_.bias, y + offset(run));
+      });
     });
   }
 
@@ -134,18 +140,19 @@ int for_sets(const Cpu& cpu, ChannelGroups shape, NormWeights weights, Scratch s
 }  // namespace
 
 void channel_norm(const Cpu& cpu, ChannelGroups shape, const float* x, NormWeights weights,
-                  float* y, float* moments, Scratch scratch) {
+                  float* y, float* moments, const Epilogue& epilogue, Scratch scratch) {
   for_sets(cpu, shape, weights, scratch, [&](Normalizer& normalizer, Index set, int /*part*/) {
     const Index at = set * shape.pixels * shape.channels;
     float* mean = moments + 2 * set * shape.groups;
     normalizer.measure(x + at, mean, mean + shape.groups);
-    normalizer.apply(x + at, mean, mean + shape.groups, y + at);
+    normalizer.apply(set, x, mean, mean + shape.groups, y, epilogue);
   });
 }
 
 void channel_norm_with(const Cpu& cpu, ChannelGroups shape, const float* x, const float* mean,
-                       const float* variance, NormWeights weights, float* y, Scratch scratch) {
-  Normalizer(cpu, shape, weights, scratch).apply(x, mean, variance, y);
+                       const float* variance, NormWeights weights, float* y,
+                       const Epilogue& epilogue, Scratch scratch) {
+  Normalizer(cpu, shape, weights, scratch).apply(0, x, mean, variance, y, epilogue);
 }
 
 void channel_norm_gradient(const Cpu& cpu, ChannelGroups shape, const float* x,

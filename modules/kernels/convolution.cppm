@@ -21,34 +21,38 @@ struct ConvolutionShape {
   Index weight_size() const { return out_channels * (window.channels / groups) * window.area(); }
 };
 
-/// One of a convolution's three products, compiled by oneDNN for a single sample. Threads share
-/// the samples, so the same code and scratch serve any micro-batch, and both can be measured
-/// before one is chosen. Copies share the code; they must not run at the same time.
+/// One of a convolution's three products. The same code and scratch serve any micro-batch, so both
+/// can be measured before one is chosen. It must not run twice at the same time.
 class Convolution {
  public:
   enum class Product : std::uint8_t { Output, InputGradient, WeightGradient };
 
-  Convolution(const Cpu& cpu, const ConvolutionShape& shape, Product product);
+  struct Needs {
+    Index flops = 0;  ///< for a sample, as the same time in a matrix product
+    Bytes scratch = 0;
+    Bytes library = 0;           ///< a bound on what oneDNN allocates for itself during a call
+    Bytes code = 0;              ///< and on the code and descriptors that it keeps
+    bool whole_samples = false;  ///< threads share nothing smaller
+  };
 
-  Bytes scratch_bytes() const;
-  /// A bound on what oneDNN allocates for itself during a call.
-  Bytes library_bytes() const;
-  /// A bound on the code and descriptors that oneDNN keeps for it.
-  Bytes code_bytes() const;
+  virtual ~Convolution() = default;
+  virtual Needs needs() const = 0;
 
-  // Call the one that matches the product.
-  void output(Index samples, const float* x, const float* weight, const float* bias, float* y,
-              Scratch scratch) const;
-  void input_gradient(Index samples, const float* dy, const float* weight, float* dx,
-                      Scratch scratch) const;
-  void weight_gradient(Index samples, const float* x, const float* dy, Sum dweight,
-                       Scratch scratch) const;
-
- private:
-  struct Compiled;
-  void rehearse(Product product) const;
-
-  std::shared_ptr<Compiled> compiled_;
+  /// The output from x, or the input's gradient from dy, which takes no bias.
+  virtual void apply(Index samples, const float* from, const float* weight, const float* bias,
+                     float* to, const Epilogue& epilogue, Scratch scratch) const = 0;
+  virtual void learn(Index samples, const float* x, const float* dy, Sum dweight,
+                     Scratch scratch) const = 0;
 };
+
+/// By oneDNN, for any shape.
+std::shared_ptr<const Convolution> direct_convolution(const Cpu& cpu, const ConvolutionShape& shape,
+                                                      Convolution::Product product);
+
+/// With 16 multiplications for 36, in the shapes that it suits.
+std::shared_ptr<const Convolution> winograd_convolution(const Cpu& cpu,
+                                                        const ConvolutionShape& shape,
+                                                        Convolution::Product product);
+bool suits_winograd(const ConvolutionShape& shape);
 
 }  // namespace snug::kernels

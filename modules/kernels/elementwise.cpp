@@ -22,29 +22,18 @@ const simd::Activation& routines_for(const Cpu& cpu, Activation kind) {
 
 }  // namespace
 
-void activate(const Cpu& cpu, Activation kind, const float* x, float* y, Index n) {
-  split(cpu, n, 1, [&](Part part) {
-    routines_for(cpu, kind).forward(x + part.begin, y + part.begin, part.size());
-  });
+Pointwise activation(const Cpu& cpu, Activation kind) { return routines_for(cpu, kind).forward; }
+Pointwise activation_gradient(const Cpu& cpu, Activation kind) {
+  return routines_for(cpu, kind).backward;
 }
+Pointwise addition(const Cpu& cpu) { return routines(cpu).add; }
+Pointwise multiplication(const Cpu& cpu) { return routines(cpu).multiply; }
 
-void activation_gradient(const Cpu& cpu, Activation kind, const float* saved, const float* dy,
-                         float* dx, Index n) {
+void map(const Cpu& cpu, Pointwise function, const float* a, const float* b, float* y, Index n,
+         const Epilogue& epilogue) {
   split(cpu, n, 1, [&](Part part) {
-    const Index at = part.begin;
-    routines_for(cpu, kind).backward(saved + at, dy + at, dx + at, part.size());
-  });
-}
-
-void add(const Cpu& cpu, const float* a, const float* b, float* sum, Index n) {
-  split(cpu, n, 1, [&](Part part) {
-    routines(cpu).add(a + part.begin, b + part.begin, sum + part.begin, part.size());
-  });
-}
-
-void multiply(const Cpu& cpu, const float* a, const float* b, float* product, Index n) {
-  split(cpu, n, 1, [&](Part part) {
-    routines(cpu).multiply(a + part.begin, b + part.begin, product + part.begin, part.size());
+    in_runs(part, 1, epilogue,
+            [&](Part run) { function(a + run.begin, b + run.begin, y + run.begin, run.size()); });
   });
 }
 
@@ -61,7 +50,7 @@ void widen(const Cpu& cpu, const std::uint16_t* bf16, float* y, Index n) {
 
 void accumulate(const Cpu& cpu, const float* x, Sum sum, Index n) {
   if (sum.add)
-    add(cpu, sum.data, x, sum.data, n);
+    map(cpu, addition(cpu), sum.data, x, sum.data, n);
   else if (x != sum.data)
     split(cpu, n, 1,
           [&](Part part) { std::copy_n(x + part.begin, part.size(), sum.data + part.begin); });

@@ -16,12 +16,15 @@ constexpr bool gradient_reads_output(Activation kind) {
   return kind == Activation::Relu || kind == Activation::Tanh || kind == Activation::Sigmoid;
 }
 
-void activate(const Cpu& cpu, Activation kind, const float* x, float* y, Index n);
-void activation_gradient(const Cpu& cpu, Activation kind, const float* saved, const float* dy,
-                         float* dx, Index n);
+/// The routines for the Cpu's instruction set.
+Pointwise activation(const Cpu& cpu, Activation kind);
+/// Of dy and the saved value.
+Pointwise activation_gradient(const Cpu& cpu, Activation kind);
+Pointwise addition(const Cpu& cpu);
+Pointwise multiplication(const Cpu& cpu);
 
-void add(const Cpu& cpu, const float* a, const float* b, float* sum, Index n);
-void multiply(const Cpu& cpu, const float* a, const float* b, float* product, Index n);
+void map(const Cpu& cpu, Pointwise function, const float* a, const float* b, float* y, Index n,
+         const Epilogue& epilogue = {});
 void scale(const Cpu& cpu, const float* x, float factor, float* y, Index n);
 /// Not in place.
 void widen(const Cpu& cpu, const std::uint16_t* bf16, float* y, Index n);

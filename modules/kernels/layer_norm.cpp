@@ -19,15 +19,18 @@ void layer_norm(const Cpu& cpu, Index rows, Index width, const float* x, NormWei
 }
 
 void layer_norm_gradient(const Cpu& cpu, Index rows, Index width, const float* x,
-                         NormWeights weights, const float* dy, NormGradients out, Scratch scratch) {
+                         NormWeights weights, const float* dy, NormGradients out,
+                         const Epilogue& epilogue, Scratch scratch) {
   float* partial = scratch.floats(2 * width * cpu.threads);  // [threads, 2, width]
   const int parts = split(cpu, rows, width, [&](Part part) {
-    const Index at = part.begin * width;
     float* sums = partial + 2 * width * part.index;
     std::fill_n(sums, 2 * width, 0.0F);
-    routines(cpu).layer_norm_gradient({x + at, part.size(), width}, weights.weight, weights.epsilon,
-                                      dy + at, out.dx + at, sums,
-                                      out.dbias.data ? sums + width : nullptr);
+    in_runs(part, width, epilogue, [&](Part run) {
+      const Index at = run.begin * width;
+      routines(cpu).layer_norm_gradient({x + at, run.size(), width}, weights.weight,
+                                        weights.epsilon, dy + at, out.dx + at, sums,
+                                        out.dbias.data ? sums + width : nullptr);
+    });
   });
   gather_sums(cpu, partial, parts, 2 * width, out.dweight, width);
   if (out.dbias.data) gather_sums(cpu, partial + width, parts, 2 * width, out.dbias, width);

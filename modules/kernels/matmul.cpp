@@ -1,93 +1,201 @@
+// A block of b is packed to fit the second cache, and the strips of a pass over it. Unlike in BLAS,
+// a is read where it lies unless it is transposed, and c needs no pass of its own. Which thread
+// computes an element changes none of its bits, so a quick one may relieve a slow one.
 module;
-#include <cblas.h>
-
 #include <algorithm>
+#include <atomic>
+#include <memory>
+
+#include "simd/table.hpp"
 
 module snug.kernels;
+
+import :factors;
+import :routines;
 
 namespace snug::kernels {
 namespace {
 
-// OpenBLAS copies its operands into a buffer per thread, which stays resident. Capping each call
-// caps that buffer.
-constexpr Index tile_side = 512;
-constexpr Index tile_depth = 256;
+using simd::strip_rows;
 
-/// Threads share the longer side of the product in strips of this width.
-constexpr Index strip = 16;
+/// The largest block. That of b takes a little over half of the second cache that is usual for the
+/// instruction set.
+struct Blocks {
+  Index depth;
+  Index columns;
+  Index rows;  ///< of an a that is packed; few if they are used once, so as to stay in that cache
 
-/// One strip's multiply-adds, in the streamed floats that take as long.
-Index strip_work(Index m, Index n, Index k) { return std::min(m, n) * k; }
+  /// For a product of [m, k] x [k, n].
+  Blocks(const Cpu& cpu, Index n)
+      : depth(cpu.isa == Isa::Avx512 ? 384 : 768),
+        columns(6 * routines(cpu).panel_columns),
+        rows((n <= columns ? 12 : 88) * strip_rows * cpu.threads) {}
 
-struct Operand {
-  CBLAS_TRANSPOSE transpose;
-  blasint stride;
+  Index panels(Index n, Index k) const {
+    return panel_floats(std::min(k, depth), std::min(n, columns));
+  }
+  Index strips(Index m, Index k) const {
+    return strip_floats(std::min(m, rows), std::min(k, depth));
+  }
 };
 
-Operand operand(Matrix<const float> matrix) {
-  // With a single row or column both strides may be 1, and BLAS checks the one that it is given.
-  if (matrix.column_stride == 1 && matrix.row_stride >= matrix.columns)
-    return {CblasNoTrans, static_cast<blasint>(matrix.row_stride)};
-  return {CblasTrans, static_cast<blasint>(matrix.column_stride)};
+/// The size of each of so many `pieces`, as a multiple of `unit`.
+Index piece_size(Index total, Index pieces, Index unit) {
+  return unit * divide_up(total, pieces * unit);
 }
 
-void multiply_tile(Matrix<const float> a, Matrix<const float> b, Matrix<float> c, float scale,
-                   bool add) {
-  const Operand left = operand(a);
-  const Operand right = operand(b);
-  cblas_sgemm(CblasRowMajor, left.transpose, right.transpose, static_cast<blasint>(c.rows),
-              static_cast<blasint>(c.columns), static_cast<blasint>(a.columns), scale, a.data,
-              left.stride, b.data, right.stride, add ? 1 : 0, c.data,
-              static_cast<blasint>(c.row_stride));
-}
-
-/// Calls `body(first, count)` for even pieces of at most `most`, which is a multiple of a strip.
+/// Calls `body(first, count)` for the fewest even pieces of at most `most`.
 template <class Body>
-void for_pieces(Index total, Index most, Body body) {
-  const Index size = align_up(divide_up(total, divide_up(total, most)), strip);
+void for_pieces(Index total, Index most, Index unit, Body body) {
+  const Index size = piece_size(total, divide_up(total, most), unit);
   for (Index first = 0; first < total; first += size) body(first, std::min(size, total - first));
+}
+
+/// Deals out the strips of one block after another, fewer at a time as a block runs out.
+class alignas(tensor_alignment) Dealer {
+ public:
+  /// How many more of that block's `strips` are the caller's.
+  Index deal(Index block, Index strips) {
+    Index dealt = dealt_.load(std::memory_order_relaxed);
+    for (;;) {
+      const Index left = (block + 1) * strips - dealt;
+      if (left <= 0) return 0;
+      const Index count = std::min(left, 1 + left / 4);
+      if (dealt_.compare_exchange_weak(dealt, dealt + count, std::memory_order_relaxed))
+        return count;
+    }
+  }
+
+ private:
+  std::atomic<Index> dealt_ = 0;
+};
+
+/// How the threads tile c. Each packs all the columns of b that it needs, and reads rows of a that
+/// another may have just written, which costs more.
+struct Grid {
+  Index height;
+  Index width;
+
+  Index time() const { return height * width + 16 * width + 32 * height; }
+
+  static Grid best(Index threads, Matrix<float> c, Index panel) {
+    const auto cut = [&](Index down) {
+      return Grid{piece_size(c.rows, down, strip_rows),
+                  piece_size(c.columns, threads / down, panel)};
+    };
+    Grid best = cut(1);
+    for (Index down = 2; down <= threads; ++down)
+      if (cut(down).time() < best.time()) best = cut(down);
+    return best;
+  }
+};
+
+/// A product that is only one block deep.
+struct Slab {
+  const Cpu& cpu;
+  simd::Strips a;
+  Matrix<const float> b;
+  Matrix<float> c;
+  Finish finish;
+  Scratch scratch;
+  const simd::Table& simd = routines(cpu);
+  Blocks blocks{cpu, c.columns};
+
+  /// Two threads that are above each other in the grid share their rows, from opposite ends.
+  void compute() {
+    const Grid grid =
+        Grid::best(parts_for(cpu, c.rows * c.columns, b.rows / 8), c, simd.panel_columns);
+    const Index across = divide_up(c.columns, grid.width);
+    const Index parts = divide_up(c.rows, grid.height) * across;
+    auto* dealers = reinterpret_cast<Dealer*>(scratch.take(parts * Bytes{sizeof(Dealer)}).data());
+    std::uninitialized_value_construct_n(dealers, parts);
+
+    split(cpu, parts, float_grain, [&](Part part) {
+      const bool upward = part.index / across % 2 == 1;
+      const Index upper = part.index - (upward ? across : 0);
+      const Index top = upper / across * grid.height;
+      const Index left = upper % across * grid.width;
+      const Index strips = divide_up(std::min(2 * grid.height, c.rows - top), strip_rows);
+      const Index floats = blocks.panels(c.columns, b.rows);
+      float* space = scratch.part(part.index, Scratch::bytes_for(floats)).floats(floats);
+      Index block = 0;
+      for_pieces(
+          std::min(grid.width, c.columns - left), blocks.columns, simd.panel_columns,
+          [&](Index j, Index columns) {
+            simd::Panels panels{};
+            for (Index done = 0; const Index count = dealers[upper].deal(block, strips);
+                 done += count) {
+              if (done == 0)
+                panels = simd.pack_panels(factor(b.column_range(left + j, columns)), 1, space);
+              const Index row = top + (upward ? strips - done - count : done) * strip_rows;
+              multiply(panels, row, std::min(count * strip_rows, c.rows - row), left + j, columns);
+            }
+            ++block;
+          });
+    });
+  }
+
+  void multiply(simd::Panels panels, Index first_row, Index rows, Index column,
+                Index columns) const {
+    const Epilogue& epilogue = finish.epilogue;
+    const float* operand = epilogue.operand();
+    simd::Product run{.columns = columns,
+                      .depth = b.rows,
+                      .a = a,
+                      .b = panels,
+                      .c_stride = c.row_stride,
+                      .start = finish.bias ? finish.bias + column : nullptr,
+                      .start_stride = finish.add ? c.row_stride : 0,
+                      .distant = true};
+    for (Index row = first_row; row < first_row + rows; row += strip_rows) {
+      run.rows = std::min(strip_rows, first_row + rows - row);
+      run.a.data = a.data + row / strip_rows * a.strip_stride;
+      run.c = c.row(row) + column;
+      if (finish.add) run.start = run.c;
+      if (operand) run.wanted = operand + (run.c - epilogue.output);
+      simd.product(run);
+      for (Index i = 0; i < run.rows && !epilogue.steps.empty(); ++i)
+        epilogue.apply(c.row(row + i) + column - epilogue.output, columns);
+    }
+  }
+};
+
+simd::Strips pack(const Cpu& cpu, Matrix<const float> a, float* space) {
+  const Index strip_stride = strip_floats(strip_rows, a.columns);
+  split(cpu, divide_up(a.rows, strip_rows), strip_stride, [&](Part part) {
+    const Index first = part.begin * strip_rows;
+    const Index rows = std::min(part.end * strip_rows, a.rows) - first;
+    routines(cpu).pack_strips(factor(a.row_range(first, rows)), space + part.begin * strip_stride,
+                              strip_stride);
+  });
+  return {space, strip_stride, 1, strip_rows};
 }
 
 }  // namespace
 
-void multiply(Matrix<const float> a, Matrix<const float> b, Matrix<float> c, float scale,
-              bool add) {
-  for_pieces(c.rows, tile_side, [&](Index i, Index rows) {
-    for_pieces(c.columns, tile_side, [&](Index j, Index columns) {
-      for_pieces(a.columns, tile_depth, [&](Index k, Index depth) {
-        multiply_tile(a.row_range(i, rows).column_range(k, depth),
-                      b.row_range(k, depth).column_range(j, columns),
-                      c.row_range(i, rows).column_range(j, columns), scale, add || k > 0);
-      });
+void matmul(const Cpu& cpu, Matrix<const float> a, Matrix<const float> b, Matrix<float> c,
+            const Finish& finish, Scratch scratch) {
+  const Blocks blocks(cpu, c.columns);
+  float* space = a.column_stride == 1 ? nullptr : scratch.floats(blocks.strips(c.rows, a.columns));
+  for_pieces(c.rows, space ? blocks.rows : c.rows, strip_rows, [&](Index i, Index rows) {
+    for_pieces(a.columns, blocks.depth, 1, [&](Index k, Index depth) {
+      const Matrix<const float> left = a.row_range(i, rows).column_range(k, depth);
+      Slab{
+          cpu,
+          space ? pack(cpu, left, space) : strips(left),
+          b.row_range(k, depth),
+          c.row_range(i, rows),
+          {finish.add || k > 0, finish.bias, k + depth == a.columns ? finish.epilogue : Epilogue{}},
+          scratch}
+          .compute();
     });
   });
 }
 
-void matmul(const Cpu& cpu, Matrix<const float> a, Matrix<const float> b, Matrix<float> c, bool add,
-            const float* bias) {
-  const bool by_rows = c.rows >= c.columns;
-  const Index side = by_rows ? c.rows : c.columns;
-  split(cpu, divide_up(side, strip), strip_work(c.rows, c.columns, a.columns), [&](Part part) {
-    const Index first = part.begin * strip;
-    const Index count = std::min(part.end * strip, side) - first;
-    const Matrix<float> share = by_rows ? c.row_range(first, count) : c.column_range(first, count);
-    if (bias)
-      for (Index row = 0; row < share.rows; ++row)
-        std::copy_n(bias + (by_rows ? 0 : first), share.columns, share.row(row));
-    multiply(by_rows ? a.row_range(first, count) : a, by_rows ? b : b.column_range(first, count),
-             share, 1, add || bias != nullptr);
-  });
-}
-
-Bytes blas_bytes(Index m, Index n, Index k) {
-  const Index side = align_up(std::min(std::max(m, n), tile_side), 2 * strip);
-  return 2 * Scratch::bytes_for(side * std::min(k, tile_depth));
-}
-
-Bytes matmul_library_bytes(const Cpu& cpu, Index m, Index n, Index k) {
-  const Index strips = divide_up(std::max(m, n), strip);
-  const int parts = parts_for(cpu, strips, strip_work(m, n, k));
-  return parts * blas_bytes(divide_up(strips, parts) * strip, std::min(m, n), k);
+Bytes matmul_scratch(const Cpu& cpu, Index m, Index n, Index k, bool transposed) {
+  const Blocks blocks(cpu, n);
+  return cpu.threads * (Bytes{sizeof(Dealer)} + Scratch::bytes_for(blocks.panels(n, k))) +
+         (transposed ? Scratch::bytes_for(blocks.strips(m, k)) : 0);
 }
 
 }  // namespace snug::kernels

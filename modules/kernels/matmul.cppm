@@ -1,6 +1,7 @@
 export module snug.kernels:matmul;
 
 import snug.core;
+import :memory;
 
 export namespace snug::kernels {
 
@@ -24,20 +25,19 @@ struct Matrix {
   Matrix<const T> view() const { return {data, rows, columns, row_stride, column_stride}; }
 };
 
-/// c = a b, plus what c held if `add`, or plus `bias` in each row. The rows of c are contiguous.
-void matmul(const Cpu& cpu, Matrix<const float> a, Matrix<const float> b, Matrix<float> c, bool add,
-            const float* bias = nullptr);
+/// What joins a product: at most one of the first two.
+struct Finish {
+  bool add = false;             ///< what c held
+  const float* bias = nullptr;  ///< in each row
+  Epilogue epilogue;            ///< for a c that is dense
+};
 
-/// A bound on what OpenBLAS keeps for itself after [m, k] x [k, n] on one thread.
-Bytes blas_bytes(Index m, Index n, Index k);
-/// The same for a `matmul`, over all the threads that it uses.
-Bytes matmul_library_bytes(const Cpu& cpu, Index m, Index n, Index k);
+/// c = a b. The rows of c are contiguous. Its bits depend on neither the threads nor the other
+/// rows.
+void matmul(const Cpu& cpu, Matrix<const float> a, Matrix<const float> b, Matrix<float> c,
+            const Finish& finish, Scratch scratch);
 
-}  // namespace snug::kernels
-
-namespace snug::kernels {
-
-/// c = scale a b, plus what c held if `add`, on the calling thread, which is inside a `split`.
-void multiply(Matrix<const float> a, Matrix<const float> b, Matrix<float> c, float scale, bool add);
+/// For [m, k] x [k, n]. A left factor that is `transposed` needs more.
+Bytes matmul_scratch(const Cpu& cpu, Index m, Index n, Index k, bool transposed = false);
 
 }  // namespace snug::kernels

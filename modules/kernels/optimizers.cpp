@@ -49,7 +49,7 @@ double sum_squares(const Cpu& cpu, const float* x, Index n, Scratch scratch) {
   const int parts = split(cpu, n, 1, [&](Part part) {
     double sum = 0;
     for (Index at = part.begin; at < part.end; at += block)
-      sum += routines(cpu).sum_squares(x + at, std::min(block, part.end - at));
+      sum += routines(cpu).dot(x + at, x + at, std::min(block, part.end - at));
     partial[part.index] = sum;
   });
   return std::accumulate(partial, partial + parts, 0.0);

@@ -1,6 +1,5 @@
 module;
 #include <algorithm>
-#include <cmath>
 #include <span>
 
 #include "simd/table.hpp"
@@ -26,19 +25,11 @@ void rotate(const Cpu& cpu, Sequences shape, Index heads, std::span<const float>
     if (x != y)
       std::copy_n(x + part.begin * shape.width, part.size() * shape.width,
                   y + part.begin * shape.width);
-    for (Index vector = part.begin; vector < part.end; ++vector)
-      for (Index i = 0; i < half; ++i) {
-        // In float, as Transformers has it: the models learned with that rounding.
-        const float angle = static_cast<float>(shape.position_of(vector)) * frequencies[i];
-        const float cosine = std::cos(angle);
-        const float sine = backwards ? -std::sin(angle) : std::sin(angle);
-        for (Index head = 0; head < heads; ++head) {
-          float* point = y + vector * shape.width + 2 * half * head + i;
-          const float across = point[0];
-          point[0] = across * cosine - point[half] * sine;
-          point[half] = across * sine + point[half] * cosine;
-        }
-      }
+    for (Index vector = part.begin; vector < part.end; ++vector) {
+      const auto position = static_cast<float>(shape.position_of(vector));
+      routines(cpu).rotate(backwards ? -position : position, frequencies.data(), half, heads,
+                           y + vector * shape.width);
+    }
   });
 }
 

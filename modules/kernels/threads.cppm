@@ -14,8 +14,12 @@ std::vector<Isa> supported_isas();
 /// One per core that the process may run on, unless the host has set OpenMP otherwise.
 int default_threads();
 
-/// Starts the threads and the maths libraries, so that their memory can be measured.
+/// Starts the threads, so that their memory can be measured.
 void warm_up(const Cpu& cpu);
+
+/// Keeps every thread at multiply-adds in registers, and returns how many operations that was. Its
+/// speed is the machine's peak.
+Index multiply_add(const Cpu& cpu, Index rounds);
 
 /// One thread's share of a range.
 struct Part {
@@ -32,7 +36,7 @@ namespace snug::kernels {
 /// The floats that repay waking a thread.
 inline constexpr Index float_grain = 8192;
 
-/// Runs `body(context, part)` for each part, with denormals flushed and the libraries serial.
+/// Runs `body(context, part)` for each part, with denormals flushed and oneDNN serial.
 void run_parts(int parts, void (*body)(const void* context, int part), const void* context);
 
 /// How many parts `split` makes of `count` items, each about as much work as `item_floats`.
@@ -53,6 +57,19 @@ int split(const Cpu& cpu, Index count, Index item_floats, const Body& body) {
       parts, [](const void* context, int part) { (*static_cast<decltype(&run)>(context))(part); },
       &run);
   return parts;
+}
+
+/// Has `write(Part)` write a part's rows of an output, a few at a time, each followed by the
+/// epilogue.
+template <class Write>
+void in_runs(Part part, Index width, const Epilogue& epilogue, const Write& write) {
+  constexpr Index run_floats = 2048;  // which leave room for the operands in the first cache
+  const Index rows = epilogue.steps.empty() ? part.size() : divide_up(run_floats, width);
+  for (Index first = part.begin; first < part.end; first += rows) {
+    const Part run{part.index, first, std::min(first + rows, part.end)};
+    write(run);
+    epilogue.apply(first * width, run.size() * width);
+  }
 }
 
 }  // namespace snug::kernels

@@ -19,10 +19,10 @@ Matrix<const float> table_of(const Logits& of) {
   return {of.table, of.tile.rows, of.tile.width, of.tile.width};
 }
 
-Matrix<float> compute(const Cpu& cpu, const Logits& of, Scratch scratch) {
+Matrix<float> compute(const Cpu& cpu, const Logits& of, Scratch& scratch) {
   const Matrix<float> logits{scratch.floats(of.rows * of.tile.rows), of.rows, of.tile.rows,
                              of.tile.rows};
-  matmul(cpu, x_of(of), table_of(of).transposed(), logits, false);
+  matmul(cpu, x_of(of), table_of(of).transposed(), logits, {}, scratch);
   return logits;
 }
 
@@ -67,7 +67,7 @@ void add_tile(const Cpu& cpu, const Logits& logits, Running<const Softmax, const
   });
   if (after.vectors)
     matmul(cpu, weights.view(), table_of(logits),
-           {after.vectors, logits.rows, tile.width, 2 * tile.width}, true);
+           {after.vectors, logits.rows, tile.width, 2 * tile.width}, {.add = true}, scratch);
 }
 
 void tiled_scores(Index rows, const std::int32_t* targets, const Softmax* softmax, Score* scores) {
@@ -114,7 +114,14 @@ void tile_gradient(const Cpu& cpu, const Logits& logits, const Softmax* whole, S
     }
   });
   matmul(cpu, dlogits.view().transposed(), x_of(logits),
-         {table.data, tile.rows, tile.width, tile.width}, table.add);
+         {table.data, tile.rows, tile.width, tile.width}, {.add = table.add}, scratch);
+}
+
+Bytes tile_scratch(const Cpu& cpu, Index rows, TableTile tile) {
+  return Scratch::bytes_for(checked_multiply(rows, tile.rows)) +
+         std::max({matmul_scratch(cpu, rows, tile.rows, tile.width),
+                   matmul_scratch(cpu, rows, tile.width, tile.rows),
+                   matmul_scratch(cpu, tile.rows, tile.width, rows, true)});
 }
 
 }  // namespace snug::kernels

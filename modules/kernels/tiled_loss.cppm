@@ -49,4 +49,7 @@ void tiled_input_gradient(const Cpu& cpu, Index rows, Index width, const std::in
 void tile_gradient(const Cpu& cpu, const Logits& logits, const Softmax* whole, Sum table,
                    Scratch scratch);
 
+/// For `add_tile` or `tile_gradient`.
+Bytes tile_scratch(const Cpu& cpu, Index rows, TableTile tile);
+
 }  // namespace snug::kernels

@@ -1,6 +1,7 @@
 module;
 #include <functional>
 #include <string>
+#include <utility>
 #include <vector>
 
 module snug.ops;
@@ -11,20 +12,13 @@ namespace snug::ops {
 
 TensorId add(Graph& graph, TensorId a, TensorId b) {
   require_shape(graph, "add", b, graph.type(a).shape);
-  const auto kernel = [](const Call& call) {
-    kernels::add(call.cpu, call.in(0), call.in(1), call.out(), call.outputs[0].elements());
-  };
-  const auto gradient = [](Backward& back) {
+  Op op = pointwise("add", kernels::addition(graph.cpu()), {a, b}, graph.type(a).shape.elements());
+  op.outputs = {{graph.type(a)}};
+  op.gradient = [](Backward& back) {
     back.pass(0, back.upstream());
     back.pass(1, back.upstream());
   };
-  return graph.apply({.type = "add",
-                      .inputs = {a, b},
-                      .outputs = {{graph.type(a)}},
-                      .in_place = {{0, 0}, {0, 1}},
-                      .demand = per_sample(graph.type(a).shape.elements()),
-                      .kernel = kernel,
-                      .gradient = gradient})[0];
+  return graph.apply(std::move(op))[0];
 }
 
 Op accumulation(TensorId term) {

@@ -13,7 +13,7 @@ namespace {
 
 /// For each query and key that meet.
 double flops_per_score(const kernels::Attention& shape, Index products) {
-  return static_cast<double>(shape.heads * (2 * products * shape.head_width + 60));
+  return static_cast<double>(shape.heads * (2 * products * shape.head_width + 40));
 }
 
 }  // namespace
@@ -26,33 +26,34 @@ TensorId attention(Graph& graph, TensorId qkv, const kernels::Attention& shape, 
   const auto masks = [=](const Moment& now) {
     return kernels::Dropout{dropout, now.key_for(key), now.first_sample};
   };
-  const auto demand = [=](Index products, Bytes scratch) {
+  const auto demand = [=](Index products, Bytes scratch, Index pieces) {
     const double flops = static_cast<double>(shape.length) * static_cast<double>(shape.length) / 2 *
                          flops_per_score(shape, products);
     return [=](Index samples) {
-      return Demand{static_cast<double>(samples) * flops, scratch,
-                    kernels::attention_library_bytes(cpu, shape, samples)};
+      return Demand{static_cast<double>(samples) * flops, scratch, 0, samples * pieces};
     };
   };
 
   const auto kernel = [=](const Call& call) {
     kernels::attend(call.cpu, shape, masks(call.moment), call.moment.samples, call.in(0),
-                    call.out(), scratch_of(call));
+                    call.out(), call.out(1), scratch_of(call));
   };
   const auto gradient = [=](Backward& back) {
     back.emit({0}, {.type = "attention_gradient",
-                    .inputs = {qkv, back.upstream()},
-                    .demand = demand(5, kernels::attention_gradient_scratch(cpu, shape)),
+                    .inputs = {qkv, back.output(0), back.output(1), back.upstream()},
+                    .demand = demand(5, kernels::attention_gradient_scratch(cpu, shape),
+                                     shape.heads / shape.group),
                     .kernel = [=](const Call& call) {
                       kernels::attention_gradient(call.cpu, shape, masks(call.moment),
-                                                  call.moment.samples, call.in(0), call.in(1),
+                                                  call.moment.samples,
+                                                  {call.in(0), call.in(1), call.in(2), call.in(3)},
                                                   call.out(), scratch_of(call));
                     }});
   };
   return graph.apply({.type = "attention",
                       .inputs = {qkv},
-                      .outputs = {{{to}}},
-                      .demand = demand(2, kernels::attention_scratch(cpu, shape)),
+                      .outputs = {{{to}}, {TensorType{Shape{shape.heads, shape.length}}}},
+                      .demand = demand(2, kernels::attention_scratch(cpu, shape), shape.heads),
                       .kernel = kernel,
                       .gradient = gradient})[0];
 }
@@ -71,8 +72,7 @@ TensorId cached_attention(Graph& graph, TensorId qkv, const kernels::Attention& 
        .inputs = {qkv, cache},
        .outputs = {{TensorType{Shape{1, shape.width()}}}, graph.next_version(cache)},
        .demand = per_sample(shape.length * static_cast<Index>(flops_per_score(shape, 2)),
-                            kernels::attention_scratch(cpu, shape),
-                            kernels::attention_library_bytes(cpu, shape, cpu.threads)),
+                            kernels::attention_scratch(cpu, shape)),
        .kernel = kernel})[0];
 }
 

@@ -25,8 +25,13 @@ struct ChannelNorm {
   }
 
   std::function<Demand(Index)> demand(const Cpu& cpu, Index flops_per_element) const {
-    return per_sample(flops_per_element * shape.elements(),
-                      kernels::channel_norm_scratch(cpu, shape[-1]));
+    const auto work = per_sample(flops_per_element * shape.elements(),
+                                 kernels::channel_norm_scratch(cpu, shape[-1]));
+    return [work, by_sample = !across_samples](Index samples) {
+      Demand demand = work(samples);
+      if (by_sample && samples > 1) demand.pieces = samples;
+      return demand;
+    };
   }
 
   /// All but the kernel.
@@ -37,6 +42,7 @@ struct ChannelNorm {
             .inputs = {x, affine.weight, affine.bias},
             .outputs = {{{shape}}},
             .in_place = {{0, 0}},
+            .can_fuse = true,
             .demand = demand(graph.cpu(), 8)};
   }
 
@@ -48,7 +54,7 @@ struct ChannelNorm {
     op.kernel = [*this, affine](const Call& call) {
       kernels::channel_norm(call.cpu, sets(call), call.in(0),
                             {call.in(1), call.in(2), affine.epsilon}, call.out(), call.out(1),
-                            scratch_of(call));
+                            call.epilogue, scratch_of(call));
     };
     op.gradient = [*this, x, affine](Backward& back) {
       back.emit({0, 1, 2}, {.type = type + "_gradient",
@@ -114,7 +120,7 @@ TensorId batch_norm_fixed(Graph& graph, TensorId x, const Affine& affine,
   op.inputs.insert(op.inputs.end(), {running.mean, running.variance});
   op.kernel = [norm, affine](const Call& call) {
     kernels::channel_norm_with(call.cpu, norm.sets(call), call.in(0), call.in(3), call.in(4),
-                               {call.in(1), call.in(2), affine.epsilon}, call.out(),
+                               {call.in(1), call.in(2), affine.epsilon}, call.out(), call.epilogue,
                                scratch_of(call));
   };
   return graph.apply(std::move(op))[0];

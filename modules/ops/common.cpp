@@ -6,6 +6,8 @@ module;
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 module snug.ops;
 
@@ -32,10 +34,24 @@ kernels::Window window_over(const Graph& graph, std::string_view op, TensorId x,
   return {shape[0], shape[1], shape[2], down, across};
 }
 
-std::function<Demand(Index)> per_sample(Index flops, Bytes scratch, Bytes library) {
+std::function<Demand(Index)> per_sample(Index flops, Bytes scratch) {
   return [=](Index samples) {
-    return Demand{static_cast<double>(flops) * static_cast<double>(samples), scratch, library};
+    return Demand{static_cast<double>(flops) * static_cast<double>(samples), scratch};
   };
+}
+
+Op pointwise(std::string type, Pointwise function, std::vector<TensorId> inputs, Index flops) {
+  const bool binary = inputs.size() == 2;
+  return {.type = std::move(type),
+          .inputs = std::move(inputs),
+          .in_place = binary ? std::vector<InPlace>{{0, 0}, {0, 1}} : std::vector<InPlace>{{0, 0}},
+          .can_fuse = true,
+          .pointwise = function,
+          .demand = per_sample(flops),
+          .kernel = [=](const Call& call) {
+            kernels::map(call.cpu, function, call.in(0), call.inputs.back().floats(), call.out(),
+                         call.outputs[0].elements(), call.epilogue);
+          }};
 }
 
 void require_finite(float loss) {

@@ -2,7 +2,9 @@
 module;
 #include <cstddef>
 #include <functional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 module snug.ops:common;
 
@@ -20,7 +22,11 @@ kernels::Window window_over(const Graph& graph, std::string_view op, TensorId x,
                             const Slides& slides);
 
 /// For an op whose work is in proportion to the samples, and whose memory is not.
-std::function<Demand(Index)> per_sample(Index flops, Bytes scratch = 0, Bytes library = 0);
+std::function<Demand(Index)> per_sample(Index flops, Bytes scratch = 0);
+
+/// An op of one or two inputs of one shape, without its output. It may write over
+/// either, and can be fused.
+Op pointwise(std::string type, Pointwise function, std::vector<TensorId> inputs, Index flops);
 
 /// The gradient of a bias along the last axis of `dy`.
 Op bias_gradient(const Cpu& cpu, TensorId dy, const Shape& shape);

@@ -1,5 +1,6 @@
 module;
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -15,31 +16,32 @@ namespace {
 using kernels::Convolution;
 using Product = Convolution::Product;
 
-/// Completes an op whose kernel is `run(convolution, call)`.
-template <class Run>
-Op compiled(Op op, const Cpu& cpu, const kernels::ConvolutionShape& shape, Product product,
-            Run run) {
-  const Convolution convolution(cpu, shape, product);
-  op.demand = per_sample(checked_multiply(2 * shape.window.out_pixels(), shape.weight_size()),
-                         convolution.scratch_bytes(), convolution.library_bytes());
-  op.code_bytes = convolution.code_bytes();
-  op.kernel = [=](const Call& call) { run(convolution, call); };
+/// Completes an op that has its type and inputs.
+Op compiled(Op op, const Cpu& cpu, const kernels::ConvolutionShape& shape, Product product) {
+  const auto make =
+      kernels::suits_winograd(shape) ? kernels::winograd_convolution : kernels::direct_convolution;
+  const std::shared_ptr<const Convolution> convolution = make(cpu, shape, product);
+  const Convolution::Needs needs = convolution->needs();
+  // Each call rearranges the weights or their gradient, which then pass between the threads'
+  // caches.
+  const double set_up = 200 * static_cast<double>(shape.weight_size());
+  op.demand = [needs, set_up](Index samples) {
+    return Demand{set_up + static_cast<double>(needs.flops) * static_cast<double>(samples),
+                  needs.scratch, needs.library, needs.whole_samples ? samples : 0};
+  };
+  op.code_bytes = needs.code;
+  op.can_add = product == Product::WeightGradient;
+  op.can_fuse = !op.can_add;
+  op.kernel = [=](const Call& call) {
+    if (product == Product::WeightGradient)
+      convolution->learn(call.moment.samples, call.in(0), call.in(1), sum_into(call),
+                         scratch_of(call));
+    else
+      convolution->apply(call.moment.samples, call.in(0), call.in(1),
+                         call.inputs.size() > 2 ? call.in(2) : nullptr, call.out(), call.epilogue,
+                         scratch_of(call));
+  };
   return op;
-}
-
-void output(const Convolution& convolution, const Call& call) {
-  convolution.output(call.moment.samples, call.in(0), call.in(1),
-                     call.inputs.size() > 2 ? call.in(2) : nullptr, call.out(), scratch_of(call));
-}
-
-void input_gradient(const Convolution& convolution, const Call& call) {
-  convolution.input_gradient(call.moment.samples, call.in(0), call.in(1), call.out(),
-                             scratch_of(call));
-}
-
-void weight_gradient(const Convolution& convolution, const Call& call) {
-  convolution.weight_gradient(call.moment.samples, call.in(0), call.in(1), sum_into(call),
-                              scratch_of(call));
 }
 
 }  // namespace
@@ -63,15 +65,14 @@ TensorId conv2d(Graph& graph, TensorId x, TensorId weight, std::optional<TensorI
   op.gradient = [=](Backward& back) {
     const TensorId dy = back.upstream();
     if (back.wants(1))
-      back.emit({1},
-                compiled({.type = "conv2d_weight_gradient", .inputs = {x, dy}, .can_add = true},
-                         back.cpu(), shape, Product::WeightGradient, weight_gradient));
+      back.emit({1}, compiled({.type = "conv2d_weight_gradient", .inputs = {x, dy}}, back.cpu(),
+                              shape, Product::WeightGradient));
     if (bias) back.emit({2}, bias_gradient(back.cpu(), dy, to));
     if (back.wants(0))
       back.emit({0}, compiled({.type = "conv2d_input_gradient", .inputs = {dy, weight}}, back.cpu(),
-                              shape, Product::InputGradient, input_gradient));
+                              shape, Product::InputGradient));
   };
-  return graph.apply(compiled(std::move(op), graph.cpu(), shape, Product::Output, output))[0];
+  return graph.apply(compiled(std::move(op), graph.cpu(), shape, Product::Output))[0];
 }
 
 }  // namespace snug::ops

@@ -28,7 +28,7 @@ TensorId normalize(Graph& graph, const std::string& type, const std::vector<Tens
     kernels::layer_norm_gradient(
         call.cpu, rows_of(call.inputs[0]), width, call.in(0), {call.in(1), nullptr, epsilon},
         call.in(2), {call.out(), sum_into(call, 1), biased ? sum_into(call, 2) : kernels::Sum{}},
-        scratch_of(call));
+        call.epilogue, scratch_of(call));
   };
   const auto gradient = [=](Backward& back) {
     back.emit(biased ? std::vector<std::size_t>{0, 1, 2} : std::vector<std::size_t>{0, 1},
@@ -36,6 +36,7 @@ TensorId normalize(Graph& graph, const std::string& type, const std::vector<Tens
                .inputs = {back.input(0), back.input(1), back.upstream()},
                .in_place = {{0, 2}},
                .can_add = true,
+               .can_fuse = true,
                .demand = per_sample(20 * shape.elements(),
                                     kernels::layer_norm_gradient_scratch(back.cpu(), width)),
                .kernel = gradient_kernel});

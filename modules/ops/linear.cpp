@@ -31,33 +31,38 @@ struct Linear {
   }
 
   /// Of [m, k] x [k, n].
-  Demand demand(Index m, Index n, Index k) const {
+  Demand demand(Index m, Index n, Index k, bool transposed = false) const {
     return {.flops = 2 * static_cast<double>(m) * static_cast<double>(n) * static_cast<double>(k),
-            .library = kernels::matmul_library_bytes(cpu, m, n, k)};
+            .scratch = kernels::matmul_scratch(cpu, m, n, k, transposed)};
   }
 
   Op input_gradient(TensorId dy, TensorId weight) const {
     return {.type = "linear_input_gradient",
             .inputs = {dy, weight},
+            .can_fuse = true,
             .demand = [*this](Index samples) { return demand(samples * rows, in, out); },
             .kernel =
                 [*this](const Call& call) {
                   kernels::matmul(call.cpu, as_matrix(call.inputs[0]).view(),
                                   in_by_out(call.inputs[1]).transposed(),
-                                  as_matrix(call.outputs[0]), false);
+                                  as_matrix(call.outputs[0]), {.epilogue = call.epilogue},
+                                  scratch_of(call));
                 }};
   }
 
   Op weight_gradient(TensorId x, TensorId dy) const {
+    const bool by_input = layout == WeightLayout::InOut;
+    const Index m = by_input ? in : out;
+    const Index n = by_input ? out : in;
     return {.type = "linear_weight_gradient",
-            .inputs = layout == WeightLayout::InOut ? std::vector{x, dy} : std::vector{dy, x},
+            .inputs = by_input ? std::vector{x, dy} : std::vector{dy, x},
             .can_add = true,
-            .demand = [*this](Index samples) { return demand(in, out, samples * rows); },
+            .demand = [*this, m, n](Index samples) { return demand(m, n, samples * rows, true); },
             .kernel =
                 [](const Call& call) {
                   kernels::matmul(call.cpu, as_matrix(call.inputs[0]).view().transposed(),
                                   as_matrix(call.inputs[1]).view(), as_matrix(call.outputs[0]),
-                                  call.adds(0));
+                                  {.add = call.adds(0)}, scratch_of(call));
                 }};
   }
 };
@@ -75,12 +80,14 @@ TensorId linear(Graph& graph, TensorId x, TensorId weight, std::optional<TensorI
   const Linear self{graph.cpu(), from.elements() / in, in, out, layout};
   const Shape to = from.without_back().with_back(out);
 
-  Op op{.type = "linear", .inputs = {x, weight}, .outputs = {{{to}}}};
+  Op op{.type = "linear", .inputs = {x, weight}, .outputs = {{{to}}}, .can_fuse = true};
   if (bias) op.inputs.push_back(*bias);
   op.demand = [=](Index samples) { return self.demand(samples * self.rows, out, in); };
   op.kernel = [=](const Call& call) {
     kernels::matmul(call.cpu, as_matrix(call.inputs[0]).view(), self.in_by_out(call.inputs[1]),
-                    as_matrix(call.outputs[0]), false, bias ? call.in(2) : nullptr);
+                    as_matrix(call.outputs[0]),
+                    {.bias = bias ? call.in(2) : nullptr, .epilogue = call.epilogue},
+                    scratch_of(call));
   };
   // The weight's gradient goes first: it is the last reader of x, whose space dx can then take.
   op.gradient = [=](Backward& back) {

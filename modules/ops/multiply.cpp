@@ -13,15 +13,9 @@ namespace snug::ops {
 TensorId multiply(Graph& graph, TensorId a, TensorId b) {
   require_shape(graph, "multiply", b, graph.type(a).shape);
   const Index size = graph.type(a).shape.elements();
+  const Pointwise function = kernels::multiplication(graph.cpu());
   const auto product = [=](const char* type, TensorId left, TensorId right) {
-    return Op{.type = type,
-              .inputs = {left, right},
-              .in_place = {{0, 0}, {0, 1}},
-              .demand = per_sample(size),
-              .kernel = [](const Call& call) {
-                kernels::multiply(call.cpu, call.in(0), call.in(1), call.out(),
-                                  call.outputs[0].elements());
-              }};
+    return pointwise(type, function, {left, right}, size);
   };
   Op op = product("multiply", a, b);
   op.outputs = {{graph.type(a)}};

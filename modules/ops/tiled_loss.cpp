@@ -1,7 +1,6 @@
 // The forward pass sums the gradient of x along with the softmax. So the backward pass needs a tile
 // only for that tile's own gradient, which can wait until the embedding's is due.
 module;
-#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <span>
@@ -43,10 +42,7 @@ std::function<Demand(Index)> demand_of(const Cpu& cpu, Index length, kernels::Ta
     const Index rows = samples * length;
     return Demand{static_cast<double>(rows) * static_cast<double>(tile.rows) *
                       static_cast<double>(2 * products * tile.width + 30),
-                  kernels::Scratch::bytes_for(checked_multiply(rows, tile.rows)),
-                  std::max({kernels::matmul_library_bytes(cpu, rows, tile.rows, tile.width),
-                            kernels::matmul_library_bytes(cpu, rows, tile.width, tile.rows),
-                            kernels::matmul_library_bytes(cpu, tile.rows, tile.width, rows)})};
+                  kernels::tile_scratch(cpu, rows, tile)};
   };
 }
 

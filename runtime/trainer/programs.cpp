@@ -37,6 +37,16 @@ void add_backward(Program& program, const config::Run& run) {
     throw InputError("there is nothing to train: the model has no weights that are not frozen");
 }
 
+Program fused(Program program) {
+  const Table<TensorId, TensorId> renamed = program.graph.fuse();
+  for (TensorId& id : program.inputs) id = renamed[id];
+  for (TensorId* id : {&program.target, &program.scores}) *id = renamed[*id];
+  for (auto* gradients : {&program.gradients, &program.input_gradients})
+    for (ParameterGradient& pair : *gradients)
+      pair = {renamed[pair.parameter], renamed[pair.gradient]};
+  return program;
+}
+
 NetworkOutput add_model(Program& program, const Network& network, nn::Mode mode) {
   program.format = {network.inputs.front()};
   for (const data::Field& field : network.inputs) {
@@ -97,7 +107,7 @@ data::Field target_for(config::Loss loss, const Network& network, const Shape& o
 Program gradient_program(const config::Run& run, const Network& network, const Cpu& cpu) {
   Program program = loss_program(run.loss, network, Graph(cpu), nn::Mode::Train);
   add_backward(program, run);
-  return program;
+  return fused(std::move(program));
 }
 
 Program handover_program(const config::Run& run, const Network& network, const Cpu& cpu,
@@ -111,7 +121,7 @@ Program handover_program(const config::Run& run, const Network& network, const C
   graph.site().scope = "output";
   program.scores = ops::handover(graph, program.scores, deliver, receive);
   add_backward(program, run);
-  return program;
+  return fused(std::move(program));
 }
 
 Program with_update(Program program, const config::Optimizer& optimizer) {
@@ -122,13 +132,13 @@ Program with_update(Program program, const config::Optimizer& optimizer) {
 }
 
 Program evaluation_program(const config::Run& run, const Network& network, Graph graph) {
-  return loss_program(run.loss, network, std::move(graph), nn::Mode::Evaluate);
+  return fused(loss_program(run.loss, network, std::move(graph), nn::Mode::Evaluate));
 }
 
 Program prediction_program(const Network& network, Graph graph) {
   Program program = model_program(network, std::move(graph), nn::Mode::Evaluate);
   program.graph.tensor(program.scores).result = true;
-  return program;
+  return fused(std::move(program));
 }
 
 std::optional<OpId> op_that_mixes_samples(const Graph& graph) {

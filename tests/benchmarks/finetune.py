@@ -1,22 +1,17 @@
 """GPT-2 small in tight budgets, with and without the disk, and against PyTorch."""
 
 import filecmp
-import json
 import mmap
 import os
-import subprocess
 import tempfile
 import time
 from pathlib import Path
-from statistics import median
 from typing import Any
 
-from measure import MIB, Bench
+from measure import MIB, ROOT, Bench, in_turns, median_step, ratio_of
+from pytorch import Setting, in_pytorch
 
-ROOT = Path(__file__).resolve().parents[2]
-ROUNDS = 3
 LORA = 'model.lora={"rank": 8, "alpha": 16}'
-SECONDS = "median_step_seconds"
 
 
 def scratch() -> tempfile.TemporaryDirectory[str]:
@@ -34,15 +29,9 @@ def on_disk(bench: Bench, budget: int, *settings: str) -> Any:
         return in_memory(bench, budget, f"memory.offload.dir={folder}", *settings)
 
 
-def in_pytorch(bench: Bench) -> Any:
-    script, workload = ROOT / "tests/reference/time_step.py", bench.data / "workloads/gpt2.json"
-    command = [str(ROOT / "dev"), "run-reference", "python", "-B", str(script), str(workload)]
-    return json.loads(subprocess.check_output(command))
-
-
 def time_and_peak(runs: list[Any]) -> tuple[str, int]:
     peak = max(run["measured_peak_bytes"] for run in runs)
-    return f"{median(run[SECONDS] for run in runs):.2f} s, peak {peak / MIB:.1f} MiB", peak
+    return f"{median_step(runs):.2f} s, peak {peak / MIB:.1f} MiB", peak
 
 
 def report_runs(bench: Bench, what: str, *runs: Any) -> bool:
@@ -78,20 +67,16 @@ def same_weights(bench: Bench, micro_batch: int) -> None:
 
 
 def finetune(bench: Bench) -> None:
-    """finetune: `gpt2`, in turns with PyTorch; step time, peak, and by what micro-batch"""
-    rounds = [
-        (in_pytorch(bench), in_memory(bench, 2048 * MIB), on_disk(bench, 384 * MIB))
-        for _ in range(ROUNDS)
-    ]
-    pytorch, roomy, tight = map(list, zip(*rounds, strict=True))
+    """finetune: `gpt2` with offload, in turns with eager PyTorch; time, peak and micro-batch"""
+    pytorch, tight = in_turns(
+        min(bench.rounds, 3),
+        lambda: in_pytorch(bench, "gpt2", Setting(), steps=3),
+        lambda: on_disk(bench, 384 * MIB),
+    )
     bench.report("PyTorch", time_and_peak(pytorch)[0], "", True)
-    for what, runs, most in (("no disk", roomy, None), ("offload", tight, 1.25)):
-        if report_runs(bench, what, *runs):
-            ratios = [a[SECONDS] / b[SECONDS] for a, b in zip(runs, pytorch, strict=True)]
-            figure = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-            met = most is None or median(ratios) <= most
-            bench.report("  time against PyTorch", figure, str(most or ""), met)
-    if tight[0]["fits"]:
+    if report_runs(bench, "offload", *tight):
+        slower, figure = ratio_of(tight, pytorch)
+        bench.report("  time against PyTorch", figure, "1.25", slower <= 1.25)
         same_weights(bench, tight[0]["micro_batch"])
 
 

@@ -3,17 +3,40 @@
 import json
 import subprocess
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Any
 
+ROOT = Path(__file__).resolve().parents[2]
 MIB = 2**20
+SECONDS = "median_step_seconds"
+WORKLOADS = ("mlp", "resnet", "gpt", "gpt2")
+
+
+def in_turns(rounds: int, *runs: Callable[[], Any]) -> list[list[Any]]:
+    """Each one's results. Neighbouring runs meet about the same load on the machine."""
+    results = [[run() for run in runs] for _ in range(rounds)]
+    return [list(column) for column in zip(*results, strict=True)]
+
+
+def ratio_of(these: list[Any], those: list[Any], *, key: str = SECONDS) -> tuple[float, str]:
+    """The median ratio of neighbouring runs, and it with its range as text."""
+    ratios = [a[key] / b[key] for a, b in zip(these, those, strict=True)]
+    return median(ratios), f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
+def median_step(runs: list[Any]) -> float:
+    return float(median(run[SECONDS] for run in runs))
 
 
 @dataclass
 class Bench:
     programs: Path  # the build's bin folder
     data: Path  # holds workloads/ and data/
+    workloads: Sequence[str] = WORKLOADS  # for the benchmarks that take any
+    rounds: int = 5  # of runs that are compared
     missed: int = 0
 
     def snug(self, *words: object) -> Any:
@@ -29,7 +52,10 @@ class Bench:
 
     def workload(self, verb: str, name: str, *settings: str) -> Any:
         words = [word for setting in settings for word in ("--set", setting)]
-        return self.snug(verb, self.data / f"workloads/{name}.json", *words)
+        return self.snug(verb, self.path_of(name), *words)
+
+    def path_of(self, workload: str) -> Path:
+        return self.data / f"workloads/{workload}.json"
 
     def report(self, what: str, figure: str, target: str, met: bool) -> None:
         self.missed += not met

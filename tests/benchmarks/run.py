@@ -6,26 +6,39 @@ from pathlib import Path
 
 import finetune
 import planner
+import scaling
 import tools
 from accumulator import accumulator
-from measure import Bench
+from kernels import kernels
+from measure import WORKLOADS, Bench
+from ranking import ranking
+from speed import speed
 
-SELF_CONTAINED = [tools.optimum, planner.chain, accumulator]
-WITH_DATA = [tools.solve, tools.pack, planner.auto, planner.recomputing]
+SELF_CONTAINED = [tools.optimum, planner.chain, accumulator, kernels]
+WITH_DATA = [speed, scaling.threads, scaling.scaling, ranking]
+WITH_DATA += [tools.solve, tools.pack, planner.auto, planner.recomputing]
 WITH_DATA += [finetune.finetune, finetune.offload, finetune.lora, finetune.disk]
 
 
 def main() -> int:
-    benchmarks = {run.__name__: run for run in SELF_CONTAINED + WITH_DATA}
+    benchmarks = {run.__name__: run for run in WITH_DATA + SELF_CONTAINED}
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("programs", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(benchmarks)}; default all")
     parser.add_argument("--data", type=Path, default="../shared", help="see docs/benchmarks.md")
+    parser.add_argument("--workload", action="append", choices=WORKLOADS, help="default all")
+    parser.add_argument(
+        "--rounds", type=int, default=Bench.rounds, help="of runs that are compared"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - benchmarks.keys():
         parser.error(f"no benchmark is called {unknown.pop()}")
 
-    bench = Bench(arguments.programs, arguments.data)
+    if arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
+
+    workloads = arguments.workload or WORKLOADS
+    bench = Bench(arguments.programs, arguments.data, workloads, arguments.rounds)
     for run in (benchmarks[name] for name in arguments.names or benchmarks):
         print(run.__doc__, flush=True)
         if run in WITH_DATA and not bench.data.is_dir():

@@ -1,5 +1,5 @@
 // Checks an op against a reference in double, and its gradient against finite differences, on
-// every instruction set that the machine has and on one thread and several.
+// every instruction set that the machine has and on 1, 3 and 8 threads.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -50,7 +50,8 @@ struct OpCase {
 /// The op and its gradient as a program, planned for more samples than it gets.
 class OpRig {
  public:
-  OpRig(const OpCase& test, const Cpu& cpu) : graph_(cpu), is_loss_(test.is_loss) {
+  OpRig(const OpCase& test, const Cpu& cpu, bool fuses = true)
+      : graph_(cpu), is_loss_(test.is_loss) {
     graph_.begin_layer("op", "op");
     for (const Operand& operand : test.operands) {
       const std::string name = std::to_string(ids_.size());
@@ -65,6 +66,7 @@ class OpRig {
     gradients_ = differentiate(graph_, output_, seed_);
     graph_.tensor(output_).result = true;
     for (const ParameterGradient& entry : gradients_) graph_.tensor(entry.gradient).result = true;
+    if (fuses) fuse();
 
     const Problem problem = lower(graph_, samples + 1, true);
     const auto plan = VerifiedPlan::verify(problem, place(problem, baseline(problem)));
@@ -73,6 +75,7 @@ class OpRig {
     executor_.emplace(graph_, samples + 1, plan, arena_->bytes());
   }
 
+  const Graph& graph() const { return graph_; }
   Index output_size() const { return view(output_).elements() / (is_loss_ ? 2 : 1); }
 
   Values run(const Operands& operands, const Values& seed, bool accumulates = false) {
@@ -92,6 +95,15 @@ class OpRig {
   }
 
  private:
+  void fuse() {
+    const Table<TensorId, TensorId> renamed = graph_.fuse();
+    for (TensorId& id : ids_) id = renamed[id];
+    output_ = renamed[output_];
+    if (seed_) seed_ = renamed[*seed_];
+    for (ParameterGradient& entry : gradients_)
+      entry = {renamed[entry.parameter], renamed[entry.gradient]};
+  }
+
   TensorView view(TensorId id) const { return executor_->view(id, samples); }
 
   void write(TensorId id, const Values& values) {
@@ -186,7 +198,7 @@ inline void check_on(const OpCase& test, const Cpu& cpu) {
 
 inline void check(const OpCase& test) {
   for (const Isa isa : kernels::supported_isas())
-    for (const int threads : {1, 3}) {
+    for (const int threads : {1, 3, 8}) {
       SCOPED_TRACE(testing::Message()
                    << "instruction set " << static_cast<int>(isa) << ", threads " << threads);
       check_on(test, {threads, isa});

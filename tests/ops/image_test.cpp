@@ -49,6 +49,15 @@ void check_conv(const Shape& image, Index out, const ops::Slides& slides, Index 
 }
 
 TEST(Conv2d, Plain) { check_conv({9, 8, 17}, 19, {{3, 1, 1}, {3, 1, 1}}, 1); }
+TEST(Conv2d, FewChannels) { check_conv({9, 8, 7}, 19, {{3, 1, 1}, {3, 1, 1}}, 1); }
+TEST(Conv2d, WinogradWithAnyPadding) {
+  for (const Index padding : {0, 1, 2}) {
+    const ops::Slides slides{{3, 1, padding}, {3, 1, 2 - padding}};
+    ASSERT_TRUE(kernels::suits_winograd({{3, 6, 16, slides.down, slides.across}, 70, 1, true}));
+    check_conv({3, 6, 16}, 70, slides, 1);
+  }
+  check_conv({1, 1, 67}, 16, {{3, 1, 1}, {3, 1, 1}}, 1);
+}
 TEST(Conv2d, OneChannel) { check_conv({12, 12, 1}, 8, {{5, 1, 0}, {5, 1, 0}}, 1); }
 TEST(Conv2d, StridedAndUneven) { check_conv({11, 9, 5}, 7, {{3, 2, 1}, {2, 3, 0}}, 1); }
 TEST(Conv2d, PointwiseSkippingPixels) { check_conv({8, 8, 16}, 32, {{1, 2, 0}, {1, 2, 0}}, 1); }

@@ -170,11 +170,12 @@ OpCase attention_case(Index length, float dropout, Index group = 1) {
 }
 
 TEST(Op, Attention) {
-  for (const Index length : {1, 64, 129}) check(attention_case(length, 0));
+  for (const Index length : {1, 64, 129, 205}) check(attention_case(length, 0));
 }
 
 TEST(Op, AttentionWithSharedKeys) {
   for (const Index group : {2, 4}) check(attention_case(70, 0, group));
+  check_on(attention_case(401, 0, 2), {2, kernels::supported_isas().back()});
 }
 
 TEST(Op, CachedAttentionEqualsTheWholeSequencesInAnyPieces) {
@@ -200,6 +201,7 @@ TEST(Op, CachedAttentionEqualsTheWholeSequencesInAnyPieces) {
 TEST(Op, AttentionWithDropout) {
   constexpr Index length = 70;
   check(attention_case(length, 0.3F));
+  check_on(attention_case(301, 0.3F), {2, kernels::supported_isas().back()});
 
   // With all values 1, an output is the weight that survived: 1 on average, and not always.
   const Values y =

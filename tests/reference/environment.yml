@@ -8,3 +8,4 @@ dependencies:
   - tokenizers=0.23.3
   - safetensors=0.8.0
   - numpy=2.5.4
+  - matplotlib-base=3.10.9

@@ -81,6 +81,13 @@ TEST_P(Parity, TenUpdatesMatch) {
   EXPECT_NEAR(evaluate_run(run, std::nullopt).result.loss, losses.back(), 1e-6);
 }
 
+TEST_P(Parity, AnyNumberOfThreadsGivesPyTorchsWeights) {
+  for (const std::string threads : {"1", "3", "8"}) {
+    train_run(configured({"threads=" + threads}), {.overwrite = true});
+    expect_match(trained(), weights_in(fixture("final.safetensors")));
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(PyTorch, Parity, testing::Values("mlp", "cnn", "gpt2", "mse", "bce"),
                          [](const auto& test) { return test.param; });
 

@@ -147,7 +147,11 @@ TEST_P(SameResult, WithAnyAmountOffloaded) {
 
     Rig rig(program, request, maker.chance(70));
     ASSERT_LE(rig.choice().plan.arena_bytes, request.budget);
-    ASSERT_EQ(rig.choice().offload.has_value(), request.budget < in_memory);
+    // A heuristic may meet a budget that is a little below what it offers when asked for its least.
+    request.tier.reset();
+    const bool fits_in_memory = find_plan(Catalog(), request).fits;
+    ASSERT_TRUE(fits_in_memory || request.budget < in_memory);
+    ASSERT_EQ(rig.choice().offload.has_value(), !fits_in_memory);
     ASSERT_TRUE(trained_state(rig, program) == expected);
   }
 }

@@ -65,7 +65,7 @@ TEST(SteadyStep, AllocatesNothing) {
   for (
       const char* model :
       {R"({"type": "transformer", "config": {"model_type": "gpt2", "vocab_size": 64, "n_embd": 64, "n_head": 2, "n_layer": 2, "n_positions": 96}})",
-       R"({"type": "sequential", "input": [4, 32, 32], "layers": [{"type": "batch_norm"}, {"type": "max_pool2d", "kernel": 2},
+       R"({"type": "sequential", "input": [16, 32, 32], "layers": [{"type": "conv2d", "out": 16, "kernel": 3}, {"type": "batch_norm"}, {"type": "max_pool2d", "kernel": 2},
             {"type": "group_norm", "groups": 2}, {"type": "flatten"}, {"type": "linear", "out": 10}]})"}) {
     const Usage usage = usage_of(model);
     EXPECT_EQ(usage.allocations, 0);
@@ -76,7 +76,7 @@ TEST(SteadyStep, AllocatesNothing) {
 
 TEST(SteadyStep, OneDnnKeepsNothingThatItAllocates) {
   const Usage usage = usage_of(R"({"type": "sequential", "input": [8, 16, 16], "layers": [
-      {"type": "repeat", "times": 2, "layers": [{"type": "conv2d", "out": 16, "kernel": 3}]}, {"type": "global_avg_pool"}]})");
+      {"type": "repeat", "times": 2, "layers": [{"type": "conv2d", "out": 16, "kernel": 2}]}, {"type": "global_avg_pool"}]})");
   EXPECT_LT(usage.heap, 8 * kib);  // glibc counts its per-thread cache of freed blocks as in use
   EXPECT_LT(usage.page_faults, stray_faults);
 }

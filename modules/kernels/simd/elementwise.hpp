@@ -2,6 +2,7 @@
 
 #include <numbers>
 
+#include "exponential.hpp"
 #include "lanes.hpp"
 
 namespace snug::simd::SNUG_SIMD_NAMESPACE {
@@ -17,7 +18,8 @@ struct Gelu {
   static Vec cumulative(Vec x) { return 0.5F + 0.5F * xsimd::erf(x * root_half); }
   static Vec value(Vec x) { return x * cumulative(x); }
   static Vec gradient(Vec x, Vec dy) {
-    const Vec density = xsimd::exp(-0.5F * x * x) * (std::numbers::inv_sqrtpi_v<float> * root_half);
+    const Vec density =
+        exponential(-0.5F * x * x) * (std::numbers::inv_sqrtpi_v<float> * root_half);
     return dy * (cumulative(x) + x * density);
   }
 };
@@ -55,10 +57,10 @@ struct Sigmoid {
 
 template <class Function>
 inline constexpr Activation activation{
-    [](const float* x, float* y, Count n) {
+    [](const float* x, const float*, float* y, Count n) {
       for_lanes(n, [&](auto at) { at.store(y, Function::value(at.load(x))); });
     },
-    [](const float* saved, const float* dy, float* dx, Count n) {
+    [](const float* dy, const float* saved, float* dx, Count n) {
       for_lanes(n, [&](auto at) { at.store(dx, Function::gradient(at.load(saved), at.load(dy))); });
     }};
 
@@ -70,8 +72,25 @@ inline void multiply(const float* a, const float* b, float* product, Count n) {
   for_lanes(n, [&](auto at) { at.store(product, at.load(a) * at.load(b)); });
 }
 
+inline float dot(const float* a, const float* b, Count n) {
+  return sum_lanes(n, [&](auto at) { return at.load(a) * at.load(b); });
+}
+
 inline void widen(const std::uint16_t* bf16, float* y, Count n) {
   for (Count i = 0; i < n; ++i) y[i] = __builtin_bit_cast(float, std::uint32_t{bf16[i]} << 16);
+}
+
+inline void rotate(float position, const float* frequencies, Count half, Count heads, float* x) {
+  for_lanes(half, [&](auto at) {
+    // In float, as Transformers has it: the models learned with that rounding.
+    const auto [sine, cosine] = xsimd::sincos(at.load(frequencies) * position);
+    for (float* head = x; head < x + 2 * half * heads; head += 2 * half) {
+      const Vec across = at.load(head);
+      const Vec up = at.load(head + half);
+      at.store(head, across * cosine - up * sine);
+      at.store(head + half, across * sine + up * cosine);
+    }
+  });
 }
 
 /// Whether an element stays is a hash of the key and its index, so any part can be drawn again.

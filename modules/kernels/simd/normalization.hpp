@@ -4,17 +4,23 @@
 
 namespace snug::simd::SNUG_SIMD_NAMESPACE {
 
-/// Sums `term(at, offset of the row)` down each column. Blocks of rows keep the walk in cache and
-/// the rounding error small.
+/// Sums `term(at, offset of the row)` down each column. Blocks of rows keep the rounding error
+/// small, and wide ones are short, since such rows share the sets of the cache.
 template <class Term>
 void add_down_columns(Rows x, float* sums, Term term) {
-  constexpr Count block = 64;
+  const Count block = x.width <= 128 ? 64 : 8;
   for (Count first = 0; first < x.count; first += block) {
-    const Count last = first + block < x.count ? first + block : x.count;
+    const Count end = smaller(first + block, x.count) * x.width;
     for_lanes(x.width, [&](auto at) {
-      Vec sum(0);
-      for (Count row = first; row < last; ++row) sum += term(at, row * x.width);
-      at.store(sums, at.load(sums) + sum);
+      Vec even(0);
+      Vec odd(0);
+      Count row = first * x.width;
+      for (; row + 3 * x.width < end; row += 4 * x.width) {
+        even += term(at, row) + term(at, row + x.width);
+        odd += term(at, row + 2 * x.width) + term(at, row + 3 * x.width);
+      }
+      for (; row < end; row += x.width) even += term(at, row);
+      at.store(sums, at.load(sums) + (even + odd));
     });
   }
 }

@@ -4,10 +4,6 @@
 
 namespace snug::simd::SNUG_SIMD_NAMESPACE {
 
-inline float sum_squares(const float* x, Count n) {
-  return sum_lanes(n, [&](auto at) { return at.load(x) * at.load(x); });
-}
-
 inline void sgd(SgdStep step, const float* gradient, float* weight, float* velocity, Count n) {
   for_lanes(n, [&](auto at) {
     Vec direction = at.load(gradient) * step.gradient_scale + at.load(weight) * step.weight_decay;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "exponential.hpp"
 #include "lanes.hpp"
 
 namespace snug::simd::SNUG_SIMD_NAMESPACE {
@@ -11,25 +12,46 @@ inline float maximum(const float* x, Count n) {
 }
 
 inline float sum_exp(const float* x, float shift, Count n) {
-  return sum_lanes(n, [&](auto at) { return xsimd::exp(at.load(x) - shift); });
+  return sum_lanes(n, [&](auto at) { return exponential(at.load(x) - shift); });
 }
 
 inline float exponentiate(const float* x, float shift, float* y, Count n) {
   return sum_lanes(n, [&](auto at) {
-    const Vec weight = xsimd::exp(at.load(x) - shift);
+    const Vec weight = exponential(at.load(x) - shift);
     at.store(y, weight);
     return weight;
   });
 }
 
-inline void softmax(const float* x, float* p, Count n) {
-  const float scale = 1 / exponentiate(x, maximum(x, n), p, n);
+inline float softmax(const float* x, float* p, Count n) {
+  const float most = maximum(x, n);
+  const float sum = exponentiate(x, most, p, n);
+  const float scale = 1 / sum;
   for_lanes(n, [&](auto at) { at.store(p, at.load(p) * scale); });
+  return most + __builtin_logf(sum);
 }
 
-inline void softmax_gradient(const float* p, const float* dp, float* dx, Count n) {
-  const float expected = sum_lanes(n, [&](auto at) { return at.load(p) * at.load(dp); });
-  for_lanes(n, [&](auto at) { at.store(dx, at.load(p) * (at.load(dp) - expected)); });
+/// Puts minus infinity after the first `visible` of `n`.
+inline void mask(float* x, Count visible, Count n) {
+  for (Whole at{visible / lanes * lanes}; at.offset < n; at.offset += lanes) {
+    const Tail seen{at.offset, visible > at.offset ? visible - at.offset : 0};
+    at.store(x, seen.or_else(at.load(x), -__builtin_inff()));
+  }
+}
+
+inline float masked_softmax(float* x, Count visible, Count n) {
+  mask(x, visible, n);
+  return softmax(x, x, n);
+}
+
+inline void masked_softmax_gradient(float log_sum, float expected, float* x, float* dx,
+                                    Count visible, Count n) {
+  mask(x, visible, n);
+  for (Whole at{0}; at.offset < n; at.offset += lanes) {
+    const Vec weight = exponential(at.load(x) - log_sum);
+    at.store(x, weight);
+    at.store(dx, weight * (at.load(dx) - expected));
+  }
 }
 
 inline float squared_error(const float* x, const float* target, Count n) {
@@ -46,7 +68,7 @@ inline void squared_error_gradient(const float* x, const float* target, float* d
 inline float logistic_loss(const float* x, const float* target, Count n) {
   return sum_lanes(n, [&](auto at) {
     const Vec logit = at.load(x);
-    const Vec softplus = xsimd::max(logit, Vec(0)) + xsimd::log1p(xsimd::exp(-xsimd::abs(logit)));
+    const Vec softplus = xsimd::max(logit, Vec(0)) + xsimd::log1p(exponential(-xsimd::abs(logit)));
     return softplus - logit * at.load(target);
   });
 }

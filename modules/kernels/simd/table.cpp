@@ -4,9 +4,12 @@
 #include "elementwise.hpp"
 #include "normalization.hpp"
 #include "optimizers.hpp"
+#include "packing.hpp"
 #include "pooling.hpp"
 #include "probability.hpp"
+#include "product.hpp"
 #include "summation.hpp"
+#include "winograd.hpp"
 
 namespace snug::simd {
 
@@ -23,7 +26,18 @@ constinit const Table SNUG_SIMD_TABLE{
     .multiply = multiply,
     .widen = widen,
     .dropout = dropout,
-    .sum_squares = sum_squares,
+    .dot = dot,
+    .lanes = lanes,
+    .panel_columns = panel_columns,
+    .pack_panels = pack_panels,
+    .pack_strips = pack_strips,
+    .product = product,
+    .multiply_add = multiply_add,
+    .windows_to_points = windows_to_points,
+    .gradients_to_points = gradients_to_points,
+    .points_to_outputs = points_to_outputs,
+    .filters_to_points = filters_to_points,
+    .points_to_filters = points_to_filters,
     .column_sums = column_sums,
     .column_squares = column_squares,
     .column_dots = column_dots,
@@ -31,11 +45,13 @@ constinit const Table SNUG_SIMD_TABLE{
     .column_affine_gradient = column_affine_gradient,
     .layer_norm = layer_norm,
     .layer_norm_gradient = layer_norm_gradient,
+    .rotate = rotate,
     .maximum = maximum,
     .sum_exp = sum_exp,
     .exponentiate = exponentiate,
     .softmax = softmax,
-    .softmax_gradient = softmax_gradient,
+    .masked_softmax = masked_softmax,
+    .masked_softmax_gradient = masked_softmax_gradient,
     .squared_error = squared_error,
     .squared_error_gradient = squared_error_gradient,
     .logistic_loss = logistic_loss,

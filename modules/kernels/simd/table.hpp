@@ -8,10 +8,71 @@ namespace snug::simd {
 
 using Count = std::int64_t;
 
+using Pointwise = void (*)(const float* a, const float* b, float* y, Count n);
+
 struct Activation {
-  void (*forward)(const float* x, float* y, Count n);
-  /// `saved` is the output for relu, tanh and sigmoid, and the input for the others.
-  void (*backward)(const float* saved, const float* dy, float* dx, Count n);
+  Pointwise forward;  ///< of a
+  /// Of dy and a saved value: the output for relu, tanh and sigmoid, or else the input.
+  Pointwise backward;
+};
+
+/// A product is made in tiles: a strip of rows of the left factor, times a panel of columns of the
+/// right one.
+inline constexpr Count strip_rows = 6;
+/// Every instruction set's vector divides the first of these, and its panel the second.
+inline constexpr Count widest_vector = 16;
+inline constexpr Count widest_panel = 64;
+
+/// A matrix to be packed. One of its strides is 1.
+struct Factor {
+  const float* data;
+  Count rows, columns, row_stride, column_stride;
+};
+
+/// A left factor, packed or in place.
+struct Strips {
+  const float* data;
+  Count strip_stride, row_stride, depth_stride;
+};
+
+/// A right factor. Its rows must be readable up to a whole number of vectors.
+struct Panels {
+  const float* data;
+  Count panel_stride, depth_stride;
+};
+
+/// c = a b + start, for a b that is in the cache.
+struct Product {
+  Count rows, columns, depth;
+  Strips a;
+  Panels b;
+  float* c;
+  Count c_stride;
+  const float* start = nullptr;  ///< null for zeros
+  Count start_stride = 0;
+  bool distant = false;           ///< a and c may be outside the cache, so fetch them ahead
+  const float* wanted = nullptr;  ///< an array laid out like c, to fetch meanwhile
+};
+
+/// A run of the 2 x 2 tiles of channels-last images, counted row by row through all samples.
+struct TileRun {
+  Count height, width, channels;
+  Count down, across;  ///< tiles in an image
+  Count top, left;     ///< the padding, of an image that is read through 4 x 4 windows
+  Count first, count;
+};
+
+/// [16, rows, columns] in Winograd's domain. The rows are a whole number of vectors apart.
+struct Points {
+  float* data;
+  Count point_stride, row_stride;
+};
+
+/// Filters of 3 x 3 floats, which form a matrix.
+template <class T>
+struct Filters {
+  T* data;
+  Count rows, columns, row_stride, column_stride;
 };
 
 /// A dense row-major matrix.
@@ -58,11 +119,25 @@ struct Summation {
 struct Table {
   Activation relu, gelu, gelu_tanh, silu, tanh, sigmoid;
 
-  void (*add)(const float* a, const float* b, float* sum, Count n);
-  void (*multiply)(const float* a, const float* b, float* product, Count n);
+  Pointwise add, multiply;
   void (*widen)(const std::uint16_t* bf16, float* y, Count n);
   void (*dropout)(const float* x, float* y, Count n, Mask mask);
-  float (*sum_squares)(const float* x, Count n);
+  float (*dot)(const float* a, const float* b, Count n);
+
+  Count lanes, panel_columns;
+  /// A panel is one row longer than it need be.
+  Panels (*pack_panels)(Factor b, float scale, float* space);
+  void (*pack_strips)(Factor a, float* space, Count strip_stride);
+  void (*product)(const Product& product);
+  /// A tile's arithmetic without its loads. Returns the number of operations.
+  Count (*multiply_add)(Count rounds);
+
+  /// Winograd's F(2 x 2, 3 x 3). A tile, or a filter, is one row or element of each point.
+  void (*windows_to_points)(const TileRun& tiles, const float* x, Points points);
+  void (*gradients_to_points)(const TileRun& tiles, const float* dy, Points points);
+  void (*points_to_outputs)(const TileRun& tiles, Points points, const float* bias, float* y);
+  void (*filters_to_points)(Filters<const float> filters, bool flipped, Points points);
+  void (*points_to_filters)(Points points, Filters<float> filters, bool add);
 
   /// Each of these adds one number per column to `sums`: of x, of (x - center)^2, and of
   /// dy (x - center).
@@ -82,12 +157,21 @@ struct Table {
   void (*layer_norm_gradient)(Rows x, const float* weight, float epsilon, const float* dy,
                               float* dx, float* dweight, float* dbias);
 
+  /// Turns the pairs (i, i + half) of each head by the angles position x frequencies[i].
+  void (*rotate)(float position, const float* frequencies, Count half, Count heads, float* x);
+
   float (*maximum)(const float* x, Count n);
   float (*sum_exp)(const float* x, float shift, Count n);  ///< of x - shift
   /// y = exp(x - shift), whose sum it returns.
   float (*exponentiate)(const float* x, float shift, float* y, Count n);
-  void (*softmax)(const float* x, float* p, Count n);
-  void (*softmax_gradient)(const float* p, const float* dp, float* dx, Count n);
+  /// Returns the logarithm of the denominator.
+  float (*softmax)(const float* x, float* p, Count n);
+  /// These work in place on `n` scores, a whole number of vectors, of which all past the first
+  /// `visible` become 0. The second turns the scores into weights again, and the weights' gradient,
+  /// whose mean is `expected`, into theirs.
+  float (*masked_softmax)(float* x, Count visible, Count n);
+  void (*masked_softmax_gradient)(float log_sum, float expected, float* x, float* dx, Count visible,
+                                  Count n);
 
   float (*squared_error)(const float* x, const float* target, Count n);
   void (*squared_error_gradient)(const float* x, const float* target, float* dx, Count n);

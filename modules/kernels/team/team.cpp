@@ -44,7 +44,7 @@ struct Handover {
 #endif
 };
 
-/// OpenBLAS and oneDNN size their teams from this setting, which a parallel region inherits.
+/// oneDNN sizes its teams from this setting, which a parallel region inherits.
 class SerialLibraries {
  public:
   SerialLibraries() {

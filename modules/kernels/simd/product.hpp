@@ -1,0 +1,127 @@
+// The inner loops of a matrix product. A tile of c stays in registers while the whole depth passes.
+#pragma once
+
+#include "lanes.hpp"
+
+namespace snug::simd::SNUG_SIMD_NAMESPACE {
+
+/// As many as leave registers for one row of the panel and one element of the strip.
+inline constexpr Count panel_vectors = lanes == 16 ? 4 : 2;
+inline constexpr Count panel_columns = panel_vectors * lanes;
+
+/// Where a tile is, in c and in the factors.
+struct Place {
+  Count row, column;
+  const float* a;
+  const float* b;
+  const float* ahead;  ///< as many floats as the depth, which a later tile will want
+};
+
+/// Only the `Last` of a strip may end inside a vector. A `Step` that is not 0 is a's depth stride,
+/// and says that b is packed; constant strides save a tenth of the instructions.
+template <Count Rows, Count Vectors, bool Last, Count Step = 0>
+[[gnu::always_inline]] inline void tile(const Product& p, Place place) {
+  Registers<Rows * Vectors> sums;
+  unrolled<Rows * Vectors>([&](Count i) { sums.at[i] = Vec(0); });
+  const Count row_stride = p.a.row_stride;
+  const Count a_step = Step > 0 ? Step : p.a.depth_stride;
+  const Count b_step = Step > 0 ? panel_columns : p.b.depth_stride;
+  const float* upper = place.a;
+  const float* lower = upper + 3 * row_stride;  // two pointers reach six rows with scaled indices
+  const float* b = place.b;
+  const auto step = [&](Count) {
+    // Hides the pointers, or the compiler would keep one for every address.
+    if constexpr (Step == 0) asm("" : "+r"(upper), "+r"(lower), "+r"(b));
+    for (Count line = 0; line < Vectors * lanes; line += line_floats)
+      __builtin_prefetch(b + 8 * panel_columns + line);
+    unrolled<Rows>([&](Count i) {
+      const Vec factor((i < 3 ? upper : lower)[i % 3 * row_stride]);
+      unrolled<Vectors>([&](Count j) {
+        Vec& sum = sums.at[i * Vectors + j];
+        sum = xsimd::fma(factor, Vec::load_unaligned(b + j * lanes), sum);
+      });
+    });
+    upper += a_step;
+    lower += a_step;
+    b += b_step;
+  };
+  for (Count rounds = p.depth / 4; rounds > 0; --rounds, place.ahead += 4) {
+    asm("" : "+r"(upper), "+r"(lower), "+r"(b));
+    fetch(place.ahead);
+    unrolled<4>(step);
+  }
+#pragma GCC unroll 1
+  for (Count left = p.depth % 4; left > 0; --left) unrolled<1>(step);
+
+  const Count c_stride = p.c_stride;
+  const Count start_stride = p.start_stride;
+  float* const c = p.c + place.row * c_stride + place.column;
+  const float* const start = p.start ? p.start + place.row * start_stride + place.column : nullptr;
+  const Count rest = Last ? p.columns % lanes : 0;
+  const auto finish = [&](auto at, Count i, Vec sum) {
+    at.store(c + i * c_stride, start ? sum + at.load(start + i * start_stride) : sum);
+  };
+  unrolled<Rows * Vectors>([&](Count n) {
+    const Count j = n % Vectors;
+    if (j < Vectors - 1 || rest == 0)
+      finish(Whole{j * lanes}, n / Vectors, sums.at[n]);
+    else
+      finish(Tail{j * lanes, rest}, n / Vectors, sums.at[n]);
+  });
+}
+
+template <Count Rows, Count Vectors = panel_vectors>
+[[gnu::noinline]] void last_tile(const Product& p, Place place) {
+  if constexpr (Vectors > 1)
+    if (p.columns - place.column <= (Vectors - 1) * lanes)
+      return last_tile<Rows, Vectors - 1>(p, place);
+  tile<Rows, Vectors, true>(p, place);
+}
+
+/// The tile's part of an array that is laid out like c.
+inline void fetch_tile(const Product& p, const float* array, Place place) {
+  const float* first = array + place.row * p.c_stride + place.column;
+  for (Count line = 0; line < panel_columns; line += line_floats)
+    unrolled<strip_rows>([&](Count i) { fetch(first + i * p.c_stride + line); });
+}
+
+/// The strip stays in the first cache, and the panels stream from the second. Meanwhile each tile
+/// fetches a sixth of the next strip.
+template <Count Rows, Count Step = 0>
+[[gnu::noinline]] void strip(const Product& p, const float* a, Count row) {
+  if constexpr (Rows > 1)
+    if (p.rows - row < Rows) return strip<Rows - 1>(p, a, row);
+  const Count sixth = p.a.depth_stride == 1 ? p.a.row_stride : p.depth;
+  Place place{row, 0, a, p.b.data, p.distant ? a + p.a.strip_stride : a};
+  for (; place.column + panel_columns <= p.columns; place.column += panel_columns) {
+    if (p.distant) fetch_tile(p, p.c, place);
+    if (p.wanted) fetch_tile(p, p.wanted, place);
+    tile<Rows, panel_vectors, false, Step>(p, place);
+    place.b += p.b.panel_stride;
+    if (p.distant && place.column < (strip_rows - 1) * panel_columns) place.ahead += sixth;
+  }
+  if (place.column < p.columns) last_tile<Rows>(p, place);
+}
+
+inline void product(const Product& p) {
+  auto* run = strip<strip_rows>;
+  if (p.b.depth_stride == panel_columns && p.a.depth_stride == 1) run = strip<strip_rows, 1>;
+  if (p.b.depth_stride == panel_columns && p.a.depth_stride == strip_rows)
+    run = strip<strip_rows, strip_rows>;
+  const float* a = p.a.data;
+  for (Count row = 0; row < p.rows; row += strip_rows, a += p.a.strip_stride) run(p, a, row);
+}
+
+inline Count multiply_add(Count rounds) {
+  constexpr Count chains = strip_rows * panel_vectors;
+  volatile float opaque = 0.5F;
+  Registers<chains> sums;
+  unrolled<chains>([&](Count i) { sums.at[i] = Vec(opaque); });
+  const Vec factor(opaque);
+  for (Count round = 0; round < rounds; ++round)
+    unrolled<chains>([&](Count i) { sums.at[i] = xsimd::fma(sums.at[i], factor, factor); });
+  unrolled<chains>([&](Count i) { opaque = xsimd::reduce_add(sums.at[i]); });
+  return 2 * lanes * chains * rounds;
+}
+
+}  // namespace snug::simd::SNUG_SIMD_NAMESPACE

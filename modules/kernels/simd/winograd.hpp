@@ -1,0 +1,174 @@
+// The transforms of F(2 x 2, 3 x 3) (Lavin and Gray, 2016), and the transposes of two of them for
+// the gradient of the filters. Each is one rule for a line, applied down and then across.
+#pragma once
+
+#include <utility>
+
+#include "lanes.hpp"
+
+namespace snug::simd::SNUG_SIMD_NAMESPACE {
+
+struct WindowRule {
+  static constexpr Count from = 4, to = 4;
+  static Registers<4> apply(Vec a, Vec b, Vec c, Vec d) { return {{a - c, b + c, c - b, b - d}}; }
+};
+
+struct FilterRule {
+  static constexpr Count from = 3, to = 4;
+  static Registers<4> apply(Vec a, Vec b, Vec c) {
+    return {{a, 0.5F * (a + c + b), 0.5F * (a + c - b), c}};
+  }
+};
+
+struct OutputRule {
+  static constexpr Count from = 4, to = 2;
+  static Registers<2> apply(Vec a, Vec b, Vec c, Vec d) { return {{a + b + c, b - c - d}}; }
+};
+
+struct OutputRuleTransposed {
+  static constexpr Count from = 2, to = 4;
+  static Registers<4> apply(Vec a, Vec b) { return {{a, a + b, a - b, -b}}; }
+};
+
+struct FilterRuleTransposed {
+  static constexpr Count from = 4, to = 3;
+  static Registers<3> apply(Vec a, Vec b, Vec c, Vec d) {
+    return {{a + 0.5F * (b + c), 0.5F * (b - c), d + 0.5F * (b + c)}};
+  }
+};
+
+/// Takes `load(row, column)` to `store(row, column, value)`.
+template <class Rule>
+void transform(auto load, auto store) {
+  const auto along = []<Count... I>(auto element, std::integer_sequence<Count, I...>) {
+    return Rule::apply(element(I)...);
+  };
+  constexpr std::make_integer_sequence<Count, Rule::from> line;
+  Registers<Rule::from, Registers<Rule::to>> columns;
+  unrolled<Rule::from>(
+      [&](Count j) { columns.at[j] = along([&](Count i) { return load(i, j); }, line); });
+  unrolled<Rule::to>([&](Count i) {
+    const Registers<Rule::to> row = along([&](Count j) { return columns.at[j].at[i]; }, line);
+    unrolled<Rule::to>([&](Count j) { store(i, j, row.at[j]); });
+  });
+}
+
+/// The square of pixels under one tile, part of which may lie outside the image.
+template <bool Inside>
+struct Square {
+  Count offset, row_stride, channels;
+  Count y, x, height, width;
+
+  bool has(Count i, Count j) const {
+    return Inside || (y + i >= 0 && y + i < height && x + j >= 0 && x + j < width);
+  }
+  Count pixel(Count i, Count j) const { return offset + i * row_stride + j * channels; }
+};
+
+/// Calls `body(square, the tile's row of the first point, lanes)` for each vector of each tile.
+template <Count Side>
+void for_tiles(TileRun run, Points points, auto body) {
+  Count sample = run.first / (run.down * run.across);
+  Count down = run.first / run.across % run.down;
+  Count across = run.first % run.across;
+  for (Count tile = 0; tile < run.count; ++tile) {
+    const Count y = 2 * down - run.top;
+    const Count x = 2 * across - run.left;
+    const auto visit = [&]<bool Inside>(Square<Inside> square) {
+      square = {((sample * run.height + y) * run.width + x) * run.channels,
+                run.width * run.channels,
+                run.channels,
+                y,
+                x,
+                run.height,
+                run.width};
+      for_lanes(run.channels, [&](auto at) {
+        body(square, points.data + tile * points.row_stride + at.offset, at);
+      });
+    };
+    if (y >= 0 && x >= 0 && y + Side <= run.height && x + Side <= run.width)
+      visit(Square<true>{});
+    else
+      visit(Square<false>{});
+    if (++across < run.across) continue;
+    across = 0;
+    if (++down < run.down) continue;
+    down = 0;
+    ++sample;
+  }
+}
+
+template <class Rule>
+void image_to_points(const TileRun& tiles, const float* image, Points points) {
+  for_tiles<Rule::from>(tiles, points, [=](auto square, float* row, auto at) {
+    transform<Rule>(
+        [&](Count i, Count j) {
+          return square.has(i, j) ? at.load(image + square.pixel(i, j)) : Vec(0);
+        },
+        [&](Count i, Count j, Vec value) {
+          value.store_unaligned(row + (4 * i + j) * points.point_stride);
+        });
+  });
+}
+
+inline constexpr auto windows_to_points = image_to_points<WindowRule>;
+inline constexpr auto gradients_to_points = image_to_points<OutputRuleTransposed>;
+
+inline void points_to_outputs(const TileRun& tiles, Points points, const float* bias, float* y) {
+  for_tiles<2>(tiles, points, [=](auto square, const float* row, auto at) {
+    const Vec shift = bias ? at.load(bias) : Vec(0);
+    transform<OutputRule>(
+        [&](Count i, Count j) {
+          return Vec::load_unaligned(row + (4 * i + j) * points.point_stride);
+        },
+        [&](Count i, Count j, Vec value) {
+          if (square.has(i, j)) at.store(y + square.pixel(i, j), value + shift);
+        });
+  });
+}
+
+/// Calls `body(first filter, their number, their place in the first point)` for each vector of
+/// them.
+template <class T>
+void for_filters(Filters<T> filters, Points points, auto body) {
+  for (Count row = 0; row < filters.rows; ++row)
+    for (Count column = 0; column < filters.columns; column += lanes)
+      body(filters.data + row * filters.row_stride + column * filters.column_stride,
+           smaller(lanes, filters.columns - column),
+           points.data + row * points.row_stride + column);
+}
+
+inline void filters_to_points(Filters<const float> filters, bool flipped, Points points) {
+  for_filters(filters, points, [&](const float* first, Count count, float* place) {
+    Registers<9 * lanes, float> taps{};
+    for (Count lane = 0; lane < count; ++lane)
+      unrolled<9>([&](Count tap) {
+        taps.at[tap * lanes + lane] = first[lane * filters.column_stride + tap];
+      });
+    transform<FilterRule>(
+        [&](Count i, Count j) {
+          return Vec::load_unaligned(taps.at + (flipped ? 8 - 3 * i - j : 3 * i + j) * lanes);
+        },
+        [&](Count i, Count j, Vec value) {
+          value.store_unaligned(place + (4 * i + j) * points.point_stride);
+        });
+  });
+}
+
+inline void points_to_filters(Points points, Filters<float> filters, bool add) {
+  for_filters(filters, points, [&](float* first, Count count, const float* place) {
+    Registers<9 * lanes, float> taps;
+    transform<FilterRuleTransposed>(
+        [&](Count i, Count j) {
+          return Vec::load_unaligned(place + (4 * i + j) * points.point_stride);
+        },
+        [&](Count i, Count j, Vec value) { value.store_unaligned(taps.at + (3 * i + j) * lanes); });
+    for (Count lane = 0; lane < count; ++lane) {
+      float* filter = first + lane * filters.column_stride;
+      unrolled<9>(
+          [&](Count tap) { filter[tap] = taps.at[tap * lanes + lane] + (add ? filter[tap] : 0); });
+    }
+  });
+}
+
+}  // namespace snug::simd::SNUG_SIMD_NAMESPACE

@@ -1,0 +1,207 @@
+// The kernels on the shapes of the workloads, beside the libraries and the processor's peak.
+#include <benchmark/benchmark.h>
+#include <cblas.h>
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
+#include <span>
+#include <string>
+
+import snug.kernels;
+import snug.memory;
+
+namespace snug::kernels {
+namespace {
+
+using benchmark::State;
+
+Cpu machine() { return {default_threads(), supported_isas().back()}; }
+
+/// Random operands and scratch, in an arena as in a run.
+class Operands {
+ public:
+  float* random(Index count) {
+    float* values = rest_.floats(count);
+    for (Index i = 0; i < count; ++i) values[i] = RandomKey(count).fork(i).uniform() - 0.5F;
+    return values;
+  }
+  Scratch scratch() const { return rest_; }
+
+ private:
+  static std::span<std::byte> space() {
+    static const Arena arena(128 * mib);
+    return arena.bytes();
+  }
+
+  Scratch rest_{space()};
+};
+
+template <class Kernel>
+void measure(State& state, const char* unit, Index work, const Kernel& kernel) {
+  while (state.KeepRunning()) kernel();
+  state.counters[unit] = {static_cast<double>(work), benchmark::Counter::kIsIterationInvariantRate};
+}
+
+void peak(State& state) {
+  constexpr Index rounds = 1'000'000;
+  measure(state, "flops", multiply_add(machine(), rounds), [] { multiply_add(machine(), rounds); });
+}
+
+/// One of the three products of a linear layer.
+struct LinearProduct {
+  Matrix<const float> a;
+  Matrix<const float> b;
+  Matrix<float> c;
+
+  LinearProduct(const State& state, Operands& operands) {
+    const auto matrix = [&](Index rows, Index columns) {
+      return Matrix<float>{operands.random(rows * columns), rows, columns, columns};
+    };
+    const Matrix<float> x = matrix(state.range(0), state.range(1));
+    const Matrix<float> y = matrix(state.range(0), state.range(2));
+    const Matrix<float> weight = matrix(state.range(2), state.range(1));
+    const auto product = static_cast<std::size_t>(state.range(3));
+    a = std::array{x, y, y.transposed()}.at(product).view();
+    b = std::array{weight.transposed(), weight, x}.at(product).view();
+    c = std::array{y, x, weight}.at(product);
+  }
+
+  Index flops() const { return 2 * c.rows * c.columns * a.columns; }
+};
+
+void linear_snug(State& state) {
+  Operands operands;
+  const LinearProduct of(state, operands);
+  measure(state, "flops", of.flops(),
+          [&] { matmul(machine(), of.a, of.b, of.c, {}, operands.scratch()); });
+}
+
+void linear_openblas(State& state) {
+  Operands operands;
+  const LinearProduct of(state, operands);
+  const auto order = [](auto matrix) {
+    return matrix.column_stride == 1 ? CblasNoTrans : CblasTrans;
+  };
+  const auto narrow = [](Index size) { return static_cast<blasint>(size); };
+  const auto stride = [&](auto matrix) { return narrow(matrix.row_stride * matrix.column_stride); };
+  measure(state, "flops", of.flops(), [&] {
+    cblas_sgemm(CblasRowMajor, order(of.a), order(of.b), narrow(of.c.rows), narrow(of.c.columns),
+                narrow(of.a.columns), 1, of.a.data, stride(of.a), of.b.data, stride(of.b), 0,
+                of.c.data, stride(of.c));
+  });
+}
+
+void linear_shapes(benchmark::Benchmark* run) {
+  run->ArgNames({"rows", "in", "out", "product"})->UseRealTime();
+  constexpr std::array<std::array<Index, 3>, 7> shapes{{{1024, 512, 512},
+                                                        {512, 256, 768},
+                                                        {512, 1024, 256},
+                                                        {1024, 768, 3072},
+                                                        {1024, 768, 8},
+                                                        {32, 512, 512},
+                                                        {1, 768, 3072}}};
+  for (const auto [rows, in, out] : shapes)
+    for (Index product = 0; product < 3; ++product) run->Args({rows, in, out, product});
+}
+
+/// Counts the operations of the direct sum, whichever way it is done.
+template <auto Make>
+void convolution(State& state) {
+  constexpr Index samples = 16;
+  const Index side = state.range(0);
+  const Index channels = state.range(1);
+  const auto product = static_cast<Convolution::Product>(state.range(2));
+  const ConvolutionShape shape{{side, side, channels, {3, 1, 1}, {3, 1, 1}}, channels, 1, false};
+  const auto kernel = Make(machine(), shape, product);
+  Operands operands;
+  const float* x = operands.random(samples * shape.out_size());
+  float* y = operands.random(samples * shape.out_size());
+  float* weight = operands.random(shape.weight_size());
+  measure(state, "flops", 2 * samples * side * side * shape.weight_size(), [&] {
+    if (product == Convolution::Product::WeightGradient)
+      kernel->learn(samples, x, y, {weight, false}, operands.scratch());
+    else
+      kernel->apply(samples, x, weight, nullptr, y, {}, operands.scratch());
+  });
+}
+
+void convolution_shapes(benchmark::Benchmark* run) {
+  run->ArgNames({"side", "channels", "product"})->UseRealTime();
+  constexpr std::array<std::array<Index, 2>, 7> shapes{
+      {{28, 8}, {28, 16}, {14, 32}, {7, 64}, {28, 128}, {14, 256}, {7, 512}}};
+  for (const auto [side, channels] : shapes)
+    for (Index product = 0; product < 3; ++product) run->Args({side, channels, product});
+}
+
+/// Counts the unmasked half of two products forward, and of five backward.
+void attention(State& state) {
+  const Attention shape{.length = state.range(0), .heads = 8, .head_width = 64, .scale = 0.125F};
+  const bool backward = state.range(1) != 0;
+  const Dropout none{0, RandomKey(0), 0};
+  Operands operands;
+  const float* qkv = operands.random(shape.length * shape.packed_width());
+  float* dqkv = operands.random(shape.length * shape.packed_width());
+  float* y = operands.random(shape.length * shape.width());
+  float* log_sums = operands.random(shape.length * shape.heads);
+  measure(state, "flops", (backward ? 5 : 2) * shape.length * shape.length * shape.width(), [&] {
+    if (backward)
+      attention_gradient(machine(), shape, none, 1, {qkv, y, log_sums, y}, dqkv,
+                         operands.scratch());
+    else
+      attend(machine(), shape, none, 1, qkv, y, log_sums, operands.scratch());
+  });
+}
+
+constexpr Index elements = 1 << 19;
+
+void activate(State& state) {
+  const Pointwise function = activation(machine(), static_cast<Activation>(state.range(0)));
+  Operands operands;
+  const float* x = operands.random(elements);
+  float* y = operands.random(elements);
+  measure(state, "elements", elements, [&] { map(machine(), function, x, x, y, elements); });
+}
+
+void normalize(State& state) {
+  constexpr Index width = 256;
+  Operands operands;
+  const float* x = operands.random(elements);
+  float* y = operands.random(elements);
+  const NormWeights weights{operands.random(width), operands.random(width), 1e-5F};
+  measure(state, "elements", elements,
+          [&] { layer_norm(machine(), elements / width, width, x, weights, y); });
+}
+
+void update(State& state) {
+  Operands operands;
+  const float* gradient = operands.random(elements);
+  float* weight = operands.random(elements);
+  float* moments = operands.random(2 * elements);
+  std::fill_n(moments, 2 * elements, 0.0F);
+  measure(state, "elements", elements, [&] {
+    adamw(machine(), {}, {1, 1e-4, 1}, gradient, weight, moments, moments + elements, elements);
+  });
+}
+
+BENCHMARK(peak)->UseRealTime();
+BENCHMARK(linear_snug)->Apply(linear_shapes);
+BENCHMARK(linear_openblas)->Apply(linear_shapes);
+BENCHMARK(convolution<winograd_convolution>)->Name("convolution_snug")->Apply(convolution_shapes);
+BENCHMARK(convolution<direct_convolution>)->Name("convolution_onednn")->Apply(convolution_shapes);
+BENCHMARK(attention)
+    ->ArgNames({"length", "backward"})
+    ->ArgsProduct({{256, 1024}, {0, 1}})
+    ->UseRealTime();
+BENCHMARK(activate)
+    ->ArgName("kind")
+    ->DenseRange(0, static_cast<int>(Activation::Sigmoid))
+    ->UseRealTime();
+BENCHMARK(normalize)->UseRealTime();
+BENCHMARK(update)->UseRealTime();
+
+}  // namespace
+}  // namespace snug::kernels

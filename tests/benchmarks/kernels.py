@@ -1,0 +1,50 @@
+"""Reports what kernels.cpp measures."""
+
+import json
+import subprocess
+from collections import defaultdict
+from statistics import geometric_mean, median
+
+from measure import Bench
+
+
+def rates(bench: Bench, pattern: str, repetitions: int) -> dict[str, float]:
+    """The median operations, or elements, per second of each case."""
+    options = {
+        "filter": pattern,
+        "repetitions": repetitions,
+        "min_time": "0.05s",
+        "enable_random_interleaving": "true",
+        "format": "json",
+    }
+    flags = [f"--benchmark_{key}={value}" for key, value in options.items()]
+    runs = json.loads(subprocess.check_output([bench.programs / "kernel_benchmark", *flags]))
+    found = defaultdict(list)
+    for run in sorted(runs["benchmarks"], key=lambda run: run["per_family_instance_index"]):
+        if run["run_type"] == "iteration":
+            found[run["name"].removesuffix("/real_time")].append(
+                run.get("flops") or run["elements"]
+            )
+    return {name: median(values) for name, values in found.items()}
+
+
+def peak_flops(bench: Bench) -> float:
+    return rates(bench, "peak", 5)["peak"]
+
+
+def kernels(bench: Bench) -> None:
+    """kernels: billions of operations or elements a second; where two, Snug's and the library's"""
+    found = rates(bench, ".", bench.rounds)
+    for own, library in (
+        ("linear_snug", "linear_openblas"),
+        ("convolution_snug", "convolution_onednn"),
+    ):
+        shapes = defaultdict(list)
+        for name in [name for name in found if name.startswith(own)]:
+            pair = found.pop(name), found.pop(name.replace(own, library))
+            shapes[" ".join(name.split("/")[1:-1])].append(pair)
+        for shape, pairs in shapes.items():  # of the forward product and the two backward
+            ours, theirs = (geometric_mean(side) / 1e9 for side in zip(*pairs, strict=True))
+            bench.report(shape, f"{ours:.0f} and {theirs:.0f}: {ours / theirs:.2f}", "", True)
+    for name, rate in sorted(found.items()):
+        bench.report(name, f"{rate / 1e9:.3g}", "", True)

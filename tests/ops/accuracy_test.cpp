@@ -1,0 +1,67 @@
+// The bounds that docs/kernels.md states for the vectorised functions.
+#include <limits>
+#include <numbers>
+
+#include "harness.hpp"
+
+namespace snug {
+namespace {
+
+using kernels::Activation;
+
+std::vector<float> activated(Isa isa, Activation kind, std::vector<float> x) {
+  const Cpu cpu{1, isa};
+  kernels::map(cpu, kernels::activation(cpu, kind), x.data(), x.data(), x.data(), std::ssize(x));
+  return x;
+}
+
+/// The largest error from -80 to 80, as a share of the exact value or of `floor`.
+double worst_error(Activation kind, double (*exact)(double), double floor) {
+  std::vector<float> x;
+  for (double size = 1e-6; size < 80; size *= 1.0001)
+    x.insert(x.end(), {static_cast<float>(size), static_cast<float>(-size)});
+  double worst = 0;
+  for (const Isa isa : kernels::supported_isas()) {
+    const std::vector<float> y = activated(isa, kind, x);
+    for (std::size_t i = 0; i < x.size(); ++i) {
+      const double wanted = exact(x[i]);
+      const double error = std::abs(y[i] - wanted) / std::max(std::abs(wanted), floor);
+      if (!(error <= worst)) worst = error;
+    }
+  }
+  return worst;
+}
+
+double logistic(double x) { return 1 / (1 + std::exp(-x)); }
+double silu(double x) { return x * logistic(x); }
+double hyperbolic_tangent(double x) { return std::tanh(x); }
+double gelu(double x) { return x * std::erfc(-x / std::numbers::sqrt2) / 2; }
+double gelu_tanh(double x) {
+  return x * logistic(2 * std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x));
+}
+
+// Far below 0, the sigmoid is the exponential itself.
+TEST(Accuracy, RelativeErrors) {
+  EXPECT_LT(worst_error(Activation::Sigmoid, logistic, 0), 4e-7);
+  EXPECT_LT(worst_error(Activation::Silu, silu, 0), 4e-7);
+  EXPECT_LT(worst_error(Activation::Tanh, hyperbolic_tangent, 0), 4e-7);
+}
+
+TEST(Accuracy, GeluErrorsAgainstAValueOfAtLeastOne) {
+  EXPECT_LT(worst_error(Activation::Gelu, gelu, 1), 4e-7);
+  EXPECT_LT(worst_error(Activation::GeluTanh, gelu_tanh, 1), 4e-7);
+}
+
+TEST(Accuracy, TheExponentialSaturatesAndPassesOnNan) {
+  using Limits = std::numeric_limits<float>;
+  for (const Isa isa : kernels::supported_isas()) {
+    EXPECT_EQ(activated(isa, Activation::Sigmoid,
+                        {-Limits::infinity(), Limits::lowest(), -88.5F, 88.5F, Limits::max(),
+                         Limits::infinity()}),
+              std::vector<float>({0, 0, 0, 1, 1, 1}));
+    EXPECT_TRUE(std::isnan(activated(isa, Activation::Sigmoid, {Limits::quiet_NaN()})[0]));
+  }
+}
+
+}  // namespace
+}  // namespace snug
