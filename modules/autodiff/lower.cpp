@@ -28,7 +28,8 @@ Problem::Op lower_op(const Graph& graph, const Problem& problem, OpId id, Index 
   for (const auto* operands : {&node.op.inputs, &node.outputs})
     for (const TensorId operand : *operands)
       traffic += static_cast<double>(problem.tensors[operand].bytes);
-  const double work = demand.flops / flops_per_second + traffic / bytes_per_second;
+  const double work =
+      (demand.flops + demand.extra_flops) / flops_per_second + traffic / bytes_per_second;
   const auto has_effect = [&](TensorId output) {
     return problem.tensors[output].replaces || problem.tensors[output].kind == TensorKind::Gradient;
   };

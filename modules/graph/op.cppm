@@ -63,7 +63,9 @@ struct Demand {
   double flops = 0;
   Bytes scratch = 0;
   Bytes library = 0;  ///< what oneDNN or a custom layer holds for it, outside the arena
-  Index pieces = 0;   ///< that the threads share, if the work cannot be cut any finer
+  double extra_flops =
+      0;             ///< for the cost model alone: what set-up adds, or a quicker method saves
+  Index pieces = 0;  ///< that the threads share, if the work cannot be cut any finer
 };
 
 class Backward;

@@ -19,6 +19,7 @@ struct ConvolutionShape {
 
   Index out_size() const { return window.out_pixels() * out_channels; }
   Index weight_size() const { return out_channels * (window.channels / groups) * window.area(); }
+  Index direct_flops() const { return checked_multiply(2 * window.out_pixels(), weight_size()); }
 };
 
 /// One of a convolution's three products. The same code and scratch serve any micro-batch, so both

@@ -119,7 +119,7 @@ class Direct final : public Convolution {
     packed_floats_ = size_of(packed) / Bytes{sizeof(float)};
     workspace_ = size_of(description.scratchpad_desc());
     reorder_workspace_ = size_of(conversion.scratchpad_desc());
-    needs_ = {.flops = checked_multiply(2 * shape_.window.out_pixels(), shape_.weight_size()),
+    needs_ = {.flops = shape_.direct_flops(),
               .scratch = reorder_workspace_ + cpu_.threads * workspace_ +
                          (learns ? 2 * cpu_.threads : 1) * size_of(packed),
               .code = 256 * kib + 8 * kib * cpu_.threads,

@@ -51,7 +51,8 @@ class Winograd final : public Convolution {
     }
     from_.down = to_.down = divide_up(to_.height, 2);
     from_.across = to_.across = divide_up(to_.width, 2);
-    const Index block = product == Product::WeightGradient ? 48 : 24;
+    // The tiles are the depth of the weights' gradient, which a short one would slow.
+    const Index block = (product == Product::WeightGradient ? 8 : 4) * simd::strip_rows;
     inputs_ = {block, from_.channels};
     outputs_ = {block, to_.channels};
     filters_ = {from_.channels, to_.channels};
@@ -59,7 +60,7 @@ class Winograd final : public Convolution {
 
   Needs needs() const override {
     const Index copies = product_ == Product::WeightGradient ? cpu_.threads : 1;
-    return {.flops = checked_multiply(tiles(1), tile_flops()),
+    return {.flops = checked_multiply(to_.down * to_.across, tile_flops()),
             .scratch = copies * filters_.bytes() + cpu_.threads * block_bytes()};
   }
 
@@ -108,7 +109,6 @@ class Winograd final : public Convolution {
   }
 
  private:
-  Index tiles(Index samples) const { return samples * to_.down * to_.across; }
   Bytes block_bytes() const { return inputs_.bytes() + outputs_.bytes(); }
 
   /// The products, and the time of the transforms.

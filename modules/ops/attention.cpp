@@ -30,7 +30,9 @@ TensorId attention(Graph& graph, TensorId qkv, const kernels::Attention& shape, 
     const double flops = static_cast<double>(shape.length) * static_cast<double>(shape.length) / 2 *
                          flops_per_score(shape, products);
     return [=](Index samples) {
-      return Demand{static_cast<double>(samples) * flops, scratch, 0, samples * pieces};
+      return Demand{.flops = static_cast<double>(samples) * flops,
+                    .scratch = scratch,
+                    .pieces = samples * pieces};
     };
   };
 

@@ -25,9 +25,14 @@ Op compiled(Op op, const Cpu& cpu, const kernels::ConvolutionShape& shape, Produ
   // Each call rearranges the weights or their gradient, which then pass between the threads'
   // caches.
   const double set_up = 200 * static_cast<double>(shape.weight_size());
-  op.demand = [needs, set_up](Index samples) {
-    return Demand{set_up + static_cast<double>(needs.flops) * static_cast<double>(samples),
-                  needs.scratch, needs.library, needs.whole_samples ? samples : 0};
+  const Index direct = shape.direct_flops();
+  op.demand = [=](Index samples) {
+    const auto count = static_cast<double>(samples);
+    return Demand{.flops = count * static_cast<double>(direct),
+                  .scratch = needs.scratch,
+                  .library = needs.library,
+                  .extra_flops = set_up + count * static_cast<double>(needs.flops - direct),
+                  .pieces = needs.whole_samples ? samples : 0};
   };
   op.code_bytes = needs.code;
   op.can_add = product == Product::WeightGradient;

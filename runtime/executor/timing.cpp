@@ -26,6 +26,7 @@ struct Bench {
 
   Bench(const Graph& graph, const Graph::Node& node, Index samples)
       : scratch_bytes(node.op.demand_at(samples).scratch), signature(node.op.type) {
+    signature += node.name.substr(std::min(node.name.find('+'), node.name.size()));  // fused ops
     for (const auto* ids : {&node.op.inputs, &node.outputs})
       for (const TensorId id : *ids) {
         const TensorType type = graph.type(id);

@@ -17,6 +17,14 @@ namespace {
 
 constexpr int most_rounds = 3;
 
+/// Where a switch makes buffers outlast their use, the most recomputing may not be the smallest.
+std::vector<Bytes> milder_budgets(const PlanRequest& request, const Problem& problem) {
+  const Sharing& sharing = request.sharing;
+  if (sharing.reuse && sharing.early_release && sharing.late_allocation) return {};
+  const Bytes plain = peak_of(lifetimes_of(problem, baseline(problem)).buffers);
+  return {plain / 4, plain / 2, plain / 4 * 3, plain};
+}
+
 }  // namespace
 
 double batch_cost(const Problem& problem, const Schedule& schedule, Index batch,
@@ -43,6 +51,11 @@ bool Contest::enter(const Plugin& strategy, const Size& size) {
   const Index changes_before = changes_of_lead_;
   const bool negotiates = goal_ == Goal::Fastest && strategy.uses_budget && request_.addresses;
   Bytes budget = goal_ == Goal::Fastest ? size.room : 0;
+
+  if (goal_ == Goal::Smallest && strategy.uses_budget)
+    for (const Bytes milder : milder_budgets(request_, size.workload.problem))
+      for (const Schedule& answer : answer_of(strategy, size, milder).schedules)
+        judge(strategy, size, answer);
 
   // A strategy does not see reordering, packing or the switches, so its answer may need more or
   // less than it reckons. It is asked again with the difference.

@@ -33,7 +33,7 @@ class Operands {
 
  private:
   static std::span<std::byte> space() {
-    static const Arena arena(128 * mib);
+    static const Arena arena((64 + 24 * machine().threads) * mib);
     return arena.bytes();
   }
 
@@ -121,7 +121,7 @@ void convolution(State& state) {
   const float* x = operands.random(samples * shape.out_size());
   float* y = operands.random(samples * shape.out_size());
   float* weight = operands.random(shape.weight_size());
-  measure(state, "flops", 2 * samples * side * side * shape.weight_size(), [&] {
+  measure(state, "flops", samples * shape.direct_flops(), [&] {
     if (product == Convolution::Product::WeightGradient)
       kernel->learn(samples, x, y, {weight, false}, operands.scratch());
     else
@@ -190,7 +190,9 @@ void update(State& state) {
 BENCHMARK(peak)->UseRealTime();
 BENCHMARK(linear_snug)->Apply(linear_shapes);
 BENCHMARK(linear_openblas)->Apply(linear_shapes);
-BENCHMARK(convolution<winograd_convolution>)->Name("convolution_snug")->Apply(convolution_shapes);
+BENCHMARK(convolution<winograd_convolution>)
+    ->Name("convolution_winograd")
+    ->Apply(convolution_shapes);
 BENCHMARK(convolution<direct_convolution>)->Name("convolution_onednn")->Apply(convolution_shapes);
 BENCHMARK(attention)
     ->ArgNames({"length", "backward"})

@@ -1,6 +1,7 @@
 """Reports what kernels.cpp measures."""
 
 import json
+import os
 import subprocess
 from collections import defaultdict
 from statistics import geometric_mean, median
@@ -8,7 +9,7 @@ from statistics import geometric_mean, median
 from measure import Bench
 
 
-def rates(bench: Bench, pattern: str, repetitions: int) -> dict[str, float]:
+def rates(bench: Bench, pattern: str, repetitions: int, **variables: str) -> dict[str, float]:
     """The median operations, or elements, per second of each case."""
     options = {
         "filter": pattern,
@@ -18,7 +19,8 @@ def rates(bench: Bench, pattern: str, repetitions: int) -> dict[str, float]:
         "format": "json",
     }
     flags = [f"--benchmark_{key}={value}" for key, value in options.items()]
-    runs = json.loads(subprocess.check_output([bench.programs / "kernel_benchmark", *flags]))
+    command = [str(bench.programs / "kernel_benchmark"), *flags]
+    runs = json.loads(subprocess.check_output(command, env=os.environ | variables))
     found = defaultdict(list)
     for run in sorted(runs["benchmarks"], key=lambda run: run["per_family_instance_index"]):
         if run["run_type"] == "iteration":
@@ -28,8 +30,8 @@ def rates(bench: Bench, pattern: str, repetitions: int) -> dict[str, float]:
     return {name: median(values) for name, values in found.items()}
 
 
-def peak_flops(bench: Bench) -> float:
-    return rates(bench, "peak", 5)["peak"]
+def peak_flops(bench: Bench, threads: int) -> float:
+    return rates(bench, "peak", 5, OMP_NUM_THREADS=str(threads))["peak"]
 
 
 def kernels(bench: Bench) -> None:
@@ -37,7 +39,7 @@ def kernels(bench: Bench) -> None:
     found = rates(bench, ".", bench.rounds)
     for own, library in (
         ("linear_snug", "linear_openblas"),
-        ("convolution_snug", "convolution_onednn"),
+        ("convolution_winograd", "convolution_onednn"),
     ):
         shapes = defaultdict(list)
         for name in [name for name in found if name.startswith(own)]:

@@ -30,8 +30,8 @@ def fast_settings(has_images: bool) -> list[Setting]:
 
 LEAN_SETTINGS = [
     Setting(flags=("--checkpoint",)),
-    Setting(flags=("--micro-batches=4",)),
-    Setting(flags=("--checkpoint", "--micro-batches=4")),
+    Setting(tuned_malloc=True, flags=("--micro-batches=4",)),
+    Setting(flags=("--checkpoint", "--micro-batches=16")),
 ]
 
 

@@ -36,6 +36,9 @@ def ranking(bench: Bench) -> None:
         train = partial(bench.workload, "train", name, f"train.steps={STEPS[name]}")
         chosen = bench.workload("plan", name)
         others = rivals(bench, name, chosen)
+        if not others:
+            bench.report(name, "no other plan fits", "", True)
+            continue
         # The quickest of many single runs is mostly the luckiest, so three are measured again.
         finalists = sorted(others, key=lambda settings: train(*settings)[SECONDS])[:3]
         auto, *rest = in_turns(bench.rounds, train, *(partial(train, *each) for each in finalists))

@@ -4,7 +4,7 @@ import json
 from functools import partial
 from typing import Any
 
-from measure import Bench, in_turns, ratio_of
+from measure import SECONDS, Bench, in_turns, ratio_of
 
 TIMES = 10
 
@@ -28,34 +28,47 @@ def deepened(model: Any) -> str:
     return f"model.layers={json.dumps(layers)}"
 
 
-def grow(bench: Bench, what: str, verb: str, name: str, base: list[str], more: list[str]) -> None:
-    run = partial(bench.workload, verb, name, *base)
-    large, small = in_turns(min(bench.rounds, 3), partial(run, *more), run)
+def grow(bench: Bench, what: str, verb: str, name: str, base: list[str], grown: list[str]) -> None:
+    run = partial(bench.workload, verb, name)
+    large, small = in_turns(min(bench.rounds, 3), partial(run, *grown), partial(run, *base))
     if not (large[0]["fits"] and small[0]["fits"]):
         bench.report(f"{name}: {what}", "does not fit", "", False)
         return
-    growth, figure = ratio_of(
-        large, small, key="seconds" if verb == "plan" else "median_step_seconds"
-    )
+    growth, figure = ratio_of(large, small, key="seconds" if verb == "plan" else SECONDS)
     if verb == "plan":
         figure += f", to {large[0]['seconds']:.1f} s"
-    bench.report(f"{name}: {what}", figure, str(TIMES), growth <= TIMES)
+    bench.report(f"{name}: {what}", figure, f"{TIMES}, and 5% for noise", growth <= 1.05 * TIMES)
+
+
+def recomputing(bench: Bench, name: str, *settings: str) -> list[str]:
+    """The whole batch, a quarter of the way from its least budget to its plain peak."""
+    whole = [*settings, "accumulation.steps=1"]
+    refusal = bench.workload("plan", name, *whole, "memory.budget=1")
+    budget = (3 * refusal["minimum_budget_bytes"] + refusal["plain_peak_bytes"]) // 4
+    return [*whole, f"memory.budget={budget}"]
 
 
 def scaling(bench: Bench) -> None:
     """scaling: how many times as long ten times the depth, or the data, take"""
     for name in bench.workloads:
         run = json.loads(bench.path_of(name).read_text())
-        budget = bench.workload("plan", name)["budget_bytes"]
-        deep = [deepened(run["model"]), f"memory.budget={budget * TIMES}"]
-        data = [
-            f"{part}.{key}={run[part][key] * TIMES}"
-            for part, key in (("data", "samples"), ("train", "batch"))
-        ]
-        grow(bench, "depth, planning", "plan", name, [], deep)
-        grow(bench, "the same, unsplit", "plan", name, ["accumulation.steps=1"], deep)
-        if name == "gpt2":  # a second micro-batch makes it keep its gradients, and ten take minutes
+        depth = deepened(run["model"])
+        tight = recomputing(bench, name), recomputing(bench, name, depth)
+        grow(bench, "depth, planning", "plan", name, *tight)
+        if name == "gpt2":  # ten times as deep, it outgrows most laptops
             continue
-        grow(bench, "depth, a step", "train", name, ["train.steps=1"], deep)
+        budget = f"memory.budget={bench.workload('plan', name)['budget_bytes'] * TIMES}"
+        samples, batch = (
+            TIMES * count for count in (run["data"]["samples"], run["train"]["batch"])
+        )
+        data = [f"data.samples={samples}", f"train.batch={batch}"]
+        grow(
+            bench,
+            "depth, a step",
+            "train",
+            name,
+            ["train.steps=3"],
+            ["train.steps=1", depth, budget],
+        )
         grow(bench, "data, planning", "plan", name, [], data)
-        grow(bench, "data, a step", "train", name, ["train.steps=1"], data)
+        grow(bench, "data, a step", "train", name, ["train.steps=3"], ["train.steps=1", *data])

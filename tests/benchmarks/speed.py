@@ -7,7 +7,7 @@ from typing import Any
 
 from kernels import peak_flops
 from measure import MIB, ROOT, SECONDS, Bench, in_turns, median_step, ratio_of
-from pytorch import LEAN_SETTINGS, fast_settings, in_pytorch, reference_script
+from pytorch import LEAN_SETTINGS, Setting, fast_settings, in_pytorch, reference_script
 
 TARGETS = {"mlp": 1.0, "resnet": 1.4, "gpt": 1.3, "gpt2": 1.25}
 STEPS = {"mlp": 5, "resnet": 7, "gpt": 3, "gpt2": 3}
@@ -38,7 +38,7 @@ def compare(bench: Bench, name: str) -> dict[str, Any]:
         partial(pytorch, finalists[0]),
         snug,
         partial(pytorch, finalists[1]),
-        partial(peak_flops, bench),
+        partial(peak_flops, bench, json.loads(bench.path_of(name).read_text())["threads"]),
     )
     theirs |= zip(finalists, (first, second), strict=True)
     least = bench.workload("plan", name, "memory.budget=1")["minimum_budget_bytes"]
@@ -58,8 +58,8 @@ def compare(bench: Bench, name: str) -> dict[str, Any]:
     speed, figure = ratio_of(fastest, ours)
     bench.report(f"{name}: speed", figure, str(TARGETS[name]), speed >= TARGETS[name])
     used, budget = max(run[PEAK] for run in ours), ours[0]["budget_bytes"]
-    leanest = min(runs[0][PEAK] for runs in theirs.values())
-    figure = f"{used / fastest[0][PEAK]:.2f} of fastest, {used / leanest:.2f} of leanest"
+    eager, leanest = theirs[Setting()][0][PEAK], min(runs[0][PEAK] for runs in theirs.values())
+    figure = f"{used / eager:.2f} of eager, {used / leanest:.2f} of leanest"
     bench.report(f"{name}: memory", figure, f"{budget // MIB} MiB", used <= budget)
     return points
 

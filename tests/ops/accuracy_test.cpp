@@ -26,7 +26,8 @@ double worst_error(Activation kind, double (*exact)(double), double floor) {
     for (std::size_t i = 0; i < x.size(); ++i) {
       const double wanted = exact(x[i]);
       const double error = std::abs(y[i] - wanted) / std::max(std::abs(wanted), floor);
-      if (!(error <= worst)) worst = error;
+      if (std::isnan(error)) return error;
+      worst = std::max(worst, error);
     }
   }
   return worst;

@@ -34,7 +34,7 @@ def main() -> None:
     parser.add_argument("--channels-last", action="store_true")
     parser.add_argument("--compile", action="store_true")
     parser.add_argument("--checkpoint", action="store_true")
-    parser.add_argument("--micro-batches", type=int, default=1)
+    parser.add_argument("--micro-batches", type=int, default=1, help="at most")
     options = parser.parse_args()
 
     run = json.loads(options.workload.read_text())
@@ -53,7 +53,7 @@ def main() -> None:
         for segment in recomputed:
             x = checkpoint(segment, x, use_reentrant=False)
         loss = functional.cross_entropy(last(x).flatten(0, -2), wanted.flatten())
-        return loss / options.micro_batches
+        return loss * (len(wanted) / len(targets))
 
     forward = torch.compile(loss_of) if options.compile else loss_of
     parts = [tensor.chunk(options.micro_batches) for tensor in (inputs, targets)]

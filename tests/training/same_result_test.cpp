@@ -147,7 +147,7 @@ TEST_P(SameResult, WithAnyAmountOffloaded) {
 
     Rig rig(program, request, maker.chance(70));
     ASSERT_LE(rig.choice().plan.arena_bytes, request.budget);
-    // A heuristic may meet a budget that is a little below what it offers when asked for its least.
+    // A heuristic may meet a budget that is a little below the least that it offers.
     request.tier.reset();
     const bool fits_in_memory = find_plan(Catalog(), request).fits;
     ASSERT_TRUE(fits_in_memory || request.budget < in_memory);
@@ -157,6 +157,18 @@ TEST_P(SameResult, WithAnyAmountOffloaded) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, SameResult, testing::Range(0U, 24U));
+
+TEST(LeastBudget, RecomputesNothingWhereNoSpaceIsReused) {
+  const Program program =
+      program_of(synthetic_run(R"({"type": "sequential", "input": [64], "layers": [
+      {"type": "repeat", "times": 12, "layers": [{"type": "linear", "out": 64}, {"type": "tanh"}]}]})"));
+  for (const std::string strategy : {"optimal", "adaptive"}) {
+    PlanRequest request = request_for(program, 64, 64, strategy);
+    request.sharing.reuse = false;
+    request.budget = 0;
+    EXPECT_FALSE(find_plan(Catalog(), request).choice.recomputes()) << strategy;
+  }
+}
 
 TEST(Dropout, DoesNotDependOnTheMicroBatch) {
   const Program program = program_of(synthetic_run(

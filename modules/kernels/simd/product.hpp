@@ -17,6 +17,31 @@ struct Place {
   const float* ahead;  ///< as many floats as the depth, which a later tile will want
 };
 
+/// A tile's part of c.
+struct Target {
+  Count c_stride, start_stride;
+  float* c;
+  const float* start;
+
+  Target(const Product& p, const Place& place)
+      : c_stride(p.c_stride),
+        start_stride(p.start_stride),
+        c(p.c + place.row * c_stride + place.column),
+        start(p.start ? p.start + place.row * start_stride + place.column : nullptr) {}
+
+  void finish(Count row, auto at, Vec sum) const {
+    at.store(c + row * c_stride, start ? sum + at.load(start + row * start_stride) : sum);
+  }
+};
+
+[[gnu::noinline]] inline void finish_ragged(const Product& p, Place place, const Vec* sums,
+                                            Count rows, Count vectors) {
+  const Target target(p, place);
+  for (Count row = 0; row < rows; ++row)
+    for_lanes(p.columns - place.column,
+              [&](auto at) { target.finish(row, at, sums[row * vectors + at.offset / lanes]); });
+}
+
 /// Only the `Last` of a strip may end inside a vector. A `Step` that is not 0 is a's depth stride,
 /// and says that b is packed; constant strides save a tenth of the instructions.
 template <Count Rows, Count Vectors, bool Last, Count Step = 0>
@@ -53,21 +78,15 @@ template <Count Rows, Count Vectors, bool Last, Count Step = 0>
 #pragma GCC unroll 1
   for (Count left = p.depth % 4; left > 0; --left) unrolled<1>(step);
 
-  const Count c_stride = p.c_stride;
-  const Count start_stride = p.start_stride;
-  float* const c = p.c + place.row * c_stride + place.column;
-  const float* const start = p.start ? p.start + place.row * start_stride + place.column : nullptr;
-  const Count rest = Last ? p.columns % lanes : 0;
-  const auto finish = [&](auto at, Count i, Vec sum) {
-    at.store(c + i * c_stride, start ? sum + at.load(start + i * start_stride) : sum);
-  };
-  unrolled<Rows * Vectors>([&](Count n) {
-    const Count j = n % Vectors;
-    if (j < Vectors - 1 || rest == 0)
-      finish(Whole{j * lanes}, n / Vectors, sums.at[n]);
-    else
-      finish(Tail{j * lanes, rest}, n / Vectors, sums.at[n]);
-  });
+  if (Last && p.columns % lanes != 0) {
+    Registers<Rows * Vectors> copy;  // so that the sums themselves never need an address
+    unrolled<Rows * Vectors>([&](Count i) { copy.at[i] = sums.at[i]; });
+    finish_ragged(p, place, copy.at, Rows, Vectors);
+    return;
+  }
+  const Target target(p, place);
+  unrolled<Rows * Vectors>(
+      [&](Count i) { target.finish(i / Vectors, Whole{i % Vectors * lanes}, sums.at[i]); });
 }
 
 template <Count Rows, Count Vectors = panel_vectors>
