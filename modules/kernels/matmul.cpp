@@ -119,19 +119,20 @@ struct Slab {
       const Index floats = blocks.panels(c.columns, b.rows);
       float* space = scratch.part(part.index, Scratch::bytes_for(floats)).floats(floats);
       Index block = 0;
-      for_pieces(
-          std::min(grid.width, c.columns - left), blocks.columns, simd.panel_columns,
-          [&](Index j, Index columns) {
-            simd::Panels panels{};
-            for (Index done = 0; const Index count = dealers[upper].deal(block, strips);
-                 done += count) {
-              if (done == 0)
-                panels = simd.pack_panels(factor(b.column_range(left + j, columns)), 1, space);
-              const Index row = top + (upward ? strips - done - count : done) * strip_rows;
-              multiply(panels, row, std::min(count * strip_rows, c.rows - row), left + j, columns);
-            }
-            ++block;
-          });
+      for_pieces(std::min(grid.width, c.columns - left), blocks.columns, simd.panel_columns,
+                 [&](Index j, Index columns) {
+                   Index count = dealers[upper].deal(block, strips);
+                   simd::Panels panels{};
+                   if (count > 0)
+                     panels = simd.pack_panels(factor(b.column_range(left + j, columns)), 1, space);
+                   for (Index done = 0; count > 0; count = dealers[upper].deal(block, strips)) {
+                     const Index row = top + (upward ? strips - done - count : done) * strip_rows;
+                     multiply(panels, row, std::min(count * strip_rows, c.rows - row), left + j,
+                              columns);
+                     done += count;
+                   }
+                   ++block;
+                 });
     });
   }
 

@@ -10,8 +10,8 @@ import :routines;
 
 namespace snug::kernels {
 
-void run_parts(int parts, void (*body)(const void*, int), const void* context) {
-  team::run(parts, body, context);
+void run_parts(int threads, int parts, void (*body)(const void*, int), const void* context) {
+  team::run(threads, parts, body, context);
 }
 
 int default_threads() { return team::default_size(); }

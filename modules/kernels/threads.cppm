@@ -37,7 +37,8 @@ namespace snug::kernels {
 inline constexpr Index float_grain = 8192;
 
 /// Runs `body(context, part)` for each part, with denormals flushed and oneDNN serial.
-void run_parts(int parts, void (*body)(const void* context, int part), const void* context);
+void run_parts(int threads, int parts, void (*body)(const void* context, int part),
+               const void* context);
 
 /// How many parts `split` makes of `count` items, each about as much work as `item_floats`.
 inline int parts_for(const Cpu& cpu, Index count, Index item_floats) {
@@ -54,8 +55,8 @@ int split(const Cpu& cpu, Index count, Index item_floats, const Body& body) {
     body(Part{part, count * part / parts, count * (part + 1) / parts});
   };
   run_parts(
-      parts, [](const void* context, int part) { (*static_cast<decltype(&run)>(context))(part); },
-      &run);
+      cpu.threads, parts,
+      [](const void* context, int part) { (*static_cast<decltype(&run)>(context))(part); }, &run);
   return parts;
 }
 

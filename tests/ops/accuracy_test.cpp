@@ -18,8 +18,10 @@ std::vector<float> activated(Isa isa, Activation kind, std::vector<float> x) {
 /// The largest error from -80 to 80, as a share of the exact value or of `floor`.
 double worst_error(Activation kind, double (*exact)(double), double floor) {
   std::vector<float> x;
-  for (double size = 1e-6; size < 80; size *= 1.0001)
-    x.insert(x.end(), {static_cast<float>(size), static_cast<float>(-size)});
+  for (int step = 0; step <= 200'000; ++step) {
+    const auto size = static_cast<float>(80 * std::pow(0.9999, step));
+    x.insert(x.end(), {size, -size});
+  }
   double worst = 0;
   for (const Isa isa : kernels::supported_isas()) {
     const std::vector<float> y = activated(isa, kind, x);

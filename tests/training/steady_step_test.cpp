@@ -42,8 +42,9 @@ Usage usage_now() {
 }
 
 /// What twenty updates add, each with a short last micro-batch, after a few to settle.
-Usage usage_of(const std::string& model) {
-  const Program program = program_of(synthetic_run(model, R"(, "optimizer": {"clip_norm": 1})"));
+Usage usage_of(const std::string& model, int threads = 2) {
+  const Program program =
+      program_of(synthetic_run(model, R"(, "optimizer": {"clip_norm": 1})"), threads);
   const auto dataset = data::synthetic_dataset(11, RandomKey(0), program.format);
   Rig rig(program, request_for(program, 11, 4, "sqrt"));
   for (int i = 0; i < 5; ++i) rig.update(*dataset, 0, 11, 1e-3);
@@ -67,10 +68,12 @@ TEST(SteadyStep, AllocatesNothing) {
       {R"({"type": "transformer", "config": {"model_type": "gpt2", "vocab_size": 64, "n_embd": 64, "n_head": 2, "n_layer": 2, "n_positions": 96}})",
        R"({"type": "sequential", "input": [16, 32, 32], "layers": [{"type": "conv2d", "out": 16, "kernel": 3}, {"type": "batch_norm"}, {"type": "max_pool2d", "kernel": 2},
             {"type": "group_norm", "groups": 2}, {"type": "flatten"}, {"type": "linear", "out": 10}]})"}) {
-    const Usage usage = usage_of(model);
-    EXPECT_EQ(usage.allocations, 0);
-    EXPECT_EQ(usage.heap, 0);
-    EXPECT_LT(usage.page_faults, stray_faults);
+    for (const int threads : {2, 8}) {  // with more, not every op has work for all
+      const Usage usage = usage_of(model, threads);
+      EXPECT_EQ(usage.allocations, 0);
+      EXPECT_EQ(usage.heap, 0);
+      EXPECT_LT(usage.page_faults, stray_faults);
+    }
   }
 }
 

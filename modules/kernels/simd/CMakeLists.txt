@@ -4,10 +4,13 @@ function(snug_add_simd name)
   set_target_properties(snug_simd_${name} PROPERTIES CXX_SCAN_FOR_MODULES OFF)
   # Optimised in every preset: a helper left out of line could be shared with another set's copy.
   target_compile_options(snug_simd_${name} PRIVATE -O3 -fno-math-errno ${ARGN})
-  # Register tiles and transforms are written as small functions, which must all be inlined.
-  target_compile_options(snug_simd_${name} PRIVATE
-    "$<$<CXX_COMPILER_ID:Clang>:SHELL:-mllvm -inline-threshold=2000>"
-    $<$<CXX_COMPILER_ID:GNU>:-finline-limit=4000>)
+  # Transforms are written as small functions, and are quick only if all are inlined. With a
+  # sanitizer, that would take minutes to compile.
+  if(NOT SNUG_SANITIZE)
+    target_compile_options(snug_simd_${name} PRIVATE
+      "$<$<CXX_COMPILER_ID:Clang>:SHELL:-mllvm -inline-threshold=2000>"
+      $<$<CXX_COMPILER_ID:GNU>:-finline-limit=4000>)
+  endif()
   target_compile_definitions(snug_simd_${name} PRIVATE
     SNUG_SIMD_TABLE=${name} SNUG_SIMD_NAMESPACE=${name}_routines)
   target_link_libraries(snug_simd_${name} PRIVATE xsimd)

@@ -14,7 +14,9 @@ inline Vec exponential(Vec x) {
   constexpr float rounder = 0x1.8p23F + 127;
   const Vec biased = xsimd::fma(x, Vec(std::numbers::log2e_v<float>), Vec(rounder));
   const Vec n = biased - rounder;
-  const Vec r = xsimd::fnma(n, Vec(1.4286068e-6F), xsimd::fnma(n, Vec(0x1.62e4p-1F), x));
+  constexpr float coarse = 22713.0F / 32768;  // ln 2 to so few bits that its product is exact
+  constexpr auto fine = static_cast<float>(std::numbers::ln2 - coarse);
+  const Vec r = xsimd::fnma(n, Vec(fine), xsimd::fnma(n, Vec(coarse), x));
   Vec series(0.008312501F);  // a minimax fit for |r| <= ln 2 / 2
   series = xsimd::fma(series, r, Vec(0.04189033F));
   series = xsimd::fma(series, r, Vec(0.16667116F));

@@ -63,7 +63,7 @@ class SerialLibraries {
 
 int default_size() { return omp_get_max_threads(); }
 
-void run(int parts, void (*body)(const void*, int), const void* context) {
+void run(int threads, int parts, void (*body)(const void*, int), const void* context) {
   const SerialLibraries serial;
   if (parts == 1) {
     [[maybe_unused]] const KernelFloatMode mode;
@@ -74,7 +74,7 @@ void run(int parts, void (*body)(const void*, int), const void* context) {
   Handover fork;
   Handover join;
   fork.give();
-#pragma omp parallel num_threads(parts)
+#pragma omp parallel num_threads(threads)
   {
     fork.take();
     [[maybe_unused]] const KernelFloatMode mode;

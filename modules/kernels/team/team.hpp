@@ -7,6 +7,7 @@ namespace snug::team {
 /// The threads that the host's OpenMP settings give a parallel region.
 int default_size();
 
-void run(int parts, void (*body)(const void* context, int part), const void* context);
+/// All the `threads` wake even for fewer `parts`, since to resize a team is slow and allocates.
+void run(int threads, int parts, void (*body)(const void* context, int part), const void* context);
 
 }  // namespace snug::team
