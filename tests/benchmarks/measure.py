@@ -59,4 +59,4 @@ class Bench:
 
     def report(self, what: str, figure: str, target: str, met: bool) -> None:
         self.missed += not met
-        print(f"  {what:<28}{figure:<38}{target:<26}{'' if met else 'MISSED'}".rstrip(), flush=True)
+        print(f"  {what:<39} {figure:<41} {target:<26}{'' if met else 'MISSED'}".rstrip(), flush=True)

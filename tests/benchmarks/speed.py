@@ -67,6 +67,9 @@ def compare(bench: Bench, name: str) -> dict[str, Any]:
 def speed(bench: Bench) -> None:
     """speed: step time, peak, and the model's arithmetic as a share of the machine's"""
     points, plot = (ROOT / f"build/time-and-memory.{kind}" for kind in ("json", "svg"))
-    points.write_text(json.dumps({name: compare(bench, name) for name in bench.workloads}))
+    found = json.loads(points.read_text()) if points.exists() else {}  # for workloads left out
+    for name in bench.workloads:
+        found[name] = compare(bench, name)
+        points.write_text(json.dumps(found))
     reference_script("plot.py", points, plot)
     print(f"  plotted in {plot}")
