@@ -59,26 +59,22 @@ class Winograd final : public Convolution {
   }
 
   Needs needs() const override {
-    const Index copies = product_ == Product::WeightGradient ? cpu_.threads : 1;
     return {.flops = checked_multiply(to_.down * to_.across, tile_flops()),
-            .scratch = copies * filters_.bytes() + cpu_.threads * block_bytes()};
+            .scratch = cpu_.threads * thread_bytes()};
   }
 
   void apply(Index samples, const float* from, const float* weight, const float* bias, float* to,
              const Epilogue& epilogue, Scratch scratch) const override {
-    float* filters = scratch.floats(filters_.floats());
-    for_filters(weight, filters, [&](simd::Filters<const float> some, simd::Points place) {
-      simd_.filters_to_points(some, product_ == Product::InputGradient, place);
-    });
-    // Threads share whole rows of tiles, so that what each has written is one run of the output.
-    split(cpu_, samples * to_.down, to_.across * tile_flops() / 16, [&](Part part) {
-      Index finished = output_before(part.begin);
-      for_blocks(part, from, scratch, [&](simd::TileRun run, float* inputs, float* outputs) {
+    for_rows(samples, scratch, [&](Part rows, Space space) {
+      simd_.filters_to_points(as_filters(weight), product_ == Product::InputGradient,
+                              filters_.at(space.filters));
+      Index finished = output_before(rows.begin);
+      for_blocks(rows, from, space, [&](simd::TileRun run) {
         for (Index point = 0; point < points; ++point)
-          multiply(simd_, inputs_.point(inputs, point, run.count).view(),
-                   panels(filters_.point(filters, point, 0)),
-                   outputs_.point(outputs, point, run.count));
-        simd_.points_to_outputs(run, outputs_.at(outputs), bias, to);
+          multiply(simd_, inputs_.point(space.inputs, point, run.count).view(),
+                   panels(filters_.point(space.filters, point, filters_.rows)),
+                   outputs_.point(space.outputs, point, run.count));
+        simd_.points_to_outputs(run, outputs_.at(space.outputs), bias, to);
         const Index written = output_before((run.first + run.count) / run.across);
         epilogue.apply(finished, written - finished);
         finished = written;
@@ -88,28 +84,42 @@ class Winograd final : public Convolution {
 
   void learn(Index samples, const float* x, const float* dy, Sum dweight,
              Scratch scratch) const override {
-    const Index size = filters_.floats();
-    float* sums = scratch.floats(cpu_.threads * size);
-    const int parts =
-        split(cpu_, samples * to_.down, to_.across * tile_flops() / 16, [&](Part part) {
-          float* own = sums + part.index * size;
-          std::fill_n(own, size, 0.0F);
-          for_blocks(part, x, scratch, [&](simd::TileRun run, float* inputs, float* outputs) {
-            simd_.gradients_to_points(run, dy, outputs_.at(outputs));
-            for (Index point = 0; point < points; ++point)
-              multiply(simd_, inputs_.point(inputs, point, run.count).view().transposed(),
-                       panels(outputs_.point(outputs, point, 0)),
-                       filters_.point(own, point, filters_.rows), true);
-          });
-        });
-    gather_sums(cpu_, sums + size, parts - 1, size, {sums, true}, size);
-    for_filters(dweight.data, sums, [&](simd::Filters<float> some, simd::Points place) {
-      simd_.points_to_filters(place, some, dweight.add);
+    const int parts = for_rows(samples, scratch, [&](Part rows, Space space) {
+      std::fill_n(space.filters, filters_.floats(), 0.0F);
+      for_blocks(rows, x, space, [&](simd::TileRun run) {
+        simd_.gradients_to_points(run, dy, outputs_.at(space.outputs));
+        for (Index point = 0; point < points; ++point)
+          multiply(simd_, inputs_.point(space.inputs, point, run.count).view().transposed(),
+                   panels(outputs_.point(space.outputs, point, run.count)),
+                   filters_.point(space.filters, point, filters_.rows), true);
+      });
+      simd_.points_to_filters(filters_.at(space.filters), as_filters(space.gradient));
     });
+    gather_sums(cpu_, space_of(scratch, 0).gradient, parts, thread_bytes() / size_of(DType::F32),
+                dweight, gradient_floats());
   }
 
  private:
-  Bytes block_bytes() const { return inputs_.bytes() + outputs_.bytes(); }
+  /// A thread's own. Even the filters are, since another core's cache may be far away.
+  struct Space {
+    float* inputs;
+    float* outputs;
+    float* filters;
+    float* gradient;
+  };
+
+  Index gradient_floats() const {
+    return product_ == Product::WeightGradient ? taps * filters_.rows * filters_.columns : 0;
+  }
+  Bytes thread_bytes() const {
+    return inputs_.bytes() + outputs_.bytes() + filters_.bytes() +
+           Scratch::bytes_for(gradient_floats());
+  }
+  Space space_of(Scratch scratch, int thread) const {
+    Scratch own = scratch.part(thread, thread_bytes());
+    return {own.floats(inputs_.floats()), own.floats(outputs_.floats()),
+            own.floats(filters_.floats()), own.floats(gradient_floats())};
+  }
 
   /// The products, and the time of the transforms.
   Index tile_flops() const {
@@ -125,33 +135,32 @@ class Winograd final : public Convolution {
     return (row / to_.down * to_.height + row % to_.down * 2) * to_.width * to_.channels;
   }
 
-  /// Calls `body(filters, points)` for a share of the rows of both, on each thread.
-  template <class T, class Body>
-  void for_filters(T* weight, float* transformed, Body body) const {
-    const bool backwards = product_ == Product::InputGradient;
-    const Index row_stride = backwards ? taps * filters_.columns : taps;
-    const Index column_stride = backwards ? taps : taps * filters_.rows;
-    split(cpu_, filters_.rows, 2 * points * filters_.columns, [&](Part part) {
-      body({weight + part.begin * row_stride, part.size(), filters_.columns, row_stride,
-            column_stride},
-           filters_.at(transformed + part.begin * filters_.row_stride));
-    });
+  /// With a row for each channel that is summed over.
+  template <class T>
+  simd::Filters<T> as_filters(T* weight) const {
+    if (product_ == Product::InputGradient)
+      return {weight, filters_.rows, filters_.columns, taps * filters_.columns, taps};
+    return {weight, filters_.rows, filters_.columns, taps, taps * filters_.rows};
   }
 
-  /// Calls `body(tiles of the output, their transformed windows, space)` for some rows of tiles.
+  /// Threads share whole rows of tiles, so that what each has written is one run of the output.
   template <class Body>
-  void for_blocks(Part rows, const float* from, Scratch scratch, Body body) const {
-    Scratch own = scratch.part(rows.index, block_bytes());
-    float* inputs = own.floats(inputs_.floats());
-    float* outputs = own.floats(outputs_.floats());
+  int for_rows(Index samples, Scratch scratch, Body body) const {
+    return split(cpu_, samples * to_.down, to_.across * tile_flops() / 16,
+                 [&](Part rows) { body(rows, space_of(scratch, rows.index)); });
+  }
+
+  /// Transforms the windows of a few tiles at a time, and calls `body(those tiles of the output)`.
+  template <class Body>
+  void for_blocks(Part rows, const float* from, Space space, Body body) const {
     simd::TileRun windows = from_;
     simd::TileRun run = to_;
     const Index end = rows.end * to_.across;
     for (Index first = rows.begin * to_.across; first < end; first += inputs_.rows) {
       windows.first = run.first = first;
       windows.count = run.count = std::min(inputs_.rows, end - first);
-      simd_.windows_to_points(windows, from, inputs_.at(inputs));
-      body(run, inputs, outputs);
+      simd_.windows_to_points(windows, from, inputs_.at(space.inputs));
+      body(run);
     }
   }
 

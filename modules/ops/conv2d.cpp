@@ -22,8 +22,7 @@ Op compiled(Op op, const Cpu& cpu, const kernels::ConvolutionShape& shape, Produ
       kernels::suits_winograd(shape) ? kernels::winograd_convolution : kernels::direct_convolution;
   const std::shared_ptr<const Convolution> convolution = make(cpu, shape, product);
   const Convolution::Needs needs = convolution->needs();
-  // Each call rearranges the weights or their gradient, which then pass between the threads'
-  // caches.
+  // Each call rearranges the weights or their gradient, on each thread.
   const double set_up = 200 * static_cast<double>(shape.weight_size());
   const Index direct = shape.direct_flops();
   op.demand = [=](Index samples) {

@@ -33,7 +33,7 @@ class Operands {
 
  private:
   static std::span<std::byte> space() {
-    static const Arena arena((64 + 24 * machine().threads) * mib);
+    static const Arena arena((64 + 32 * machine().threads) * mib);
     return arena.bytes();
   }
 

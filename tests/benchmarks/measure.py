@@ -59,4 +59,6 @@ class Bench:
 
     def report(self, what: str, figure: str, target: str, met: bool) -> None:
         self.missed += not met
-        print(f"  {what:<39} {figure:<41} {target:<26}{'' if met else 'MISSED'}".rstrip(), flush=True)
+        print(
+            f"  {what:<39} {figure:<41} {target:<26}{'' if met else 'MISSED'}".rstrip(), flush=True
+        )

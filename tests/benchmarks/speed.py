@@ -10,7 +10,7 @@ from measure import MIB, ROOT, SECONDS, Bench, in_turns, median_step, ratio_of
 from pytorch import LEAN_SETTINGS, Setting, fast_settings, in_pytorch, reference_script
 
 TARGETS = {"mlp": 1.0, "resnet": 1.4, "gpt": 1.3, "gpt2": 1.25}
-STEPS = {"mlp": 5, "resnet": 7, "gpt": 3, "gpt2": 3}
+STEPS = {"mlp": 5, "resnet": 12, "gpt": 3, "gpt2": 3}
 PEAK = "measured_peak_bytes"
 
 

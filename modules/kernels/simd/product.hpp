@@ -57,7 +57,7 @@ template <Count Rows, Count Vectors, bool Last, Count Step = 0>
   const auto step = [&](Count) {
     // Hides the pointers, or the compiler would keep one for every address.
     if constexpr (Step == 0) asm("" : "+r"(upper), "+r"(lower), "+r"(b));
-    for (Count line = 0; line < Vectors * lanes; line += line_floats)
+    for (Count line = 0; Step > 0 && line < Vectors * lanes; line += line_floats)
       __builtin_prefetch(b + 8 * panel_columns + line);
     unrolled<Rows>([&](Count i) {
       const Vec factor((i < 3 ? upper : lower)[i % 3 * row_stride]);
@@ -72,7 +72,7 @@ template <Count Rows, Count Vectors, bool Last, Count Step = 0>
   };
   for (Count rounds = p.depth / 4; rounds > 0; --rounds, place.ahead += 4) {
     asm("" : "+r"(upper), "+r"(lower), "+r"(b));
-    fetch(place.ahead);
+    if constexpr (Step > 0) fetch(place.ahead);
     unrolled<4>(step);
   }
 #pragma GCC unroll 1
@@ -104,31 +104,34 @@ inline void fetch_tile(const Product& p, const float* array, Place place) {
     unrolled<strip_rows>([&](Count i) { fetch(first + i * p.c_stride + line); });
 }
 
-/// The strip stays in the first cache, and the panels stream from the second. Meanwhile each tile
-/// fetches a sixth of the next strip.
+/// The strips from `row` on. Each stays in the first cache, and the panels stream from the second.
+/// Meanwhile each tile fetches a sixth of the next strip.
 template <Count Rows, Count Step = 0>
-[[gnu::noinline]] void strip(const Product& p, const float* a, Count row) {
-  if constexpr (Rows > 1)
-    if (p.rows - row < Rows) return strip<Rows - 1>(p, a, row);
+[[gnu::noinline]] void strips(const Product& p, const float* a, Count row) {
   const Count sixth = p.a.depth_stride == 1 ? p.a.row_stride : p.depth;
-  Place place{row, 0, a, p.b.data, p.distant ? a + p.a.strip_stride : a};
-  for (; place.column + panel_columns <= p.columns; place.column += panel_columns) {
-    if (p.distant) fetch_tile(p, p.c, place);
-    if (p.wanted) fetch_tile(p, p.wanted, place);
-    tile<Rows, panel_vectors, false, Step>(p, place);
-    place.b += p.b.panel_stride;
-    if (p.distant && place.column < (strip_rows - 1) * panel_columns) place.ahead += sixth;
+  for (; row + Rows <= p.rows; row += Rows, a += p.a.strip_stride) {
+    Place place{row, 0, a, p.b.data, p.distant ? a + p.a.strip_stride : a};
+    for (; place.column + panel_columns <= p.columns; place.column += panel_columns) {
+      if (p.distant) fetch_tile(p, p.c, place);
+      if (p.wanted) fetch_tile(p, p.wanted, place);
+      tile<Rows, panel_vectors, false, Step>(p, place);
+      place.b += p.b.panel_stride;
+      if (p.distant && place.column < (strip_rows - 1) * panel_columns) place.ahead += sixth;
+    }
+    if (place.column < p.columns) last_tile<Rows>(p, place);
   }
-  if (place.column < p.columns) last_tile<Rows>(p, place);
+  if constexpr (Rows > 1)
+    if (row < p.rows) strips<Rows - 1>(p, a, row);
 }
 
 inline void product(const Product& p) {
-  auto* run = strip<strip_rows>;
-  if (p.b.depth_stride == panel_columns && p.a.depth_stride == 1) run = strip<strip_rows, 1>;
-  if (p.b.depth_stride == panel_columns && p.a.depth_stride == strip_rows)
-    run = strip<strip_rows, strip_rows>;
-  const float* a = p.a.data;
-  for (Count row = 0; row < p.rows; row += strip_rows, a += p.a.strip_stride) run(p, a, row);
+  const Count step = p.b.depth_stride == panel_columns ? p.a.depth_stride : 0;
+  if (step == 1)
+    strips<strip_rows, 1>(p, p.a.data, 0);
+  else if (step == strip_rows)
+    strips<strip_rows, strip_rows>(p, p.a.data, 0);
+  else
+    strips<strip_rows>(p, p.a.data, 0);
 }
 
 inline Count multiply_add(Count rounds) {

@@ -137,7 +137,7 @@ struct Table {
   void (*gradients_to_points)(const TileRun& tiles, const float* dy, Points points);
   void (*points_to_outputs)(const TileRun& tiles, Points points, const float* bias, float* y);
   void (*filters_to_points)(Filters<const float> filters, bool flipped, Points points);
-  void (*points_to_filters)(Points points, Filters<float> filters, bool add);
+  void (*points_to_filters)(Points points, Filters<float> filters);
 
   /// Each of these adds one number per column to `sums`: of x, of (x - center)^2, and of
   /// dy (x - center).

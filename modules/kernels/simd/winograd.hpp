@@ -67,7 +67,7 @@ struct Square {
 
 /// Calls `body(square, the tile's row of the first point, lanes)` for each vector of each tile.
 template <Count Side>
-void for_tiles(TileRun run, Points points, auto body) {
+void for_tiles(TileRun run, const float* image, Points points, auto body) {
   Count sample = run.first / (run.down * run.across);
   Count down = run.first / run.across % run.down;
   Count across = run.first % run.across;
@@ -86,6 +86,12 @@ void for_tiles(TileRun run, Points points, auto body) {
         body(square, points.data + tile * points.row_stride + at.offset, at);
       });
     };
+    const float* below = image + ((sample * run.height + y + Side) * run.width + x) * run.channels;
+    for (Count line = 0; line < 2 * run.channels;
+         line += line_floats) {  // for the next row of tiles
+      fetch(below + line);
+      fetch(below + run.width * run.channels + line);
+    }
     if (y >= 0 && x >= 0 && y + Side <= run.height && x + Side <= run.width)
       visit(Square<true>{});
     else
@@ -100,7 +106,7 @@ void for_tiles(TileRun run, Points points, auto body) {
 
 template <class Rule>
 void image_to_points(const TileRun& tiles, const float* image, Points points) {
-  for_tiles<Rule::from>(tiles, points, [=](auto square, float* row, auto at) {
+  for_tiles<Rule::from>(tiles, image, points, [=](auto square, float* row, auto at) {
     transform<Rule>(
         [&](Count i, Count j) {
           return square.has(i, j) ? at.load(image + square.pixel(i, j)) : Vec(0);
@@ -115,7 +121,7 @@ inline constexpr auto windows_to_points = image_to_points<WindowRule>;
 inline constexpr auto gradients_to_points = image_to_points<OutputRuleTransposed>;
 
 inline void points_to_outputs(const TileRun& tiles, Points points, const float* bias, float* y) {
-  for_tiles<2>(tiles, points, [=](auto square, const float* row, auto at) {
+  for_tiles<2>(tiles, y, points, [=](auto square, const float* row, auto at) {
     const Vec shift = bias ? at.load(bias) : Vec(0);
     transform<OutputRule>(
         [&](Count i, Count j) {
@@ -155,7 +161,7 @@ inline void filters_to_points(Filters<const float> filters, bool flipped, Points
   });
 }
 
-inline void points_to_filters(Points points, Filters<float> filters, bool add) {
+inline void points_to_filters(Points points, Filters<float> filters) {
   for_filters(filters, points, [&](float* first, Count count, const float* place) {
     Registers<9 * lanes, float> taps;
     transform<FilterRuleTransposed>(
@@ -165,8 +171,7 @@ inline void points_to_filters(Points points, Filters<float> filters, bool add) {
         [&](Count i, Count j, Vec value) { value.store_unaligned(taps.at + (3 * i + j) * lanes); });
     for (Count lane = 0; lane < count; ++lane) {
       float* filter = first + lane * filters.column_stride;
-      unrolled<9>(
-          [&](Count tap) { filter[tap] = taps.at[tap * lanes + lane] + (add ? filter[tap] : 0); });
+      unrolled<9>([&](Count tap) { filter[tap] = taps.at[tap * lanes + lane]; });
     }
   });
 }
