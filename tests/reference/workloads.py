@@ -1,21 +1,9 @@
 """A workload's model in plain PyTorch, written as one would for speed."""
 
-from typing import Any
-
 import torch
+from layers import Json, sequential
 from torch import Tensor, nn
 from torch.nn import functional
-
-Json = dict[str, Any]
-
-
-class Residual(nn.Module):
-    def __init__(self, layers: nn.Sequential, shortcut: nn.Sequential) -> None:
-        super().__init__()
-        self.layers, self.shortcut = layers, shortcut
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.layers(x) + self.shortcut(x)
 
 
 class Embedding(nn.Module):
@@ -61,37 +49,6 @@ def gpt2(config: Json) -> nn.Sequential:
     return model
 
 
-def layer_for(layer: Json, x: Tensor) -> nn.Module:
-    channels = x.shape[1]
-    match layer["type"]:
-        case "linear":
-            return nn.Linear(x.shape[-1], layer["out"], bias=layer.get("bias", True))
-        case "conv2d":
-            options = {key: layer[key] for key in ("stride", "padding", "bias") if key in layer}
-            return nn.Conv2d(channels, layer["out"], layer["kernel"], **options)
-        case "group_norm":
-            return nn.GroupNorm(layer["groups"], channels)
-        case "relu":
-            return nn.ReLU(inplace=True)
-        case "global_avg_pool":
-            return nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
-        case "residual":
-            shortcut = layer.get("shortcut", [])
-            return Residual(sequential(layer["layers"], x), sequential(shortcut, x))
-    raise SystemExit(f"no workload has a layer of type {layer['type']}")
-
-
-def sequential(layers: list[Json], x: Tensor) -> nn.Sequential:
-    """`x` is a sample, from which each layer learns the shape of its input."""
-    model = nn.Sequential()
-    for layer in layers:
-        for part in layer["layers"] * layer["times"] if layer["type"] == "repeat" else [layer]:
-            model.append(layer_for(part, x))
-            with torch.no_grad():
-                x = model[-1](x)
-    return model
-
-
 def model_and_batch(run: Json) -> tuple[nn.Sequential, Tensor, Tensor]:
     described, samples = run["model"], run["train"]["batch"]
     if described["type"] == "transformer":
@@ -100,7 +57,12 @@ def model_and_batch(run: Json) -> tuple[nn.Sequential, Tensor, Tensor]:
         return gpt2(config), ids[0], ids[1]
     inputs = torch.randn(samples, *described["input"])
     targets = torch.randint(described["layers"][-1]["out"], (samples,))
-    return sequential(described["layers"], inputs[:1]), inputs, targets
+    with torch.no_grad():
+        model = sequential(described["layers"], inputs[:1]).train()
+    for layer in model.modules():
+        if isinstance(layer, nn.ReLU):
+            layer.inplace = True
+    return model, inputs, targets
 
 
 def step_flops(model: nn.Sequential, inputs: Tensor) -> int:

@@ -1,4 +1,4 @@
-// Snug against PyTorch, on the fixtures that tests/fixtures/generate.py writes.
+// Snug against PyTorch, on what tests/reference/make_parity_fixtures.py writes.
 #include <cmath>
 #include <filesystem>
 #include <map>
