@@ -23,7 +23,4 @@ Problem lower(const Graph& graph, Index samples, bool accumulates);
 /// The work that the cost model gives that much time.
 double flops_taking(double seconds, const Cpu& cpu);
 
-/// The most that oneDNN or a custom layer holds outside the arena while the graph runs.
-Bytes library_bytes(const Graph& graph, Index samples);
-
 }  // namespace snug

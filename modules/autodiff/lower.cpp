@@ -72,11 +72,4 @@ double flops_taking(double seconds, const Cpu& cpu) {
   return seconds * flops_per_second * cpu.threads;
 }
 
-Bytes library_bytes(const Graph& graph, Index samples) {
-  Bytes most = 0;
-  for (const OpId id : graph.nodes().ids())
-    most = std::max(most, graph.nodes()[id].op.demand_at(samples).library);
-  return most;
-}
-
 }  // namespace snug

@@ -145,4 +145,15 @@ std::vector<WholeTensor> Graph::whole_tensors() const {
   return wholes;
 }
 
+Bytes Graph::most(Bytes Demand::* need, Index samples) const {
+  Bytes bytes = 0;
+  for (const OpId id : nodes_.ids())
+    bytes = std::max(bytes, nodes_[id].op.demand_at(samples).*need);
+  return bytes;
+}
+
+Bytes Graph::desk_bytes(Index samples) const {
+  return checked_multiply(cpu_.threads, align_up(most(&Demand::desk, samples)));
+}
+
 }  // namespace snug

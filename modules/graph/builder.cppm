@@ -118,6 +118,10 @@ class Graph {
   std::vector<TensorId> persistent_tensors() const;
   /// The same, with the tiles of each together.
   std::vector<WholeTensor> whole_tensors() const;
+  /// The most that any op takes of something, for a micro-batch of `samples`.
+  Bytes most(Bytes Demand::* need, Index samples) const;
+  /// Of all threads together.
+  Bytes desk_bytes(Index samples) const;
 
  private:
   TensorId persistent(Tensor tensor);

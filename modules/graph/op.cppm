@@ -49,6 +49,8 @@ struct Call {
   std::span<const TensorView> inputs;
   std::span<const TensorView> outputs;
   std::span<std::byte> scratch;
+  std::byte* desks = nullptr;  ///< one for each thread, side by side
+  Bytes desk_bytes = 0;
   std::uint32_t adding = 0;  ///< a bit per output
   Epilogue epilogue;         ///< of the first output
 
@@ -62,9 +64,12 @@ struct Call {
 struct Demand {
   double flops = 0;
   Bytes scratch = 0;
+  /// Scratch for each thread, in a place that is that thread's in every op. Other scratch moves
+  /// through the arena, and so from one core's cache to another's.
+  Bytes desk = 0;
   Bytes library = 0;  ///< what oneDNN or a custom layer holds for it, outside the arena
-  double extra_flops =
-      0;             ///< for the cost model alone: what set-up adds, or a quicker method saves
+  /// For the cost model alone: what set-up adds, or a quicker method saves.
+  double extra_flops = 0;
   Index pieces = 0;  ///< that the threads share, if the work cannot be cut any finer
 };
 

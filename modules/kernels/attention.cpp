@@ -215,7 +215,7 @@ class KeyBlock {
 /// heads.
 template <class Body>
 void for_heads(const Cpu& cpu, const Attention& shape, const Dropout& dropout, Index samples,
-               Index together, Scratch scratch, Bytes bytes, Body body) {
+               Index together, Scratch scratch, Body body) {
   split(cpu, samples * shape.heads / together, together * shape.length * shape.length,
         [&](Part part) {
           for (Index index = part.begin * together; index < part.end * together; ++index) {
@@ -226,7 +226,7 @@ void for_heads(const Cpu& cpu, const Attention& shape, const Dropout& dropout, I
                       shape,
                       head,
                       {key.bits(), 0, dropout.probability},
-                      scratch.part(part.index, bytes)},
+                      scratch.desk(part.index)},
                  sample * shape.length);
           }
         });
@@ -237,30 +237,27 @@ void for_heads(const Cpu& cpu, const Attention& shape, const Dropout& dropout, I
 void attend(const Cpu& cpu, const Attention& shape, const Dropout& dropout, Index samples,
             const float* qkv, float* y, float* log_sums, Scratch scratch) {
   const Index width = shape.packed_width();
-  for_heads(cpu, shape, dropout, samples, 1, scratch, attention_scratch(Cpu{}, shape),
-            [&](Head head, Index token) {
-              const float* queries = qkv + token * width;
-              const float* keys = queries + shape.width();
-              head.attend(head.own(queries, width), head.shared(keys, width),
-                          head.shared(keys + shape.key_width(), width),
-                          head.own(y + token * shape.width(), shape.width()),
-                          log_sums + token * shape.heads + head.index * shape.length);
-            });
+  for_heads(cpu, shape, dropout, samples, 1, scratch, [&](Head head, Index token) {
+    const float* queries = qkv + token * width;
+    const float* keys = queries + shape.width();
+    head.attend(head.own(queries, width), head.shared(keys, width),
+                head.shared(keys + shape.key_width(), width),
+                head.own(y + token * shape.width(), shape.width()),
+                log_sums + token * shape.heads + head.index * shape.length);
+  });
 }
 
 void attention_gradient(const Cpu& cpu, const Attention& shape, const Dropout& dropout,
                         Index samples, const Attended& of, float* dqkv, Scratch scratch) {
-  for_heads(cpu, shape, dropout, samples, shape.group, scratch,
-            attention_gradient_scratch(Cpu{}, shape), [&](const Head& head, Index token) {
-              const Attended sample{of.qkv + token * shape.packed_width(),
-                                    of.y + token * shape.width(), of.log_sums + token * shape.heads,
-                                    of.dy + token * shape.width()};
-              for (Index key = 0; key < shape.length; key += block_keys) {
-                const KeyBlock block(head, sample, dqkv + token * shape.packed_width(), key);
-                for (Index query = key; query < shape.length; query += block_queries)
-                  block.take_queries(query);
-              }
-            });
+  for_heads(cpu, shape, dropout, samples, shape.group, scratch, [&](const Head& head, Index token) {
+    const Attended sample{of.qkv + token * shape.packed_width(), of.y + token * shape.width(),
+                          of.log_sums + token * shape.heads, of.dy + token * shape.width()};
+    for (Index key = 0; key < shape.length; key += block_keys) {
+      const KeyBlock block(head, sample, dqkv + token * shape.packed_width(), key);
+      for (Index query = key; query < shape.length; query += block_queries)
+        block.take_queries(query);
+    }
+  });
 }
 
 void attend_cached(const Cpu& cpu, const Attention& shape, Index first, Index count,
@@ -268,25 +265,21 @@ void attend_cached(const Cpu& cpu, const Attention& shape, Index first, Index co
   const Index kept = 2 * shape.key_width();
   copy_rows(cpu, qkv + shape.width(), shape.packed_width(), cache + first * kept, kept, count,
             kept);
-  for_heads(cpu, shape, {0, RandomKey(0), 0}, 1, 1, scratch, attention_scratch(Cpu{}, shape),
-            [&](Head head, Index) {
-              head.attend(
-                  head.own(qkv, shape.packed_width()).row_range(0, count),
-                  head.shared(cache, kept).row_range(0, first + count).view(),
-                  head.shared(cache + shape.key_width(), kept).row_range(0, first + count).view(),
-                  head.own(y, shape.width()), nullptr);
-            });
+  for_heads(cpu, shape, {0, RandomKey(0), 0}, 1, 1, scratch, [&](Head head, Index) {
+    head.attend(head.own(qkv, shape.packed_width()).row_range(0, count),
+                head.shared(cache, kept).row_range(0, first + count).view(),
+                head.shared(cache + shape.key_width(), kept).row_range(0, first + count).view(),
+                head.own(y, shape.width()), nullptr);
+  });
 }
 
-Bytes attention_scratch(const Cpu& cpu, const Attention& shape) {
-  return cpu.threads *
-         (2 * packed_bytes(shape, shape.length) + score_bytes(shape, step_queries, shape.length));
+Bytes attention_desk(const Attention& shape) {
+  return 2 * packed_bytes(shape, shape.length) + score_bytes(shape, step_queries, shape.length);
 }
 
-Bytes attention_gradient_scratch(const Cpu& cpu, const Attention& shape) {
-  return cpu.threads *
-         (3 * packed_bytes(shape, block_keys) + 2 * packed_bytes(shape, block_queries) +
-          2 * score_bytes(shape, block_queries, block_keys));
+Bytes attention_gradient_desk(const Attention& shape) {
+  return 3 * packed_bytes(shape, block_keys) + 2 * packed_bytes(shape, block_queries) +
+         2 * score_bytes(shape, block_queries, block_keys);
 }
 
 }  // namespace snug::kernels

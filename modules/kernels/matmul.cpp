@@ -116,8 +116,7 @@ struct Slab {
       const Index top = upper / across * grid.height;
       const Index left = upper % across * grid.width;
       const Index strips = divide_up(std::min(2 * grid.height, c.rows - top), strip_rows);
-      const Index floats = blocks.panels(c.columns, b.rows);
-      float* space = scratch.part(part.index, Scratch::bytes_for(floats)).floats(floats);
+      float* space = scratch.desk(part.index).floats(blocks.panels(c.columns, b.rows));
       Index block = 0;
       for_pieces(std::min(grid.width, c.columns - left), blocks.columns, simd.panel_columns,
                  [&](Index j, Index columns) {
@@ -194,9 +193,12 @@ void matmul(const Cpu& cpu, Matrix<const float> a, Matrix<const float> b, Matrix
 }
 
 Bytes matmul_scratch(const Cpu& cpu, Index m, Index n, Index k, bool transposed) {
-  const Blocks blocks(cpu, n);
-  return cpu.threads * (Bytes{sizeof(Dealer)} + Scratch::bytes_for(blocks.panels(n, k))) +
-         (transposed ? Scratch::bytes_for(blocks.strips(m, k)) : 0);
+  return cpu.threads * Bytes{sizeof(Dealer)} +
+         (transposed ? Scratch::bytes_for(Blocks(cpu, n).strips(m, k)) : 0);
+}
+
+Bytes matmul_desk(const Cpu& cpu, Index n, Index k) {
+  return Scratch::bytes_for(Blocks(cpu, n).panels(n, k));
 }
 
 }  // namespace snug::kernels

@@ -18,7 +18,9 @@ struct Sum {
 /// A kernel's working space, handed out in aligned pieces.
 class Scratch {
  public:
-  explicit Scratch(std::span<std::byte> space) : space_(space) {}
+  /// `desks` holds one of `desk_bytes` for each thread.
+  explicit Scratch(std::span<std::byte> space, std::byte* desks = nullptr, Bytes desk_bytes = 0)
+      : space_(space), desks_(desks), desk_bytes_(desk_bytes) {}
 
   /// What `floats(count)` uses up.
   static Bytes bytes_for(Index count) { return align_up(checked_multiply(count, sizeof(float))); }
@@ -39,8 +41,15 @@ class Scratch {
     return Scratch(space_.subspan(index * stride, stride));
   }
 
+  /// The space that this thread has in every op, and that therefore stays in its core's cache.
+  Scratch desk(int thread) const {
+    return Scratch({desks_ + thread * desk_bytes_, static_cast<std::size_t>(desk_bytes_)});
+  }
+
  private:
   std::span<std::byte> space_;
+  std::byte* desks_;
+  Bytes desk_bytes_;
 };
 
 }  // namespace snug::kernels

@@ -60,7 +60,8 @@ class Winograd final : public Convolution {
 
   Needs needs() const override {
     return {.flops = checked_multiply(to_.down * to_.across, tile_flops()),
-            .scratch = cpu_.threads * thread_bytes()};
+            .scratch = cpu_.threads * Scratch::bytes_for(gradient_floats()),
+            .desk = inputs_.bytes() + outputs_.bytes() + filters_.bytes()};
   }
 
   void apply(Index samples, const float* from, const float* weight, const float* bias, float* to,
@@ -84,6 +85,8 @@ class Winograd final : public Convolution {
 
   void learn(Index samples, const float* x, const float* dy, Sum dweight,
              Scratch scratch) const override {
+    const Index stride = Scratch::bytes_for(gradient_floats()) / size_of(DType::F32);
+    float* gradients = scratch.floats(cpu_.threads * stride);
     const int parts = for_rows(samples, scratch, [&](Part rows, Space space) {
       std::fill_n(space.filters, filters_.floats(), 0.0F);
       for_blocks(rows, x, space, [&](simd::TileRun run) {
@@ -93,10 +96,10 @@ class Winograd final : public Convolution {
                    panels(outputs_.point(space.outputs, point, run.count)),
                    filters_.point(space.filters, point, filters_.rows), true);
       });
-      simd_.points_to_filters(filters_.at(space.filters), as_filters(space.gradient));
+      simd_.points_to_filters(filters_.at(space.filters),
+                              as_filters(gradients + rows.index * stride));
     });
-    gather_sums(cpu_, space_of(scratch, 0).gradient, parts, thread_bytes() / size_of(DType::F32),
-                dweight, gradient_floats());
+    gather_sums(cpu_, gradients, parts, stride, dweight, gradient_floats());
   }
 
  private:
@@ -105,20 +108,14 @@ class Winograd final : public Convolution {
     float* inputs;
     float* outputs;
     float* filters;
-    float* gradient;
   };
 
   Index gradient_floats() const {
     return product_ == Product::WeightGradient ? taps * filters_.rows * filters_.columns : 0;
   }
-  Bytes thread_bytes() const {
-    return inputs_.bytes() + outputs_.bytes() + filters_.bytes() +
-           Scratch::bytes_for(gradient_floats());
-  }
-  Space space_of(Scratch scratch, int thread) const {
-    Scratch own = scratch.part(thread, thread_bytes());
-    return {own.floats(inputs_.floats()), own.floats(outputs_.floats()),
-            own.floats(filters_.floats()), own.floats(gradient_floats())};
+  Space space_on(Scratch desk) const {
+    return {desk.floats(inputs_.floats()), desk.floats(outputs_.floats()),
+            desk.floats(filters_.floats())};
   }
 
   /// The products, and the time of the transforms.
@@ -147,7 +144,7 @@ class Winograd final : public Convolution {
   template <class Body>
   int for_rows(Index samples, Scratch scratch, Body body) const {
     return split(cpu_, samples * to_.down, to_.across * tile_flops() / 16,
-                 [&](Part rows) { body(rows, space_of(scratch, rows.index)); });
+                 [&](Part rows) { body(rows, space_on(scratch.desk(rows.index))); });
   }
 
   /// Transforms the windows of a few tiles at a time, and calls `body(those tiles of the output)`.

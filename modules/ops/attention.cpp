@@ -21,18 +21,16 @@ double flops_per_score(const kernels::Attention& shape, Index products) {
 TensorId attention(Graph& graph, TensorId qkv, const kernels::Attention& shape, float dropout) {
   require_shape(graph, "attention", qkv, {shape.length, shape.packed_width()});
   const Shape to{shape.length, shape.width()};
-  const Cpu cpu = graph.cpu();
   const RandomKey key = RandomKey(0).fork(graph.site().scope).fork("attention");
   const auto masks = [=](const Moment& now) {
     return kernels::Dropout{dropout, now.key_for(key), now.first_sample};
   };
-  const auto demand = [=](Index products, Bytes scratch, Index pieces) {
+  const auto demand = [=](Index products, Bytes desk, Index pieces) {
     const double flops = static_cast<double>(shape.length) * static_cast<double>(shape.length) / 2 *
                          flops_per_score(shape, products);
     return [=](Index samples) {
-      return Demand{.flops = static_cast<double>(samples) * flops,
-                    .scratch = scratch,
-                    .pieces = samples * pieces};
+      return Demand{
+          .flops = static_cast<double>(samples) * flops, .desk = desk, .pieces = samples * pieces};
     };
   };
 
@@ -41,21 +39,21 @@ TensorId attention(Graph& graph, TensorId qkv, const kernels::Attention& shape, 
                     call.out(), call.out(1), scratch_of(call));
   };
   const auto gradient = [=](Backward& back) {
-    back.emit({0}, {.type = "attention_gradient",
-                    .inputs = {qkv, back.output(0), back.output(1), back.upstream()},
-                    .demand = demand(5, kernels::attention_gradient_scratch(cpu, shape),
-                                     shape.heads / shape.group),
-                    .kernel = [=](const Call& call) {
-                      kernels::attention_gradient(call.cpu, shape, masks(call.moment),
-                                                  call.moment.samples,
-                                                  {call.in(0), call.in(1), call.in(2), call.in(3)},
-                                                  call.out(), scratch_of(call));
-                    }});
+    back.emit(
+        {0},
+        {.type = "attention_gradient",
+         .inputs = {qkv, back.output(0), back.output(1), back.upstream()},
+         .demand = demand(5, kernels::attention_gradient_desk(shape), shape.heads / shape.group),
+         .kernel = [=](const Call& call) {
+           kernels::attention_gradient(call.cpu, shape, masks(call.moment), call.moment.samples,
+                                       {call.in(0), call.in(1), call.in(2), call.in(3)}, call.out(),
+                                       scratch_of(call));
+         }});
   };
   return graph.apply({.type = "attention",
                       .inputs = {qkv},
                       .outputs = {{{to}}, {TensorType{Shape{shape.heads, shape.length}}}},
-                      .demand = demand(2, kernels::attention_scratch(cpu, shape), shape.heads),
+                      .demand = demand(2, kernels::attention_desk(shape), shape.heads),
                       .kernel = kernel,
                       .gradient = gradient})[0];
 }
@@ -68,13 +66,12 @@ TensorId cached_attention(Graph& graph, TensorId qkv, const kernels::Attention& 
     kernels::attend_cached(call.cpu, shape, call.moment.first_sample, call.moment.samples,
                            call.in(0), call.out(1), call.out(), scratch_of(call));
   };
-  const Cpu cpu = graph.cpu();
   return graph.apply(
       {.type = "attention",
        .inputs = {qkv, cache},
        .outputs = {{TensorType{Shape{1, shape.width()}}}, graph.next_version(cache)},
-       .demand = per_sample(shape.length * static_cast<Index>(flops_per_score(shape, 2)),
-                            kernels::attention_scratch(cpu, shape)),
+       .demand = per_sample(shape.length * static_cast<Index>(flops_per_score(shape, 2)), 0,
+                            kernels::attention_desk(shape)),
        .kernel = kernel})[0];
 }
 

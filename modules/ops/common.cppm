@@ -22,7 +22,7 @@ kernels::Window window_over(const Graph& graph, std::string_view op, TensorId x,
                             const Slides& slides);
 
 /// For an op whose work is in proportion to the samples, and whose memory is not.
-std::function<Demand(Index)> per_sample(Index flops, Bytes scratch = 0);
+std::function<Demand(Index)> per_sample(Index flops, Bytes scratch = 0, Bytes desk = 0);
 
 /// An op of one or two inputs of one shape, without its output. It may write over
 /// either, and can be fused.
@@ -43,7 +43,9 @@ inline kernels::Sum sum_into(const Call& call, std::size_t output = 0) {
   return {call.out(output), call.adds(output)};
 }
 
-inline kernels::Scratch scratch_of(const Call& call) { return kernels::Scratch(call.scratch); }
+inline kernels::Scratch scratch_of(const Call& call) {
+  return kernels::Scratch(call.scratch, call.desks, call.desk_bytes);
+}
 
 /// The vectors along the last axis.
 inline Index rows_of(const TensorView& view) { return view.elements() / view.shape[-1]; }

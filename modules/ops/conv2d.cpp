@@ -29,6 +29,7 @@ Op compiled(Op op, const Cpu& cpu, const kernels::ConvolutionShape& shape, Produ
     const auto count = static_cast<double>(samples);
     return Demand{.flops = count * static_cast<double>(direct),
                   .scratch = needs.scratch,
+                  .desk = needs.desk,
                   .library = needs.library,
                   .extra_flops = set_up + count * static_cast<double>(needs.flops - direct),
                   .pieces = needs.whole_samples ? samples : 0};

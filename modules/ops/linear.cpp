@@ -33,7 +33,8 @@ struct Linear {
   /// Of [m, k] x [k, n].
   Demand demand(Index m, Index n, Index k, bool transposed = false) const {
     return {.flops = 2 * static_cast<double>(m) * static_cast<double>(n) * static_cast<double>(k),
-            .scratch = kernels::matmul_scratch(cpu, m, n, k, transposed)};
+            .scratch = kernels::matmul_scratch(cpu, m, n, k, transposed),
+            .desk = kernels::matmul_desk(cpu, n, k)};
   }
 
   Op input_gradient(TensorId dy, TensorId weight) const {

@@ -19,8 +19,11 @@ Executor::Executor(const Graph& graph, Index micro_batch, const VerifiedPlan& pl
       usage_(graph.tensors().size()) {
   const Plan& layout = plan.plan();
   const std::span<std::byte> arena = space.arena;
-  if (layout.arena_bytes > std::ssize(arena) || layout.homes.size() != graph.tensors().size())
+  const Bytes desks = graph.desk_bytes(micro_batch);
+  const Bytes first_desk = (std::ssize(arena) - desks) / tensor_alignment * tensor_alignment;
+  if (layout.arena_bytes > first_desk || layout.homes.size() != graph.tensors().size())
     throw Error("the plan was made for another graph, or a larger arena");
+  desks_ = arena.subspan(first_desk, desks);
   for (const TensorId id : graph.tensors().ids())
     if (layout.homes[id]) final_address_[id] = arena.data() + *layout.homes[id];
 
@@ -110,6 +113,8 @@ void Executor::run_step(std::size_t index, const Moment& moment) {
                   .inputs = step.operands.first(node.op.inputs.size()),
                   .outputs = step.operands.last(node.outputs.size()),
                   .scratch = step.scratch,
+                  .desks = desks_.data(),
+                  .desk_bytes = std::ssize(desks_) / graph_->cpu().threads,
                   .adding = step.later_terms | (moment.accumulates ? step.first_terms : 0)});
   count(node);
   if (observer_) observer_(index);

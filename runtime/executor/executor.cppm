@@ -23,6 +23,7 @@ class Executor {
   static constexpr Bytes bytes_per_step = 640;
 
   /// The plan is for `graph` lowered at `micro_batch`. The graph and the space must outlive this.
+  /// The threads' desks take the end of the arena, beyond the plan's own bytes.
   Executor(const Graph& graph, Index micro_batch, const VerifiedPlan& plan, Space space);
 
   Index micro_batch() const { return micro_batch_; }
@@ -73,6 +74,7 @@ class Executor {
   const Graph* graph_;
   Index micro_batch_;
   Courier courier_;
+  std::span<std::byte> desks_;
   Index samples_ = 0;  ///< that the views are shaped for
   std::size_t next_ = 0;
   std::vector<TensorView> views_;

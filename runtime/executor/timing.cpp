@@ -16,16 +16,16 @@ import snug.memory;
 namespace snug {
 namespace {
 
-/// One op's operands, side by side, and then its scratch.
+/// One op's operands, side by side, and then its scratch and desks.
 struct Bench {
   std::vector<TensorView> views;
   std::vector<Bytes> offsets;
   Bytes operand_bytes = 0;
-  Bytes scratch_bytes;
+  Demand demand;
   std::string signature;  ///< the same for ops that take the same time
 
   Bench(const Graph& graph, const Graph::Node& node, Index samples)
-      : scratch_bytes(node.op.demand_at(samples).scratch), signature(node.op.type) {
+      : demand(node.op.demand_at(samples)), signature(node.op.type) {
     signature += node.name.substr(std::min(node.name.find('+'), node.name.size()));  // fused ops
     for (const auto* ids : {&node.op.inputs, &node.outputs})
       for (const TensorId id : *ids) {
@@ -36,6 +36,8 @@ struct Bench {
         signature += to_string(type.shape);
       }
   }
+
+  Bytes first_desk() const { return operand_bytes + align_up(demand.scratch); }
 };
 
 double time_op(const Graph& graph, const Graph::Node& node, Bench bench, Index samples,
@@ -45,9 +47,13 @@ double time_op(const Graph& graph, const Graph::Node& node, Bench bench, Index s
     bench.views[i].data = &space[bench.offsets[i]];
   std::ranges::fill(space.first(bench.operand_bytes), std::byte{0});
   const Moment moment{.samples = samples, .update = 0};  // no real one
-  const Call call{graph.cpu(), moment, std::span(bench.views).first(node.op.inputs.size()),
+  const Call call{graph.cpu(),
+                  moment,
+                  std::span(bench.views).first(node.op.inputs.size()),
                   std::span(bench.views).last(node.outputs.size()),
-                  space.subspan(bench.operand_bytes, bench.scratch_bytes)};
+                  space.subspan(bench.operand_bytes, bench.demand.scratch),
+                  space.data() + bench.first_desk(),
+                  align_up(bench.demand.desk)};
 
   double fastest = std::numeric_limits<double>::max();
   for (int run = 0; run < runs; ++run) {
@@ -68,7 +74,7 @@ Bytes timing_bytes(const Graph& graph, Index samples) {
   Bytes most = 0;
   for (const OpId id : graph.nodes().ids()) {
     const Bench bench(graph, graph.nodes()[id], samples);
-    most = std::max(most, bench.operand_bytes + bench.scratch_bytes);
+    most = std::max(most, bench.first_desk() + graph.cpu().threads * align_up(bench.demand.desk));
   }
   return most;
 }

@@ -1,6 +1,7 @@
 module;
 #include <algorithm>
 #include <array>
+#include <cstddef>
 #include <format>
 #include <functional>
 #include <optional>
@@ -52,7 +53,7 @@ Index micro_batch_for_mixer(const Graph& graph, OpId mixer, const FitRequest& re
 /// For each op, its measured time over its predicted one, at the largest size that fits in `room`.
 Table<OpId, double> cost_corrections(const Graph& graph, Index samples, Bytes room,
                                      const Listener& listener) {
-  while (samples > 0 && timing_bytes(graph, samples) + library_bytes(graph, samples) > room)
+  while (samples > 0 && timing_bytes(graph, samples) + graph.most(&Demand::library, samples) > room)
     samples /= 2;
   if (samples == 0) {
     listener.notice(
@@ -82,14 +83,26 @@ Bytes steps_beside(const FitRequest& request) {
   return steps;
 }
 
-/// What the programs take outside the arena, beside the steps of the main plan.
-Bytes overhead_of(const FitRequest& request, Index micro_batch) {
-  Bytes libraries = library_bytes(request.main[0].graph, micro_batch);
+/// The most that `need` comes to for any of the programs.
+template <class Need>
+Bytes most_of(const FitRequest& request, Need need) {
+  Bytes most = need(request.main[0].graph);
   for (const std::span<const Program> programs : request.beside)
-    for (const Program& program : programs)
-      libraries = std::max(libraries, library_bytes(program.graph, micro_batch));
-  return checked_add(libraries + steps_beside(request) + request.other_bytes,
-                     prefetch_bytes(request, micro_batch));
+    for (const Program& program : programs) most = std::max(most, need(program.graph));
+  return most;
+}
+
+Bytes desk_bytes(const FitRequest& request, Index micro_batch) {
+  return most_of(request, [=](const Graph& graph) { return graph.desk_bytes(micro_batch); });
+}
+
+/// What the programs take beside the addresses and the steps of the main plan.
+Bytes overhead_of(const FitRequest& request, Index micro_batch) {
+  const Bytes libraries = most_of(
+      request, [=](const Graph& graph) { return graph.most(&Demand::library, micro_batch); });
+  return checked_add(
+      libraries + desk_bytes(request, micro_batch) + steps_beside(request) + request.other_bytes,
+      prefetch_bytes(request, micro_batch));
 }
 
 std::optional<TierTerms> tier_terms(const config::Memory& memory, const FitRequest& request) {
@@ -226,6 +239,10 @@ Fit verified_fit(const FitRequest& request, const PlanRequest& search, const Cho
     report.arena = std::max(report.arena, plan.arena_bytes);
     report.disk.bytes = std::max(report.disk.bytes, plan.offloading.bytes);
   }
+  const Bytes desks = desk_bytes(request, samples);
+  report.arena += desks;
+  report.statistics.peak += desks;
+  report.statistics.at_peak[static_cast<std::size_t>(TensorKind::Scratch)] += desks;
   return fit;
 }
 

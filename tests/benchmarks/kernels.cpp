@@ -32,12 +32,14 @@ class Operands {
   Scratch scratch() const { return rest_; }
 
  private:
-  static std::span<std::byte> space() {
-    static const Arena arena((64 + 32 * machine().threads) * mib);
-    return arena.bytes();
+  static Scratch space() {
+    constexpr Bytes desk = 24 * mib;
+    static const Arena arena((64 + 16 * machine().threads) * mib);
+    static const Arena desks(desk * machine().threads);
+    return Scratch(arena.bytes(), desks.bytes().data(), desk);
   }
 
-  Scratch rest_{space()};
+  Scratch rest_ = space();
 };
 
 template <class Kernel>

@@ -54,6 +54,11 @@ class Bench:
         words = [word for setting in settings for word in ("--set", setting)]
         return self.snug(verb, self.path_of(name), *words)
 
+    def extremes(self, name: str, *settings: str) -> tuple[int, int]:
+        """A workload's least budget, and its peak if it saves no memory."""
+        refusal = self.workload("plan", name, *settings, "memory.budget=1")
+        return refusal["minimum_budget_bytes"], refusal["plain_peak_bytes"]
+
     def path_of(self, workload: str) -> Path:
         return self.data / f"workloads/{workload}.json"
 

@@ -14,8 +14,8 @@ WHOLE_BATCH = "accumulation.steps=1"
 def auto(bench: Bench) -> None:
     """auto: 16 budgets, from the minimum up to room for everything"""
     for name in bench.workloads:
-        refusal = bench.workload("plan", name, "memory.budget=1")
-        least, most = refusal["minimum_budget_bytes"], refusal["plain_peak_bytes"] + 8 * MIB
+        least, plain = bench.extremes(name)
+        most = plain + 8 * MIB
         budgets = [int(least * (most / least) ** (step / 15)) for step in range(16)]
         plans = [bench.workload("plan", name, f"memory.budget={budget}") for budget in budgets]
 

@@ -43,8 +43,8 @@ def grow(bench: Bench, what: str, verb: str, name: str, base: list[str], grown: 
 def recomputing(bench: Bench, name: str, *settings: str) -> list[str]:
     """The whole batch, a quarter of the way from its least budget to its plain peak."""
     whole = [*settings, "accumulation.steps=1"]
-    refusal = bench.workload("plan", name, *whole, "memory.budget=1")
-    budget = (3 * refusal["minimum_budget_bytes"] + refusal["plain_peak_bytes"]) // 4
+    least, plain = bench.extremes(name, *whole)
+    budget = (3 * least + plain) // 4
     return [*whole, f"memory.budget={budget}"]
 
 

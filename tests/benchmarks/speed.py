@@ -41,7 +41,7 @@ def compare(bench: Bench, name: str) -> dict[str, Any]:
         partial(peak_flops, bench, json.loads(bench.path_of(name).read_text())["threads"]),
     )
     theirs |= zip(finalists, (first, second), strict=True)
-    least = bench.workload("plan", name, "memory.budget=1")["minimum_budget_bytes"]
+    least, _ = bench.extremes(name)
     points = {
         "PyTorch": [point(setting, runs) for setting, runs in theirs.items()],
         "Snug": [

@@ -1,7 +1,7 @@
 // The bounds that docs/kernels.md states for the vectorised functions.
 #include <limits>
-#include <numbers>
 
+#include "formulas.hpp"
 #include "harness.hpp"
 
 namespace snug {
@@ -16,7 +16,7 @@ std::vector<float> activated(Isa isa, Activation kind, std::vector<float> x) {
 }
 
 /// The largest error from -80 to 80, as a share of the exact value or of `floor`.
-double worst_error(Activation kind, double (*exact)(double), double floor) {
+double worst_error(Activation kind, double (*formula)(double), double floor) {
   std::vector<float> x;
   for (int step = 0; step <= 200'000; ++step) {
     const auto size = static_cast<float>(80 * std::pow(0.9999, step));
@@ -26,7 +26,7 @@ double worst_error(Activation kind, double (*exact)(double), double floor) {
   for (const Isa isa : kernels::supported_isas()) {
     const std::vector<float> y = activated(isa, kind, x);
     for (std::size_t i = 0; i < x.size(); ++i) {
-      const double wanted = exact(x[i]);
+      const double wanted = formula(x[i]);
       const double error = std::abs(y[i] - wanted) / std::max(std::abs(wanted), floor);
       if (std::isnan(error)) return error;
       worst = std::max(worst, error);
@@ -35,24 +35,16 @@ double worst_error(Activation kind, double (*exact)(double), double floor) {
   return worst;
 }
 
-double logistic(double x) { return 1 / (1 + std::exp(-x)); }
-double silu(double x) { return x * logistic(x); }
-double hyperbolic_tangent(double x) { return std::tanh(x); }
-double gelu(double x) { return x * std::erfc(-x / std::numbers::sqrt2) / 2; }
-double gelu_tanh(double x) {
-  return x * logistic(2 * std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x));
-}
-
 // Far below 0, the sigmoid is the exponential itself.
 TEST(Accuracy, RelativeErrors) {
-  EXPECT_LT(worst_error(Activation::Sigmoid, logistic, 0), 4e-7);
-  EXPECT_LT(worst_error(Activation::Silu, silu, 0), 4e-7);
-  EXPECT_LT(worst_error(Activation::Tanh, hyperbolic_tangent, 0), 4e-7);
+  EXPECT_LT(worst_error(Activation::Sigmoid, exact::sigmoid, 0), 4e-7);
+  EXPECT_LT(worst_error(Activation::Silu, exact::silu, 0), 4e-7);
+  EXPECT_LT(worst_error(Activation::Tanh, exact::tanh, 0), 4e-7);
 }
 
 TEST(Accuracy, GeluErrorsAgainstAValueOfAtLeastOne) {
-  EXPECT_LT(worst_error(Activation::Gelu, gelu, 1), 4e-7);
-  EXPECT_LT(worst_error(Activation::GeluTanh, gelu_tanh, 1), 4e-7);
+  EXPECT_LT(worst_error(Activation::Gelu, exact::gelu, 1), 4e-7);
+  EXPECT_LT(worst_error(Activation::GeluTanh, exact::gelu_tanh, 1), 4e-7);
 }
 
 TEST(Accuracy, TheExponentialSaturatesAndPassesOnNan) {

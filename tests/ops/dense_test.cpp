@@ -1,13 +1,10 @@
-#include <numbers>
-
+#include "formulas.hpp"
 #include "harness.hpp"
 
 namespace snug {
 namespace {
 
 using kernels::Activation;
-
-double logistic(double x) { return 1 / (1 + std::exp(-x)); }
 
 void check_activation(Activation kind, double (*function)(double)) {
   check({{activation({5003})},
@@ -22,22 +19,11 @@ void check_activation(Activation kind, double (*function)(double)) {
 TEST(Op, Relu) {
   check_activation(Activation::Relu, [](double x) { return std::max(x, 0.0); });
 }
-TEST(Op, Silu) {
-  check_activation(Activation::Silu, [](double x) { return x * logistic(x); });
-}
-TEST(Op, Tanh) {
-  check_activation(Activation::Tanh, [](double x) { return std::tanh(x); });
-}
-TEST(Op, Sigmoid) { check_activation(Activation::Sigmoid, logistic); }
-TEST(Op, Gelu) {
-  check_activation(Activation::Gelu,
-                   [](double x) { return x * std::erfc(-x / std::numbers::sqrt2) / 2; });
-}
-TEST(Op, GeluTanh) {
-  check_activation(Activation::GeluTanh, [](double x) {
-    return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
-  });
-}
+TEST(Op, Silu) { check_activation(Activation::Silu, exact::silu); }
+TEST(Op, Tanh) { check_activation(Activation::Tanh, exact::tanh); }
+TEST(Op, Sigmoid) { check_activation(Activation::Sigmoid, exact::sigmoid); }
+TEST(Op, Gelu) { check_activation(Activation::Gelu, exact::gelu); }
+TEST(Op, GeluTanh) { check_activation(Activation::GeluTanh, exact::gelu_tanh); }
 
 TEST(Op, AddSumsBothPathsOfAGradient) {
   check({{activation({5003}), activation({5003})},
@@ -150,7 +136,7 @@ TEST(Op, SquaredError) {
 
 TEST(Op, LogisticLoss) {
   check_discrepancy(kernels::Discrepancy::Logistic, [](double x, double t) {
-    return -t * std::log(logistic(x)) - (1 - t) * std::log(logistic(-x));
+    return -t * std::log(exact::sigmoid(x)) - (1 - t) * std::log(exact::sigmoid(-x));
   });
 }
 

@@ -186,10 +186,12 @@ TEST(Op, CachedAttentionEqualsTheWholeSequencesInAnyPieces) {
   const std::vector<float> qkv(values.begin(), values.end());
   std::vector<float> cache(shape.length * 2 * shape.key_width());
   std::vector<float> y(shape.length * width);
-  const Arena scratch(kernels::attention_scratch(cpu, shape));
+  const Bytes desk = kernels::attention_desk(shape);
+  const Arena desks(cpu.threads * desk);
   for (Index first = 0; const Index count : {3, 1, 130, 1, 65}) {
     kernels::attend_cached(cpu, shape, first, count, &qkv[first * shape.packed_width()],
-                           cache.data(), &y[first * width], kernels::Scratch(scratch.bytes()));
+                           cache.data(), &y[first * width],
+                           kernels::Scratch({}, desks.bytes().data(), desk));
     first += count;
   }
   Values expected;
@@ -213,8 +215,8 @@ TEST(Op, AttentionWithDropout) {
 
 TEST(Op, AttentionHoldsNoWholeScoreMatrix) {
   const kernels::Attention shape{.length = 1024, .heads = 12, .head_width = 64};
-  EXPECT_LT(kernels::attention_gradient_scratch({.threads = 2}, shape),
-            shape.length * shape.length * size_of(DType::F32) / 2);
+  EXPECT_LT(kernels::attention_gradient_desk(shape),
+            shape.length * shape.length * size_of(DType::F32) / 4);
 }
 
 }  // namespace
