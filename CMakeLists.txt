@@ -1,11 +1,21 @@
 cmake_minimum_required(VERSION 4.4)
+if(SKBUILD AND NOT DEFINED ENV{CXX})
+  include(cmake/own-toolchain.cmake)
+endif()
 project(snug VERSION 0.1.0 LANGUAGES C CXX)
 
+option(SNUG_RUNTIME "Build the command and libsnug; without them, only the planning half" ON)
+option(SNUG_LIBTORCH "Build the libtorch adapter" OFF)
+option(SNUG_PYTHON "Build the Python package snug_torch" OFF)
 option(SNUG_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(SNUG_INSTALL "Add the rules for cmake --install" ${PROJECT_IS_TOP_LEVEL})
 option(SNUG_BUNDLE "Install the libraries that Snug runs on beside it" ON)
 option(SNUG_WERROR "Treat compiler warnings as errors" OFF)
 set(SNUG_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize= takes them")
+
+if(SNUG_RUNTIME AND (SNUG_LIBTORCH OR SNUG_PYTHON))
+  message(FATAL_ERROR "The adapters have a build of their own: set SNUG_RUNTIME=OFF.")
+endif()
 
 include(cmake/settings.cmake)
 include(cmake/dependencies.cmake)
@@ -16,7 +26,7 @@ add_subdirectory(plugins)
 add_subdirectory(modules)
 add_subdirectory(runtime)
 
-if(SNUG_INSTALL)
+if(SNUG_INSTALL AND SNUG_RUNTIME)
   include(cmake/install.cmake)
 endif()
 

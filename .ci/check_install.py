@@ -1,4 +1,4 @@
-"""Uses Snug as an outsider would: from a moved install, from the archive, and by FetchContent.
+"""Uses Snug as an outsider would: from a moved install, from the archive, by FetchContent and by pip.
 
 check_install.py [NAME...] runs in the build environment. It needs the system's gcc 12 and CMake.
 """
@@ -14,6 +14,10 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 SYSTEM = {"PATH": "/usr/bin:/bin"}
 GCC_12 = ["-DCMAKE_C_COMPILER=gcc-12", "-DCMAKE_CXX_COMPILER=g++-12"]
+TORCH = Path(os.environ["SNUG_TORCH_ENV"])
+CONDA_TOOLS = ("micromamba", "mamba", "conda")
+PYTORCH_AND_ITS_NEEDS = ["torch", "torchgen", "functorch", "typing_extensions.py", "sympy"]
+PYTORCH_AND_ITS_NEEDS += ["mpmath", "filelock", "fsspec", "jinja2", "markupsafe", "networkx"]
 
 
 def run(*words: object, env: dict[str, str] | None = None, cwd: Path | None = None) -> str:
@@ -42,17 +46,18 @@ def build(project: Path, *options: str, env: dict[str, str] | None = None) -> Pa
     return folder
 
 
-def require_no_way_back(prefix: Path) -> None:
+def require_libraries_within(file: Path, prefix: Path) -> None:
     """The build tree still exists here, so a path into it would go unnoticed."""
-    for file in [
-        prefix / "bin/snug",
-        prefix / "lib/libsnug.so",
-        *prefix.glob("lib/snug/plugins/*"),
-    ]:
-        for name, path in re.findall(r"(\S+) => (\S+)", run("ldd", file, env=SYSTEM)):
-            is_glibc = re.match(r"lib(c|dl|m|mvec|pthread|rt|util)\.so", name)
-            if not is_glibc and not Path(path).resolve().is_relative_to(prefix):
-                sys.exit(f"{file} loads {name} from {path}")
+    for name, path in re.findall(r"(\S+) => (\S+)", run("ldd", file, env=SYSTEM)):
+        is_glibc = re.match(r"lib(c|dl|m|mvec|pthread|rt|util)\.so", name)
+        if not is_glibc and not Path(path).resolve().is_relative_to(prefix):
+            sys.exit(f"{file} loads {name} from {path}")
+
+
+def require_no_way_back(prefix: Path) -> None:
+    plugins = prefix.glob("lib/snug/plugins/*")
+    for file in [prefix / "bin/snug", prefix / "lib/libsnug.so", *plugins]:
+        require_libraries_within(file, prefix)
 
 
 def installed(work: Path) -> None:
@@ -96,13 +101,18 @@ def archive(work: Path) -> None:
     expect(r"Trained for 20", prefix / "bin/snug", "train", prefix / "share/snug/examples/mlp.json")
 
 
-def fetched(work: Path) -> None:
-    """This is also the build with gcc."""
+def committed_copy(work: Path) -> Path:
     source = work / "snug"
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns("build", ".*"))
     git = ["git", "-c", "user.name=ci", "-c", "user.email=ci@localhost"]
     for words in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "Snug"]):
         run(*git, *words, cwd=source)
+    return source
+
+
+def fetched(work: Path) -> None:
+    """This is also the build with gcc."""
+    source = committed_copy(work)
     options = ["-DCMAKE_C_COMPILER=gcc", "-DCMAKE_CXX_COMPILER=g++", "-DSNUG_WERROR=ON"]
     options += ["-GNinja", "-DCMAKE_BUILD_TYPE=Release"]
     options += [f"-DSNUG_URL={source.as_uri()}", "-DSNUG_TAG=main"]
@@ -117,8 +127,36 @@ def fetched(work: Path) -> None:
     )
 
 
+def libtorch(work: Path) -> None:
+    run(ROOT / "dev", "install", work / "first place", "torch")
+    prefix = (work / "first place").rename(work / "moved")
+    example = shutil.copytree(ROOT / "examples/libtorch", work / "example")
+    options = [f"-DCMAKE_PREFIX_PATH={prefix};{TORCH}", "-GNinja", "-DCMAKE_CXX_COMPILER=g++"]
+    expect(r"recomputed.*loss 1\.[3-6].*loss 0\.[0-4]", build(example, *options) / "budgeted")
+
+
+def wheel(work: Path) -> None:
+    """From a git URL, with the system's tools alone, into an environment that has only PyTorch."""
+    source = committed_copy(work)
+    run(TORCH / "bin/python", "-m", "venv", work / "venv")
+    (packages,) = (work / "venv").glob("lib/*/site-packages")
+    for name in PYTORCH_AND_ITS_NEEDS:
+        for path in TORCH.glob(f"{packages.relative_to(work / 'venv')}/{name}"):
+            (packages / path.name).symlink_to(path)
+    managers = {Path(path).parent for tool in CONDA_TOOLS if (path := shutil.which(tool))}
+    plain = {key: value for key, value in os.environ.items() if not key.startswith("CMAKE_")}
+    plain["PATH"] = ":".join([SYSTEM["PATH"], *map(str, managers)])
+    plain["SNUG_ENV"] = os.environ["CMAKE_PREFIX_PATH"]  # or it would be installed once more
+    run(work / "venv/bin/pip", "install", "--no-deps", f"git+{source.as_uri()}", env=plain)
+
+    for file in packages.glob("snug_torch/lib/**/*.so"):
+        require_libraries_within(file, packages)
+    example = ROOT / "examples/pytorch/budgeted.py"
+    expect(r"rebuilt.*loss 4.*loss 0", work / "venv/bin/python", example)
+
+
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (installed, archive, fetched)}
+    checks = {check.__name__: check for check in (installed, archive, fetched, libtorch, wheel)}
     for name in sys.argv[1:] or checks:
         with tempfile.TemporaryDirectory() as temporary:
             checks[name](Path(temporary).resolve())

@@ -1,4 +1,4 @@
-"""Runs clang-tidy once on each given source file: run_tidy.py BUILD_DIR FILE..."""
+"""Runs clang-tidy once on each given source file: run_tidy.py BUILD_DIR[,BUILD_DIR...] FILE..."""
 
 import json
 import os
@@ -11,14 +11,15 @@ from pathlib import Path
 
 
 def main() -> int:
-    build, *names = sys.argv[1:]
+    builds, *names = sys.argv[1:]
     units = [Path(name).resolve() for name in names if not name.endswith((".h", ".hpp"))]
 
     # The build lists a file once per compiled interface and instruction set; one check is enough.
     commands: dict[Path, dict[str, str]] = {}
-    for command in json.loads(Path(build, "compile_commands.json").read_text()):
-        if "@synth" not in command["output"]:
-            commands.setdefault(Path(command["file"]).resolve(), command)
+    for build in builds.split(","):
+        for command in json.loads(Path(build, "compile_commands.json").read_text()):
+            if "@synth" not in command["output"]:
+                commands.setdefault(Path(command["file"]).resolve(), command)
     if unbuilt := [str(unit) for unit in units if unit not in commands]:
         print("no target builds", ", ".join(unbuilt))
         return 1

@@ -1,4 +1,17 @@
 find_package(Boost 1.85 CONFIG REQUIRED COMPONENTS json)
+add_library(snug_dll INTERFACE)
+target_link_libraries(snug_dll INTERFACE Boost::headers ${CMAKE_DL_LIBS})
+target_compile_definitions(snug_dll INTERFACE BOOST_DLL_USE_STD_FS)
+
+if(NOT SNUG_RUNTIME)
+  # The adapters go into other people's environments, so they need no library of Snug's.
+  file(CONFIGURE OUTPUT json.cpp CONTENT "#include <boost/json/src.hpp>\n")
+  add_library(snug_json STATIC "${PROJECT_BINARY_DIR}/json.cpp")
+  target_link_libraries(snug_json PUBLIC Boost::headers)
+  return()
+endif()
+
+add_library(snug_json ALIAS Boost::json)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(dnnl 3 CONFIG REQUIRED)
 find_package(indicators CONFIG REQUIRED)
@@ -11,7 +24,3 @@ find_package(ZLIB REQUIRED)
 add_library(snug_xtensor INTERFACE)
 target_link_libraries(snug_xtensor INTERFACE xtensor xsimd)
 target_compile_definitions(snug_xtensor INTERFACE XTENSOR_USE_XSIMD)
-
-add_library(snug_dll INTERFACE)
-target_link_libraries(snug_dll INTERFACE Boost::headers ${CMAKE_DL_LIBS})
-target_compile_definitions(snug_dll INTERFACE BOOST_DLL_USE_STD_FS)

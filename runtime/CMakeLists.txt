@@ -1,16 +1,22 @@
-snug_add_module(config IMPORTS core USES Boost::json)
-snug_add_module(plugins IMPORTS schedule USES snug_sdk snug_dll Boost::json)
+snug_add_module(config IMPORTS core USES snug_json)
+snug_add_module(plugins IMPORTS schedule USES snug_sdk snug_dll snug_json)
 set_source_files_properties(plugins/catalog.cpp PROPERTIES
   COMPILE_DEFINITIONS SNUG_PLUGIN_FOLDER="${SNUG_PLUGIN_FOLDER}")
 add_dependencies(snug_plugins snug_shipped_plugins)
 snug_add_module(planner IMPORTS offload plugins schedule pack verify)
+snug_add_module(solve IMPORTS config planner USES snug_json)
+if(NOT SNUG_RUNTIME)
+  add_subdirectory(torch)
+  return()
+endif()
+
 snug_add_module(store IMPORTS core USES snug_planner)
 snug_add_module(executor IMPORTS graph schedule verify memory)
 snug_add_module(report IMPORTS schedule USES Boost::json)
 snug_add_module(trainer IMPORTS autodiff config data executor nn planner report)
 snug_add_module(embed IMPORTS accumulate report trainer)
 target_include_directories(snug_embed PUBLIC embed/include)
-snug_add_module(commands IMPORTS trainer USES Boost::json)
+snug_add_module(commands IMPORTS solve trainer USES Boost::json)
 
 # libsnug.so, with both the C++ and the C interface.
 snug_add_module(api SHARED IMPORTS accumulate embed plugins pool report store USES snug_commands)

@@ -11,6 +11,11 @@ function(snug_add_tests folder)
   gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 endfunction()
 
+if(NOT SNUG_RUNTIME)
+  include(torch/tests.cmake)
+  return()
+endif()
+
 # These link without the kernel half, as the planning half must.
 snug_add_tests(planning snug_planner snug_sdk)
 

@@ -21,8 +21,8 @@ int solve(const Arguments& arguments) {
   SolveOptions options{.budget = parse_bytes(*arguments.size),
                        .effort = arguments.seconds.value_or(5)};
   if (arguments.strategy != "auto") options.strategy = arguments.strategy;
-  const Solution solution =
-      solve_graph(config::load_graph(arguments.file), options, {.notice = notice});
+  const Solution solution = solve_graph(config::load_graph(arguments.file), options);
+  for (const std::string& warning : solution.warnings) notice(warning);
   notice(to_text(solution));
   if (arguments.json)
     std::cout << to_json(solution) << '\n';

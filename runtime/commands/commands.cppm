@@ -13,34 +13,10 @@ export import snug.data;
 export import snug.memory;
 export import snug.plugins;
 export import snug.report;
+export import snug.solve;
 export import snug.trainer;
 
 export namespace snug {
-
-struct SolveOptions {
-  Bytes budget = 0;
-  std::optional<std::string> strategy;  ///< none takes the best of all
-  double effort = 0;                    ///< search that takes about this many seconds
-};
-
-struct Solution {
-  bool fits = false;  ///< if not, this is the schedule with the lowest peak found
-  bool proven_infeasible = false;
-  Bytes budget = 0;
-  std::string strategy;
-  std::vector<std::string> schedule;
-  Bytes peak = 0;
-  double cost = 0;
-  Bytes baseline_peak = 0;
-  double baseline_cost = 0;
-};
-
-/// The cheapest schedule found for a graph from any framework; see docs/solving.md.
-Solution solve_graph(const std::vector<config::Node>& nodes, const SolveOptions& options,
-                     const Listener& listener = {});
-/// One sentence.
-std::string to_text(const Solution& solution);
-std::string to_json(const Solution& solution);
 
 struct Placement {
   bool fits = false;

@@ -238,6 +238,10 @@ Run load_run(const Path& file, std::span<const std::string> overrides = {});
 Run parse_embedded_run(std::string_view text, const Path& folder,
                        std::span<const std::string> overrides, bool with_model);
 
+/// For the PyTorch adapters, which take the budget, the batch, the strategy, the schedule and the
+/// plugins, and refuse every other key.
+Run parse_adapter_run(std::string_view text);
+
 /// One layer of a model that is built in C++. `origin` names it in messages.
 Layer parse_layer(std::string_view text, const std::string& origin);
 

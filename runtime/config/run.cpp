@@ -213,4 +213,16 @@ Run parse_embedded_run(std::string_view text, const Path& folder,
   return run;
 }
 
+Run parse_adapter_run(std::string_view text) {
+  const Json document = parse_json(text);
+  const Path folder;
+  const Field root(&document, "", folder);
+  root.allow({"version", "train", "memory", "checkpointing", "accumulation", "plugins"});
+  root["train"].allow({"batch"});
+  root["memory"].allow({"budget"});
+  root["checkpointing"].allow({"strategy", "options"});
+  root["accumulation"].allow({"schedule", "options", "micro_batch", "steps", "mode"});
+  return read_training(root, /*with_model=*/false);
+}
+
 }  // namespace snug::config

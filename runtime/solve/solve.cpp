@@ -1,5 +1,4 @@
 module;
-#include <algorithm>
 #include <boost/json.hpp>
 #include <cstddef>
 #include <format>
@@ -9,8 +8,9 @@ module;
 #include <utility>
 #include <vector>
 
-module snug.commands;
+module snug.solve;
 
+import snug.config;
 import snug.planner;
 
 namespace snug {
@@ -29,8 +29,7 @@ Problem problem_of(const std::vector<config::Node>& nodes) {
 
 }  // namespace
 
-Solution solve_graph(const std::vector<config::Node>& nodes, const SolveOptions& options,
-                     const Listener& listener) {
+Solution solve_graph(const std::vector<config::Node>& nodes, const SolveOptions& options) {
   const Problem problem = problem_of(nodes);
   const Outcome outcome =
       find_plan(Catalog(), {.workload = [&](Index) { return Workload{problem}; },
@@ -41,7 +40,6 @@ Solution solve_graph(const std::vector<config::Node>& nodes, const SolveOptions&
                             .steady = false,
                             .effort = options.effort,
                             .workspace = gib});
-  std::ranges::for_each(outcome.warnings, listener.notice);
 
   const Schedule listed = baseline(problem);
   Solution solution{.fits = outcome.fits,
@@ -51,7 +49,8 @@ Solution solve_graph(const std::vector<config::Node>& nodes, const SolveOptions&
                     .peak = outcome.choice.bytes,
                     .cost = outcome.choice.cost,
                     .baseline_peak = peak_of(lifetimes_of(problem, listed).buffers),
-                    .baseline_cost = cost_of(problem, listed)};
+                    .baseline_cost = cost_of(problem, listed),
+                    .warnings = outcome.warnings};
   for (const OpId op : outcome.choice.schedule) solution.schedule.push_back(problem.ops[op].name);
   return solution;
 }

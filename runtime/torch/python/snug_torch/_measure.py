@@ -1,0 +1,228 @@
+"""Measures a model in the memory of one block.
+
+The model goes forward once, and each block is tried as it is called. A stand-in then takes the
+block's place in the graph, so the backward pass shows what the code around the blocks needs.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ._errors import Error
+from ._ledger import Ledger
+from ._links import Outputs
+from ._recording import Block, Call, Habits
+from ._stand_ins import Gradients, loss_of, stand_in
+from ._state import ModuleState, random_state_kept
+from ._storage import WriteWatch, duplicate, storages
+from ._structure import flatten
+from ._trial import Run, Trial
+from ._watching import WeightGuard
+from .lib import native
+
+Intercept = Callable[[Block, Call], Any]
+
+
+@dataclass
+class Measurement:
+    chain: native.Chain
+    habits: list[Habits]
+
+
+class _Layer:
+    """One call of a block, in the pass that measures."""
+
+    def __init__(self, trial: Trial, call: Call, called: int, ledger: Ledger) -> None:
+        self.trial, self.called, self._ledger = trial, called, ledger
+        self.watches = [WriteWatch(tensor) for tensor in call.tensors]
+        self.argument_bytes = [_bytes_of(tensor) for tensor in call.tensors]
+        self.gradient_bytes = self.reordered_bytes = 0
+        self.backward_begins: int | None = None
+        self.backward_ends: int | None = None
+
+    def go_forward(self, call: Call, anchor: Tensor) -> tuple[Any, list[Tensor]]:
+        """For real, but saving nothing."""
+        inputs = [anchor, *(call.tensors[position] for position in self.trial.gradients)]
+        (token,) = stand_in(inputs, [anchor], self._leave)
+        forward = self.trial.habits.block.forward
+        run = self.real = Run(self._ledger, lambda: forward(*call.args, **call.kwargs), False)
+        self.trial.require_same(run)
+
+        outputs = run.outputs
+        positions = [index for index, output in enumerate(outputs) if output.requires_grad]
+        self._strides = [outputs[position].stride() for position in positions]
+        fresh = stand_in([token], [outputs[p] for p in positions], self._enter) if positions else ()
+        for position, output in zip(positions, fresh, strict=True):
+            outputs[position] = output
+        run.release()
+        self.returned = self._ledger.mark()
+        return run.structure.filled(outputs), outputs
+
+    def _enter(self, gradients: Gradients) -> Gradients:
+        self.backward_begins = self._ledger.mark()
+        arrived = [(g, s) for g, s in zip(gradients, self._strides, strict=True) if g is not None]
+        self.gradient_bytes = sum(storages(gradient for gradient, _ in arrived).values())
+        # Kernels copy a gradient that is laid out otherwise than the one that was tried.
+        self.reordered_bytes = sum(g.nbytes for g, strides in arrived if g.stride() != strides)
+        return [torch.zeros(())]
+
+    def _leave(self, _: Gradients) -> Gradients:
+        self.trial.recording = None
+        self.backward_ends = self._ledger.mark()
+        return [None, *(layout.ones() for layout in self.trial.gradients.values())]
+
+
+def _bytes_of(tensor: Tensor) -> int:
+    return tensor.nbytes if tensor.layout == torch.strided else 0
+
+
+class _Survey:
+    def __init__(self, model: nn.Module) -> None:
+        self.weights: list[Tensor] = [w for w in model.parameters() if w.requires_grad]
+        self.guard = WeightGuard(model)
+        self.ledger = Ledger()
+        self.layers: list[_Layer] = []
+        self._anchor = torch.zeros((), requires_grad=True)
+        self._outputs = Outputs()
+
+    def call(self, block: Block, call: Call) -> Any:
+        called = self.ledger.mark()
+        habits = Habits(block, self._outputs.links_to(call.tensors))
+        link_bytes = {p: self.layers[-1].trial.outputs[i][1] for p, i in habits.links.items()}
+        with self.guard.paused():
+            trial = Trial(habits, call, link_bytes, self.weights, self.ledger, self.guard)
+            self.layers.append(_Layer(trial, call, called, self.ledger))
+            result, outputs = self.layers[-1].go_forward(call, self._anchor)
+        self._outputs = Outputs(outputs)
+        return result
+
+    def go_backward(self, result: Any, inputs: Sequence[Tensor]) -> None:
+        outputs = [t for t in flatten(result, enters_objects=False)[1] if t.requires_grad]
+        outputs = outputs or [t for t in flatten(result)[1] if t.requires_grad]
+        losses = [output for output in outputs if output.dim() == 0]
+        uses = Counter(index for layer in self.layers for index in layer.trial.used_weights)
+        if outputs:
+            loss = loss_of(losses or outputs, like_cross_entropy=not losses)
+            targets = [*self.weights, *inputs, self._anchor]
+            found = torch.autograd.grad(loss, targets, allow_unused=True)
+            uses.update(i for i in range(len(self.weights)) if found[i] is not None)
+        self.end = self.ledger.mark()
+        # Autograd holds a shared weight's gradient until its last term, and adds out of place.
+        shared = [self.weights[index].nbytes for index, count in uses.items() if count > 1]
+        self._shared_bytes = sum(shared) + max(shared, default=0)
+
+    def chain(self, start: int) -> native.Chain:
+        ledger, layers = self.ledger, self.layers
+        blocks = [self._block(index) for index in range(len(layers))]
+        copies = self._note_later_writes(blocks)
+        beginnings = sorted(m for layer in layers if (m := layer.backward_begins) is not None)
+
+        def peak_until_next_block(first: int) -> int:
+            last = next((mark for mark in beginnings if mark > first), self.end)
+            return ledger.peak(first, last) + self._shared_bytes + copies
+
+        for index, (block, layer) in enumerate(zip(blocks, layers, strict=True)):
+            earlier = layers[index - 1].returned if index else start
+            block.lead_in_forward_peak = ledger.peak(earlier, layer.called) + copies
+            link_bytes = blocks[index - 1].output if index else 0
+            block.held_forward = max(ledger.level(layer.trial.base) - link_bytes, 0) + copies
+            if layer.backward_begins is not None:
+                held = max(ledger.level(layer.backward_begins) - layer.gradient_bytes, 0)
+                block.held_backward = held + self._shared_bytes + copies
+            if layer.backward_ends is not None:
+                block.lead_in_backward_peak = peak_until_next_block(layer.backward_ends)
+        return native.Chain(blocks, peak_until_next_block(layers[-1].returned))
+
+    def _block(self, index: int) -> native.Block:
+        ledger, layer = self.ledger, self.layers[index]
+        trial, whole = layer.trial, layer.trial.whole
+        block = native.Block(trial.habits.block.name, type(trial.habits.block.module).__name__)
+        following = self.layers[index + 1 : index + 2]
+        passed_on = dict(trial.outputs[i] for f in following for i in f.trial.habits.links.values())
+        block.output = sum(passed_on.values())
+        block.saved = sum(size for place, size in trial.saved.items() if place not in passed_on)
+        block.saves_input = trial.saves_input
+        block.saves_output = not passed_on.keys().isdisjoint(trial.saved)
+        block.gradient = layer.gradient_bytes
+        block.forward_seconds = min(whole.seconds, layer.real.seconds)
+        block.backward_seconds = trial.backward_seconds
+
+        base = ledger.level(trial.base)
+        runs = [(trial.base, whole.last), (layer.real.first, layer.real.last)]
+        if trial.cheap and (block.saved > trial.saved_product_bytes or block.saves_output):
+            block.products = trial.product_bytes
+            block.products_suffice = trial.products_suffice
+            block.saved_products = min(trial.saved_product_bytes, block.saved)
+            block.product_seconds = max(block.forward_seconds - trial.cheap.seconds, 0)
+            runs.append((trial.cheap.first, trial.cheap.last))
+        block.forward_peak = max(ledger.peak(*marks) for marks in runs) - base
+        other_layout = layer.reordered_bytes + max(layer.gradient_bytes - trial.seed_bytes, 0)
+        # It was tried on no view, but a write to one has autograd copy the gradient twice.
+        written = sum(layer.argument_bytes[position] for position in trial.habits.overwritten)
+        block.backward_peak = ledger.peak(trial.turn, trial.end) - base + other_layout + 2 * written
+        return block
+
+    def _note_later_writes(self, blocks: Sequence[native.Block]) -> int:
+        """An argument that later code overwrites must be copied. Returns the bytes so held."""
+        held = 0
+        for block, layer in zip(blocks, self.layers, strict=True):
+            habits = layer.trial.habits
+            for position, watch in enumerate(layer.watches):
+                if watch.written() and position not in habits.overwritten:
+                    habits.overwritten.add(position)
+                    block.forward_peak += layer.argument_bytes[position]
+                    held += 0 if position in habits.links else layer.argument_bytes[position]
+        return held
+
+
+@contextmanager
+def _leaving_no_trace(model: nn.Module, devices: set[torch.device]) -> Iterator[None]:
+    state = ModuleState(model)
+    copies = [t if isinstance(t, nn.Parameter) else _copy_of(t)[1] for t in state.tensors]
+    with random_state_kept(devices), state.in_force(copies), ExitStack() as stack:
+        # A gradient is freed at once, as it is when it is added to `grad`.
+        for weight in model.parameters():
+            if weight.requires_grad:
+                hook = weight.register_hook(_without_memory)
+                stack.callback(hook.remove)
+        torch.clear_autocast_cache()
+        stack.callback(torch.clear_autocast_cache)
+        yield
+
+
+def _without_memory(gradient: Tensor | None) -> Tensor | None:
+    if gradient is None or gradient.layout != torch.strided:
+        return gradient
+    return gradient.new_zeros(()).expand_as(gradient)
+
+
+def _copy_of(tensor: Tensor) -> tuple[Tensor, Tensor]:
+    """A leaf, and a copy of it that may be overwritten."""
+    leaf = tensor.detach().requires_grad_(tensor.requires_grad)
+    return leaf, duplicate(leaf)
+
+
+def measure(model: nn.Module, call: Call, run: Callable[[Intercept, Call], Any]) -> Measurement:
+    """`run` calls the model, with its blocks intercepted."""
+    devices = [tensor.device for tensor in (*model.parameters(), *call.tensors)]
+    pairs = [_copy_of(tensor) for tensor in call.tensors]
+    survey = _Survey(model)
+    with (
+        _leaving_no_trace(model, set(devices)),
+        survey.ledger.open(devices[0] if devices else torch.device("cpu")),
+    ):
+        start = survey.ledger.mark()
+        with survey.guard:
+            result = run(survey.call, Call(*call.structure.filled([copy for _, copy in pairs])))
+        if not survey.layers:
+            raise Error("the model called none of its blocks; name those that it calls in `blocks`")
+        survey.go_backward(result, [leaf for leaf, _ in pairs if leaf.requires_grad])
+        del result
+        for layer in survey.layers:
+            layer.trial.recording = None
+    return Measurement(survey.chain(start), [layer.trial.habits for layer in survey.layers])

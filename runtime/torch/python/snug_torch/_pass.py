@@ -1,0 +1,250 @@
+"""One forward and backward pass under a plan.
+
+Autograd builds the very graph of the plain model, so it sums gradients in the same order. Only what
+the graph saves is dropped, and filled in again before each block's backward pass.
+"""
+
+import weakref
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ._errors import Error
+from ._links import Outputs, View, view_in
+from ._products import NeedsInput, Products, Recorder, Reuser
+from ._recording import Block, Call, Habits, Recording, frozen
+from ._storage import NOWHERE, address, saving, version_of
+from ._structure import flatten
+from .lib import native
+
+
+class _Complete(BaseException):
+    """The rest of a recomputation would save nothing more."""
+
+
+class _Saved:
+    """What autograd holds in the place of a tensor. These alone keep a pass alive."""
+
+    def __init__(self, owner: "Pass", layer: int) -> None:
+        self._owner, self._layer = owner, layer
+        self._tensor: Tensor | None = None
+        self._version = 0
+        self.view: View | None = None
+
+    def fill(self, tensor: Tensor) -> None:
+        self._tensor, self._version = tensor.detach(), version_of(tensor)
+
+    def is_empty(self) -> bool:
+        return self._tensor is None
+
+    def unpack(self) -> Tensor:
+        self._owner.reach(self._layer)
+        block = self._owner.habits[self._layer].block
+        if self._tensor is None:
+            raise Error(f"{block} lost its activations to an earlier error; run the model again")
+        if version_of(self._tensor) != self._version:
+            raise Error(
+                f"a tensor of shape {list(self._tensor.shape)} that {block} saved for its "
+                "gradient has been modified by an inplace operation"
+            )
+        return self._tensor
+
+
+class _Layer:
+    """A call whose saved tensors the plan manages."""
+
+    def __init__(self, habits: Habits, recording: Recording | None) -> None:
+        self.habits, self.recording = habits, recording
+        self.saved: list[tuple[weakref.ref[_Saved], torch.Size, torch.dtype]] = []
+        self.products: Products | None = None
+        self._links: dict[int, tuple[Tensor, int]] = {}
+
+    def hold(self, links: dict[int, Tensor]) -> None:
+        self._links = {position: (link, version_of(link)) for position, link in links.items()}
+
+    def links(self) -> dict[int, Tensor]:
+        if any(version_of(link) != version for link, version in self._links.values()):
+            raise Error(f"the input of {self.habits.block} was changed in place after the call")
+        return {position: link for position, (link, _) in self._links.items()}
+
+    def repeat(self, run: native.BlockRun, needs_outputs: bool) -> list[Tensor]:
+        wanted = {index for index, saved in self._live() if saved.view is None and saved.is_empty()}
+        wanted = wanted if run.keeps_saved else set()
+        records = run.keeps_products and not run.from_products
+        stops_early = not needs_outputs and not records
+        turn = -1
+
+        def pack(tensor: Tensor) -> None:
+            nonlocal turn
+            turn += 1
+            if turn >= len(self.saved) or self.saved[turn][1:] != (tensor.shape, tensor.dtype):
+                raise self._other_result()
+            if turn in wanted and (saved := self.saved[turn][0]()):
+                saved.fill(tensor)
+                wanted.remove(turn)
+            if stops_early and not wanted:
+                raise _Complete
+
+        outputs: list[Tensor] = []
+        if wanted or not stops_early:
+            with suppress(_Complete), saving(pack, self._unpack_within):
+                outputs = self._go_forward(run)
+                if turn + 1 != len(self.saved):
+                    raise self._other_result()
+        self.settle(run, outputs)
+        if not run.keeps_input:
+            self.hold({})
+        return outputs
+
+    def _go_forward(self, run: native.BlockRun) -> list[Tensor]:
+        assert self.recording is not None
+        links = self.links()
+        blanks = {} if links else self.recording.blank_links()
+        watcher = (
+            Reuser(self.products or Products(), run.keeps_products, blanks.values())
+            if run.from_products
+            else self.recorder_for(run)
+        )
+        with self.recording.again(self.recording.inputs(links or blanks)) as forward:
+            try:
+                with watcher:
+                    return flatten(forward())[1]
+            except NeedsInput:
+                raise self._other_result() from None
+
+    def recorder_for(self, run: native.BlockRun) -> AbstractContextManager[object]:
+        self.products = Products() if run.keeps_products else None
+        return Recorder(self.products) if self.products else nullcontext()
+
+    def settle(self, run: native.BlockRun, outputs: Sequence[Tensor]) -> None:
+        if not run.keeps_products:
+            self.products = None
+        elif self.products:
+            self.products.forget(outputs)  # later code may write over those
+
+    def fill_views(self) -> None:
+        links = self.links()
+        for _, saved in self._live():
+            if saved.view:
+                link = links.get(saved.view.position)
+                if link is None or link.stride() != saved.view.link_strides:
+                    raise self._other_result()
+                saved.fill(saved.view.of(link))
+
+    def _live(self) -> list[tuple[int, _Saved]]:
+        return [(index, saved) for index, entry in enumerate(self.saved) if (saved := entry[0]())]
+
+    def _other_result(self) -> Error:
+        return Error(
+            f"{self.habits.block} did other things when it was recomputed; it must do the same "
+            "for the same arguments, attributes and random state"
+        )
+
+    def _unpack_within(self, _: None) -> Tensor:
+        raise Error(f"{self.habits.block} takes gradients inside its forward pass")
+
+
+class Pass:
+    def __init__(self, habits: Sequence[Habits], plans: Sequence[native.BlockPlan]) -> None:
+        self.habits, self._plans = habits, plans
+        self._layers: list[_Layer | None] = []
+        self._outputs = Outputs()
+        self._unreached = len(plans)  # by the backward pass
+
+    def call(self, block: Block, call: Call) -> Any:
+        index = len(self._layers)
+        if index == len(self.habits) or self.habits[index].block is not block:
+            raise self._other_order(f"called {block}")
+        links = self._outputs.links_to(call.tensors)
+        if links != self.habits[index].links:
+            raise Error(f"{block} gets other tensors than when it was measured")
+        if self._plans[index].plain:
+            self._layers.append(None)
+            result = block.forward(*call.args, **call.kwargs)
+        else:
+            result = self._call_managed(index, call)
+
+        outputs = flatten(result)[1]
+        self._outputs = Outputs(outputs)
+        if self._plans[index].before_backward or self._layers[index]:
+            self._reach_with_gradients(index, outputs, call.tensors)
+        return result
+
+    def finish_forward(self) -> None:
+        if len(self._layers) < len(self.habits):
+            raise self._other_order("returned")
+
+    def reach(self, index: int) -> None:
+        """Does what the plan puts before this block's backward pass."""
+        if len(self._layers) < len(self.habits):
+            raise Error(
+                f"the model takes gradients through {self.habits[index].block} "
+                "before it has called its last block"
+            )
+        while self._unreached > index:
+            self._unreached -= 1
+            for run in self._plans[self._unreached].before_backward:
+                self._repeat(run)
+            if layer := self._layers[self._unreached]:
+                layer.fill_views()
+                self._layers[self._unreached] = None
+
+    def _reach_with_gradients(
+        self, index: int, outputs: Sequence[Tensor], arguments: Sequence[Tensor]
+    ) -> None:
+        """To wait for the first saved tensor that is needed would let other gradients pile up."""
+        reach = weakref.WeakMethod(self.reach)
+
+        def hook(_: Tensor) -> None:
+            if method := reach():
+                method(index)
+
+        for output in outputs:
+            if output.grad_fn and not any(output is argument for argument in arguments):
+                output.register_hook(hook)
+
+    def _call_managed(self, index: int, call: Call) -> Any:
+        habits, plan = self.habits[index], self._plans[index]
+        repeats = plan.repeats + plan.repeats_from_products > 0
+        layer = _Layer(habits, Recording(habits, call) if repeats else None)
+        self._layers.append(layer)
+        if plan.first.keeps_input:
+            layer.hold({p: frozen(call.tensors[p], p in habits.overwritten) for p in habits.links})
+        steady = {p: call.tensors[p] for p in habits.links if p not in habits.overwritten}
+        held = layer.recording.held_addresses() if layer.recording else {NOWHERE}
+
+        def pack(tensor: Tensor) -> _Saved:
+            saved = _Saved(self, index)
+            layer.saved.append((weakref.ref(saved), tensor.shape, tensor.dtype))
+            if address(tensor) in held:
+                saved.fill(tensor)
+            elif view := view_in(tensor, steady):
+                saved.view = view
+            elif plan.first.keeps_saved:
+                saved.fill(tensor)
+            return saved
+
+        with saving(pack, _Saved.unpack), layer.recorder_for(plan.first):
+            result = habits.block.forward(*call.args, **call.kwargs)
+        layer.settle(plan.first, flatten(result)[1])
+        return result
+
+    def _repeat(self, run: native.BlockRun) -> None:
+        layer = self._layers[run.block]
+        assert layer is not None
+        following = self._layers[run.block + 1] if run.block + 1 < len(self._layers) else None
+        links = following.habits.links if following and run.keeps_output else {}
+        outputs = layer.repeat(run, needs_outputs=bool(links))
+        if following and links:
+            following.hold({position: outputs[index].detach() for position, index in links.items()})
+
+    def _other_order(self, deed: str) -> Error:
+        index = len(self._layers)
+        expected = f"called {self.habits[index].block}" if index < len(self.habits) else "returned"
+        return Error(
+            f"the model {deed} where it {expected} when it was measured; the order of its blocks "
+            "must be fixed, so turn off layer drop and the like"
+        )

@@ -1,0 +1,104 @@
+"""What a block reads and may change, beside its arguments."""
+
+import operator
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ._structure import flatten, is_constant
+
+_MACHINERY = vars(nn.Module()).keys() - {"_parameters", "_buffers"}
+
+
+class ModuleState:
+    """The mode, weights, buffers and attributes of a module and its parts, at one moment."""
+
+    def __init__(self, root: nn.Module) -> None:
+        self._modules = list(root.modules())
+        self._fixed = [vars(module).copy() for module in self._modules]
+        changing = [
+            {
+                k: fixed.pop(k)
+                for k in list(fixed)
+                if k not in _MACHINERY and not is_constant(fixed[k])
+            }
+            for fixed in self._fixed
+        ]
+        self._structure, self.tensors = flatten(changing, enters_objects=False)
+
+    @contextmanager
+    def in_force(self, tensors: Sequence[Tensor]) -> Iterator[None]:
+        """Goes back to that moment for a while, with `tensors` in the places of its own."""
+        present = list(map(vars, self._modules))
+        changing = self._structure.filled(tensors)
+        try:
+            self._install(map(operator.or_, self._fixed, changing))
+            yield
+        finally:
+            self._install(present)
+
+    def _install(self, attributes: Iterable[dict[str, Any]]) -> None:
+        for module, own in zip(self._modules, attributes, strict=True):
+            object.__setattr__(module, "__dict__", own)
+
+
+class RandomState:
+    """Of PyTorch on some devices, and of Python."""
+
+    def __init__(self, devices: Iterable[torch.device]) -> None:
+        self._python = random.getstate()
+        self._host = torch.get_rng_state()
+        self._devices = {
+            device: torch.get_device_module(device).get_rng_state(device)
+            for device in devices
+            if device.type not in ("cpu", "meta")
+        }
+
+    def restore(self) -> None:
+        random.setstate(self._python)
+        torch.set_rng_state(self._host)
+        for device, state in self._devices.items():
+            torch.get_device_module(device).set_rng_state(state, device)
+
+
+@contextmanager
+def random_state_kept(devices: Iterable[torch.device]) -> Iterator[None]:
+    before = RandomState(devices)
+    try:
+        yield
+    finally:
+        before.restore()
+
+
+Autocast = tuple[tuple[str, torch.dtype, bool], ...]
+
+
+def autocast_now(devices: Iterable[torch.device]) -> Autocast:
+    return tuple(
+        (kind, torch.get_autocast_dtype(kind), torch.is_autocast_enabled(kind))
+        for kind in sorted({"cpu", *(device.type for device in devices)})
+        if torch.amp.is_autocast_available(kind)
+    )
+
+
+class Surroundings:
+    """The random state and autocast, at one moment."""
+
+    def __init__(self, devices: set[torch.device]) -> None:
+        self._devices = devices
+        self._random = RandomState(devices)
+        self._autocast = autocast_now(devices)
+
+    @contextmanager
+    def in_force(self) -> Iterator[None]:
+        with random_state_kept(self._devices), ExitStack() as stack:
+            self._random.restore()
+            for kind, dtype, enabled in self._autocast:
+                if enabled or torch.is_autocast_enabled(kind):
+                    # A cached copy of a weight would outlast the recomputation.
+                    stack.enter_context(torch.autocast(kind, dtype, enabled, cache_enabled=False))
+            yield

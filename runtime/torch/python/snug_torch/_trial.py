@@ -1,0 +1,204 @@
+"""Measures one call of a block by repeating it, which leaves no trace."""
+
+import time
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.graph import get_gradient_edge
+
+from ._errors import Error
+from ._ledger import Ledger
+from ._links import view_in
+from ._products import NeedsInput, Products, Recorder, Reuser
+from ._recording import Call, Habits, Recording
+from ._stand_ins import Layout, loss_of
+from ._storage import address, saving, storages, version_of
+from ._structure import flatten
+from ._watching import WeightGuard
+
+
+class Run:
+    """One forward run: what it saved, its time, and the marks around it."""
+
+    def __init__(self, ledger: Ledger, forward: Callable[[], Any], keeps_saved: bool) -> None:
+        self.saved: list[Tensor] = []
+        self.digest: list[object] = []  # the same for runs that do the same
+        self.first = ledger.mark()
+
+        def pack(tensor: Tensor) -> Tensor | Layout:
+            self.digest.append((tensor.shape, tensor.dtype))
+            if not keeps_saved:
+                return Layout(tensor)
+            self.saved.append(tensor.detach())
+            return self.saved[-1]
+
+        started = _clock()
+        with saving(pack, _unpack):
+            self.result = forward()
+        self.seconds = _clock() - started
+        self.structure, self.outputs = flatten(self.result)
+        self.last = ledger.mark()
+        self.digest += map(_digest, self.outputs)
+
+    def release(self) -> None:
+        self.saved, self.result, self.outputs = [], None, []
+
+
+def _unpack(saved: Tensor | Layout) -> Tensor:
+    """A dropped tensor is needed only where a loss reads what a block set aside."""
+    return saved if isinstance(saved, Tensor) else saved.ones().zero_()
+
+
+def _clock() -> float:
+    if torch.accelerator.is_available():
+        torch.accelerator.synchronize()
+    return time.perf_counter()
+
+
+def _digest(tensor: Tensor) -> object:
+    if tensor.layout != torch.strided:
+        return tensor.shape
+    # An accelerator may round differently each time.
+    repeats = tensor.is_cpu and tensor.is_floating_point()
+    return tensor.shape, tensor.stride(), tensor.dtype, repeats and repr(tensor.sum().item())
+
+
+class Trial:
+    """Completes `habits`. Sizes of storages are by address, in the run that went backward."""
+
+    def __init__(
+        self,
+        habits: Habits,
+        call: Call,
+        link_bytes: Mapping[int, int],
+        weights: Sequence[Tensor],
+        ledger: Ledger,
+        guard: WeightGuard,
+    ) -> None:
+        self.habits, self._ledger = habits, ledger
+        self._links = {position: call.tensors[position] for position in habits.links}
+        self.product_bytes = self.saved_product_bytes = 0
+        self.products_suffice = False  # only they read its links
+        self.cheap: Run | None = None
+
+        with guard:
+            products = self._discover(call)
+        self.recording: Recording | None = Recording(habits, call)
+        if products.results:
+            self._try_products(products)
+        del products
+        self.base = ledger.mark()
+        self._go_forward_and_back(len(call.tensors), link_bytes, weights)
+        self._links = {}
+        if self.cheap and self.cheap.digest != self.whole.digest:
+            self.cheap = None
+
+    def require_same(self, real: Run) -> None:
+        if real.digest != self.whole.digest:
+            raise Error(
+                f"{self.habits.block} gives another result when it is run again, so it cannot be "
+                "recomputed; its state must lie in its arguments, buffers or attributes"
+            )
+
+    def _run(
+        self,
+        recording: Recording,
+        inputs: Sequence[Tensor],
+        mode: AbstractContextManager[object],
+        keeps_saved: bool = True,
+    ) -> Run:
+        with recording.again(inputs) as forward:
+
+            def in_mode() -> Any:
+                with mode:
+                    return forward()
+
+            return Run(self._ledger, in_mode, keeps_saved)
+
+    def _discover(self, call: Call) -> Products:
+        """Runs it on copies of everything, to see which it writes to."""
+        every = set(range(len(call.tensors)))
+        cautious = Recording(replace(self.habits, overwritten=every, changes_state=True), call)
+        inputs = cautious.inputs(self._links)
+        versions = list(map(version_of, inputs))
+        products = Products()
+        products.forget(self._run(cautious, inputs, Recorder(products), False).outputs)
+        self.habits.overwritten = {p for p in every if version_of(inputs[p]) != versions[p]}
+        self.habits.changes_state = cautious.changed_state(inputs)
+        return products
+
+    def _try_products(self, products: Products) -> None:
+        assert self.recording is not None
+        kept = storages(products.tensors())
+        self.product_bytes = sum(kept.values())
+        if self._links and not self.habits.overwritten & self._links.keys():
+            with suppress(NeedsInput):
+                blanks = self.recording.blank_links()
+                reuser = Reuser(products, True, blanks.values())
+                inputs = self.recording.inputs(blanks)
+                reuser.require_values(self._run(self.recording, inputs, reuser, False).outputs)
+                self.products_suffice = True
+            del blanks, inputs
+
+        first = self._ledger.mark()
+        links = self.recording.blank_links() if self.products_suffice else self._links
+        alive = [weakref.ref(tensor.untyped_storage()) for tensor in products.tensors()]
+        self.cheap = self._run(
+            self.recording, self.recording.inputs(links), Reuser(products, False)
+        )
+        self.cheap.first = first
+        left = {storage.data_ptr() for each in alive if (storage := each())}
+        self.saved_product_bytes = sum(
+            kept.get(place, 0) for place in left & storages(self.cheap.saved).keys()
+        )
+        self.cheap.release()
+
+    def _go_forward_and_back(
+        self, arguments: int, link_bytes: Mapping[int, int], weights: Sequence[Tensor]
+    ) -> None:
+        assert self.recording is not None
+        inputs = self.recording.inputs(self._links)
+        edges = {
+            position: get_gradient_edge(tensor)  # before the block can write over it
+            for position, tensor in enumerate(inputs[:arguments])
+            if tensor.requires_grad
+        }
+        run = self.whole = self._run(self.recording, inputs, nullcontext())
+        self._sort_storages(run, self.recording.held_addresses(), link_bytes)
+
+        outputs = [output for output in run.outputs if output.requires_grad]
+        self.seed_bytes = sum(output.nbytes for output in outputs)
+        loss = loss_of(outputs) if outputs else None
+        run.release()
+        del inputs, outputs
+
+        self.turn = self._ledger.mark()
+        started = _clock()
+        found: Sequence[Tensor | None] = [None] * (len(edges) + len(weights))
+        if loss is not None and found:
+            targets = [*edges.values(), *map(get_gradient_edge, weights)]
+            found = torch.autograd.grad(loss, targets, allow_unused=True)
+        self.backward_seconds = _clock() - started
+        self.end = self._ledger.mark()
+        self.gradients = {
+            position: Layout(gradient)
+            for position, gradient in zip(edges, found, strict=False)
+            if gradient is not None
+        }
+        self.used_weights = [i for i, each in enumerate(found[len(edges) :]) if each is not None]
+
+    def _sort_storages(self, run: Run, held: set[int], link_bytes: Mapping[int, int]) -> None:
+        steady = {p: link for p, link in self._links.items() if p not in self.habits.overwritten}
+        sizes = storages([*run.saved, *run.outputs])
+        sizes |= {address(link): link_bytes[position] for position, link in steady.items()}
+        sizes |= dict.fromkeys(held, 0)
+        saved = [tensor for tensor in run.saved if address(tensor) not in held]
+        own = [address(tensor) for tensor in saved if not view_in(tensor, steady)]
+        self.saves_input = len(own) < len(saved)
+        self.saved = {place: sizes[place] for place in own}
+        self.outputs = [(address(output), sizes[address(output)]) for output in run.outputs]

@@ -1,0 +1,1 @@
+"""The compiled planner, and the plugins."""
