@@ -26,7 +26,7 @@ def faults() -> Iterator[str]:
         for code in map(without_indents, CODE.findall(text)):
             if not any(code in example for example in examples):
                 yield f"{page.name}: no example has the code that starts {code.splitlines()[0]!r}"
-        for target in LINK.findall(text):
+        for target in LINK.findall(CODE.sub("", text)):
             if not (page.parent / target).exists():
                 yield f"{page.name}: {target} does not exist"
 

@@ -1,4 +1,4 @@
-"""Uses Snug as an outsider would: from a moved install, from the archive, by FetchContent and by pip.
+"""Uses Snug as an outsider would: from a moved install, the archive, FetchContent and pip.
 
 check_install.py [NAME...] runs in the build environment. It needs the system's gcc 12 and CMake.
 """
@@ -143,7 +143,7 @@ def wheel(work: Path) -> None:
     for name in PYTORCH_AND_ITS_NEEDS:
         for path in TORCH.glob(f"{packages.relative_to(work / 'venv')}/{name}"):
             (packages / path.name).symlink_to(path)
-    managers = {Path(path).parent for tool in CONDA_TOOLS if (path := shutil.which(tool))}
+    managers = {Path(found).parent for tool in CONDA_TOOLS if (found := shutil.which(tool))}
     plain = {key: value for key, value in os.environ.items() if not key.startswith("CMAKE_")}
     plain["PATH"] = ":".join([SYSTEM["PATH"], *map(str, managers)])
     plain["SNUG_ENV"] = os.environ["CMAKE_PREFIX_PATH"]  # or it would be installed once more

@@ -11,8 +11,6 @@ set(own_cxx_library -static-libstdc++ -static-libgcc LINKER:--gc-sections LINKER
 get_property(plugins GLOBAL PROPERTY SNUG_PLUGIN_TARGETS)
 set_property(TARGET ${plugins} APPEND PROPERTY LINK_OPTIONS ${own_cxx_library})
 
-set(CMAKE_INSTALL_MESSAGE NEVER)
-
 if(SNUG_LIBTORCH)
   find_package(Torch 2.13 CONFIG REQUIRED GLOBAL)
   file(GLOB sources CONFIGURE_DEPENDS libtorch/*.cpp)
@@ -52,6 +50,6 @@ if(SNUG_PYTHON)
   if(SNUG_TESTS)
     add_custom_target(snug_torch_package ALL DEPENDS native snug_shipped_plugins
       COMMAND "${CMAKE_COMMAND}" --install "${PROJECT_BINARY_DIR}" --component python
-              --prefix "${PROJECT_BINARY_DIR}/python")
+              --prefix "${PROJECT_BINARY_DIR}/python" > /dev/null)
   endif()
 endif()

@@ -1,4 +1,4 @@
-"""Times a fitted model against PyTorch's own checkpointing, and prints a line of JSON for each pair.
+"""Times a fitted model against PyTorch's own checkpointing, and prints JSON for each pair.
 
 All variants share one process and one set of weights, and take turns step by step.
 """
@@ -40,7 +40,7 @@ def compare(name, rival, model, sample, rounds, budget=None):
 
 
 def cnn(rounds):
-    model, images = deep_cnn(16, depth=24)
+    model, images = deep_cnn(64, depth=24)
     for count in range(2, len(model) + 1):
         rival = partial(checkpoint_sequential, model, count, use_reentrant=False)
         yield compare(f"cnn, {count} segments", rival, model, images, rounds)

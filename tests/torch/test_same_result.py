@@ -93,9 +93,18 @@ class SameResult(Case):
     def test_with_every_strategy(self):
         model, x = mixed()
         options = {"uniform": {"every": 2}, "selective": {"layers": [2, 5]}}
-        for (
-            name
-        ) in "auto none all uniform sqrt selective cost_based adaptive optimal anneal".split():
+        for name in [
+            "auto",
+            "none",
+            "all",
+            "uniform",
+            "sqrt",
+            "selective",
+            "cost_based",
+            "adaptive",
+            "optimal",
+            "anneal",
+        ]:
             with self.subTest(name):
                 chosen = {"strategy": name, "options": options.get(name)}
                 plans = self.assert_same_in_any_budget(model, x, checkpointing=chosen)
@@ -143,6 +152,11 @@ class SameResult(Case):
         self.assert_same_in_any_budget(model, x)
         step(snug_torch.fit(model, x, minimum_of(model, x)), x)
         self.assertEqual([(block.calls, block.history) for block in model], [(1, [1])] * 4)
+
+    def test_a_long_recomputation_before_a_write_to_a_view(self):
+        view = [nn.Linear(32, 32), nn.Unflatten(1, (4, 8)), nn.SiLU(inplace=True), nn.Flatten()]
+        model = nn.Sequential(mixed_block(), nn.Tanh(), *view, mixed_block(), nn.Linear(32, 2))
+        self.assert_same_in_any_budget(model, torch.randn(1024, 32))
 
     def test_on_random_chains(self):
         choose = random.Random(0).choice

@@ -24,7 +24,7 @@ class Pass : public std::enable_shared_from_this<Pass> {
     at::Tensor output =
         layer.plan.plain ? layer.stage.forward(input) : forward_managed(index, input);
     // To wait for the first saved tensor that is needed would let other gradients pile up.
-    if (output.grad_fn() && !output.is_same(input))
+    if (output.grad_fn())
       output.register_hook([weak = weak_from_this(), index](const at::Tensor&) {
         if (const auto self = weak.lock()) self->reach(index);
       });

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from ._errors import Error
@@ -29,7 +28,7 @@ class Update:
 
 
 class _Sums:
-    """The sums of the weights' gradients. Half precision would soon drop terms, so those are wide."""
+    """Of the weights' gradients. Half precision would soon drop terms, so those sums are wide."""
 
     def __init__(self, model: nn.Module) -> None:
         self._weights = [weight for weight in model.parameters() if weight.requires_grad]

@@ -76,7 +76,7 @@ class _Forward:
     @property
     def __wrapped__(self) -> Callable[..., Any]:
         """Libraries read the signature."""
-        return self.earlier or type(self.module).forward.__get__(self.module)  # type: ignore[no-any-return]
+        return self.earlier or type(self.module).forward.__get__(self.module)
 
     @property
     def __signature__(self) -> inspect.Signature:
@@ -216,10 +216,10 @@ def fit(
     """Makes `model` recompute just enough to go forward and backward within `budget`.
 
     The budget bounds the tensor bytes that those passes allocate, beyond the weights and their
-    gradients. If it cannot be met, BudgetError gives the least that can, and the model is unchanged.
+    gradients. If it cannot be met, BudgetError gives the least that can, and nothing changes.
 
     `sample` is an input, a tuple of arguments, or a mapping of keyword arguments. `checkpointing`
-    and `plugins` are the keys of a run file. Returns the same model, with its latest plan as `plan`.
+    and `plugins` are the keys of a run file. Returns the same model; its latest plan is `plan`.
     """
     if hasattr(model, "plan") and not isinstance(model.plan, Plan):
         raise Error("the model has an attribute `plan` of its own; wrap it in another module")

@@ -23,7 +23,7 @@ class Ledger:
 
     @contextmanager
     def open(self, device: torch.device) -> Iterator[None]:
-        if torch.autograd._profiler_enabled():
+        if torch._C._autograd._profiler_enabled():
             raise Error(
                 "a new input must be measured, which cannot be done while PyTorch's profiler "
                 "runs; call the model with such an input before profiling"

@@ -35,7 +35,8 @@ class _Saved:
         self.view: View | None = None
 
     def fill(self, tensor: Tensor) -> None:
-        self._tensor, self._version = tensor.detach(), version_of(tensor)
+        self._tensor = tensor.detach() if tensor.grad_fn else tensor  # or the graph holds itself
+        self._version = version_of(tensor)
 
     def is_empty(self) -> bool:
         return self._tensor is None
@@ -170,7 +171,7 @@ class Pass:
         outputs = flatten(result)[1]
         self._outputs = Outputs(outputs)
         if self._plans[index].before_backward or self._layers[index]:
-            self._reach_with_gradients(index, outputs, call.tensors)
+            self._reach_with_gradients(index, outputs)
         return result
 
     def finish_forward(self) -> None:
@@ -192,9 +193,7 @@ class Pass:
                 layer.fill_views()
                 self._layers[self._unreached] = None
 
-    def _reach_with_gradients(
-        self, index: int, outputs: Sequence[Tensor], arguments: Sequence[Tensor]
-    ) -> None:
+    def _reach_with_gradients(self, index: int, outputs: Sequence[Tensor]) -> None:
         """To wait for the first saved tensor that is needed would let other gradients pile up."""
         reach = weakref.WeakMethod(self.reach)
 
@@ -203,7 +202,7 @@ class Pass:
                 method(index)
 
         for output in outputs:
-            if output.grad_fn and not any(output is argument for argument in arguments):
+            if output.grad_fn:
                 output.register_hook(hook)
 
     def _call_managed(self, index: int, call: Call) -> Any:

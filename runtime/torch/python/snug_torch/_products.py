@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from ._storage import address
-from ._structure import Structure, flatten
-from ._watching import Watcher, written_by
+from ._watching import Watcher, tensors_among, written_by
+
+Result = Tensor | tuple[Tensor, ...]
 
 _aten = torch.ops.aten
 # None of them draws random numbers, so skipping one shifts no later draw.
@@ -28,17 +29,22 @@ def _is_worth_keeping(op: Any, args: Any) -> bool:
     return bool(rows * columns <= depth * (rows + columns))  # not so for attention's scores
 
 
+def _alias_of(result: Result) -> Result:
+    """Autograd gives the result of an op a history, which must not reach the one that is kept."""
+    return result.detach() if isinstance(result, Tensor) else tuple(map(Tensor.detach, result))
+
+
 class Products:
     def __init__(self) -> None:
-        self.results: dict[int, tuple[Structure, list[Tensor]]] = {}  # by their turn
+        self.results: dict[int, Result] = {}  # by their turn
 
     def tensors(self) -> list[Tensor]:
-        return [tensor for _, tensors in self.results.values() for tensor in tensors]
+        return list(tensors_among(self.results.values()))
 
     def forget(self, tensors: Iterable[Tensor]) -> None:
         addresses = set(map(address, tensors))
-        for turn, (_, kept) in list(self.results.items()):
-            if not addresses.isdisjoint(map(address, kept)):
+        for turn, kept in list(self.results.items()):
+            if not addresses.isdisjoint(map(address, tensors_among([kept]))):
                 del self.results[turn]
 
 
@@ -55,8 +61,7 @@ class Recorder(Watcher):
         result = op(*args, **kwargs)
         if _is_worth_keeping(op, args):
             self._turn += 1
-            structure, tensors = flatten(result)
-            self._products.results[self._turn] = structure, [t.detach() for t in tensors]
+            self._products.results[self._turn] = _alias_of(result)
         return result
 
 
@@ -76,10 +81,14 @@ class Reuser(Watcher):
         kwargs = kwargs or {}
         if _is_worth_keeping(op, args):
             self._turn += 1
-            if kept := (self._results.get if self._keeps else self._results.pop)(self._turn, None):
-                return kept[0].filled([tensor.detach() for tensor in kept[1]])
+            if self._turn in self._results:
+                return (
+                    _alias_of(self._results[self._turn])
+                    if self._keeps
+                    else self._results.pop(self._turn)
+                )
         if self._blanks and not op.is_view:
-            self.require_values(flatten((args, kwargs))[1])
+            self.require_values(tensors_among((*args, *kwargs.values())))
         return op(*args, **kwargs)
 
     def require_values(self, tensors: Iterable[Tensor]) -> None:

@@ -37,10 +37,10 @@ class Run:
             self.saved.append(tensor.detach())
             return self.saved[-1]
 
-        started = _clock()
+        self.started = _clock()
         with saving(pack, _unpack):
             self.result = forward()
-        self.seconds = _clock() - started
+        self.seconds = _clock() - self.started
         self.structure, self.outputs = flatten(self.result)
         self.last = ledger.mark()
         self.digest += map(_digest, self.outputs)
@@ -145,13 +145,15 @@ class Trial:
                 self.products_suffice = True
             del blanks, inputs
 
-        first = self._ledger.mark()
+        first, started = self._ledger.mark(), _clock()
         links = self.recording.blank_links() if self.products_suffice else self._links
         alive = [weakref.ref(tensor.untyped_storage()) for tensor in products.tensors()]
         self.cheap = self._run(
             self.recording, self.recording.inputs(links), Reuser(products, False)
         )
         self.cheap.first = first
+        # Its set-up counts twice, since to record the products costs about as much.
+        self.cheap.seconds += 2 * (self.cheap.started - started)
         left = {storage.data_ptr() for each in alive if (storage := each())}
         self.saved_product_bytes = sum(
             kept.get(place, 0) for place in left & storages(self.cheap.saved).keys()

@@ -1,6 +1,6 @@
 """Sees each op before it runs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,7 +9,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from ._errors import Error
 from ._storage import NOWHERE, address
-from ._structure import flatten
 
 
 class Watcher(TorchDispatchMode):
@@ -18,11 +17,19 @@ class Watcher(TorchDispatchMode):
         return False  # or the first op imports the compiler
 
 
+def tensors_among(values: Iterable[Any]) -> Iterator[Tensor]:
+    for value in values:
+        if isinstance(value, Tensor):
+            yield value
+        elif isinstance(value, list | tuple) and value and not isinstance(value[0], int):
+            yield from tensors_among(value)
+
+
 def written_by(op: Any, args: Any, kwargs: Any) -> Iterator[Tensor]:
     for position, formal in enumerate(op._schema.arguments if op._schema.is_mutable else ()):
         if formal.alias_info is not None and formal.alias_info.is_write:
             actual = args[position] if position < len(args) else kwargs.get(formal.name)
-            yield from flatten(actual)[1]
+            yield from tensors_among([actual])
 
 
 class WeightGuard(Watcher):
