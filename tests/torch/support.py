@@ -34,7 +34,9 @@ def step(model, sample, around_forward=nullcontext):
     """The output stays alive, as it does in most loops."""
     with around_forward():
         output = call(model, sample)
+    output, *terms = output if isinstance(output, tuple) else (output,)
     loss = output.loss if hasattr(output, "loss") else output.log_softmax(-1).mean()
+    loss = sum(terms, loss)
     loss.backward()
     return loss.detach()
 

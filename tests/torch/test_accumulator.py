@@ -62,6 +62,20 @@ class KnownFaults(Case):
         self.assertAlmostEqual(one.gradient(*range(100)).item(), 49.5, places=4)
         self.assertEqual(one.update.micro_batches, (32, 32, 32, 4))
 
+    def test_a_weight_outside_the_model_gets_the_mean_too(self):
+        one, outside = OneWeight(4, micro_batch=2), nn.Parameter(torch.ones(()))
+        for _ in range(2):
+            one.accumulator.backward(lambda x: one.model(x).mean() * outside, torch.ones(4, 1))
+            self.assertEqual((one.model.weight.grad, outside.grad), (1, 1))
+
+    def test_a_failure_midway_leaves_nothing_in_the_next_update(self):
+        one = OneWeight(4, torch.bfloat16, micro_batch=2)
+        losses = [one.loss]
+        with self.assertRaises(IndexError):
+            one.accumulator.backward(lambda x: losses.pop()(x), torch.ones(4).bfloat16())
+        self.assertEqual(one.gradient(2, 2, 4, 4), 3)
+        self.assertEqual(one.accumulator.state_dict()["update"], 2)
+
     def test_batch_norm_is_split_only_on_request(self):
         model, x, y = network(nn.BatchNorm1d)
         snug_torch.fit(model, x, "2MiB")
@@ -126,6 +140,9 @@ class Accumulating(Case):
             ("from 1 to 8 samples, not 1000", (loss_of(model), x, y)),
             ("one number of samples", (loss_of(model), x[:8], y[:4])),
             ("scalar", (model, x[:8])),
+            ("scalar", (lambda x: (model(x).mean(), x), x[:8])),
+            ("scalar", (lambda x: (model(x).mean(), 1, 2), x[:8])),
+            ("whole number of targets, not 2.5", (lambda x: (model(x).mean(), 2.5), x[:8])),
         ):
             with self.subTest(pattern), self.refuses(pattern):
                 accumulator.backward(*arguments)

@@ -62,6 +62,33 @@ class Budget(Case):
             with self.subTest(type(model).__name__):
                 self.assert_same_in_any_budget(model, {"input_ids": tokens, "labels": tokens})
 
+    def test_outputs_that_transformers_collects_with_hooks(self):
+        tokens = torch.randint(1, 64, (4, 32))
+        config = transformers.MixtralConfig(
+            vocab_size=64,
+            hidden_size=32,
+            intermediate_size=32,
+            num_hidden_layers=3,
+            num_attention_heads=4,
+            num_key_value_heads=4,
+            num_local_experts=2,
+            attn_implementation="eager",
+        )
+        model = transformers.MixtralForCausalLM(config)
+        wanted = {f"output_{key}": True for key in ("hidden_states", "attentions", "router_logits")}
+        sample = {"input_ids": tokens, "labels": tokens, **wanted}
+        self.assert_same_in_any_budget(model, sample)
+        expected = copy.deepcopy(model)(**sample)
+        found = snug_torch.fit(model, sample, "1GiB")(**sample)
+        for key in ("hidden_states", "attentions", "router_logits"):
+            self.assert_identical(found[key], expected[key])
+
+    def test_another_layout_of_weights_gets_a_plan_of_its_own(self):
+        model, x = deep_cnn(2, side=8, channels=4, depth=3)
+        before = snug_torch.fit(model, x, "1MiB").plan
+        model.to(memory_format=torch.channels_last)(x)
+        self.assertIsNot(model.plan, before)
+
     def test_timm(self):
         for name, first in (
             ("test_resnet", "conv1.0"),

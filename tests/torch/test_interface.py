@@ -4,6 +4,7 @@ import copy
 import inspect
 import io
 import itertools
+import math
 import pickle
 
 import snug_torch
@@ -97,6 +98,7 @@ class Refusals(Case):
         for pattern, options in (
             ("memory.budget", {"budget": "lots"}),
             ("memory.budget", {"budget": -1}),
+            ("finite", {"budget": math.inf}),
             ("memory.budget needs a size", {"budget": "auto"}),
             ('checkpointing.stratgy.*"strategy"', {"checkpointing": {"stratgy": "all"}}),
             ('"optimal"', {"checkpointing": {"strategy": "optimum"}}),
@@ -111,10 +113,16 @@ class Refusals(Case):
         counter = itertools.count(1)
         checkpointed = small()[0]
         checkpointed[2].gradient_checkpointing = True
+        norm = nn.BatchNorm1d(32)
         for pattern, model in (
             ("Linear has no Sequential", nn.Linear(32, 32)),
             ('"0" is lazy', nn.Sequential(nn.LazyLinear(4))),
             ('"2" has its own checkpointing', checkpointed),
+            ('"0" is fitted already', nn.Sequential(snug_torch.fit(*small(), "1MiB"))),
+            (
+                r'block "1" .* changes the buffer "0.num_batches_tracked"',
+                nn.Sequential(norm, Function(lambda _, x: norm(x))),
+            ),
             (
                 r'block "1" \(Function\) gives another result',
                 nn.Sequential(nn.ReLU(), Function(lambda m, x: m.linear(x) * next(counter))),
@@ -122,6 +130,12 @@ class Refusals(Case):
         ):
             with self.subTest(pattern), self.refuses(pattern):
                 snug_torch.fit(model, torch.randn(8, 32), "1MiB")
+
+    def test_checkpointing_that_is_turned_on_later(self):
+        model, x = small()
+        snug_torch.fit(model, x, "1MiB")[2].gradient_checkpointing = True
+        with self.refuses('"2" has its own checkpointing'):
+            model(x)
 
     def test_a_weight_that_the_forward_pass_writes(self):
         model = nn.Sequential(nn.Embedding(8, 32, max_norm=0.5), nn.Tanh())
@@ -190,3 +204,7 @@ class Tools(Case):
             snug_torch.pack(buffers, 5)
         with self.assertRaises(snug_torch.Error):
             snug_torch.pack([(2, 2, 1)])
+        self.assertEqual(snug_torch.pack(torch.tensor(buffers)).height, 6)
+        for wrong in ((0, 2), (0, 2, 4.5), (0, 2, 1 << 70), None):
+            with self.refuses("buffer 3 must be three"):
+                snug_torch.pack([*buffers, wrong])

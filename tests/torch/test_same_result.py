@@ -4,6 +4,7 @@ import copy
 import random
 from functools import partial
 
+import numpy
 import snug_torch
 import torch
 from support import Case, Function, Residual, minimum_of, step, trace
@@ -136,6 +137,19 @@ class SameResult(Case):
             block.generator = torch.Generator().manual_seed(3)
         self.assert_same_in_any_budget(model, torch.randn(512, 32))
 
+    def test_with_numpy_random(self):
+        def noisy(block, x):
+            return (block.linear(x) * numpy.random.rand()).tanh().sin()
+
+        plain, x = nn.Sequential(*(Function(noisy) for _ in range(3))), torch.randn(64, 32)
+        results = []
+        for prepare in (lambda model: model, lambda model: recomputed(*model, sample=x)):
+            numpy.random.seed(1)
+            model = prepare(copy.deepcopy(plain))
+            step(model, x)
+            results.append(([w.grad for w in model.parameters()], numpy.random.rand()))
+        self.assert_identical(*results)
+
     def test_with_state_in_attributes_and_buffers(self):
         def counting(block, x):
             block.calls += 1
@@ -212,6 +226,21 @@ class CodeAroundTheBlocks(Case):
             return x
 
         self.check(u_net)
+
+    def test_branches_of_which_one_returns_its_input(self):
+        kinds = iter([nn.Identity(), mixed_block(), nn.Dropout(0), mixed_block()])
+        self.check(
+            lambda model, x: sum(block(x) for block in model.blocks), make=kinds.__next__, depth=4
+        )
+
+    def test_a_scalar_that_is_only_a_term_of_the_loss(self):
+        def glue(model, x):
+            penalty = model.blocks[0](x).square().mean()
+            for block in model.blocks[1:]:
+                x = block(x)
+            return x.repeat(1, 16), penalty
+
+        self.check(glue)
 
     def test_a_later_write_to_an_input(self):
         def in_place(model, x):
@@ -294,6 +323,14 @@ class OtherBackwardPasses(Case):
             self.assertFalse(any(module.training for module in model.modules()))
 
         self.check(switch)
+
+    def test_a_hook_that_is_removed_between_the_passes(self):
+        def steer(model, x):
+            with model[1].body[1].register_forward_hook(lambda _, __, output: output + 1):
+                loss = model(x).sum()
+            loss.backward()
+
+        self.check(steer)
 
     def test_measuring_leaves_no_trace(self):
         model, x = mixed()

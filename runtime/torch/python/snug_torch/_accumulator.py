@@ -3,15 +3,17 @@
 import math
 import operator
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from numbers import Real
 from typing import Any
 
 from torch import Tensor, nn
 
 from ._errors import Error
 from ._fit import Measured, fitted_of, holding, only_measuring
+from ._graph import leaves_behind
 from ._settings import Paths, settings_text
 from ._state import random_state_kept
 from ._structure import flatten
@@ -31,11 +33,21 @@ class _Sums:
     """Of the weights' gradients. Half precision would soon drop terms, so those sums are wide."""
 
     def __init__(self, model: nn.Module) -> None:
-        self._weights = [weight for weight in model.parameters() if weight.requires_grad]
+        self._weights: dict[Tensor, None] = {}  # a set with an order
         self._wide: dict[Tensor, Tensor] = {}
-        model.zero_grad()
+        self._include(model.parameters())
 
-    def widen(self) -> None:
+    def add(self, loss: Tensor) -> None:
+        self._include(leaves_behind(loss))  # such as those of a head outside the model
+        loss.backward()
+        self._widen()
+
+    def _include(self, weights: Iterable[Tensor]) -> None:
+        for weight in weights:
+            if weight not in self._weights:
+                self._weights[weight] = weight.grad = None
+
+    def _widen(self) -> None:
         for weight in self._weights:
             if weight.grad is not None and weight.grad.itemsize < 4:
                 wide = self._wide.get(weight)
@@ -85,7 +97,8 @@ class Accumulator:
         """Calls `loss` with each micro-batch: `batch` with its tensors cut along their first axis.
 
         `loss` calls the model, and returns the mean loss, or that and the number of targets that
-        it counted. Earlier gradients are replaced. If nothing counts, there are none.
+        it counted. Earlier gradients are replaced, also of weights outside the model that the loss
+        uses. If nothing counts, the model has none.
         """
         structure, tensors = flatten(batch)
         lengths = {len(tensor) if tensor.dim() else 0 for tensor in tensors}
@@ -103,9 +116,12 @@ class Accumulator:
         probe = self._batches.probe_samples
         total, done = 0.0, 0
         for size in sizes:
-            mean, counted = _go_backward(loss_of(done, size), size)
-            sums.widen()
-            total, done = total + mean * counted, done + size
+            mean, counted = _mean_and_count(loss_of(done, size), size)
+            if counted:
+                sums.add(mean * counted)
+                total += float(mean.detach()) * counted
+            del mean  # or a graph that was not used would last through the next micro-batch
+            done += size
             totals.counted += counted
             if done == probe < samples and totals.counted:
                 totals.probe_counted = totals.counted
@@ -153,10 +169,12 @@ class Accumulator:
         return self._batches.cut(samples, size)
 
 
-def _go_backward(result: Any, samples: int) -> tuple[float, int]:
-    mean, counted = result if isinstance(result, tuple) else (result, samples)
-    if not isinstance(mean, Tensor) or mean.numel() != 1 or int(counted) < 0:
+def _mean_and_count(result: Any, samples: int) -> tuple[Tensor, int]:
+    mean, count = result if isinstance(result, tuple) and len(result) == 2 else (result, samples)
+    if isinstance(count, Tensor) and count.numel() == 1:
+        count = count.item()
+    if not isinstance(mean, Tensor) or mean.numel() != 1 or not isinstance(count, Real):
         raise Error("the loss function must return a scalar tensor, or that and a count")
-    if counted := int(counted):
-        (mean * counted).backward()
-    return (float(mean.detach()) if counted else 0), counted
+    if count < 0 or count % 1:
+        raise Error(f"the loss function must count a whole number of targets, not {count}")
+    return mean, int(float(count))

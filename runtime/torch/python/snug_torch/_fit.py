@@ -19,7 +19,7 @@ from ._pass import Pass
 from ._recording import Block, Call
 from ._settings import Paths, settings_text
 from ._state import autocast_now
-from ._structure import describe
+from ._structure import describe, outline
 from .lib import native
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -150,6 +150,7 @@ class Fitted(_Forward):
     def plan_for(self, call: Call) -> _Planned:
         key = self._key(call)
         if key not in self._planned:
+            _require_measurable(self.module)
             self._planned[key] = _Planned(measure(self.module, call, self._run))
         planned = self._planned[key]
         if only_measuring.get() is self:
@@ -177,24 +178,29 @@ class Fitted(_Forward):
 
     def _key(self, call: Call) -> object:
         """All that the memory of a pass may depend on."""
-        weights = tuple(
-            (w.shape, w.dtype, w.device, w.requires_grad) for w in self.module.parameters()
-        )
+        weights = tuple(map(outline, self.module.parameters()))
         return (
             describe((call.args, call.kwargs)),
             weights,
-            tuple((id(module), module.training) for module in self.module.modules()),
+            tuple((id(m), m.training, _checkpoints(m)) for m in self.module.modules()),
             autocast_now({tensor.device for tensor in call.tensors}),
             torch.is_autocast_cache_enabled(),
             torch.get_num_threads(),
         )
 
 
+def _checkpoints(module: nn.Module) -> bool:
+    own = vars(module)
+    return own.get("gradient_checkpointing") is True or own.get("grad_checkpointing") is True
+
+
 def _require_measurable(model: nn.Module) -> None:
     for name, module in model.named_modules():
         where = f'"{name}"' if name else "the model"
-        if any(getattr(module, f"{key}_checkpointing", 0) is True for key in ("gradient", "grad")):
+        if _checkpoints(module):
             raise Error(f"{where} has its own checkpointing on; turn that off")
+        if name and fitted_of(module):
+            raise Error(f"{where} is fitted already; fit either it or the whole model")
         if any(map(nn.parameter.is_lazy, module.parameters(recurse=False))):
             raise Error(f"{where} is lazy; run the model once before fitting it")
 

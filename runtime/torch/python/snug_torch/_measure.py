@@ -5,8 +5,9 @@ block's place in the graph, so the backward pass shows what the code around the 
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,12 +15,13 @@ import torch
 from torch import Tensor, nn
 
 from ._errors import Error
+from ._graph import nodes_behind
 from ._ledger import Ledger
 from ._links import Outputs
 from ._recording import Block, Call, Habits
 from ._stand_ins import Gradients, loss_of, stand_in
-from ._state import ModuleState, random_state_kept
-from ._storage import WriteWatch, duplicate, storages
+from ._state import ModuleState, hooks_kept, random_state_kept
+from ._storage import WriteWatch, duplicate, storages, version_of
 from ._structure import flatten
 from ._trial import Run, Trial
 from ._watching import WeightGuard
@@ -81,6 +83,19 @@ def _bytes_of(tensor: Tensor) -> int:
     return tensor.nbytes if tensor.layout == torch.strided else 0
 
 
+def _losses_of(result: Any) -> list[Tensor]:
+    """Stand-ins for the scalars that a model returns, and for a loss of what those leave out."""
+    outputs = [t for t in flatten(result, enters_objects=False)[1] if t.requires_grad]
+    outputs = outputs or [t for t in flatten(result)[1] if t.requires_grad]
+    scalars = [output for output in outputs if output.dim() == 0]
+    losses = [loss_of(scalars)] if scalars else []
+    if scalars and isinstance(result, Mapping) and "loss" in result:
+        return losses
+    covered = nodes_behind(scalars)
+    others = [output for output in outputs if output.dim() and output.grad_fn not in covered]
+    return [*losses, loss_of(others, like_cross_entropy=True)] if others else losses
+
+
 class _Survey:
     def __init__(self, model: nn.Module) -> None:
         self.weights: list[Tensor] = [w for w in model.parameters() if w.requires_grad]
@@ -89,27 +104,40 @@ class _Survey:
         self.layers: list[_Layer] = []
         self._anchor = torch.zeros((), requires_grad=True)
         self._outputs = Outputs()
+        self._model = model
+        # Blocks are tried outside the model's call, as they are recomputed. Within it, the hooks
+        # of Transformers would collect each trial's attentions and router logits.
+        self._outside = copy_context()
 
     def call(self, block: Block, call: Call) -> Any:
         called = self.ledger.mark()
         habits = Habits(block, self._outputs.links_to(call.tensors))
-        link_bytes = {p: self.layers[-1].trial.outputs[i][1] for p, i in habits.links.items()}
         with self.guard.paused():
-            trial = Trial(habits, call, link_bytes, self.weights, self.ledger, self.guard)
+            trial = self._outside.run(self._try, habits, call)
             self.layers.append(_Layer(trial, call, called, self.ledger))
             result, outputs = self.layers[-1].go_forward(call, self._anchor)
         self._outputs = Outputs(outputs)
         return result
 
+    def _try(self, habits: Habits, call: Call) -> Trial:
+        link_bytes = {p: self.layers[-1].trial.outputs[i][1] for p, i in habits.links.items()}
+        versions = [
+            (name, buffer, version_of(buffer)) for name, buffer in self._model.named_buffers()
+        ]
+        trial = Trial(habits, call, link_bytes, self.weights, self.ledger, self.guard)
+        for name, buffer, version in versions:
+            if version_of(buffer) != version:  # a trial has copies of the block's own
+                raise Error(
+                    f'{habits.block} changes the buffer "{name}", and would again when recomputed; '
+                    "make that buffer's module a part of the block"
+                )
+        return trial
+
     def go_backward(self, result: Any, inputs: Sequence[Tensor]) -> None:
-        outputs = [t for t in flatten(result, enters_objects=False)[1] if t.requires_grad]
-        outputs = outputs or [t for t in flatten(result)[1] if t.requires_grad]
-        losses = [output for output in outputs if output.dim() == 0]
         uses = Counter(index for layer in self.layers for index in layer.trial.used_weights)
-        if outputs:
-            loss = loss_of(losses or outputs, like_cross_entropy=not losses)
+        if losses := _losses_of(result):
             targets = [*self.weights, *inputs, self._anchor]
-            found = torch.autograd.grad(loss, targets, allow_unused=True)
+            found = torch.autograd.grad(losses, targets, allow_unused=True)
             uses.update(i for i in range(len(self.weights)) if found[i] is not None)
         self.end = self.ledger.mark()
         # Autograd holds a shared weight's gradient until its last term, and adds out of place.
@@ -184,7 +212,12 @@ class _Survey:
 def _leaving_no_trace(model: nn.Module, devices: set[torch.device]) -> Iterator[None]:
     state = ModuleState(model)
     copies = [t if isinstance(t, nn.Parameter) else _copy_of(t)[1] for t in state.tensors]
-    with random_state_kept(devices), state.in_force(copies), ExitStack() as stack:
+    with (
+        random_state_kept(devices),
+        hooks_kept(model),
+        state.in_force(copies),
+        ExitStack() as stack,
+    ):
         # A gradient is freed at once, as it is when it is added to `grad`.
         for weight in model.parameters():
             if weight.requires_grad:

@@ -159,8 +159,9 @@ class Pass:
         index = len(self._layers)
         if index == len(self.habits) or self.habits[index].block is not block:
             raise self._other_order(f"called {block}")
+        # There are more where a block returned its own input, which was then measured as held.
         links = self._outputs.links_to(call.tensors)
-        if links != self.habits[index].links:
+        if not links.items() >= self.habits[index].links.items():
             raise Error(f"{block} gets other tensors than when it was measured")
         if self._plans[index].plain:
             self._layers.append(None)

@@ -17,7 +17,10 @@ def to_json(value: object) -> str:
             return dict(item) if hasattr(item, "keys") else list(item)
         raise Error(f"{item!r} is no JSON value")
 
-    return json.dumps(value, default=plain)
+    try:
+        return json.dumps(value, default=plain, allow_nan=False)
+    except ValueError as error:
+        raise Error(f"every number must be finite: {error}") from None
 
 
 def settings_text(plugins: Paths, **sections: object) -> str:

@@ -25,7 +25,7 @@ def stand_in(
     inputs: Sequence[Tensor], outputs: Sequence[Tensor], backward: Callable[[Gradients], Gradients]
 ) -> tuple[Tensor, ...]:
     """The values of `outputs`, as if they came from `inputs` with that gradient rule."""
-    return tuple(_StandIn.apply(outputs, backward, *inputs))
+    return tuple(_StandIn.apply(outputs, backward, *inputs))  # type: ignore[no-untyped-call]
 
 
 def loss_of(outputs: Sequence[Tensor], like_cross_entropy: bool = False) -> Tensor:

@@ -2,6 +2,7 @@
 
 import operator
 import random
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -12,14 +13,17 @@ from torch import Tensor, nn
 from ._structure import flatten, is_constant
 
 _MACHINERY = vars(nn.Module()).keys() - {"_parameters", "_buffers"}
+_HOOKS = [key for key in _MACHINERY if "hooks" in key]
 
 
 class ModuleState:
-    """The mode, weights, buffers and attributes of a module and its parts, at one moment."""
+    """The mode, weights, buffers, hooks and attributes of a module and its parts, at one moment."""
 
     def __init__(self, root: nn.Module) -> None:
         self._modules = list(root.modules())
         self._fixed = [vars(module).copy() for module in self._modules]
+        for fixed in self._fixed:
+            fixed.update({key: fixed[key].copy() for key in _HOOKS if fixed[key]})
         changing = [
             {
                 k: fixed.pop(k)
@@ -46,11 +50,25 @@ class ModuleState:
             object.__setattr__(module, "__dict__", own)
 
 
+@contextmanager
+def hooks_kept(root: nn.Module) -> Iterator[None]:
+    """A model may add hooks at its first call, and note that in an attribute which is put back."""
+    tables = [vars(module)[key] for module in root.modules() for key in _HOOKS]
+    before = [table.copy() for table in tables]
+    try:
+        yield
+    finally:
+        for table, hooks in zip(tables, before, strict=True):
+            table.clear()  # in place, since handles refer to it
+            table.update(hooks)
+
+
 class RandomState:
-    """Of PyTorch on some devices, and of Python."""
+    """Of PyTorch on some devices, of Python, and of NumPy if it is in use."""
 
     def __init__(self, devices: Iterable[torch.device]) -> None:
         self._python = random.getstate()
+        self._numpy = numpy.get_state() if (numpy := sys.modules.get("numpy.random")) else None
         self._host = torch.get_rng_state()
         self._devices = {
             device: torch.get_device_module(device).get_rng_state(device)
@@ -60,6 +78,8 @@ class RandomState:
 
     def restore(self) -> None:
         random.setstate(self._python)
+        if self._numpy:
+            sys.modules["numpy.random"].set_state(self._numpy)
         torch.set_rng_state(self._host)
         for device, state in self._devices.items():
             torch.get_device_module(device).set_rng_state(state, device)

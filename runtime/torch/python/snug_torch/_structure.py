@@ -94,13 +94,17 @@ def flatten(value: Any, enters_objects: bool = True) -> tuple[Structure, list[Te
     return Structure(_Copier(Tensor, take, enters_objects)(value), enters_objects), tensors
 
 
+def outline(tensor: Tensor) -> object:
+    strides = tensor.stride() if tensor.layout == torch.strided else None
+    return tensor.shape, strides, tensor.dtype, tensor.device, tensor.requires_grad
+
+
 def describe(value: Any, within: tuple[int, ...] = ()) -> object:
     """What a plan depends on in a value, as a key."""
     if isinstance(value, Tensor):
-        strides = value.stride() if value.layout == torch.strided else None
         # Transformers skips an attention mask that hides nothing.
         full = not (value.is_floating_point() or value.is_complex()) and bool(value.all())
-        return value.shape, strides, value.dtype, value.device, value.requires_grad, full
+        return outline(value), full
     if type(value) in _ATOMS and not isinstance(value, float):
         return value
     if id(value) in within:

@@ -1,7 +1,9 @@
 """The planner and the packer, for graphs and buffers from anywhere."""
 
+import operator
 import warnings
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from ._errors import Error
@@ -30,6 +32,14 @@ def _checked(seconds: float) -> float:
     if not 0 <= seconds <= 1e6:
         raise Error(f"seconds must be from 0 to 1,000,000, not {seconds}")
     return seconds
+
+
+def _row(index: int, buffer: tuple[int, int, int]) -> tuple[int, int, int]:
+    with suppress(TypeError, ValueError):
+        lower, upper, size = map(operator.index, buffer)
+        if max(abs(lower), abs(upper), abs(size)) < 2**63:
+            return lower, upper, size
+    raise Error(f"buffer {index} must be three 64-bit integers, (lower, upper, size), not {buffer}")
 
 
 def solve(
@@ -68,4 +78,5 @@ def pack(
     Without a capacity it makes the arena as small as it can. With one it may raise BudgetError.
     """
     limit = None if capacity is None else str(capacity)
-    return Packing(*native.pack(list(buffers), limit, _checked(seconds)))
+    rows = [_row(index, buffer) for index, buffer in enumerate(buffers)]
+    return Packing(*native.pack(rows, limit, _checked(seconds)))

@@ -12,6 +12,9 @@ from ._storage import NOWHERE, address
 
 
 class Watcher(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # or the first op imports the compiler
@@ -50,8 +53,8 @@ class WeightGuard(Watcher):
     @contextmanager
     def paused(self) -> Iterator[None]:
         """Some ops take another path while they are watched."""
-        self.__exit__(None, None, None)
+        self.__exit__(None, None, None)  # type: ignore[no-untyped-call]
         try:
             yield
         finally:
-            self.__enter__()
+            self.__enter__()  # type: ignore[no-untyped-call]
