@@ -21,6 +21,7 @@ dependencies:
   - indicators=2.3
   - zlib=1.3.2
   - pcre2=10.47
+  - openmpi=5.0.11
   # Tests and checks
   - gtest=1.18.0
   - benchmark=1.9.5

@@ -86,6 +86,13 @@ def installed(work: Path) -> None:
         run(compiler, examples / "embed_c/xor.c", "-o", work / "xor", *flags, env=SYSTEM)
         expect(r"^0110\n$", work / "xor")
 
+    ranks = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", 2, "--mca", "btl", "self,sm"]
+    libraries = f"LD_LIBRARY_PATH={os.environ['CMAKE_PREFIX_PATH']}/lib"
+    if "one of 2 ranks" not in run(
+        *ranks, "-x", libraries, prefix / "bin/snug", "plan", examples / "mlp.json"
+    ):
+        sys.exit("the installed command did not find its ranks")
+
     snug, template = prefix / "bin/snug", examples / "plugin_template"
     for plugin in sorted(build(template, found, *GCC_12, env=SYSTEM).glob("*.so")):
         expect(r"^ok", snug, "plugins", "--check", plugin)

@@ -8,6 +8,7 @@ if(NOT SNUG_RUNTIME)
 endif()
 
 snug_add_module(memory IMPORTS core)
+snug_add_module(ranks IMPORTS core)
 snug_add_module(pool IMPORTS core)
 snug_add_module(kernels IMPORTS core USES xsimd DNNL::dnnl snug_team)
 add_subdirectory(kernels/team)

@@ -13,3 +13,17 @@ foreach(folder IN LISTS folders)
   add_dependencies(snug_shipped_plugins snug_plugin_${name})
   set_property(GLOBAL APPEND PROPERTY SNUG_PLUGIN_TARGETS snug_plugin_${name})
 endforeach()
+
+# It lies apart from those, since it loads only where MPI is installed.
+if(MPI_C_FOUND)
+  add_library(snug_link_mpi MODULE ranks/mpi.cpp)
+  target_link_libraries(snug_link_mpi PRIVATE MPI::MPI_C)
+  target_compile_definitions(snug_link_mpi PRIVATE OMPI_SKIP_MPICXX)
+  set_target_properties(snug_link_mpi PROPERTIES
+    PREFIX ""
+    OUTPUT_NAME mpi
+    CXX_VISIBILITY_PRESET hidden
+    CXX_SCAN_FOR_MODULES OFF
+    LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${SNUG_RANKS_FOLDER}")
+  add_dependencies(snug_shipped_plugins snug_link_mpi)
+endif()

@@ -10,10 +10,14 @@ if(NOT SNUG_RUNTIME)
   return()
 endif()
 
+snug_add_module(mpi IMPORTS plugins ranks USES ${CMAKE_DL_LIBS})
+set_source_files_properties(mpi/mpi.cpp PROPERTIES
+  INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/plugins/ranks"
+  COMPILE_DEFINITIONS SNUG_RANKS_FOLDER="${SNUG_RANKS_FOLDER}")
 snug_add_module(store IMPORTS core USES snug_planner)
 snug_add_module(executor IMPORTS graph schedule verify memory)
 snug_add_module(report IMPORTS schedule USES Boost::json)
-snug_add_module(trainer IMPORTS autodiff config data executor nn planner report)
+snug_add_module(trainer IMPORTS autodiff config data executor mpi nn planner report)
 snug_add_module(embed IMPORTS accumulate report trainer)
 target_include_directories(snug_embed PUBLIC embed/include)
 snug_add_module(commands IMPORTS solve trainer USES Boost::json)

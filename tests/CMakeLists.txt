@@ -58,6 +58,10 @@ endif()
 
 # The command, run as a user would run it.
 add_executable(peak command/peak.c)
+add_executable(ranks_host command/ranks_host.cpp)
+target_include_directories(ranks_host PRIVATE support)
+target_compile_definitions(ranks_host PRIVATE OMPI_SKIP_MPICXX)
+target_link_libraries(ranks_host PRIVATE snug_api MPI::MPI_C GTest::gmock)
 set(plugin_folder "${CMAKE_CURRENT_BINARY_DIR}/plugins")
 foreach(name listed wrong failing future growing forgetful)
   snug_add_plugin(fixture_${name} plugins/fixture.c OUTPUT_NAME ${name} FOLDER "${plugin_folder}")
@@ -83,5 +87,5 @@ foreach(script IN LISTS scripts)
   add_test(NAME Command.${name} COMMAND Python3::Interpreter -B -m unittest --verbose ${name}
            WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/command")
   set_tests_properties(Command.${name} PROPERTIES ENVIRONMENT
-    "SNUG=$<TARGET_FILE:snug>;SNUG_TEST_PLUGINS=${plugin_folder};SNUG_SANITIZED=${sanitized}")
+    "SNUG=$<TARGET_FILE:snug>;SNUG_TEST_PLUGINS=${plugin_folder};SNUG_SANITIZED=${sanitized};SNUG_MPIRUN=${MPIEXEC_EXECUTABLE}")
 endforeach()

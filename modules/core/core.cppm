@@ -9,5 +9,6 @@ export import :errors;
 export import :ids;
 export import :names;
 export import :random;
+export import :seat;
 export import :tensor;
 export import :text;

@@ -118,8 +118,8 @@ Bytes Loader::buffer_bytes(const SampleFormat& format, Index ahead) {
 Loader::Loader(const Dataset& dataset, const SampleFormat& format, const Options& options)
     : dataset_(dataset),
       shuffle_(options.shuffle),
-      next_(checked_add(checked_multiply(options.start.epoch - 1, dataset.size()),
-                        std::min(options.start.sample, dataset.size()))) {
+      seat_(options.seat),
+      next_(seat_.dealt(0, options.start.number(dataset.size()))) {
   if (options.ahead > 0) ahead_ = std::make_unique<ReadAhead>(*this, format, options.ahead);
 }
 
@@ -129,11 +129,9 @@ void Loader::pin() {
   if (ahead_) ahead_->ring().lock();
 }
 
-Position Loader::position() const { return {next_ / dataset_.size() + 1, next_ % dataset_.size()}; }
-
 Index Loader::index_of(Index number) const {
-  const Index size = dataset_.size();
-  return shuffle_ ? Order(size, shuffle_->fork(number / size + 1))[number % size] : number % size;
+  const auto [epoch, sample] = Position::of(number * seat_.ranks + seat_.rank, dataset_.size());
+  return shuffle_ ? Order(dataset_.size(), shuffle_->fork(epoch))[sample] : sample;
 }
 
 std::optional<Index> Loader::longest(Index count) const {

@@ -1,4 +1,5 @@
 module;
+#include <algorithm>
 #include <memory>
 #include <optional>
 
@@ -13,6 +14,12 @@ export namespace snug::data {
 struct Position {
   Index epoch = 1;
   Index sample = 0;  ///< how many of this epoch came before
+
+  /// Counted over all epochs, of `size` samples each.
+  Index number(Index size) const {
+    return checked_add(checked_multiply(epoch - 1, size), std::min(sample, size));
+  }
+  static Position of(Index number, Index size) { return {number / size + 1, number % size}; }
 };
 
 /// Streams samples in a seeded order. The stream does not depend on how it is cut into batches, so
@@ -24,6 +31,7 @@ class Loader {
     std::optional<RandomKey> shuffle;  ///< none for the file's order
     /// Samples to read ahead, at least as many as are taken at once; 0 reads when asked.
     Index ahead = 0;
+    Seat seat;  ///< it streams only the samples that are dealt to this rank
   };
 
   /// What a loader holds to read that many samples ahead.
@@ -36,8 +44,6 @@ class Loader {
   /// Keeps the read-ahead buffer out of swap. Throws Error if the system refuses.
   void pin();
 
-  /// Of the next sample.
-  Position position() const;
   /// The greatest length among the next `count` samples, if lengths vary.
   std::optional<Index> longest(Index count) const;
   /// Fills each row with the next sample; a row may leave out padding. A fault in a sample is
@@ -47,12 +53,13 @@ class Loader {
  private:
   class ReadAhead;
 
-  /// Where the stream's sample of that number is in the data set.
+  /// Where this rank's sample of that number is in the data set.
   Index index_of(Index number) const;
 
   const Dataset& dataset_;
   std::optional<RandomKey> shuffle_;
-  Index next_;  ///< counts over all epochs
+  Seat seat_;
+  Index next_;  ///< counts its samples over all epochs
   std::unique_ptr<ReadAhead> ahead_;
 };
 

@@ -58,9 +58,15 @@ TensorId Graph::buffer(const std::string& name, const Shape& shape, DType dtype,
                      .init = init});
 }
 
-TensorId Graph::state(const std::string& name, const Shape& shape, std::optional<Tile> tile) {
-  return persistent(
-      {.name = name, .type = {shape, DType::F32, false}, .kind = TensorKind::State, .tile = tile});
+TensorId Graph::state(const std::string& name, const Shape& shape, std::optional<Tile> tile,
+                      Seat seat) {
+  Tensor tensor{
+      .name = name, .type = {shape, DType::F32, false}, .kind = TensorKind::State, .tile = tile};
+  if (seat.ranks > 1) {
+    tensor.shard = {shape, seat};
+    tensor.type.shape = {seat.widest_slice(shape.elements())};
+  }
+  return persistent(std::move(tensor));
 }
 
 TensorId Graph::persistent(Tensor tensor) {
@@ -137,7 +143,7 @@ std::vector<WholeTensor> Graph::whole_tensors() const {
       wholes[tiled.at(tensor.name)].tiles.push_back(id);
       continue;
     }
-    wholes.push_back({tensor.type.shape, {id}});
+    wholes.push_back({tensor.full_shape(), {id}});
     if (!tensor.tile) continue;
     wholes.back().shape[0] = tensor.tile->whole_rows;
     tiled[tensor.name] = wholes.size() - 1;

@@ -32,6 +32,12 @@ struct Tile {
   Index whole_rows = 0;
 };
 
+/// Says that a tensor is one rank's slice of some optimizer state, padded to the widest.
+struct Shard {
+  Shape whole;
+  Seat seat;
+};
+
 /// A persistent tensor as files and users see it.
 struct WholeTensor {
   Shape shape;
@@ -51,7 +57,11 @@ class Graph {
     Init init;
     std::vector<std::string> aliases;  ///< its other names in a weights file
     std::optional<Tile> tile;
+    std::optional<Shard> shard;
 
+    /// Before it was sharded.
+    const Shape& full_shape() const { return shard ? shard->whole : type.shape; }
+    Slice slice() const { return (shard ? shard->seat : Seat{}).slice_of(full_shape().elements()); }
     Index first_row() const { return tile ? tile->first_row : 0; }
     bool persistent() const { return kind == TensorKind::Parameter || kind == TensorKind::State; }
   };
@@ -90,7 +100,8 @@ class Graph {
                                         Index tile_rows);
   TensorId buffer(const std::string& name, const Shape& shape, DType dtype, Init init);
   /// What only a snapshot holds. It starts as zeros.
-  TensorId state(const std::string& name, const Shape& shape, std::optional<Tile> tile = {});
+  TensorId state(const std::string& name, const Shape& shape, std::optional<Tile> tile = {},
+                 Seat seat = {});
   void alias(TensorId tensor, const std::string& name);
 
   void begin_layer(std::string name, std::string type);

@@ -28,16 +28,20 @@ struct TensorType {
 /// What changes from one run of a program to the next.
 struct Moment {
   Index samples = 1;       ///< in this micro-batch
-  Index first_sample = 0;  ///< the samples of this batch that came before it
+  Index first_sample = 0;  ///< the samples of this batch that came before it, on this rank
   Index update = 1;
   bool accumulates = false;      ///< an earlier micro-batch left gradients to add to
   bool updates = true;           ///< the batch ends here, so the update ops run
   bool keeps_gradients = false;  ///< they are read even after the update
   bool replays = false;          ///< these samples went forward before, and had their side effects
+  bool idle = false;             ///< this rank has no samples left, so only the update ops compute
+  Seat seat;                     ///< its turn in the dealing of this batch's samples
   std::uint64_t seed = 0;
   double learning_rate = 0;
   double gradient_scale = 1;  ///< gradients are sums; this turns them into the loss's
 
+  /// The place of its first sample in the batch of all ranks.
+  Index first_place() const { return first_sample * seat.ranks + seat.rank; }
   /// The random bits of one op in this update.
   RandomKey key_for(RandomKey op) const { return op.fork(seed).fork(update); }
 };

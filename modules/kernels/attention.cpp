@@ -221,7 +221,7 @@ void for_heads(const Cpu& cpu, const Attention& shape, const Dropout& dropout, I
           for (Index index = part.begin * together; index < part.end * together; ++index) {
             const Index sample = index / shape.heads;
             const Index head = index % shape.heads;
-            const RandomKey key = dropout.key.fork(dropout.first_sample + sample).fork(head);
+            const RandomKey key = dropout.key_of(sample).fork(head);
             body(Head{routines(cpu),
                       shape,
                       head,

@@ -64,7 +64,7 @@ void dropout(const Cpu& cpu, const Dropout& dropout, const float* x, float* y, I
              Index sample_size) {
   split(cpu, samples, sample_size, [&](Part part) {
     for (Index sample = part.begin; sample < part.end; ++sample) {
-      const RandomKey key = dropout.key.fork(dropout.first_sample + sample);
+      const RandomKey key = dropout.key_of(sample);
       const Index at = sample * sample_size;
       routines(cpu).dropout(x + at, y + at, sample_size, {key.bits(), 0, dropout.probability});
     }

@@ -35,7 +35,10 @@ void clear(const Cpu& cpu, float* x, Index n);
 struct Dropout {
   float probability;
   RandomKey key;
-  Index first_sample;
+  Index first_place;
+  Index place_step = 1;
+
+  RandomKey key_of(Index sample) const { return key.fork(first_place + sample * place_step); }
 };
 
 void dropout(const Cpu& cpu, const Dropout& dropout, const float* x, float* y, Index samples,

@@ -2,8 +2,10 @@ module;
 #include <malloc.h>
 #include <sched.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cstdint>
 #include <filesystem>
 #include <fstream>
 #include <optional>
@@ -87,13 +89,23 @@ Bytes available_bytes(const fs::path& root) {
   return room;
 }
 
-int usable_cores(const fs::path& root) {
+int usable_cores(const fs::path& root, Neighbours neighbours) {
   cpu_set_t allowed;
   Index cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+  cores /= neighbours.on_same_cores;
   for (const fs::path& cgroup : cgroup_folders(root, "cpu"))
-    cores = std::min(cores, cores_in(cgroup).value_or(cores));
-  return static_cast<int>(cores);
+    if (const auto quota = cores_in(cgroup)) cores = std::min(cores, *quota / neighbours.on_host);
+  return static_cast<int>(std::max<Index>(cores, 1));
 }
+
+std::uint32_t affinity_key() {
+  cpu_set_t allowed{};
+  sched_getaffinity(0, sizeof allowed, &allowed);
+  const std::string_view bytes(reinterpret_cast<const char*>(&allowed), sizeof allowed);
+  return static_cast<std::uint32_t>(RandomKey(0).fork(bytes).bits());
+}
+
+int online_cores() { return static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)); }
 
 void release_free_memory() { malloc_trim(0); }
 

@@ -1,4 +1,5 @@
 module;
+#include <cstdint>
 #include <filesystem>
 
 export module snug.memory:process;
@@ -17,8 +18,18 @@ Bytes available_bytes(const std::filesystem::path& root = "/");
 /// The part of what is free that Snug takes when no budget is named, since other programs grow too.
 constexpr Bytes fair_share(Bytes free) { return free / 10 * 9; }
 
-/// The cores that the process may run on, less what a cgroup's quota withholds.
-int usable_cores(const std::filesystem::path& root = "/");
+/// The processes of one job on a host, with this one.
+struct Neighbours {
+  int on_host = 1;
+  int on_same_cores = 1;  ///< those whose `affinity_key` is this one's
+};
+
+/// Its share of the cores that the process may run on, less what a cgroup's quota withholds.
+int usable_cores(const std::filesystem::path& root = "/", Neighbours neighbours = {});
+/// Stands for the set of cores that the process may run on.
+std::uint32_t affinity_key();
+/// Of the whole machine.
+int online_cores();
 
 /// Returns the heap's free pages to the system.
 void release_free_memory();

@@ -1,6 +1,7 @@
 module;
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numbers>
 #include <optional>
 #include <span>
@@ -13,15 +14,18 @@ module snug.nn;
 namespace snug::nn {
 
 std::optional<TensorId> add_update(Graph& graph, std::span<const ParameterGradient> gradients,
-                                   const Optimizer& optimizer) {
+                                   const Optimizer& optimizer, const Division& division) {
   graph.site() = {.phase = Phase::Update};
   std::optional<ops::Clipping> clipping;
-  if (optimizer.clip_norm) clipping = {ops::global_norm(graph, gradients), *optimizer.clip_norm};
+  if (optimizer.clip_norm)
+    clipping = {ops::global_norm(graph, gradients, division.seat, division.total),
+                *optimizer.clip_norm};
+  const Seat updating = division.shards ? division.seat : Seat{};
   for (const ParameterGradient& target : gradients) {
     if (const auto* options = std::get_if<kernels::Sgd>(&optimizer.rule))
-      ops::sgd(graph, target, *options, clipping);
+      ops::sgd(graph, target, *options, clipping, updating);
     else
-      ops::adamw(graph, target, std::get<kernels::Adamw>(optimizer.rule), clipping);
+      ops::adamw(graph, target, std::get<kernels::Adamw>(optimizer.rule), clipping, updating);
   }
   return clipping ? std::optional(clipping->norm) : std::nullopt;
 }

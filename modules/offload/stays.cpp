@@ -42,7 +42,8 @@ std::optional<When> when_stored(const Holding& holding, Stay stay, bool is_first
   std::optional<When> when;
   for (const Holding::Use& use : stay)
     if (use.output && when != When::Always) when = use.updates ? When::Updating : When::Always;
-  return when && is_last && holding.kind == TensorKind::Gradient ? When::Carrying : when;
+  if (!when || !is_last || holding.kind != TensorKind::Gradient) return when;
+  return when == When::Updating ? When::UpdatingAndCarrying : When::Carrying;
 }
 
 void add_stays(const Holding& holding, const std::vector<Stay>& stays, Bytes slot,

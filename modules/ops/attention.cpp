@@ -23,7 +23,7 @@ TensorId attention(Graph& graph, TensorId qkv, const kernels::Attention& shape, 
   const Shape to{shape.length, shape.width()};
   const RandomKey key = RandomKey(0).fork(graph.site().scope).fork("attention");
   const auto masks = [=](const Moment& now) {
-    return kernels::Dropout{dropout, now.key_for(key), now.first_sample};
+    return kernels::Dropout{dropout, now.key_for(key), now.first_place(), now.seat.ranks};
   };
   const auto demand = [=](Index products, Bytes desk, Index pieces) {
     const double flops = static_cast<double>(shape.length) * static_cast<double>(shape.length) / 2 *

@@ -19,7 +19,8 @@ Op masking(const char* type, TensorId x, Index size, float probability, RandomKe
           .demand = per_sample(12 * size),
           .kernel = [=](const Call& call) {
             const Moment& now = call.moment;
-            kernels::dropout(call.cpu, {probability, now.key_for(key), now.first_sample},
+            kernels::dropout(call.cpu,
+                             {probability, now.key_for(key), now.first_place(), now.seat.ranks},
                              call.in(0), call.out(), now.samples, size);
           }};
 }

@@ -110,11 +110,14 @@ struct Clipping {
   double limit;
 };
 
-/// The norm of all the gradients together, after Moment::gradient_scale.
-TensorId global_norm(Graph& graph, std::span<const ParameterGradient> gradients);
+/// The norm of all the gradients together, after Moment::gradient_scale. Each rank measures its
+/// slices, and `total` adds up a number over the ranks.
+TensorId global_norm(Graph& graph, std::span<const ParameterGradient> gradients, Seat seat = {},
+                     std::function<double(double)> total = {});
+/// These update, and keep state for, the slice of `seat` alone.
 void sgd(Graph& graph, ParameterGradient target, const kernels::Sgd& options,
-         std::optional<Clipping> clipping);
+         std::optional<Clipping> clipping, Seat seat = {});
 void adamw(Graph& graph, ParameterGradient target, const kernels::Adamw& options,
-           std::optional<Clipping> clipping);
+           std::optional<Clipping> clipping, Seat seat = {});
 
 }  // namespace snug::ops

@@ -20,7 +20,7 @@ struct Occasion {
 /// copies one at a time, in the order in which they start.
 struct Transfer {
   enum class Kind : std::uint8_t { Store, Load };
-  enum class When : std::uint8_t { Always, Accumulating, Updating, Carrying };
+  enum class When : std::uint8_t { Always, Accumulating, Updating, Carrying, UpdatingAndCarrying };
 
   Kind kind = Kind::Store;
   When when = When::Always;
@@ -33,7 +33,8 @@ struct Transfer {
   bool runs_in(Occasion occasion) const {
     return when == When::Always || (when == When::Accumulating && occasion.accumulates) ||
            (when == When::Updating && occasion.updates) ||
-           (when == When::Carrying && occasion.carries);
+           (when == When::Carrying && occasion.carries) ||
+           (when == When::UpdatingAndCarrying && occasion.updates && occasion.carries);
   }
 };
 

@@ -33,7 +33,11 @@ void Replay::transfer_before(Index step) {
 
 // Transfers run in order, so to each other they seem to be done as soon as they start.
 void Replay::start(const Transfer& transfer) {
-  const TensorId id = transfer.tensor;
+  TensorId id = transfer.tensor;
+  // Without the update, the space still holds the version that an update op writes over.
+  if (const auto earlier = problem_.tensors[id].replaces;
+      earlier && !occasion_.updates && latest_[*earlier])
+    id = *earlier;
   const Range space = checked(transfer.address, problem_.tensors[id].bytes, id);
   const Range slot = checked_slot(id, transfer.slot);
   if (problem_.tensors[id].persistent && !offloaded(id))

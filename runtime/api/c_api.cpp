@@ -123,10 +123,15 @@ const char* snug_last_error() { return last_failure.message.c_str(); }
 int64_t snug_last_minimum_budget() { return last_failure.minimum; }
 
 snug_result snug_create(const char* json, snug_trainer** trainer) {
+  return snug_create_on_ranks(json, nullptr, trainer);
+}
+
+snug_result snug_create_on_ranks(const char* json, const void* communicator,
+                                 snug_trainer** trainer) {
   return guarded([&] {
     *required(trainer, "trainer") = nullptr;
-    *trainer =
-        std::make_unique<snug_trainer>(TrainerOptions{.json = required(json, "json")}).release();
+    const TrainerOptions options{.json = required(json, "json"), .communicator = communicator};
+    *trainer = std::make_unique<snug_trainer>(options).release();
   });
 }
 

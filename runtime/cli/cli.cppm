@@ -2,11 +2,14 @@
 module;
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 export module snug.cli;
+
+import snug.commands;
 
 export namespace snug::cli {
 
@@ -55,5 +58,9 @@ int fail(const std::string& message, Status status, bool json);
 namespace snug::cli {
 
 void notice(const std::string& message);
+
+/// Runs a job on the ranks that mpirun started, or alone. They end with one status, and of those
+/// that fail, one says why.
+int on_ranks(const Arguments& arguments, const std::function<int(Ranks&)>& job);
 
 }  // namespace snug::cli

@@ -18,7 +18,9 @@ namespace {
 volatile std::sig_atomic_t stop_signal = 0;
 
 /// The first signal stops the run after its update; a second one ends the process at once.
-void stop_on_signals() {
+void stop_on_signals(bool under_mpirun) {
+  // mpirun passes this one on, and gives no time after the others.
+  if (under_mpirun) std::signal(SIGUSR1, [](int received) { stop_signal = received; });
   for (const int number : {SIGINT, SIGTERM})
     std::signal(number, [](int received) {
       stop_signal = received;
@@ -33,34 +35,45 @@ config::Run run_of(const Arguments& arguments) {
   return config::load_run(arguments.file, arguments.overrides);
 }
 
-}  // namespace
-
-int train(const Arguments& arguments) {
+int train_among(Ranks& ranks, const Arguments& arguments) {
   Progress progress;
-  const Listener listener{.notice =
-                              [&](const std::string& message) {
-                                progress.clear();
-                                notice(message);
-                              },
-                          .planned =
-                              [](const PlanReport& plan) {
-                                std::cerr << summary(plan);
-                                stop_on_signals();
-                              },
-                          .updated = [&](const UpdateReport& update) { progress.show(update); },
-                          .should_stop = [] { return stop_signal != 0; }};
-  const TrainReport report = train_run(
-      run_of(arguments), {.resume = arguments.resume, .overwrite = arguments.overwrite}, listener);
+  Listener listener{.should_stop = [] { return stop_signal != 0; }};
+  listener.planned = [&](const PlanReport& plan) {
+    if (ranks.leads()) std::cerr << summary(plan);
+    stop_on_signals(!ranks.alone());
+  };
+  if (ranks.leads()) {
+    listener.notice = [&](const std::string& message) {
+      progress.clear();
+      notice(message);
+    };
+    listener.updated = [&](const UpdateReport& update) { progress.show(update); };
+  }
+  const TrainReport report =
+      train_run(run_of(arguments), ranks,
+                {.resume = arguments.resume, .overwrite = arguments.overwrite}, listener);
   progress.clear();
-  std::cerr << to_text(report) << '\n';
-  if (arguments.json) std::cout << to_json(report) << '\n';
+  if (ranks.leads()) std::cerr << to_text(report) << '\n';
+  if (ranks.leads() && arguments.json) std::cout << to_json(report) << '\n';
   return report.stopped ? Signalled + stop_signal : Done;
 }
 
-int plan(const Arguments& arguments) {
-  const PlanReport report = plan_run(run_of(arguments), {.notice = notice});
-  std::cout << (arguments.json ? to_json(report) + "\n" : summary(report) + details(report));
+int plan_among(Ranks& ranks, const Arguments& arguments) {
+  const PlanReport report =
+      plan_run(run_of(arguments), ranks, ranks.leads() ? Listener{.notice = notice} : Listener{});
+  if (ranks.leads())
+    std::cout << (arguments.json ? to_json(report) + "\n" : summary(report) + details(report));
   return Done;
+}
+
+}  // namespace
+
+int train(const Arguments& arguments) {
+  return on_ranks(arguments, [&](Ranks& ranks) { return train_among(ranks, arguments); });
+}
+
+int plan(const Arguments& arguments) {
+  return on_ranks(arguments, [&](Ranks& ranks) { return plan_among(ranks, arguments); });
 }
 
 int eval(const Arguments& arguments) {

@@ -11,6 +11,7 @@ export module snug.commands;
 export import snug.config;
 export import snug.data;
 export import snug.memory;
+export import snug.mpi;
 export import snug.plugins;
 export import snug.report;
 export import snug.solve;

@@ -187,6 +187,7 @@ struct Memory {
   bool early_release = true;
   bool late_allocation = true;
   bool reorder = true;
+  std::optional<bool> shard;  ///< none for "auto"
   std::optional<Path> offload_dir;
   std::optional<Bytes> offload_speed;  ///< each second
 };

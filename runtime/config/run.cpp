@@ -72,7 +72,8 @@ Bytes read_size(const Field& field) {
 }
 
 Memory read_memory(const Field& field) {
-  field.allow({"budget", "reuse", "early_release", "late_allocation", "reorder", "offload"});
+  field.allow(
+      {"budget", "reuse", "early_release", "late_allocation", "reorder", "shard", "offload"});
   Memory memory;
   if (field["budget"] && !field["budget"].is("auto")) memory.budget = read_size(field["budget"]);
   if (field["reuse"]) {
@@ -83,6 +84,7 @@ Memory read_memory(const Field& field) {
   field["early_release"].read(memory.early_release);
   field["late_allocation"].read(memory.late_allocation);
   field["reorder"].read(memory.reorder);
+  if (field["shard"] && !field["shard"].is("auto")) field["shard"].read(memory.shard.emplace());
   const Field offload = field["offload"];
   offload.allow({"dir", "speed"});
   if (offload["dir"]) memory.offload_dir = offload["dir"].path();

@@ -17,6 +17,7 @@ module snug.embed;
 import snug.config;
 import snug.graph;
 import snug.memory;
+import snug.mpi;
 import snug.plugins;
 import snug.report;
 import snug.trainer;
@@ -60,8 +61,19 @@ PlanReport estimate_of(const Blueprint& blueprint) {
   return blueprint.fit(blueprint.first_budget()).report;
 }
 
+const TrainerOptions& without_ranks(const TrainerOptions& options) {
+  if (options.communicator) throw InputError("with a communicator, only a trainer can plan");
+  return options;
+}
+
+PlanReport estimate_of(const Model* model, const TrainerOptions& options) {
+  Ranks alone;
+  return estimate_of(Blueprint(model, without_ranks(options), alone));
+}
+
 Index largest_micro_batch_of(const Model* model, const TrainerOptions& options) {
-  Blueprint blueprint(model, options);
+  Ranks alone;
+  Blueprint blueprint(model, without_ranks(options), alone);
   FitRequest& request = blueprint.request;
   if (!op_that_mixes_samples(blueprint.training[0].graph)) request.micro_batch.reset();
   const Index fastest = estimate_of(blueprint).micro_batch;
@@ -87,8 +99,9 @@ Index largest_micro_batch_of(const Model* model, const TrainerOptions& options) 
 
 }  // namespace
 
-Blueprint::Blueprint(const Model* model, const TrainerOptions& given)
-    : options(given),
+Blueprint::Blueprint(const Model* model, const TrainerOptions& given, Ranks& all)
+    : ranks(all),
+      options(given),
       host_arena(aligned(given.arena)),
       run(run_of(model, given)),
       catalog(run.plugins),
@@ -99,7 +112,27 @@ Blueprint::Blueprint(const Model* model, const TrainerOptions& given)
                      "\" measures the gradients of Snug's loss, so it cannot go with own_loss");
   const Network network = model ? ModelReader::network(*model, first_budget() / 2)
                                 : network_of(run.model, input_shapes(run, run.data.source)[0]);
-  const Graph& graph = training.emplace_back(training_program(network)).graph;
+  const Cpu cpu = cpu_among(run, ranks, listener);
+  if (!ranks.alone()) {
+    if (options.own_loss || options.own_optimizer)
+      throw InputError("a trainer with a communicator needs Snug's own loss and optimizer");
+    if (options.keep_gradients && run.memory.shard.value_or(false))
+      throw InputError(
+          "memory.shard leaves a rank only its part of the gradients, so it cannot go with "
+          "keep_gradients");
+    if (options.keep_gradients) run.memory.shard = false;
+    require_alike(ranks, common_settings(run));
+  }
+  plan_sharding(run, ranks, [&](bool shards) {
+    build(network, cpu, shards);
+    if (!ranks.alone() && !run.memory.shard && !shards) fit(first_budget());  // or it throws
+    return false;
+  });
+}
+
+void Blueprint::build(const Network& network, const Cpu& cpu, bool shards) {
+  training = prediction = evaluation = {};
+  const Graph& graph = training.emplace_back(training_program(network, cpu, shards)).graph;
   prediction.push_back(prediction_program(network, graph.sibling()));
   if (!options.own_loss) evaluation.push_back(evaluation_program(run, network, graph.sibling()));
 
@@ -107,11 +140,11 @@ Blueprint::Blueprint(const Model* model, const TrainerOptions& given)
   request.beside = {prediction};
   if (!options.own_loss) request.beside.emplace_back(evaluation);
   request.keeps_gradients |= options.keep_gradients || options.own_loss || options.own_optimizer;
-  request.other_bytes = saving_bytes(graph, {}) +
-                        (options.own_loss ? OwnLoss::bytes_for(training[0], request.batch) : 0);
+  request.other_bytes += saving_bytes(graph, {}) +
+                         (options.own_loss ? OwnLoss::bytes_for(training[0], request.batch) : 0);
 }
 
-Program Blueprint::training_program(const Network& network) {
+Program Blueprint::training_program(const Network& network, const Cpu& cpu, bool shards) {
   const auto deliver = [this](const Call& call) {
     const TensorView& outputs = call.inputs[0];
     if (exchange.outputs)
@@ -122,15 +155,15 @@ Program Blueprint::training_program(const Network& network) {
     if (exchange.output_gradient)
       gather(*exchange.output_gradient, call.moment.first_sample, call.outputs[0]);
   };
-  Program program = options.own_loss
-                        ? handover_program(run, network, cpu_for(run), deliver, receive)
-                        : gradient_program(run, network, cpu_for(run));
+  Program program = options.own_loss ? handover_program(run, network, cpu, deliver, receive)
+                                     : gradient_program(run, network, cpu);
   if (options.own_optimizer) return program;
-  return with_update(std::move(program), run.optimizer);
+  return with_update(std::move(program), run.optimizer, ranks, shards);
 }
 
 Bytes Blueprint::first_budget() const {
-  const Bytes left = options.follow ? options.follow() : available_bytes() + std::ssize(host_arena);
+  const Bytes left = options.follow ? options.follow()
+                                    : available_bytes() / ranks.on_host() + std::ssize(host_arena);
   const Bytes room = fair_share(left);
   const Bytes budget = run.memory.budget.value_or(room);
   return options.follow ? std::min(budget, room) : budget;
@@ -145,12 +178,10 @@ Fit Blueprint::fit(Bytes budget) const {
 Bytes memory_left() { return available_bytes(); }
 
 PlanReport estimate(const Model& model, const TrainerOptions& options) {
-  return estimate_of(Blueprint(&model, options));
+  return estimate_of(&model, options);
 }
 
-PlanReport estimate(const TrainerOptions& options) {
-  return estimate_of(Blueprint(nullptr, options));
-}
+PlanReport estimate(const TrainerOptions& options) { return estimate_of(nullptr, options); }
 
 Index largest_micro_batch(const Model& model, const TrainerOptions& options) {
   return largest_micro_batch_of(&model, options);

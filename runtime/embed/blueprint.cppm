@@ -1,5 +1,6 @@
 module;
 #include <cstddef>
+#include <exception>
 #include <optional>
 #include <span>
 #include <string>
@@ -8,6 +9,7 @@ module;
 module snug.embed:blueprint;
 
 import snug.config;
+import snug.mpi;
 import snug.plugins;
 import snug.trainer;
 import :arrays;
@@ -28,16 +30,30 @@ struct Exchange {
   const Samples* output_gradient = nullptr;
 };
 
+/// If `body` fails, the other ranks learn of it at their next meeting, and throw too.
+template <class Body>
+auto among(Ranks& ranks, const Body& body) {
+  try {
+    return body();
+  } catch (const RankFailed&) {
+    throw;
+  } catch (const std::exception& error) {
+    tell_ranks(ranks, error);
+    throw;
+  }
+}
+
 /// What a trainer runs, checked and ready to be planned for any budget.
 struct Blueprint {
   /// Without a `model`, the JSON has it.
-  Blueprint(const Model* model, const TrainerOptions& given);
+  Blueprint(const Model* model, const TrainerOptions& given, Ranks& all);
   Blueprint(const Blueprint&) = delete;
 
   /// The one that the options name, or else most of what is free.
   Bytes first_budget() const;
   Fit fit(Bytes budget) const;
 
+  Ranks& ranks;
   TrainerOptions options;
   Listener listener;
   std::span<std::byte> host_arena;  ///< aligned
@@ -51,7 +67,8 @@ struct Blueprint {
   FitRequest request;
 
  private:
-  Program training_program(const Network& network);
+  void build(const Network& network, const Cpu& cpu, bool shards);
+  Program training_program(const Network& network, const Cpu& cpu, bool shards);
 };
 
 }  // namespace snug

@@ -17,6 +17,7 @@ module snug.embed;
 import snug.accumulate;
 import snug.config;
 import snug.executor;
+import snug.mpi;
 import snug.plugins;
 import snug.report;
 import snug.trainer;
@@ -43,8 +44,9 @@ class Stopwatch {
 
 void require_batch(const Blueprint& blueprint, Index samples) {
   if (samples > blueprint.request.batch)
-    throw InputError(std::format("there are {} samples, but the trainer's batch is at most {}",
-                                 samples, blueprint.request.batch));
+    throw InputError(std::format("there are {} samples, but the trainer's batch is at most {}{}",
+                                 samples, blueprint.request.batch,
+                                 blueprint.ranks.alone() ? "" : " on each rank"));
 }
 
 void refuse_own_loss(const Blueprint& blueprint) {
@@ -63,7 +65,7 @@ OwnLoss::Tick ticker(const TrainerOptions& options) {
 Totals run_batch(Engine& engine, const Inputs& inputs, const Samples& targets, const Batch& batch,
                  const Moment& moment, const OwnLoss::Tick& tick) {
   const auto fill = [&](const Program& program, const Executor& executor, const Moment& part) {
-    tick(part.first_sample, batch.samples);
+    tick(part.first_sample, batch.own ? batch.own->samples : batch.samples);
     gather_inputs(inputs, program, executor, part);
     gather(targets, part.first_sample, executor.view(program.target, part.samples));
   };
@@ -103,33 +105,44 @@ Index Trainer::next_batch() {
   return state_->scheduled_batch();
 }
 
-StepResult Trainer::step(const Inputs& inputs, const Samples& targets) {
-  State& self = *state_;
-  const Blueprint& blueprint = self.blueprint;
-  const Turn turn(self.busy);
-  refuse_own_loss(blueprint);
-  const Batch batch{.samples = check_inputs(inputs, self.program()),
-                    .mean = blueprint.run.accumulation.mean,
-                    .probe = blueprint.batches.probe_samples()};
-  check_targets(targets, self.program().format.target, batch.samples);
-  require_batch(blueprint, batch.samples);
-  self.follow_limit();
+Batch Trainer::State::batch_of(Index samples) {
+  const Index probe = blueprint.batches.probe_samples();
+  const Portion own{samples, std::min(ranks->seat().dealt(0, probe), samples), ranks->seat()};
+  const auto [all, probed, unused] =
+      ranks->sum({static_cast<double>(own.samples), static_cast<double>(own.probe)});
+  return {static_cast<Index>(all), blueprint.run.accumulation.mean, static_cast<Index>(probed),
+          own};
+}
 
-  const Stopwatch stopwatch(self.statistics.seconds);
-  const Moment moment{
-      .update = self.progress.applied + 1,
-      .seed = blueprint.run.seed,
-      .learning_rate = self.pace.learning_rate(self.progress, self.scheduled_batch())};
+StepResult Trainer::step(const Inputs& inputs, const Samples& targets) {
+  const Turn turn(state_->busy);
+  const StepResult result = among(*state_->ranks, [&] { return state_->step(inputs, targets); });
+  const Index samples = check_inputs(inputs, state_->program());
+  ticker(state_->blueprint.options)(samples, samples);
+  return result;
+}
+
+StepResult Trainer::State::step(const Inputs& inputs, const Samples& targets) {
+  refuse_own_loss(blueprint);
+  const Index samples = check_inputs(inputs, program());
+  check_targets(targets, program().format.target, samples);
+  require_batch(blueprint, samples);
+  follow_limit();
+  const Batch batch = batch_of(samples);
+
+  const Stopwatch stopwatch(statistics.seconds);
+  const Moment moment{.update = progress.applied + 1,
+                      .seed = blueprint.run.seed,
+                      .learning_rate = pace.learning_rate(progress, scheduled_batch())};
   const OwnLoss::Tick tick = ticker(blueprint.options);
-  const Totals totals = run_batch(self.residence.training(), inputs, targets, batch, moment, tick);
+  const Totals totals = run_batch(residence.training(), inputs, targets, batch, moment, tick);
   if (totals.counted == 0) {
-    self.residence.clear_gradients();
+    residence.clear_gradients();
   } else {
-    ++self.progress.applied;
-    if (batch.mean) average_gradients(self.residence, totals.counted);
+    ++progress.applied;
+    if (batch.mean) average_gradients(residence, totals.counted);
   }
-  self.count_step(batch, totals);
-  tick(batch.samples, batch.samples);
+  count_step(batch, totals);
   return {.loss = totals.mean_loss().value_or(std::numeric_limits<double>::quiet_NaN()),
           .counted = totals.counted,
           .learning_rate = moment.learning_rate,

@@ -1,13 +1,16 @@
 module;
 #include <atomic>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string_view>
 
 module snug.embed:state;
 
 import snug.executor;
+import snug.mpi;
 import snug.trainer;
+import :arrays;
 import :blueprint;
 import :own_loss;
 import :residence;
@@ -29,7 +32,9 @@ class Turn {
 };
 
 struct Trainer::State {
-  State(const Model* model, const TrainerOptions& options);
+  /// With several ranks, none succeeds unless all do.
+  static std::unique_ptr<State> make(const Model* model, const TrainerOptions& options);
+  State(const Model* model, const TrainerOptions& options, std::shared_ptr<Ranks> all);
 
   const Program& program() const { return blueprint.training[0]; }
   Executor& executor() { return residence.training().executor(); }
@@ -39,11 +44,16 @@ struct Trainer::State {
   /// Gives the persistent tensors their values from a file, or else from the seed.
   void start_from(const std::optional<std::filesystem::path>& file, Contents contents);
   void restore(const std::filesystem::path& file, Contents contents);
+  /// Returns only if every rank has the same weights, and is as far on.
+  void require_same_start();
+  Batch batch_of(Index samples);
+  StepResult step(const Inputs& inputs, const Samples& targets);
   void replan(Bytes budget);
   void follow_limit();
   Index scheduled_batch();
   void count_step(const Batch& batch, const Totals& totals);
 
+  std::shared_ptr<Ranks> ranks;
   Blueprint blueprint;
   Residence residence;
   Pace pace;

@@ -12,6 +12,7 @@ module;
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 module snug.embed;
@@ -21,6 +22,7 @@ import snug.config;
 import snug.data;
 import snug.executor;
 import snug.memory;
+import snug.mpi;
 import snug.plugins;
 import snug.report;
 import snug.trainer;
@@ -31,13 +33,29 @@ import :state;
 
 namespace snug {
 
-Trainer::State::State(const Model* model, const TrainerOptions& options)
-    : blueprint(model, options),
+std::unique_ptr<Trainer::State> Trainer::State::make(const Model* model,
+                                                     const TrainerOptions& options) {
+  const auto all = std::make_shared<Ranks>(ranks_of(options.communicator));
+  return among(*all, [&] { return std::make_unique<State>(model, options, all); });
+}
+
+Trainer::State::State(const Model* model, const TrainerOptions& options, std::shared_ptr<Ranks> all)
+    : ranks(std::move(all)),
+      blueprint(model, options, *ranks),
       residence(blueprint, blueprint.first_budget()),
       pace(blueprint.run, INT32_MAX),
       ceiling(blueprint.run.memory.budget) {
   if (options.own_loss) own_loss.emplace(program(), blueprint.request.batch, blueprint.exchange);
   start_from(blueprint.run.model.weights, Contents::Weights);
+  require_same_start();
+}
+
+void Trainer::State::require_same_start() {
+  if (ranks->alone()) return;
+  require_alike(*ranks,
+                {{"the weights' checksum", checksum_of(program().graph, executor())},
+                 {"the bytes of gradients", std::to_string(residence.plan().sent_per_update)},
+                 {"the number of updates", std::to_string(progress.step)}});
 }
 
 void Trainer::State::start_from(const std::optional<std::filesystem::path>& file,
@@ -62,6 +80,7 @@ void Trainer::State::restore(const std::filesystem::path& file, Contents content
   progress = {snapshot.progress.step, snapshot.progress.applied};
   statistics.steps = progress.step;
   if (own_loss) own_loss->forget_passes();
+  require_same_start();
 }
 
 void Trainer::State::replan(Bytes budget) {
@@ -104,9 +123,8 @@ const Weight& Trainer::State::find(std::string_view name) const {
 }
 
 Trainer::Trainer(const Model& model, const TrainerOptions& options)
-    : state_(std::make_unique<State>(&model, options)) {}
-Trainer::Trainer(const TrainerOptions& options)
-    : state_(std::make_unique<State>(nullptr, options)) {}
+    : state_(State::make(&model, options)) {}
+Trainer::Trainer(const TrainerOptions& options) : state_(State::make(nullptr, options)) {}
 Trainer::Trainer(Trainer&& other) noexcept = default;
 Trainer& Trainer::operator=(Trainer&& other) noexcept = default;
 Trainer::~Trainer() = default;
@@ -133,11 +151,19 @@ void Trainer::set_budget(Bytes budget) {
 
 void Trainer::save(const std::filesystem::path& file) const {
   const Turn turn(state_->busy);
-  write_snapshot({.file = file,
-                  .progress = state_->progress,
-                  .micro_batch = plan().micro_batch,
-                  .schedule_state = state_->blueprint.batches.save()},
-                 {}, state_->program().graph, state_->executor());
+  State& self = *state_;
+  Ranks& ranks = *self.ranks;
+  const Graph& graph = self.program().graph;
+  among(ranks, [&] {
+    save_together(ranks, graph, self.executor(), [&] {
+      write_snapshot({.file = file,
+                      .progress = self.progress,
+                      .micro_batch = plan().micro_batch,
+                      .schedule_state = self.blueprint.batches.save()},
+                     {}, graph, self.executor(), &ranks);
+    });
+    ranks.gather();  // so that the file is there for any of them
+  });
 }
 
 void Trainer::save_weights(const std::filesystem::path& file) const {
@@ -148,12 +174,14 @@ void Trainer::save_weights(const std::filesystem::path& file) const {
 
 void Trainer::load(const std::filesystem::path& file) {
   const Turn turn(state_->busy);
-  state_->restore(file, is_snapshot(file) ? Contents::WeightsAndOptimizer : Contents::Weights);
+  among(*state_->ranks, [&] {
+    state_->restore(file, is_snapshot(file) ? Contents::WeightsAndOptimizer : Contents::Weights);
+  });
 }
 
 void Trainer::load_weights(const std::filesystem::path& file) {
   const Turn turn(state_->busy);
-  state_->restore(file, Contents::Weights);
+  among(*state_->ranks, [&] { state_->restore(file, Contents::Weights); });
 }
 
 }  // namespace snug

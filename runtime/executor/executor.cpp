@@ -106,7 +106,7 @@ void Executor::advance(const Moment& moment) {
 void Executor::run_step(std::size_t index, const Moment& moment) {
   const Step& step = steps_[index];
   const Graph::Node& node = *step.node;
-  if (node.site.phase == Phase::Update && !moment.updates) return;
+  if (node.site.phase == Phase::Update ? !moment.updates : moment.idle) return;
   if (step.forward_effect && moment.replays) return;
   node.op.kernel({.cpu = graph_->cpu(),
                   .moment = moment,

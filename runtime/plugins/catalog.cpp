@@ -84,8 +84,7 @@ Plugin load(const fs::path& file) {
 }
 
 std::vector<fs::path> standard_folders() {
-  const fs::path prefix = own_binary().parent_path().parent_path();
-  std::vector<fs::path> folders{prefix / SNUG_PLUGIN_FOLDER};
+  std::vector<fs::path> folders{install_prefix() / SNUG_PLUGIN_FOLDER};
   // NOLINTNEXTLINE(concurrency-mt-unsafe): Snug never writes the environment.
   const char* variable = std::getenv("SNUG_PLUGIN_PATH");
   std::istringstream entries(variable ? variable : "");
@@ -96,6 +95,8 @@ std::vector<fs::path> standard_folders() {
 }
 
 }  // namespace
+
+fs::path install_prefix() { return own_binary().parent_path().parent_path(); }
 
 Catalog::Catalog(std::span<const fs::path> listed) {
   for (const fs::path& folder : standard_folders()) add_folder(folder);

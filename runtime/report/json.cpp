@@ -69,6 +69,9 @@ json::object object_of(const PlanReport& plan) {
                       {"batch", plan.batch},
                       {"micro_batch", plan.micro_batch},
                       {"threads", plan.threads},
+                      {"ranks", plan.ranks},
+                      {"sharded", plan.sharded},
+                      {"sent_bytes_per_update", plan.sent_per_update},
                       {"predicted_step_seconds", plan.step_seconds},
                       {"extra_compute", plan.extra_compute},
                       {"offload_bytes", plan.disk.bytes},
@@ -114,6 +117,7 @@ std::string to_json(const UpdateReport& update) {
 std::string to_json(const TrainReport& run) {
   json::object object = object_of(run.plan);
   object["measured_peak_bytes"] = run.measured_peak;
+  object["rank_peak_bytes"] = json::array(run.rank_peaks.begin(), run.rank_peaks.end());
   object["steps"] = run.steps;
   object["median_step_seconds"] = run.median_step_seconds;
   object["first_loss"] = number(run.first_loss);

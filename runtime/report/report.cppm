@@ -56,12 +56,15 @@ struct PlanReport {
 
   bool trains = true;  ///< else its state is running statistics, or cached keys and values
   std::string strategy;
-  Index batch = 0;
+  Index batch = 0;  ///< of one rank
   Index micro_batch = 0;
   int threads = 0;
-  double step_seconds = 0;   ///< by the cost model
-  double extra_compute = 0;  ///< of recomputing, as a share of the step without it
-  double slowdown = 0;       ///< of the whole plan against the plain one, likewise
+  int ranks = 1;
+  bool sharded = false;       ///< the optimizer's state
+  Bytes sent_per_update = 0;  ///< by one rank
+  double step_seconds = 0;    ///< by the cost model
+  double extra_compute = 0;   ///< of recomputing, as a share of the step without it
+  double slowdown = 0;        ///< of the whole plan against the plain one, likewise
 
   std::vector<Saving> savings;
   std::vector<Layer> layers;
@@ -92,6 +95,7 @@ struct UpdateReport {
 struct TrainReport {
   PlanReport plan;
   Bytes measured_peak = 0;
+  std::vector<Bytes> rank_peaks;  ///< that of each rank
   Index steps = 0;
   double median_step_seconds = 0;
   std::optional<double> first_loss;

@@ -54,6 +54,13 @@ std::string disk_table(const PlanReport::Disk& disk) {
                                  format_bytes(disk.written_in_all()), disk.updates));
 }
 
+std::string ranks_row(const PlanReport& plan) {
+  if (plan.ranks == 1) return "";
+  return row("sent", plan.sent_per_update,
+             std::format("per update; this plan is for one of {} ranks{}", plan.ranks,
+                         plan.sharded ? ", which shard the optimizer's state" : ""));
+}
+
 std::string refusal(const PlanReport& plan, Bytes minimum) {
   std::string table = byte_table(plan);
   table.pop_back();
@@ -97,7 +104,7 @@ std::string summary(const PlanReport& plan) {
          row("predicted peak", plan.predicted_peak, "of a budget of " + format_bytes(plan.budget)) +
          std::format("  {:<17}{:>9.1f} %  {} ops recomputed per micro-batch\n", "extra compute",
                      100 * plan.extra_compute, recomputed) +
-         disk_table(plan.disk);
+         disk_table(plan.disk) + ranks_row(plan);
 }
 
 std::string advice(const PlanReport& plan) {

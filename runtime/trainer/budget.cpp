@@ -32,8 +32,9 @@ Bytes reserve_for(Bytes resident, const Cpu& cpu) {
 /// How much the same process may differ from one start to the next.
 constexpr Bytes jitter = mib;
 
-Bytes budget_of(const config::Run& run) {
-  return run.memory.budget ? *run.memory.budget : resident_bytes() + fair_share(available_bytes());
+Bytes budget_of(const config::Run& run, int ranks_on_host) {
+  if (run.memory.budget) return *run.memory.budget;
+  return resident_bytes() + fair_share(available_bytes()) / ranks_on_host;
 }
 
 Bytes settled_resident_bytes() {
@@ -49,7 +50,7 @@ Fit fit_budget(const config::Run& run, const Catalog& catalog, const FitRequest&
   const auto& offload_dir = run.memory.offload_dir;
   if (offload_dir) check_tier_folder(*offload_dir, 0);
   kernels::warm_up(cpu);
-  const Bytes budget = budget_of(run);
+  const Bytes budget = budget_of(run, request.ranks_on_host);
   const Bytes resident = settled_resident_bytes() + request.later_resident;
   Bytes outside = reserve_for(resident, cpu);
   PlanRequest search = plan_request(run, request, budget - outside, listener);

@@ -8,6 +8,7 @@ module;
 #include <memory>
 #include <optional>
 #include <span>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -18,6 +19,7 @@ import snug.data;
 import snug.executor;
 import snug.kernels;
 import snug.plugins;
+import snug.ranks;
 import snug.report;
 
 namespace snug {
@@ -38,6 +40,14 @@ void add_scores(const TensorView& scores, Totals& totals) {
 }
 
 }  // namespace
+
+void Totals::add_up(Ranks& ranks) {
+  const auto [all_loss, all_hits, all_counted] =
+      ranks.sum({loss, hits, static_cast<double>(counted)});
+  loss = all_loss;
+  hits = all_hits;
+  counted = static_cast<Index>(all_counted);
+}
 
 Evaluation evaluation_of(const config::Run& run, const Totals& totals, Index samples) {
   if (totals.counted == 0) throw InputError("every target of the validation data is ignored");
@@ -77,25 +87,31 @@ Storage::Storage(const config::Run& run, const PlanReport& plan) : arena_(plan.a
 Engine::Engine(std::span<const Program> programs, const PlannedProgram& planned, Space space)
     : programs_(programs), scratch_(kernels::sum_squares_scratch(programs[0].graph.cpu())) {
   executors_.reserve(programs.size());
-  for (std::size_t i = 0; i < programs.size(); ++i)
+  for (std::size_t i = 0; i < programs.size(); ++i) {
     executors_.emplace_back(programs[i].graph, planned.micro_batch, planned.plans[i], space);
+    if (programs[i].reducer) programs[i].reducer->overlap(executors_[i], planned.plans[i].plan());
+  }
 }
 
 Totals Engine::run(const Feed& feed, const Batch& batch, Moment moment) {
   Totals totals;
+  const Portion own = batch.own.value_or(Portion{batch.samples, batch.probe});
+  moment.seat = own.turn;
   moment.keeps_gradients = batch.probe > 0;
-  const auto run_until = [&](Index end) {
+  has_sums_ = has_finished_ = false;
+  const auto run_until = [&](Index end, bool is_last) {
     for (; moment.first_sample < end; moment.first_sample += moment.samples) {
       moment.samples = std::min(executor().micro_batch(), end - moment.first_sample);
+      moment.updates = is_last && moment.first_sample + moment.samples == end;
       run_micro_batch(feed, batch, moment, totals);
     }
   };
   if (batch.probe > 0 && batch.probe < batch.samples) {
-    run_until(batch.probe);
-    totals.probe_counted = totals.counted;
-    if (totals.counted > 0) totals.probe_gradient_norm = mean_gradient_norm(totals.counted);
+    run_until(own.probe, /*is_last=*/false);
+    measure_probe(totals);
   }
-  run_until(batch.samples);
+  run_until(own.samples, /*is_last=*/true);
+  if (ranks() != nullptr) finish_with_others(batch, moment, totals);
   if (totals.counted == 0) return totals;
 
   if (const auto& norm = programs_[latest_].gradient_norm)
@@ -114,24 +130,66 @@ void Engine::run_micro_batch(const Feed& feed, const Batch& batch, Moment moment
   Executor& executor = executors_[chosen];
 
   feed.fill(program, executor, moment);
-  moment.accumulates = totals.counted > 0;
   totals.counted += count_targets(executor.view(program.target, moment.samples));
   if (totals.counted == 0) return;
 
-  moment.updates = moment.first_sample + moment.samples == batch.samples;
+  moment.accumulates = std::exchange(has_sums_, true);
+  has_finished_ = moment.updates;
   moment.gradient_scale = batch.mean ? 1 / static_cast<double>(totals.counted) : 1;
-  executor.run(moment);
+  if (program.reducer && moment.updates)
+    program.reducer->finish_batch(executor, moment, totals.counted, batch.mean);
+  else
+    executor.run(moment);
   latest_ = chosen;
   add_scores(executor.view(program.scores, moment.samples), totals);
+}
+
+/// With several ranks, each slice's sum so far moves to its owner, and the batch goes on from
+/// there.
+void Engine::measure_probe(Totals& totals) {
+  Ranks* const all = ranks();
+  const auto counted = static_cast<double>(totals.counted);
+  totals.probe_counted = all ? static_cast<Index>(all->sum({counted})[0]) : totals.counted;
+  if (totals.probe_counted == 0) return;
+  const auto move_to_owners = [&](const TensorView& view) {
+    const std::span sum(view.floats(), view.elements());
+    if (!has_sums_) std::ranges::fill(sum, 0.0F);
+    all->reduce_scatter({&sum, 1});
+    const auto [first, count] = all->seat().slice_of(view.elements());
+    std::ranges::fill(sum.first(first), 0.0F);
+    std::ranges::fill(sum.subspan(first + count), 0.0F);
+  };
+  if (all)
+    all->in_lockstep([&] {
+      for (const ParameterGradient& target : programs_[0].gradients) {
+        if (has_sums_) executor().read(target.gradient);
+        executor().write(target.gradient, move_to_owners);
+      }
+    });
+  has_sums_ = true;
+  totals.probe_gradient_norm = mean_gradient_norm(totals.probe_counted);
+}
+
+void Engine::finish_with_others(const Batch& batch, Moment moment, Totals& totals) {
+  if (!has_finished_) {
+    moment.samples = 1;
+    moment.accumulates = has_sums_;
+    moment.updates = moment.idle = true;
+    programs_[0].reducer->finish_batch(executor(), moment, totals.counted, batch.mean);
+    latest_ = 0;
+  }
+  totals.add_up(*ranks());
 }
 
 double Engine::mean_gradient_norm(Index counted) const {
   double squares = 0;
   for (const ParameterGradient& target : programs_[0].gradients) {
     const TensorView sum = executor().read(target.gradient);
-    squares += kernels::sum_squares(programs_[0].graph.cpu(), sum.floats(), sum.elements(),
+    const auto [first, count] = (ranks() ? ranks()->seat() : Seat{}).slice_of(sum.elements());
+    squares += kernels::sum_squares(programs_[0].graph.cpu(), sum.floats() + first, count,
                                     kernels::Scratch(scratch_.bytes()));
   }
+  if (ranks() != nullptr) squares = ranks()->sum({squares})[0];
   return std::sqrt(squares) / static_cast<double>(counted);
 }
 

@@ -12,6 +12,7 @@ import snug.config;
 import snug.data;
 import snug.executor;
 import snug.plugins;
+import snug.ranks;
 import snug.report;
 import :programs;
 
@@ -33,9 +34,18 @@ struct Totals {
   Index probe_counted = 0;
   std::optional<double> probe_gradient_norm;
 
+  /// Makes the loss, the hits and the count those of all ranks.
+  void add_up(Ranks& ranks);
   std::optional<double> mean_loss() const {
     return counted > 0 ? std::optional(loss / static_cast<double>(counted)) : std::nullopt;
   }
+};
+
+/// What one rank has of a batch.
+struct Portion {
+  Index samples = 0;
+  Index probe = 0;
+  Seat turn;  ///< in the dealing of the samples
 };
 
 struct Batch {
@@ -44,6 +54,7 @@ struct Batch {
   /// Measures the gradient of this many leading samples too. The plan must keep gradients between
   /// micro-batches.
   Index probe = 0;
+  std::optional<Portion> own;  ///< with several ranks
 };
 
 /// Throws InputError if no target counts.
@@ -81,6 +92,7 @@ class Engine {
  public:
   /// `programs` and the space must outlive this.
   Engine(std::span<const Program> programs, const PlannedProgram& planned, Space space);
+  Engine(const Engine&) = delete;
 
   /// Any of them finds the persistent tensors.
   Executor& executor() { return executors_.front(); }
@@ -89,16 +101,22 @@ class Engine {
   const Counters& counters() const { return executors_[latest_].counters(); }
 
   /// Takes a batch from `feed`, and ends with the update if the program has one. `moment` gives
-  /// the update's number, seed and learning rate. If no target counts, nothing changes.
+  /// the update's number, seed and learning rate. If no target counts, nothing changes. With
+  /// several ranks, the totals are those of all.
   Totals run(const Feed& feed, const Batch& batch, Moment moment = {});
 
  private:
   void run_micro_batch(const Feed& feed, const Batch& batch, Moment moment, Totals& totals);
+  void measure_probe(Totals& totals);
+  void finish_with_others(const Batch& batch, Moment moment, Totals& totals);
   double mean_gradient_norm(Index counted) const;
+  Ranks* ranks() const { return programs_[0].reducer ? &programs_[0].reducer->ranks() : nullptr; }
 
   std::span<const Program> programs_;
   std::vector<Executor> executors_;
   std::size_t latest_ = 0;
+  bool has_sums_ = false;      ///< the gradients hold terms of this batch
+  bool has_finished_ = false;  ///< this batch's last micro-batch has run
   Arena scratch_;
 };
 

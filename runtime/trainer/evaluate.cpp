@@ -14,6 +14,7 @@ import snug.config;
 import snug.data;
 import snug.executor;
 import snug.planner;
+import snug.ranks;
 import snug.report;
 import :output;
 import :session;
@@ -35,9 +36,12 @@ Fit fit_forward(const config::Run& run, const Programs& programs, Index samples,
                     listener);
 }
 
-Evaluation evaluate(const config::Run& run, Engine& engine, const data::Dataset& dataset) {
-  data::Loader loader(dataset, {}, {});
-  return evaluation_of(run, engine.run(feed_from(loader), {dataset.size()}), dataset.size());
+Evaluation evaluate(const config::Run& run, Engine& engine, const data::Dataset& dataset,
+                    Ranks& ranks) {
+  data::Loader loader(dataset, {}, {.seat = ranks.seat()});
+  Totals totals = engine.run(feed_from(loader), {ranks.seat().dealt(0, dataset.size())});
+  totals.add_up(ranks);
+  return evaluation_of(run, totals, dataset.size());
 }
 
 EvalReport evaluate_run(const config::Run& run, const std::optional<std::filesystem::path>& weights,
@@ -55,7 +59,8 @@ EvalReport evaluate_run(const config::Run& run, const std::optional<std::filesys
   Engine engine(programs, fit.main, storage.space());
   start.load(programs[0].graph, engine.executor());
 
-  const Evaluation result = evaluate(run, engine, *dataset);
+  Ranks alone;
+  const Evaluation result = evaluate(run, engine, *dataset, alone);
   if (!std::isfinite(result.loss))
     throw Error("the validation loss is not finite: the model's outputs overflow");
   return {result, fit.report.budget, peak_resident_bytes()};

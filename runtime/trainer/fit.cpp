@@ -4,6 +4,7 @@ module;
 #include <cstddef>
 #include <format>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -19,6 +20,7 @@ import snug.executor;
 import snug.memory;
 import snug.pack;
 import snug.planner;
+import snug.ranks;
 import snug.report;
 
 namespace snug {
@@ -29,8 +31,8 @@ constexpr Bytes bytes_per_step = Executor::bytes_per_step + 256;
 
 constexpr double refining_effort = 0.5;
 
-Index micro_batch_for_mixer(const Graph& graph, OpId mixer, const FitRequest& request, Index probe,
-                            const Listener& listener) {
+Index micro_batch_for_mixer(const Graph& graph, OpId mixer, const FitRequest& request, int ranks,
+                            Index probe, const Listener& listener) {
   const Graph::Node& node = graph.nodes()[mixer];
   const Index samples = request.micro_batch.value_or(request.batch);
   const bool is_norm = node.op.type == "batch_norm";
@@ -38,15 +40,15 @@ Index micro_batch_for_mixer(const Graph& graph, OpId mixer, const FitRequest& re
   if (is_norm && samples == 1 && graph.type(node.op.inputs[0]).shape.without_back().elements() == 1)
     throw InputError('"' + node.name +
                      "\" needs more than one value per channel, but a micro-batch has one sample");
-  if (probe % samples != 0)
+  if (probe % (samples * ranks) != 0)
     throw InputError(std::format(
         R"(the schedule's probe of {} samples would split the batch, which changes what {} )"
         R"(("{}") learns; to accept that, set accumulation.micro_batch to a divisor of {})",
-        probe, kind, node.name, probe));
-  if (samples < request.batch)
+        probe, kind, node.name, divide_up(probe, ranks)));
+  if (samples < request.batch * ranks)
     listener.notice(std::format(R"(warning: {} ("{}") will see micro-batches of {}, not )"
                                 "batches of {}, which changes what is learned",
-                                kind, node.name, samples, request.batch));
+                                kind, node.name, samples, request.batch * ranks));
   return samples;
 }
 
@@ -182,8 +184,10 @@ BatchSchedule schedule_of(const config::Run& run, const Catalog& catalog) {
 
 FitRequest training_request(const config::Run& run, std::span<const Program> programs,
                             const BatchSchedule& batches, Index samples, const Listener& listener) {
+  const auto& reducer = programs[0].reducer;
+  const int ranks = reducer ? reducer->ranks().seat().ranks : 1;
   FitRequest request{.main = programs,
-                     .batch = std::min(batches.largest_batch(), samples),
+                     .batch = divide_up(std::min(batches.largest_batch(), samples), ranks),
                      .micro_batch = run.accumulation.micro_batch,
                      .keeps_gradients = batches.probe_samples() > 0,
                      .checkpointing = run.checkpointing};
@@ -191,7 +195,12 @@ FitRequest training_request(const config::Run& run, std::span<const Program> pro
   const Graph& graph = programs[0].graph;
   if (const auto mixer = op_that_mixes_samples(graph))
     request.micro_batch =
-        micro_batch_for_mixer(graph, *mixer, request, batches.probe_samples(), listener);
+        micro_batch_for_mixer(graph, *mixer, request, ranks, batches.probe_samples(), listener);
+  if (reducer) {
+    constexpr Bytes relay_thread = 128 * kib;
+    request.ranks_on_host = reducer->ranks().on_host();
+    request.other_bytes = reducer->ranks().growth() + relay_thread * std::ssize(programs);
+  }
   return request;
 }
 
@@ -231,6 +240,11 @@ Fit verified_fit(const FitRequest& request, const PlanRequest& search, const Cho
   report.prefetch = prefetch_bytes(request, samples);
   report.trains = !request.main[0].gradients.empty();
   report.threads = request.main[0].graph.cpu().threads;
+  if (const auto& reducer = request.main[0].reducer) {
+    report.ranks = reducer->ranks().seat().ranks;
+    report.sharded = reducer->shards();
+    report.sent_per_update = reducer->sent_per_update();
+  }
   for (const std::span<const Program> programs : request.beside) {
     fit.beside.push_back(plan_beside(programs, request, search, choice, report.arena));
     const Plan& plan = fit.beside.back().plans[0].plan();

@@ -26,13 +26,14 @@ struct FitRequest {
   std::span<const Program> main;
   /// Siblings of `main` that only go forward, to run between its batches.
   std::vector<std::span<const Program>> beside;
-  Index batch = 1;  ///< the largest
+  Index batch = 1;  ///< the largest that one rank gets
   std::optional<Index> micro_batch;
   /// Even where one micro-batch holds the batch, and while the siblings run.
   bool keeps_gradients = false;
   config::Checkpointing checkpointing;
   Index prefetch = 0;        ///< micro-batches
   Bytes other_bytes = 0;     ///< that the run will allocate outside the arena
+  int ranks_on_host = 1;     ///< which share what is free there
   Bytes later_resident = 0;  ///< what a later start in the same budget may hold beyond this one
 };
 

@@ -9,6 +9,7 @@ module;
 export module snug.trainer:jobs;
 
 import snug.config;
+import snug.ranks;
 import snug.report;
 
 export namespace snug {
@@ -19,6 +20,7 @@ struct Listener {
   std::function<void(const PlanReport&)> planned = [](const PlanReport&) {};
   std::function<void(const UpdateReport&)> updated = [](const UpdateReport&) {};
   /// Asked after each update. A run that stops saves a snapshot and its weights.
+  /// One rank's yes stops them all.
   std::function<bool()> should_stop = [] { return false; };
 };
 
@@ -39,9 +41,10 @@ struct PredictionSink {
 // Each holds the whole process within the run's budget, or throws BudgetError before it starts.
 
 /// Allocates no model.
-PlanReport plan_run(const config::Run& run, const Listener& listener = {});
+PlanReport plan_run(const config::Run& run, Ranks& ranks, const Listener& listener = {});
 
-TrainReport train_run(const config::Run& run, TrainOptions options = {},
+/// Every one of `ranks` makes the call, and rank 0 alone writes. One that throws must then `fail`.
+TrainReport train_run(const config::Run& run, Ranks& ranks, TrainOptions options = {},
                       const Listener& listener = {});
 
 /// Without `weights`: those in the output folder, else the model's starting ones.

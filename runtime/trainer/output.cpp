@@ -19,6 +19,7 @@ import snug.config;
 import snug.data;
 import snug.executor;
 import snug.memory;
+import snug.ranks;
 import snug.report;
 import :model_folder;
 import :output;
@@ -202,12 +203,12 @@ void Output::record(const UpdateReport& update) {
 }
 
 void Output::save(Snapshot snapshot, const data::Metadata& shared, const Graph& graph,
-                  const Executor& executor) {
+                  const Executor& executor, Ranks& ranks) {
   if (!run_.output.dir) return;
   metrics_->sync();  // a snapshot vouches for the lines up to its step
   snapshot.file = snapshots_in(*run_.output.dir) /
                   std::format("step-{:08}.safetensors", snapshot.progress.step);
-  write_snapshot(snapshot, shared, graph, executor);
+  write_snapshot(snapshot, shared, graph, executor, &ranks);
   for (Index count = 0; const auto& [step, file] : snapshot_files(*run_.output.dir))
     if (++count > run_.output.keep_snapshots) fs::remove(file);
 }

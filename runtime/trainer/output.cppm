@@ -8,6 +8,7 @@ import snug.config;
 import snug.data;
 import snug.executor;
 import snug.memory;
+import snug.ranks;
 import snug.report;
 import :jobs;
 import :snapshot;
@@ -33,7 +34,7 @@ class Output {
   void record(const UpdateReport& update);
   /// It names the file, and then drops the oldest ones.
   void save(Snapshot snapshot, const data::Metadata& shared, const Graph& graph,
-            const Executor& executor);
+            const Executor& executor, Ranks& ranks);
   void save_model(const data::Metadata& metadata, const Graph& graph,
                   const Executor& executor) const;
 

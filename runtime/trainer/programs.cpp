@@ -1,6 +1,7 @@
 module;
 #include <array>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -15,6 +16,7 @@ import snug.config;
 import snug.data;
 import snug.memory;
 import snug.nn;
+import snug.ranks;
 
 namespace snug {
 namespace {
@@ -128,6 +130,18 @@ Program with_update(Program program, const config::Optimizer& optimizer) {
   if (!program.gradients.empty())
     program.gradient_norm =
         nn::add_update(program.graph, program.gradients, optimizer_of(optimizer));
+  return program;
+}
+
+Program with_update(Program program, const config::Optimizer& optimizer, Ranks& ranks,
+                    bool shards) {
+  if (ranks.alone()) return with_update(std::move(program), optimizer);
+  program.reducer = std::make_shared<Reducer>(ranks, shards);
+  const auto sums = program.reducer->add_sums(program.graph, program.gradients, program.scores);
+  const auto total = [&ranks](double own) { return ranks.sum({own})[0]; };
+  program.gradient_norm =
+      nn::add_update(program.graph, sums, optimizer_of(optimizer), {ranks.seat(), shards, total});
+  program.reducer->add_spreading(program.graph);
   return program;
 }
 

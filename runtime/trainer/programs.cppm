@@ -1,5 +1,6 @@
 module;
 #include <functional>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -8,7 +9,9 @@ export module snug.trainer:programs;
 import snug.config;
 import snug.data;
 import snug.graph;
+import snug.ranks;
 import :network;
+import :reducer;
 
 export namespace snug {
 
@@ -22,6 +25,7 @@ struct Program {
   std::vector<ParameterGradient> gradients;
   std::optional<TensorId> gradient_norm;
   std::vector<ParameterGradient> input_gradients;  ///< where the host has its own loss
+  std::shared_ptr<Reducer> reducer;                ///< with several ranks
 };
 
 /// One program at each length that its samples are padded to, the longest first. A shorter one only
@@ -47,6 +51,8 @@ Program handover_program(const config::Run& run, const Network& network, const C
 
 /// Ends either of those with the update.
 Program with_update(Program program, const config::Optimizer& optimizer);
+/// The same, from the gradients of all `ranks`, which must outlive the program.
+Program with_update(Program program, const config::Optimizer& optimizer, Ranks& ranks, bool shards);
 
 /// Forward and loss, with dropout off and batch norm fixed, added to `graph`. To share the weights
 /// of a training program, pass the sibling of its graph.

@@ -8,6 +8,7 @@ module;
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,7 @@ module snug.trainer;
 import snug.config;
 import snug.data;
 import snug.planner;
+import snug.ranks;
 import snug.report;
 import :session;
 import :sources;
@@ -24,27 +26,31 @@ namespace snug {
 namespace {
 
 /// The config's, and those that the machine decides.
-config::Settings all_settings(const config::Run& run, const Cpu& cpu) {
+config::Settings all_settings(const config::Run& run, const Cpu& cpu, int ranks) {
   constexpr std::array isa_names{"baseline", "AVX2", "AVX-512"};
   config::Settings settings = config::settings_of(run);
   settings["threads"] = std::to_string(cpu.threads);
   settings["the instruction set"] = isa_names.at(static_cast<std::size_t>(cpu.isa));
+  if (ranks > 1) settings["the number of ranks"] = std::to_string(ranks);
   return settings;
 }
 
 }  // namespace
 
-Session::Session(const config::Run& run, std::optional<Snapshot> resumed, const Listener& listener)
-    : catalog(run.plugins), batches(schedule_of(run, catalog)) {
-  const Cpu cpu = cpu_for(run);
-  config::Settings settings = all_settings(run, cpu);
+Session::Session(const config::Run& run, Ranks& all, std::optional<Snapshot> resumed,
+                 const Listener& listener)
+    : ranks(all),
+      catalog(run.plugins),
+      batches(schedule_of(run, catalog)),
+      cpu(cpu_among(run, ranks, listener)) {
+  if (!ranks.alone()) require_alike(ranks, common_settings(run));
+  config::Settings settings = all_settings(run, cpu, ranks.seat().ranks);
   if (resumed) require_same_model(*resumed, settings);
-  for (const Shape& input : input_shapes(run, run.data.source))
-    training.push_back(
-        with_update(gradient_program(run, network_of(run.model, input), cpu), run.optimizer));
+  build(run, run.memory.shard.value_or(false));
   weights.emplace(training[0], resumed ? resumed->file : run.model.weights, run.seed,
                   resumed ? Contents::WeightsAndOptimizer : Contents::Weights);
   open_data(run);
+  if (!ranks.alone()) require_same_data();
   weights->keep_bf16(training);
   weights->keep_bf16(evaluation);
   settings["the number of samples"] = std::to_string(training_data->size());
@@ -62,9 +68,41 @@ Session::Session(const config::Run& run, std::optional<Snapshot> resumed, const 
     earlier_micro_batch = resumed->micro_batch;
     resumed.reset();  // what is still held when planning starts comes out of the budget
   }
-  plan(run, earlier_micro_batch, listener);
-  const Index last = Pace(run, training_data->size()).last_step(start, fit->report.batch);
+  Listener once = listener;  // a second plan would repeat the notices of the first
+  once.notice = [&, said = std::set<std::string>()](const std::string& message) mutable {
+    if (said.insert(message).second) listener.notice(message);
+  };
+  plan_sharding(run, ranks, [&](bool shards) {
+    if (shards && !training[0].reducer->shards()) {
+      build(run, shards);
+      if (!evaluation.empty()) evaluation = evaluation_programs(run, training[0].graph.sibling());
+      weights->keep_bf16(training);
+      weights->keep_bf16(evaluation);
+    }
+    plan(run, earlier_micro_batch, once);
+    return fit->report.disk.bytes > 0;
+  });
+  const Index batch = std::min(batches.largest_batch(), training_data->size());
+  const Index last = Pace(run, training_data->size()).last_step(start, batch);
   fit->report.disk.updates = std::max<Index>(last - start.step, 0);
+  ranks.gather();  // none takes its arena while another still reckons what is free
+}
+
+void Session::build(const config::Run& run, bool shards) {
+  fit.reset();
+  training.clear();
+  for (const Shape& input : input_shapes(run, run.data.source))
+    training.push_back(with_update(gradient_program(run, network_of(run.model, input), cpu),
+                                   run.optimizer, ranks, shards));
+}
+
+void Session::require_same_data() const {
+  config::Settings facts{
+      {"the number of samples", std::to_string(training_data->size())},
+      {"the training data's checksum", checksum_of(*training_data, training[0].format)}};
+  if (validation_data)
+    facts["the validation data's checksum"] = checksum_of(*validation_data, evaluation[0].format);
+  require_alike(ranks, facts);
 }
 
 void Session::open_data(const config::Run& run) {
@@ -85,7 +123,7 @@ void Session::plan(const config::Run& run, std::optional<Index> earlier_micro_ba
   FitRequest request = training_request(run, training, batches, training_data->size(), listener);
   if (!evaluation.empty()) request.beside = {evaluation};
   request.prefetch = run.data.prefetch;
-  if (run.output.dir) request.other_bytes = saving_bytes(graph, snapshot_metadata);
+  if (run.output.dir) request.other_bytes += saving_bytes(graph, snapshot_metadata);
   // Reading a table's columns and labels back leaves about this much in the heap.
   if (run.output.dir && !earlier_micro_batch)
     request.later_resident = saving_bytes(graph, weights_metadata) - saving_bytes(graph, {});
@@ -109,8 +147,8 @@ void Session::plan(const config::Run& run, std::optional<Index> earlier_micro_ba
         op_that_mixes_samples(graph) ? "" : " by float32 rounding"));
 }
 
-PlanReport plan_run(const config::Run& run, const Listener& listener) {
-  return Session(run, std::nullopt, listener).fit->report;
+PlanReport plan_run(const config::Run& run, Ranks& ranks, const Listener& listener) {
+  return Session(run, ranks, std::nullopt, listener).fit->report;
 }
 
 }  // namespace snug

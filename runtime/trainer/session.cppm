@@ -7,6 +7,7 @@ import snug.config;
 import snug.data;
 import snug.executor;
 import snug.planner;
+import snug.ranks;
 import snug.report;
 import :budget;
 import :engine;
@@ -21,7 +22,8 @@ namespace snug {
 /// At each of the lengths of the run's validation data; each graph starts as a copy of `start`.
 Programs evaluation_programs(const config::Run& run, const Graph& start);
 
-Evaluation evaluate(const config::Run& run, Engine& engine, const data::Dataset& dataset);
+Evaluation evaluate(const config::Run& run, Engine& engine, const data::Dataset& dataset,
+                    Ranks& ranks);
 
 /// Plans programs that only run forward, over `samples` in all.
 Fit fit_forward(const config::Run& run, const Programs& programs, Index samples,
@@ -29,13 +31,16 @@ Fit fit_forward(const config::Run& run, const Programs& programs, Index samples,
 
 /// A run that is checked and planned, with everything in place but its arena.
 struct Session {
-  Session(const config::Run& run, std::optional<Snapshot> resumed, const Listener& listener);
+  Session(const config::Run& run, Ranks& all, std::optional<Snapshot> resumed,
+          const Listener& listener);
   Session(const Session&) = delete;
 
+  Ranks& ranks;
   Catalog catalog;
   BatchSchedule batches;
   Programs training;
   Programs evaluation;  ///< empty without validation data
+  Cpu cpu;
   std::optional<StartingWeights> weights;
   data::DatasetPtr training_data;
   data::DatasetPtr validation_data;
@@ -45,7 +50,9 @@ struct Session {
   std::optional<Fit> fit;
 
  private:
+  void build(const config::Run& run, bool shards);
   void open_data(const config::Run& run);
+  void require_same_data() const;
   void plan(const config::Run& run, std::optional<Index> earlier_micro_batch,
             const Listener& listener);
 };

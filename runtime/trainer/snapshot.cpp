@@ -4,7 +4,6 @@ module;
 #include <filesystem>
 #include <format>
 #include <map>
-#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -15,6 +14,7 @@ module snug.trainer;
 import snug.config;
 import snug.data;
 import snug.executor;
+import snug.ranks;
 
 namespace snug {
 namespace {
@@ -119,7 +119,7 @@ data::Metadata with_settings(data::Metadata metadata, const config::Settings& se
 }
 
 void write_snapshot(const Snapshot& snapshot, data::Metadata shared, const Graph& graph,
-                    const Executor& executor) {
+                    const Executor& executor, Ranks* ranks) {
   const auto& [step, applied, position] = snapshot.progress;
   for (const auto& [key, count] : {std::pair{"snug.snapshot", format_version},
                                    {"snug.step", step},
@@ -131,22 +131,25 @@ void write_snapshot(const Snapshot& snapshot, data::Metadata shared, const Graph
   std::string& state = shared["snug.schedule_state"];
   for (const std::byte byte : snapshot.schedule_state)
     state += std::format("{:02x}", std::to_integer<int>(byte));
-  data::write_safetensors(snapshot.file,
-                          tensors_to_save(graph, executor, Contents::WeightsAndOptimizer), shared,
-                          /*sealed=*/true);
+  data::write_safetensors(
+      snapshot.file, tensors_to_save(graph, executor, Contents::WeightsAndOptimizer, ranks), shared,
+      /*sealed=*/true);
+}
+
+std::vector<Difference> differences(const config::Settings& first, const config::Settings& second) {
+  config::Settings both = first;
+  both.insert(second.begin(), second.end());
+  std::vector<Difference> found;
+  for (const auto& [key, value] : both)
+    if (value_of(first, key) != value_of(second, key))
+      found.push_back({key, value_of(first, key), value_of(second, key)});
+  return found;
 }
 
 std::vector<std::string> changes_since(const Snapshot& snapshot, const config::Settings& now) {
-  std::set<std::string> keys;
-  for (const config::Settings* settings : {&snapshot.settings, &now})
-    for (const auto& [key, value] : *settings)
-      if (value_of(snapshot.settings, key) != value_of(now, key)) keys.insert(key);
-
   std::vector<std::string> changes;
-  changes.reserve(keys.size());
-  for (const std::string& key : keys)
-    changes.push_back(std::format("{} was {}, and is now {}", key, value_of(snapshot.settings, key),
-                                  value_of(now, key)));
+  for (const auto& [key, before, after] : differences(snapshot.settings, now))
+    changes.push_back(std::format("{} was {}, and is now {}", key, before, after));
   return changes;
 }
 

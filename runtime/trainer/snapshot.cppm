@@ -10,6 +10,7 @@ export module snug.trainer:snapshot;
 import snug.config;
 import snug.data;
 import snug.executor;
+import snug.ranks;
 import :weights;
 
 export namespace snug {
@@ -46,12 +47,20 @@ data::Safetensors open_state(const std::filesystem::path& path, Contents content
 /// Adds the settings to a weights file's metadata, which makes what all of a run's snapshots share.
 data::Metadata with_settings(data::Metadata metadata, const config::Settings& settings);
 
-/// The settings are taken from `shared`.
+/// The settings are taken from `shared`. With `ranks`, call it through `save_together`.
 void write_snapshot(const Snapshot& snapshot, data::Metadata shared, const Graph& graph,
-                    const Executor& executor);
+                    const Executor& executor, Ranks* ranks = nullptr);
 
 /// Throws InputError, naming the setting, if the model or its optimizer is not the snapshot's.
 void require_same_model(const Snapshot& snapshot, const config::Settings& now);
+
+/// A setting, and its two values in quotes, or "absent".
+struct Difference {
+  std::string key;
+  std::string first;
+  std::string second;
+};
+std::vector<Difference> differences(const config::Settings& first, const config::Settings& second);
 
 /// A sentence for each setting that differs, which starts with its key.
 std::vector<std::string> changes_since(const Snapshot& snapshot, const config::Settings& now);

@@ -18,6 +18,7 @@ import snug.data;
 import snug.executor;
 import snug.ops;
 import snug.planner;
+import snug.ranks;
 import snug.report;
 import :output;
 import :session;
@@ -43,7 +44,8 @@ class RecentMedian {
 
 data::Loader::Options loader_options(const config::Run& run, const Session& session) {
   data::Loader::Options options{.start = session.start.position,
-                                .ahead = run.data.prefetch * session.fit->main.micro_batch};
+                                .ahead = run.data.prefetch * session.fit->main.micro_batch,
+                                .seat = session.ranks.seat()};
   if (run.data.shuffle) options.shuffle = RandomKey(run.seed).fork("shuffle");
   return options;
 }
@@ -55,6 +57,9 @@ class Loop {
     if (!fit_.beside.empty())
       evaluator_.emplace(session.evaluation, fit_.beside[0], storage_.space());
     session.weights->load(graph_, engine_.executor());
+    if (!ranks_.alone())
+      require_alike(ranks_,
+                    {{"the starting weights' checksum", checksum_of(graph_, engine_.executor())}});
     try {
       if (run.data.pin_memory) loader_.pin();
     } catch (const Error& refusal) {
@@ -75,14 +80,18 @@ class Loop {
       seconds.add(update.seconds);
       if (update.loss) report.last_loss = update.loss;
       if (!report.first_loss) report.first_loss = update.loss;
-      report.stopped = listener_.should_stop() && !finished();
-      if (report.stopped || snapshot_is_due()) save_snapshot(output);
+      const auto [stops, saves, unused] =
+          ranks_.most({listener_.should_stop() ? 1.0 : 0.0, snapshot_is_due() ? 1.0 : 0.0});
+      report.stopped = stops > 0 && !finished();
+      if (report.stopped || saves > 0) save_snapshot(output);
     }
     output.save_model(session_.weights_metadata, graph_, engine_.executor());
     report.steps = progress_.step;
     report.median_step_seconds = seconds.get();
     report.counters = engine_.counters();
     report.measured_peak = peak_resident_bytes();
+    for (const Ranks::Numbers& peak : ranks_.gather({static_cast<double>(report.measured_peak)}))
+      report.rank_peaks.push_back(static_cast<Bytes>(peak[0]));
     return report;
   }
 
@@ -97,7 +106,8 @@ class Loop {
   }
 
   Evaluation validate() {
-    const Evaluation result = evaluate(run_, *evaluator_, *session_.validation_data);
+    if (!ranks_.alone()) share_statistics(ranks_, graph_, engine_.executor());
+    const Evaluation result = evaluate(run_, *evaluator_, *session_.validation_data, ranks_);
     if (!std::isfinite(result.loss))
       listener_.notice("warning: the validation loss is not finite: the model's outputs overflow");
     return result;
@@ -109,10 +119,12 @@ class Loop {
   }
 
   void save_snapshot(Output& output) {
-    output.save({.progress = progress_,
-                 .micro_batch = fit_.main.micro_batch,
-                 .schedule_state = session_.batches.save()},
-                session_.snapshot_metadata, graph_, engine_.executor());
+    save_together(ranks_, graph_, engine_.executor(), [&] {
+      output.save({.progress = progress_,
+                   .micro_batch = fit_.main.micro_batch,
+                   .schedule_state = session_.batches.save()},
+                  session_.snapshot_metadata, graph_, engine_.executor(), ranks_);
+    });
     last_snapshot_ = seconds_now();
   }
 
@@ -120,15 +132,15 @@ class Loop {
     const double start = seconds_now();
     const Progress before = progress_;
     const Index scheduled = session_.batches.next_batch(before.step + 1);
-    const Batch batch{.samples = std::min(scheduled, data_.size() - before.position.sample),
-                      .mean = run_.accumulation.mean,
-                      .probe = session_.batches.probe_samples()};
+    const Index first = before.position.number(data_.size());
+    const Batch batch =
+        batch_from(first, std::min(scheduled, data_.size() - before.position.sample));
     const Moment moment{.update = before.applied + 1,
                         .seed = run_.seed,
                         .learning_rate = pace_.learning_rate(before, scheduled)};
     const Totals totals = run_batch(batch, moment);
     progress_ = {before.step + 1, before.applied + (totals.counted > 0 ? 1 : 0),
-                 loader_.position()};
+                 data::Position::of(first + batch.samples, data_.size())};
 
     const UpdateReport update{.step = progress_.step,
                               .total_steps = pace_.last_step(progress_, scheduled),
@@ -145,6 +157,15 @@ class Loop {
     return update;
   }
 
+  Batch batch_from(Index first, Index samples) const {
+    const Seat seat = ranks_.seat();
+    const Index probe = session_.batches.probe_samples();
+    return {samples, run_.accumulation.mean, probe,
+            Portion{seat.dealt(first, samples),
+                    seat.dealt(first, probe),
+                    {static_cast<int>(seat.next_dealt(first) - first), seat.ranks}}};
+  }
+
   Totals run_batch(const Batch& batch, const Moment& moment) {
     try {
       return engine_.run(feed_from(loader_), batch, moment);
@@ -159,6 +180,7 @@ class Loop {
   const config::Run& run_;
   Session& session_;
   const Listener& listener_;
+  Ranks& ranks_ = session_.ranks;
   const Fit& fit_ = *session_.fit;
   const Graph& graph_ = session_.training[0].graph;
   const data::Dataset& data_ = *session_.training_data;
@@ -167,15 +189,30 @@ class Loop {
   Engine engine_{session_.training, fit_.main, storage_.space()};
   std::optional<Engine> evaluator_;
   data::Loader loader_{data_, session_.training[0].format, loader_options(run_, session_)};
-  Progress progress_{session_.start.step, session_.start.applied, loader_.position()};
+  Progress progress_{
+      session_.start.step, session_.start.applied,
+      data::Position::of(session_.start.position.number(data_.size()), data_.size())};
   double last_snapshot_ = seconds_now();
 };
 
+/// Rank 0 finds it, and the others read the same file.
+std::optional<Snapshot> common_snapshot(Ranks& ranks, std::optional<Snapshot> found) {
+  const std::string file =
+      ranks.broadcast(found ? std::filesystem::absolute(found->file).string() : "");
+  if (ranks.leads() || file.empty()) return found;
+  if (!std::filesystem::exists(file))
+    throw InputError("to resume, every rank must see the snapshot " + file +
+                     "; copy it here, or put output.dir on a shared disk");
+  return read_snapshot(file);
+}
+
 }  // namespace
 
-TrainReport train_run(const config::Run& run, TrainOptions options, const Listener& listener) {
-  Output output(run, options, listener);
-  Session session(run, output.take_snapshot(), listener);
+TrainReport train_run(const config::Run& run, Ranks& ranks, TrainOptions options,
+                      const Listener& listener) {
+  const config::Run nowhere;
+  Output output(ranks.leads() ? run : nowhere, ranks.leads() ? options : TrainOptions{}, listener);
+  Session session(run, ranks, common_snapshot(ranks, output.take_snapshot()), listener);
   if (!run.output.dir) listener.notice("the config has no output.dir, so nothing will be written");
   if (options.resume && session.start.step == 0)
     listener.notice("there is no snapshot to resume from, so the run starts from the beginning");

@@ -8,5 +8,7 @@ export import :jobs;
 export import :network;
 export import :pace;
 export import :programs;
+export import :reducer;
+export import :together;
 export import :snapshot;
 export import :weights;

@@ -5,6 +5,7 @@ module;
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <filesystem>
 #include <functional>
 #include <map>
@@ -20,6 +21,7 @@ module snug.trainer;
 import snug.data;
 import snug.executor;
 import snug.nn;
+import snug.ranks;
 
 namespace snug {
 namespace {
@@ -37,8 +39,10 @@ void read_checked(const Graph::Tensor& tensor, const std::vector<data::Array>& c
     return InputError(copies[0].name() + ": \"" + tensor.name + "\" " + what);
   };
   constexpr Index chunk = 4096;
-  const Index count = tensor.type.shape.elements();
-  const Index start = tensor.tile ? tensor.first_row() * (count / tensor.type.shape[0]) : 0;
+  const Shape& shape = tensor.full_shape();
+  const auto [skipped, count] = tensor.slice();
+  const Index start =
+      skipped + (tensor.tile ? tensor.first_row() * (shape.elements() / shape[0]) : 0);
   std::array<float, chunk> first_buffer;
   std::array<float, chunk> other_buffer;
   for (Index at = 0; at < count; at += chunk) {
@@ -96,6 +100,41 @@ std::set<std::string> fixed_bf16_of(const Program& program,
 bool may_be_absent(const Graph::Tensor& tensor, Contents contents) {
   return tensor.type.dtype == DType::I64 ||
          (contents == Contents::Weights && nn::is_adapter(tensor.name));
+}
+
+/// Without a shard's padding.
+TensorView own_values(const Graph& graph, const Executor& executor, TensorId id) {
+  TensorView value = executor.read(id);
+  if (graph.tensors()[id].shard) value.shape = {graph.tensors()[id].slice().count};
+  if (!all_finite(value))
+    throw Error('"' + graph.tensors()[id].name +
+                "\" is not finite after the last update, so nothing more was saved; try a lower "
+                "optimizer.lr");
+  return value;
+}
+
+/// Rank 0 asks for a slice by its tensor's id, and ends with this.
+constexpr auto no_more = static_cast<TensorId>(UINT32_MAX);
+
+void ask(Ranks& ranks, int rank, TensorId id) {
+  ranks.send(std::as_bytes(std::span(&id, 1)), rank);
+}
+
+void put_other_slices(Ranks& ranks, TensorId id, const Shard& shard, const data::ByteSink& put) {
+  for (Seat other{1, shard.seat.ranks}; other.rank < other.ranks; ++other.rank) {
+    ask(ranks, other.rank, id);
+    ranks.receive(other.slice_of(shard.whole.elements()).count * size_of(DType::F32), other.rank,
+                  put);
+  }
+}
+
+void serve_slices(Ranks& ranks, const Graph& graph, const Executor& executor) {
+  for (TensorId id{};;) {
+    ranks.receive(sizeof id, 0, [&](auto bytes) { std::memcpy(&id, bytes.data(), sizeof id); });
+    if (id == no_more) return;
+    const TensorView value = own_values(graph, executor, id);
+    ranks.send(std::span(value.data, value.bytes()), 0);
+  }
 }
 
 }  // namespace
@@ -171,25 +210,41 @@ data::Metadata metadata_for(const std::optional<data::Preparation>& preparation)
 }
 
 std::vector<data::NamedTensor> tensors_to_save(const Graph& graph, const Executor& executor,
-                                               Contents contents) {
+                                               Contents contents, Ranks* ranks) {
   std::vector<data::NamedTensor> tensors;
   for (WholeTensor& whole : graph.whole_tensors()) {
     const Graph::Tensor& tensor = graph.tensors()[whole.tiles[0]];
     if (!belongs(tensor, contents)) continue;
-    const auto write = [&tensor, &executor,
+    const auto write = [&graph, &executor, ranks,
                         tiles = std::move(whole.tiles)](const data::ByteSink& put) {
       for (const TensorId tile : tiles) {
-        const TensorView value = executor.read(tile);
-        if (!all_finite(value))
-          throw Error('"' + tensor.name +
-                      "\" is not finite after the last update, so nothing more was saved; try a "
-                      "lower optimizer.lr");
+        const TensorView value = own_values(graph, executor, tile);
         put(std::span(value.data, value.bytes()));
+        if (const auto& shard = graph.tensors()[tile].shard)
+          put_other_slices(*ranks, tile, *shard, put);
       }
     };
     tensors.push_back({tensor.name, whole.shape, tensor.type.dtype, write});
   }
   return tensors;
+}
+
+void save_together(Ranks& ranks, const Graph& graph, const Executor& executor,
+                   const std::function<void()>& save) {
+  const auto is_shard = [&](TensorId id) { return graph.tensors()[id].shard.has_value(); };
+  if (std::ranges::none_of(graph.persistent_tensors(), is_shard)) {
+    if (ranks.leads()) save();
+    return;
+  }
+  ranks.gather();
+  ranks.in_lockstep([&] {
+    if (!ranks.leads()) {
+      serve_slices(ranks, graph, executor);
+      return;
+    }
+    save();
+    for (int rank = 1; rank < ranks.seat().ranks; ++rank) ask(ranks, rank, no_more);
+  });
 }
 
 Bytes saving_bytes(const Graph& graph, const data::Metadata& metadata) {

@@ -1,6 +1,7 @@
 module;
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -13,6 +14,7 @@ export module snug.trainer:weights;
 
 import snug.data;
 import snug.executor;
+import snug.ranks;
 import :programs;
 
 export namespace snug {
@@ -52,8 +54,13 @@ class StartingWeights {
 data::Metadata metadata_for(const std::optional<data::Preparation>& preparation);
 
 /// Writing one throws Error if a value is not finite, since no such file should replace a good one.
+/// It asks the other `ranks` for their slices of sharded state.
 std::vector<data::NamedTensor> tensors_to_save(const Graph& graph, const Executor& executor,
-                                               Contents contents);
+                                               Contents contents, Ranks* ranks = nullptr);
+
+/// Rank 0 calls `save`, while the others answer what its tensors ask of them.
+void save_together(Ranks& ranks, const Graph& graph, const Executor& executor,
+                   const std::function<void()>& save);
 
 /// A bound on what saving the graph's tensors with that metadata allocates.
 Bytes saving_bytes(const Graph& graph, const data::Metadata& metadata);

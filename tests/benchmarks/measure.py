@@ -12,6 +12,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[2]
 MIB = 2**20
 SECONDS = "median_step_seconds"
+MPIRUN = ("mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none")
 WORKLOADS = ("mlp", "resnet", "gpt", "gpt2")
 
 
@@ -39,20 +40,23 @@ class Bench:
     rounds: int = 5  # of runs that are compared
     missed: int = 0
 
-    def snug(self, *words: object) -> Any:
+    def snug(self, *words: object, ranks: int = 1) -> Any:
         """The command's JSON, with `seconds` on the clock and whether anything `fits`."""
+        launcher = [*MPIRUN, "-n", str(ranks)] if ranks > 1 else []
         start = time.perf_counter()
         result = subprocess.run(
-            [self.programs / "snug", *map(str, words), "--json"], capture_output=True, text=True
+            [*launcher, self.programs / "snug", *map(str, words), "--json"],
+            capture_output=True,
+            text=True,
         )
         seconds = time.perf_counter() - start
         if result.returncode not in (0, 3):
             raise SystemExit(result.stderr)
         return json.loads(result.stdout) | {"seconds": seconds, "fits": result.returncode == 0}
 
-    def workload(self, verb: str, name: str, *settings: str) -> Any:
+    def workload(self, verb: str, name: str, *settings: str, ranks: int = 1) -> Any:
         words = [word for setting in settings for word in ("--set", setting)]
-        return self.snug(verb, self.path_of(name), *words)
+        return self.snug(verb, self.path_of(name), *words, ranks=ranks)
 
     def extremes(self, name: str, *settings: str) -> tuple[int, int]:
         """A workload's least budget, and its peak if it saves no memory."""

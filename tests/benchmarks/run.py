@@ -13,10 +13,11 @@ from adapter import adapter
 from kernels import kernels
 from measure import WORKLOADS, Bench
 from ranking import ranking
+from ranks import ranks
 from speed import speed
 
 SELF_CONTAINED = [tools.optimum, planner.chain, accumulator, kernels, adapter]
-WITH_DATA = [speed, scaling.threads, scaling.scaling, ranking]
+WITH_DATA = [speed, scaling.threads, scaling.scaling, ranking, ranks]
 WITH_DATA += [tools.solve, tools.pack, planner.auto, planner.recomputing]
 WITH_DATA += [finetune.finetune, finetune.offload, finetune.lora, finetune.disk]
 

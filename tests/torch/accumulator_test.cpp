@@ -51,6 +51,17 @@ TEST(Accumulator, TheMeanIsOverCountedTargets) {
   EXPECT_REFUSAL(one.gradient(std::vector<float>(7)), "from 1 to 6 samples, not 7");
 }
 
+TEST(Accumulator, WeightsOutsideTheModelAreAveragedToo) {
+  OneWeight one(4, R"({"micro_batch": 1})");
+  const Tensor scale = torch::ones({}).requires_grad_();
+  for (int update = 0; update < 2; ++update) {
+    one.accumulator.backward(
+        torch::full({4, 1}, 3.0F), torch::ones({4}, torch::kBool),
+        [&](const Tensor& y, const Tensor& counts) { return counted_mean(y * scale, counts); });
+    EXPECT_EQ(scale.grad().item<float>(), 3);
+  }
+}
+
 TEST(Accumulator, HalfPrecisionIsSummedWide) {
   OneWeight one(512, R"({"micro_batch": 1, "mode": "sum"})");
   one.linear->to(torch::kBFloat16);

@@ -40,7 +40,9 @@ TEST(Checkpoint, TiedWeightsGetOneSum) {
 
 TEST(Checkpoint, AWriteToAViewKeepsTheGradient) {
   const Tensor p = torch::ones({1}).requires_grad_();
-  checkpoint([&] { return (torch::zeros({5}) + p).view({5, 1}).relu_(); }).sum().backward();
+  Tensor y;
+  checkpoint([&] { y = (torch::zeros({5}) + p).view({5, 1}).relu_(); });
+  y.sum().backward();
   EXPECT_EQ(p.grad().item<float>(), 5);
 }
 

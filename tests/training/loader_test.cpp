@@ -70,8 +70,16 @@ TEST(Loader, GivesOneStreamHoweverItIsCutOrReadAhead) {
     for (const Index depth : {1, 2, 5}) {
       Loader loader(numbers, format, {{2, 30}, RandomKey(1), depth * at_once});
       EXPECT_EQ(take(loader, 170, at_once), std::vector(stream.begin() + 130, stream.end()));
-      EXPECT_EQ(loader.position().epoch, 4);
-      EXPECT_EQ(loader.position().sample, 0);
+    }
+
+  for (const Index ahead : {0, 8})
+    for (const int rank : {0, 1, 2}) {
+      Loader loader(numbers, format, {{2, 30}, RandomKey(1), ahead, {rank, 3}});
+      auto dealt = stream;
+      dealt.clear();
+      for (Index number = 130; number < 280; ++number)
+        if (number % 3 == rank) dealt.push_back(stream[number]);
+      EXPECT_EQ(take(loader, 50, 5), dealt);
     }
 }
 

@@ -6,10 +6,17 @@
 
 #include "rig.hpp"
 
+import snug.ranks;
 import snug.report;
 
 namespace snug {
 namespace {
+
+TrainReport train_alone(const config::Run& run, TrainOptions options = {},
+                        const Listener& listener = {}) {
+  Ranks alone;
+  return train_run(run, alone, options, listener);
+}
 
 using Weights = std::map<std::string, std::vector<double>>;
 
@@ -56,7 +63,7 @@ class Parity : public testing::TestWithParam<const char*> {
 TEST_P(Parity, EveryGradientMatches) {
   // One plain step, so long that the starting weight's rounding is lost in it.
   constexpr double step = 4096;
-  train_run(configured(
+  train_alone(configured(
       {R"(optimizer={"type": "sgd", "lr": 4096})", "train.steps=1", "data.validation=null"}));
   const Weights start = weights_in(fixture("start.safetensors"));
   Weights gradients = trained();
@@ -72,7 +79,7 @@ TEST_P(Parity, EveryGradientMatches) {
 TEST_P(Parity, TenUpdatesMatch) {
   std::vector<double> losses;
   const config::Run run = configured({});
-  const TrainReport report = train_run(
+  const TrainReport report = train_alone(
       run, {}, {.updated = [&](const UpdateReport& update) { losses.push_back(*update.loss); }});
   expect_match(trained(), weights_in(fixture("final.safetensors")));
   losses.push_back(report.validation->loss);
@@ -83,7 +90,7 @@ TEST_P(Parity, TenUpdatesMatch) {
 
 TEST_P(Parity, AnyNumberOfThreadsGivesPyTorchsWeights) {
   for (const std::string threads : {"1", "3", "8"}) {
-    train_run(configured({"threads=" + threads}), {.overwrite = true});
+    train_alone(configured({"threads=" + threads}), {.overwrite = true});
     expect_match(trained(), weights_in(fixture("final.safetensors")));
   }
 }
@@ -95,9 +102,9 @@ class SplitParity : public Parity {};
 
 TEST_P(SplitParity, MicroBatchesGiveTheWholeBatchsWeights) {
   for (const std::string size : {"1", "2"}) {
-    train_run(configured(
-                  {"accumulation.micro_batch=" + size, "checkpointing.strategy=sqrt", "threads=3"}),
-              {.overwrite = true});
+    train_alone(configured({"accumulation.micro_batch=" + size, "checkpointing.strategy=sqrt",
+                            "threads=3"}),
+                {.overwrite = true});
     expect_match(trained(), weights_in(fixture("final.safetensors")));
   }
 }

@@ -1,8 +1,10 @@
+#include <torch/csrc/autograd/functions/accumulate_grad.h>
 #include <torch/nn/modules/batchnorm.h>
 
 #include <cmath>
 #include <map>
 #include <snug/torch.hpp>
+#include <unordered_set>
 
 #include "batches.hpp"
 
@@ -13,9 +15,22 @@ namespace {
 class Sums {
  public:
   explicit Sums(torch::nn::Module& model) {
-    model.zero_grad();
-    for (const at::Tensor& weight : model.parameters())
-      entries_.try_emplace(weight.unsafeGetTensorImpl(), Entry{weight});
+    for (const at::Tensor& weight : model.parameters()) include(weight);
+  }
+
+  /// A loss may use weights that are not the model's.
+  void include_weights_of(const at::Tensor& loss) {
+    std::vector<torch::autograd::Node*> pending{loss.grad_fn().get()};
+    std::unordered_set<torch::autograd::Node*> seen{nullptr};
+    while (!pending.empty()) {
+      torch::autograd::Node* node = pending.back();
+      pending.pop_back();
+      if (!seen.insert(node).second) continue;
+      if (const auto* leaf = dynamic_cast<torch::autograd::AccumulateGrad*>(node))
+        include(leaf->variable);
+      for (const torch::autograd::Edge& edge : node->next_edges())
+        pending.push_back(edge.function.get());
+    }
   }
 
   void widen() {
@@ -49,6 +64,11 @@ class Sums {
 
     const at::Tensor& sum() const { return wide.defined() ? wide : weight.grad(); }
   };
+
+  void include(const at::Tensor& weight) {
+    if (entries_.try_emplace(weight.unsafeGetTensorImpl(), Entry{weight}).second)
+      weight.mutable_grad().reset();
+  }
 
   std::map<const void*, Entry> entries_;  ///< a tied weight has one
 };
@@ -104,6 +124,7 @@ Accumulator::Update Accumulator::backward(const at::Tensor& inputs, const at::Te
     if (!mean.defined() || mean.numel() != 1 || counted < 0)
       throw Error("the loss function must return a scalar tensor and a count");
     if (counted > 0) {
+      sums.include_weights_of(mean);
       (mean * counted).backward();
       sums.widen();
       total += mean.item<double>() * static_cast<double>(counted);

@@ -48,7 +48,7 @@ struct BudgetedImpl::State {
     std::vector<at::Tensor> weights;
     std::set<const void*> known;
     for (const at::Tensor& weight : blocks->parameters()) {
-      key += weight.requires_grad() ? c10::toString(weight.scalar_type()) : "frozen";
+      key += c10::str(weight.sizes(), weight.strides(), weight.dtype(), weight.requires_grad());
       if (weight.requires_grad() && known.insert(weight.unsafeGetTensorImpl()).second)
         weights.push_back(weight);
     }

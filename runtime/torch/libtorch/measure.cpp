@@ -1,5 +1,6 @@
 #include <ATen/autocast_mode.h>
 #include <ATen/ops/ones_like.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
 #include <c10/util/ScopeExit.h>
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/variable.h>
@@ -25,10 +26,15 @@ Bytes loss_bytes(const at::Tensor& output) {
   return 3 * output.numel() * std::max<Bytes>(output.element_size(), sizeof(float));
 }
 
-double seconds_of(const std::function<void()>& body) {
-  const auto start = std::chrono::steady_clock::now();
+double seconds_of(at::Device device, const std::function<void()>& body) {
+  const auto now = [&] {
+    if (!device.is_cpu())
+      c10::impl::VirtualGuardImpl(device.type()).synchronizeDevice(device.index());
+    return std::chrono::steady_clock::now();
+  };
+  const auto start = now();
   body();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return std::chrono::duration<double>(now() - start).count();
 }
 
 Bytes storage_bytes(const at::Tensor& tensor) {
@@ -153,8 +159,9 @@ class Survey {
     at::Tensor output;
     journals_.back().replay(stage.label(), [&] {
       const Saving saving(pack);
-      block.forward_seconds = seconds_of(
-          [&] { output = stage.forward(stage.input_is_overwritten ? duplicate(leaf) : leaf); });
+      block.forward_seconds = seconds_of(input_.device(), [&] {
+        output = stage.forward(stage.input_is_overwritten ? duplicate(leaf) : leaf);
+      });
     });
     block.forward_peak = ledger_.take_peak() - base;
     digest.add_output(output);
@@ -182,7 +189,7 @@ class Survey {
     if (needs_gradient_) targets.push_back(leaf);
     if (targets.empty()) return;
     std::vector<at::Tensor> found;
-    block.backward_seconds = seconds_of([&] {
+    block.backward_seconds = seconds_of(input_.device(), [&] {
       found = torch::autograd::grad({loss}, targets, {}, false, false, /*allow_unused=*/true);
     });
     for (std::size_t index = 0; index < weights_.size(); ++index)
@@ -203,8 +210,8 @@ class Survey {
     const Saving saving([](const at::Tensor&) -> Unpack { return nullptr; });
     const at::Tensor input = fresh_input(input_, needs_gradient_, stage.input_is_overwritten);
     at::Tensor output;
-    block.forward_seconds =
-        std::min(block.forward_seconds, seconds_of([&] { output = stage.forward(input); }));
+    block.forward_seconds = std::min(
+        block.forward_seconds, seconds_of(input_.device(), [&] { output = stage.forward(input); }));
     block.forward_peak = std::max(block.forward_peak, ledger_.take_peak() - base);
     needs_gradient_ = output.requires_grad();
     input_ = output.detach();

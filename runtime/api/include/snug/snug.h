@@ -51,6 +51,9 @@ typedef struct snug_trainer snug_trainer;
 
 /* `json` has the keys of a run file, of which only "model" is required. */
 snug_result snug_create(const char* json, snug_trainer** trainer);
+/* The same for each rank of an MPI_Comm, which `communicator` points to; see docs/mpi.md. */
+snug_result snug_create_on_ranks(const char* json, const void* communicator,
+                                 snug_trainer** trainer);
 void snug_destroy(snug_trainer* trainer);
 
 /* One update, from at most train.batch samples. `loss` may be null. */

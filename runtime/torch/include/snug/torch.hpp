@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <snug/torch_plan.hpp>
 #include <string>
 #include <type_traits>
@@ -34,11 +35,15 @@ void checkpoint(const Tensors& inputs, const std::function<void()>& first,
 /// it refers to must last until then. Its random draws and its writes to tensors happen only once.
 template <class Function>
 auto checkpoint(Function function, const Tensors& inputs) {
-  std::decay_t<std::invoke_result_t<Function&, const Tensors&>> result;
-  detail::checkpoint(
-      inputs, [&] { result = function(inputs); },
-      [function](const Tensors& again) mutable { function(again); });
-  return result;
+  using Result = std::decay_t<std::invoke_result_t<Function&, const Tensors&>>;
+  const auto again = [function](const Tensors& same) mutable { function(same); };
+  if constexpr (std::is_void_v<Result>) {
+    detail::checkpoint(inputs, [&] { function(inputs); }, again);
+  } else {
+    std::optional<Result> result;
+    detail::checkpoint(inputs, [&] { result.emplace(function(inputs)); }, again);
+    return *std::move(result);
+  }
 }
 
 /// The same for `function(inputs...)`.

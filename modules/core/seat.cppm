@@ -1,0 +1,39 @@
+module;
+#include <algorithm>
+
+export module snug.core:seat;
+
+import :bytes;
+
+export namespace snug {
+
+/// Some consecutive elements of a tensor.
+struct Slice {
+  Index first = 0;
+  Index count = 0;
+};
+
+/// One process among those that train together, and how they share things out.
+struct Seat {
+  int rank = 0;
+  int ranks = 1;
+
+  /// The most elements that any rank's slice has. Slices start on cache lines.
+  Index widest_slice(Index elements) const {
+    return std::min(align_up(divide_up(elements, ranks), 16), elements);
+  }
+  Slice slice_of(Index elements) const {
+    const Index first = std::min(rank * widest_slice(elements), elements);
+    return {first, std::min(widest_slice(elements), elements - first)};
+  }
+
+  /// Samples are dealt in turn. This is how many of `count` it gets, from number `first` on.
+  Index dealt(Index first, Index count) const { return before(first + count) - before(first); }
+  /// The number of its first sample from `first` on.
+  Index next_dealt(Index first) const { return before(first) * ranks + rank; }
+
+ private:
+  Index before(Index number) const { return (number + ranks - 1 - rank) / ranks; }
+};
+
+}  // namespace snug

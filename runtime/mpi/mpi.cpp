@@ -1,0 +1,85 @@
+module;
+#include <dlfcn.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <filesystem>
+#include <format>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "snug_link.h"
+
+module snug.mpi;
+
+import snug.plugins;
+
+namespace snug {
+namespace {
+
+/// It stays loaded, since MPI leaves threads and exit handlers behind.
+const snug_link& load_plugin() {
+  const std::filesystem::path file = install_prefix() / SNUG_RANKS_FOLDER / "mpi.so";
+  if (!std::filesystem::exists(file))
+    throw InputError("this Snug was built without MPI: there is no " + file.string());
+  // Open MPI's components look for its symbols in the global scope.
+  void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_GLOBAL);
+  if (library == nullptr)
+    throw InputError(std::format(
+        "cannot load MPI: {}; add the folder of Open MPI's libmpi.so to LD_LIBRARY_PATH",
+        dlerror()));  // NOLINT(concurrency-mt-unsafe): glibc's is for each thread
+  const auto entry = reinterpret_cast<const snug_link* (*)()>(dlsym(library, "snug_link_entry"));
+  if (entry == nullptr || entry()->version != SNUG_LINK_VERSION)
+    throw InputError(file.string() + " is from another version of Snug");
+  return *entry();
+}
+
+std::int32_t size_of(std::span<const std::byte> bytes) {
+  return static_cast<std::int32_t>(bytes.size());
+}
+
+class MpiLink final : public RankLink {
+ public:
+  explicit MpiLink(const void* communicator) {
+    if (const char* refusal = calls_.open(communicator, &state_, &place_))
+      throw InputError(refusal);
+  }
+  MpiLink(const MpiLink&) = delete;
+  ~MpiLink() override { calls_.close(state_); }
+
+  Place place() const override {
+    return {{place_.rank, place_.ranks}, place_.host, place_.any_thread != 0};
+  }
+  void exchange(std::span<const std::byte> sent, int to, std::span<std::byte> received,
+                int from) override {
+    calls_.exchange(state_, sent.data(), size_of(sent), to, received.data(), size_of(received),
+                    from);
+  }
+  void gather(std::span<const std::byte> own, std::span<std::byte> all) override {
+    calls_.gather(state_, own.data(), size_of(own), all.data());
+  }
+  void abort(int status) override { calls_.abort(state_, status); }
+
+ private:
+  const snug_link& calls_ = load_plugin();
+  void* state_ = nullptr;
+  snug_link_place place_{};
+};
+
+}  // namespace
+
+Ranks launched_ranks() {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): Snug never writes the environment.
+  const char* count = std::getenv("OMPI_COMM_WORLD_SIZE");
+  if (count == nullptr || std::string_view(count) == "1") return Ranks();
+  return Ranks(std::make_unique<MpiLink>(nullptr));
+}
+
+Ranks ranks_of(const void* communicator) {
+  return communicator ? Ranks(std::make_unique<MpiLink>(communicator)) : Ranks();
+}
+
+}  // namespace snug

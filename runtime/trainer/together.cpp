@@ -1,0 +1,146 @@
+module;
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <filesystem>
+#include <format>
+#include <functional>
+#include <map>
+#include <optional>
+#include <span>
+#include <sstream>
+#include <string>
+#include <string_view>
+#include <vector>
+
+module snug.trainer;
+
+import snug.config;
+import snug.data;
+import snug.executor;
+import snug.memory;
+import snug.ranks;
+import snug.report;
+
+namespace snug {
+namespace {
+
+class Checksum {
+ public:
+  void add(const TensorView& view) {
+    const std::string_view bytes(reinterpret_cast<const char*>(view.data), view.bytes());
+    key_ = key_.fork(std::hash<std::string_view>{}(bytes));
+  }
+  std::string text() const { return std::format("{:016x}", key_.bits()); }
+
+ private:
+  RandomKey key_{0};
+};
+
+std::string text_of(const std::optional<Index>& count) {
+  return count ? std::to_string(*count) : "none";
+}
+
+}  // namespace
+
+Cpu cpu_among(const config::Run& run, Ranks& ranks, const Listener& listener) {
+  Cpu cpu = cpu_for(run);
+  if (ranks.alone()) return cpu;
+  const auto all =
+      ranks.gather({static_cast<double>(ranks.host()), static_cast<double>(affinity_key()),
+                    static_cast<double>(cpu.isa)});
+  const Ranks::Numbers own = all[ranks.seat().rank];
+  Neighbours neighbours{ranks.on_host(), 0};
+  for (const auto [host, cores, isa] : all) {
+    if (host == own[0] && cores == own[1]) ++neighbours.on_same_cores;
+    cpu.isa = std::min(cpu.isa, static_cast<Isa>(static_cast<int>(isa)));
+  }
+  cpu.threads = run.threads.value_or(usable_cores("/", neighbours));
+  const int wanted = run.threads.value_or(online_cores() / ranks.on_host() / 2);
+  if (neighbours.on_same_cores == 1 && usable_cores() < wanted)
+    listener.notice(std::format(
+        "warning: this rank may run on only {} of the host's {} cores; see mpirun's --bind-to none",
+        usable_cores(), online_cores()));
+  return cpu;
+}
+
+config::Settings common_settings(const config::Run& run) {
+  config::Settings settings = config::settings_of(run);
+  settings["train.steps"] = text_of(run.train.steps);
+  settings["train.epochs"] = text_of(run.train.epochs);
+  settings["train.validate_every"] = text_of(run.train.validate_every);
+  settings["memory.shard"] = run.memory.shard ? std::format("{}", *run.memory.shard) : "auto";
+  // A schedule is told a micro-batch that is pinned, and may go by it.
+  if (run.accumulation.schedule != "constant")
+    settings["accumulation.micro_batch"] = text_of(run.accumulation.micro_batch);
+  return settings;
+}
+
+void require_alike(Ranks& ranks, const config::Settings& own) {
+  std::string text;
+  for (const auto& [key, value] : own) text += std::format("{}{}{}{}", key, '\0', value, '\0');
+  std::istringstream fields(ranks.broadcast(text));
+  config::Settings first;
+  for (std::string key; std::getline(fields, key, '\0');) std::getline(fields, first[key], '\0');
+
+  if (const std::vector<Difference> found = differences(first, own); !found.empty())
+    throw InputError(std::format("the ranks differ: {} is {} here, but {} on rank 0", found[0].key,
+                                 found[0].second, found[0].first));
+  ranks.gather();  // so that no rank goes on if one differs
+}
+
+std::string checksum_of(const data::Dataset& dataset, const data::SampleFormat& format) {
+  const Bytes sample_bytes = data::Loader::buffer_bytes(format, 1);
+  const Arena sample(sample_bytes);
+  const TensorView input{sample.bytes().data(), format.input.shape, format.input.dtype()};
+  const TensorView target{input.data + input.bytes(), format.target.shape, format.target.dtype()};
+  const Index step = divide_up(dataset.size(), std::max<Index>(256 * mib / sample_bytes, 1));
+  Checksum checksum;
+  for (Index index = 0; index < dataset.size(); index += step) {
+    dataset.read(index, input, target);
+    checksum.add(input);
+    checksum.add(target);
+  }
+  return checksum.text();
+}
+
+std::string checksum_of(const Graph& graph, const Executor& executor) {
+  Checksum checksum;
+  for (const TensorId id : graph.persistent_tensors())
+    if (graph.tensors()[id].stored) checksum.add(executor.read(id));
+  return checksum.text();
+}
+
+void plan_sharding(const config::Run& run, Ranks& ranks, const std::function<bool(bool)>& plan) {
+  if (ranks.alone() || run.memory.shard) {
+    plan(!ranks.alone() && *run.memory.shard);
+    return;
+  }
+  bool is_short = true;
+  try {
+    is_short = plan(false);
+  } catch (const BudgetError&) {  // NOLINT(bugprone-empty-catch): the next plan is smaller
+  }
+  if (ranks.any(is_short)) plan(true);
+}
+
+RankFailure tell_ranks(Ranks& ranks, const std::exception& error) {
+  if (const auto* refusal = dynamic_cast<const BudgetError*>(&error))
+    return ranks.fail(3, refusal->minimum);
+  return ranks.fail(dynamic_cast<const InputError*>(&error) != nullptr ? 2 : 1);
+}
+
+void share_statistics(Ranks& ranks, const Graph& graph, const Executor& executor) {
+  ranks.gather();
+  ranks.in_lockstep([&] {
+    for (const TensorId id : graph.persistent_tensors()) {
+      if (graph.tensors()[id].kind != TensorKind::State || !graph.tensors()[id].stored) continue;
+      executor.read(id);
+      executor.write(
+          id, [&](const TensorView& view) { ranks.broadcast(std::span(view.data, view.bytes())); });
+    }
+  });
+}
+
+}  // namespace snug

@@ -1,0 +1,42 @@
+// What ranks settle before they train.
+module;
+#include <exception>
+#include <functional>
+#include <string>
+
+export module snug.trainer:together;
+
+import snug.config;
+import snug.data;
+import snug.executor;
+import snug.ranks;
+import :jobs;
+
+export namespace snug {
+
+/// By default its share of the host's cores; and the best instruction set that all ranks have, so
+/// that they round their updates alike.
+Cpu cpu_among(const config::Run& run, Ranks& ranks, const Listener& listener);
+
+/// The run's settings that all ranks must have alike.
+config::Settings common_settings(const config::Run& run);
+/// Throws InputError, naming the setting, on a rank that has another value than rank 0.
+void require_alike(Ranks& ranks, const config::Settings& own);
+
+/// Of every sample, or of 256 MiB of them that are spread evenly.
+std::string checksum_of(const data::Dataset& dataset, const data::SampleFormat& format);
+/// Of what a weights file would hold.
+std::string checksum_of(const Graph& graph, const Executor& executor);
+
+/// Calls `plan(shards)`, which returns whether its plan offloads or throws BudgetError. Unless the
+/// run says whether to shard, that is done if a rank would otherwise offload or not fit.
+void plan_sharding(const config::Run& run, Ranks& ranks, const std::function<bool(bool)>& plan);
+
+/// Tells the other ranks that this one has failed, with the command's exit status. Of refused
+/// budgets, the greatest minimum is the one to report.
+RankFailure tell_ranks(Ranks& ranks, const std::exception& error);
+
+/// Gives every rank the running statistics of rank 0, which are the ones that are saved.
+void share_statistics(Ranks& ranks, const Graph& graph, const Executor& executor);
+
+}  // namespace snug
