@@ -51,7 +51,7 @@ void Progress::show(const UpdateReport& update) {
       clock_time(seconds_per_step_ * static_cast<double>(update.total_steps - update.step)),
       format_bytes(peak_resident_bytes()));
   clear();
-  if (!terminal_) std::cerr << "step " << figures << '\n';
+  if (!terminal_) std::cerr << "step " + figures + '\n';
   if (update.validation && update.step < update.total_steps)
     std::cerr << std::format("validation at step {}: {}\n", update.step,
                              to_text(*update.validation));

@@ -53,7 +53,8 @@ int train_among(Ranks& ranks, const Arguments& arguments) {
       train_run(run_of(arguments), ranks,
                 {.resume = arguments.resume, .overwrite = arguments.overwrite}, listener);
   progress.clear();
-  if (ranks.leads()) std::cerr << to_text(report) << '\n';
+  // In one write, since mpirun may join a line that is not whole to the other stream.
+  if (ranks.leads()) std::cerr << to_text(report) + '\n';
   if (ranks.leads() && arguments.json) std::cout << to_json(report) << '\n';
   return report.stopped ? Signalled + stop_signal : Done;
 }
