@@ -61,19 +61,20 @@ PlanReport estimate_of(const Blueprint& blueprint) {
   return blueprint.fit(blueprint.first_budget()).report;
 }
 
-const TrainerOptions& without_ranks(const TrainerOptions& options) {
+void refuse_ranks(const TrainerOptions& options) {
   if (options.communicator) throw InputError("with a communicator, only a trainer can plan");
-  return options;
 }
 
 PlanReport estimate_of(const Model* model, const TrainerOptions& options) {
+  refuse_ranks(options);
   Ranks alone;
-  return estimate_of(Blueprint(model, without_ranks(options), alone));
+  return estimate_of(Blueprint(model, options, alone));
 }
 
 Index largest_micro_batch_of(const Model* model, const TrainerOptions& options) {
+  refuse_ranks(options);
   Ranks alone;
-  Blueprint blueprint(model, without_ranks(options), alone);
+  Blueprint blueprint(model, options, alone);
   FitRequest& request = blueprint.request;
   if (!op_that_mixes_samples(blueprint.training[0].graph)) request.micro_batch.reset();
   const Index fastest = estimate_of(blueprint).micro_batch;
@@ -126,7 +127,7 @@ Blueprint::Blueprint(const Model* model, const TrainerOptions& given, Ranks& all
   plan_sharding(run, ranks, [&](bool shards) {
     build(network, cpu, shards);
     if (!ranks.alone() && !run.memory.shard && !shards) fit(first_budget());  // or it throws
-    return false;
+    return Bytes{0};
   });
 }
 
@@ -162,7 +163,7 @@ Program Blueprint::training_program(const Network& network, const Cpu& cpu, bool
 }
 
 Bytes Blueprint::first_budget() const {
-  const Bytes left = options.follow ? options.follow()
+  const Bytes left = options.follow ? options.follow() / ranks.on_host()
                                     : available_bytes() / ranks.on_host() + std::ssize(host_arena);
   const Bytes room = fair_share(left);
   const Bytes budget = run.memory.budget.value_or(room);

@@ -124,6 +124,7 @@ StepResult Trainer::step(const Inputs& inputs, const Samples& targets) {
 
 StepResult Trainer::State::step(const Inputs& inputs, const Samples& targets) {
   refuse_own_loss(blueprint);
+  if (has_diverged) throw InputError("the ranks have different weights; load the same on all");
   const Index samples = check_inputs(inputs, program());
   check_targets(targets, program().format.target, samples);
   require_batch(blueprint, samples);

@@ -69,7 +69,7 @@ void Residence::settle(const Fit& fit) {
 void Residence::list_weights() {
   const Program& program = blueprint_.training[0];
   std::map<TensorId, TensorId> gradients;
-  if (blueprint_.request.keeps_gradients)
+  if (blueprint_.request.keeps_gradients && !plan_.sharded)
     for (const auto [parameter, gradient] : program.gradients) gradients[parameter] = gradient;
 
   weights_.clear();

@@ -64,6 +64,7 @@ struct Trainer::State {
   TrainerStatistics statistics;
   std::optional<Bytes> ceiling;  ///< the budget that the host named
   Bytes known_minimum = 0;
+  bool has_diverged = false;  ///< the ranks loaded different weights
   std::atomic_flag busy;
 };
 

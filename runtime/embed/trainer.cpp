@@ -52,16 +52,19 @@ Trainer::State::State(const Model* model, const TrainerOptions& options, std::sh
 
 void Trainer::State::require_same_start() {
   if (ranks->alone()) return;
+  has_diverged = true;
   require_alike(*ranks,
                 {{"the weights' checksum", checksum_of(program().graph, executor())},
                  {"the bytes of gradients", std::to_string(residence.plan().sent_per_update)},
                  {"the number of updates", std::to_string(progress.step)}});
+  has_diverged = false;
 }
 
 void Trainer::State::start_from(const std::optional<std::filesystem::path>& file,
                                 Contents contents) {
   const StartingWeights start(program(), file, blueprint.run.seed, contents);
   start.check(program().graph);  // a bad file changes nothing
+  ranks->gather();               // and neither does one that is bad on another rank
   start.load(program().graph, executor());
   if (start.preparation() && !start.preparation()->scaling.mean.empty())
     blueprint.listener.notice("warning: " + file->string() +
@@ -96,7 +99,8 @@ void Trainer::State::replan(Bytes budget) {
 void Trainer::State::follow_limit() {
   if (!blueprint.options.follow) return;
   const PlanReport& plan = residence.plan();
-  const Bytes room = fair_share(blueprint.options.follow()) + fair_share(plan.predicted_peak);
+  const Bytes room =
+      fair_share(blueprint.options.follow() / ranks->on_host()) + fair_share(plan.predicted_peak);
   const Bytes budget = std::max(std::min(room, ceiling.value_or(room)), known_minimum);
   // Planning takes time, so it grows only in large steps, and only if that can help.
   const bool grows = plan.slowdown > 0 && budget > plan.budget &&
@@ -137,6 +141,7 @@ DenseArray<float> Trainer::weight(std::string_view name) const { return state_->
 DenseArray<float> Trainer::gradient(std::string_view name) const {
   const Weight& found = state_->find(name);
   if (found.gradient) return *found.gradient;
+  if (plan().sharded) throw InputError("with sharding, a rank has only its part of the gradients");
   throw InputError(state_->blueprint.request.keeps_gradients
                        ? '"' + found.name + "\" is not trained, so it has no gradient"
                        : "gradients last only if the trainer is made with keep_gradients");

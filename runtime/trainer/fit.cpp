@@ -31,8 +31,8 @@ constexpr Bytes bytes_per_step = Executor::bytes_per_step + 256;
 
 constexpr double refining_effort = 0.5;
 
-Index micro_batch_for_mixer(const Graph& graph, OpId mixer, const FitRequest& request, int ranks,
-                            Index probe, const Listener& listener) {
+Index micro_batch_for_mixer(const Graph& graph, OpId mixer, const FitRequest& request, Index batch,
+                            int ranks, Index probe, const Listener& listener) {
   const Graph::Node& node = graph.nodes()[mixer];
   const Index samples = request.micro_batch.value_or(request.batch);
   const bool is_norm = node.op.type == "batch_norm";
@@ -40,15 +40,19 @@ Index micro_batch_for_mixer(const Graph& graph, OpId mixer, const FitRequest& re
   if (is_norm && samples == 1 && graph.type(node.op.inputs[0]).shape.without_back().elements() == 1)
     throw InputError('"' + node.name +
                      "\" needs more than one value per channel, but a micro-batch has one sample");
-  if (probe % (samples * ranks) != 0)
+  if (probe % ranks != 0)
+    throw InputError(std::format(
+        R"(with {} ("{}"), the schedule's probe of {} samples must be a multiple of the {} ranks)",
+        kind, node.name, probe, ranks));
+  if (probe / ranks % samples != 0)
     throw InputError(std::format(
         R"(the schedule's probe of {} samples would split the batch, which changes what {} )"
         R"(("{}") learns; to accept that, set accumulation.micro_batch to a divisor of {})",
-        probe, kind, node.name, divide_up(probe, ranks)));
-  if (samples < request.batch * ranks)
+        probe, kind, node.name, probe / ranks));
+  if (samples < batch)
     listener.notice(std::format(R"(warning: {} ("{}") will see micro-batches of {}, not )"
                                 "batches of {}, which changes what is learned",
-                                kind, node.name, samples, request.batch * ranks));
+                                kind, node.name, samples, batch));
   return samples;
 }
 
@@ -186,16 +190,17 @@ FitRequest training_request(const config::Run& run, std::span<const Program> pro
                             const BatchSchedule& batches, Index samples, const Listener& listener) {
   const auto& reducer = programs[0].reducer;
   const int ranks = reducer ? reducer->ranks().seat().ranks : 1;
+  const Index batch = std::min(batches.largest_batch(), samples);
   FitRequest request{.main = programs,
-                     .batch = divide_up(std::min(batches.largest_batch(), samples), ranks),
+                     .batch = divide_up(batch, ranks),
                      .micro_batch = run.accumulation.micro_batch,
                      .keeps_gradients = batches.probe_samples() > 0,
                      .checkpointing = run.checkpointing};
   if (request.micro_batch > request.batch) request.micro_batch = request.batch;
   const Graph& graph = programs[0].graph;
   if (const auto mixer = op_that_mixes_samples(graph))
-    request.micro_batch =
-        micro_batch_for_mixer(graph, *mixer, request, ranks, batches.probe_samples(), listener);
+    request.micro_batch = micro_batch_for_mixer(graph, *mixer, request, batch, ranks,
+                                                batches.probe_samples(), listener);
   if (reducer) {
     constexpr Bytes relay_thread = 128 * kib;
     request.ranks_on_host = reducer->ranks().on_host();

@@ -25,13 +25,16 @@ import :sources;
 namespace snug {
 namespace {
 
+/// A snapshot of one process does not have it.
+constexpr const char* ranks_key = "the number of ranks";
+
 /// The config's, and those that the machine decides.
 config::Settings all_settings(const config::Run& run, const Cpu& cpu, int ranks) {
   constexpr std::array isa_names{"baseline", "AVX2", "AVX-512"};
   config::Settings settings = config::settings_of(run);
   settings["threads"] = std::to_string(cpu.threads);
   settings["the instruction set"] = isa_names.at(static_cast<std::size_t>(cpu.isa));
-  if (ranks > 1) settings["the number of ranks"] = std::to_string(ranks);
+  if (ranks > 1) settings[ranks_key] = std::to_string(ranks);
   return settings;
 }
 
@@ -60,12 +63,15 @@ Session::Session(const config::Run& run, Ranks& all, std::optional<Snapshot> res
   if (resumed) {
     listener.notice(std::format("resuming after update {}, from {}", resumed->progress.step,
                                 resumed->file.string()));
+    for (config::Settings* each : {&settings, &resumed->settings})
+      each->try_emplace(ranks_key, "1");
     for (const std::string& change : changes_since(*resumed, settings))
       listener.notice("warning: " + change + ", so the result will differ from a straight run's");
     if (resumed->settings["accumulation.schedule"] == run.accumulation.schedule)
       batches.restore(resumed->schedule_state);
     start = resumed->progress;
-    earlier_micro_batch = resumed->micro_batch;
+    if (resumed->settings[ranks_key] == settings[ranks_key])
+      earlier_micro_batch = resumed->micro_batch;
     resumed.reset();  // what is still held when planning starts comes out of the budget
   }
   Listener once = listener;  // a second plan would repeat the notices of the first
@@ -73,14 +79,14 @@ Session::Session(const config::Run& run, Ranks& all, std::optional<Snapshot> res
     if (said.insert(message).second) listener.notice(message);
   };
   plan_sharding(run, ranks, [&](bool shards) {
-    if (shards && !training[0].reducer->shards()) {
+    if (training[0].reducer && training[0].reducer->shards() != shards) {
       build(run, shards);
       if (!evaluation.empty()) evaluation = evaluation_programs(run, training[0].graph.sibling());
       weights->keep_bf16(training);
       weights->keep_bf16(evaluation);
     }
     plan(run, earlier_micro_batch, once);
-    return fit->report.disk.bytes > 0;
+    return fit->report.disk.read_per_update + fit->report.disk.written_per_update;
   });
   const Index batch = std::min(batches.largest_batch(), training_data->size());
   const Index last = Pace(run, training_data->size()).last_step(start, batch);
@@ -125,7 +131,7 @@ void Session::plan(const config::Run& run, std::optional<Index> earlier_micro_ba
   request.prefetch = run.data.prefetch;
   if (run.output.dir) request.other_bytes += saving_bytes(graph, snapshot_metadata);
   // Reading a table's columns and labels back leaves about this much in the heap.
-  if (run.output.dir && !earlier_micro_batch)
+  if (run.output.dir && start.step == 0)
     request.later_resident = saving_bytes(graph, weights_metadata) - saving_bytes(graph, {});
 
   if (earlier_micro_batch && !request.micro_batch) {

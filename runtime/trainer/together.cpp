@@ -6,6 +6,7 @@ module;
 #include <filesystem>
 #include <format>
 #include <functional>
+#include <limits>
 #include <map>
 #include <optional>
 #include <span>
@@ -112,17 +113,24 @@ std::string checksum_of(const Graph& graph, const Executor& executor) {
   return checksum.text();
 }
 
-void plan_sharding(const config::Run& run, Ranks& ranks, const std::function<bool(bool)>& plan) {
+void plan_sharding(const config::Run& run, Ranks& ranks, const std::function<Bytes(bool)>& plan) {
   if (ranks.alone() || run.memory.shard) {
     plan(!ranks.alone() && *run.memory.shard);
     return;
   }
-  bool is_short = true;
-  try {
-    is_short = plan(false);
-  } catch (const BudgetError&) {  // NOLINT(bugprone-empty-catch): the next plan is smaller
-  }
-  if (ranks.any(is_short)) plan(true);
+  constexpr double does_not_fit = std::numeric_limits<double>::infinity();
+  const auto own_traffic = [&](bool shards) {
+    try {
+      return static_cast<double>(plan(shards));
+    } catch (const BudgetError&) {
+      return does_not_fit;
+    }
+  };
+  const double whole = ranks.most({own_traffic(false)})[0];
+  if (whole == does_not_fit)
+    plan(true);
+  else if (whole > 0 && ranks.most({own_traffic(true)})[0] >= whole)
+    plan(false);
 }
 
 RankFailure tell_ranks(Ranks& ranks, const std::exception& error) {

@@ -28,9 +28,10 @@ std::string checksum_of(const data::Dataset& dataset, const data::SampleFormat& 
 /// Of what a weights file would hold.
 std::string checksum_of(const Graph& graph, const Executor& executor);
 
-/// Calls `plan(shards)`, which returns whether its plan offloads or throws BudgetError. Unless the
-/// run says whether to shard, that is done if a rank would otherwise offload or not fit.
-void plan_sharding(const config::Run& run, Ranks& ranks, const std::function<bool(bool)>& plan);
+/// Calls `plan(shards)`, which returns the bytes that its plan offloads for each update, or throws
+/// BudgetError. The last call decides. Unless the run says whether to shard, that is done if it
+/// lets the ranks fit, or offload less.
+void plan_sharding(const config::Run& run, Ranks& ranks, const std::function<Bytes(bool)>& plan);
 
 /// Tells the other ranks that this one has failed, with the command's exit status. Of refused
 /// budgets, the greatest minimum is the one to report.

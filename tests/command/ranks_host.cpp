@@ -34,7 +34,7 @@ class Host : public testing::Test {
         "optimizer": {"type": "sgd", "lr": 0.1, "momentum": 0.9},
         "model": {"type": "sequential", "input": [2], "layers": [
           {"type": "linear", "out": 40}, {"type": "dropout"}, {"type": "linear", "out": 1}]}})",
-         .communicator = &group});
+         .communicator = static_cast<const void*>(&group)});
   }
 
   /// On this rank's turns of seven samples.
@@ -91,6 +91,30 @@ TEST_F(Host, AFailureOnOneRankThrowsOnAllAndChangesNothing) {
   if (ranks > 1) {
     EXPECT_THROW(make(rank == 0 ? R"("seed": 1,)" : ""), snug::Error);
   }
+}
+
+TEST_F(Host, ALoadThatFailsOnOneRankLetsNoneDrift) {
+  snug::Trainer trainer = make();
+  const std::filesystem::path early = folder / ("early" + std::to_string(ranks));
+  const std::filesystem::path late = folder / ("late" + std::to_string(ranks));
+  trainer.save(early);
+  step(trainer);
+  trainer.save(late);
+  EXPECT_THROW(trainer.load(rank == ranks - 1 ? folder / "absent" : early), snug::Error);
+  step(trainer);
+  expect_as_alone(trainer);
+  if (ranks == 1) return;
+  EXPECT_THROW(trainer.load(rank == 0 ? early : late), snug::Error);
+  EXPECT_THROW(step(trainer), snug::InputError);
+  trainer.load(late);
+  EXPECT_EQ(step(trainer).counted, 7);
+}
+
+TEST_F(Host, PartialSumsAreNeverShown) {
+  snug::Trainer trainer =
+      make(R"("memory": {"shard": true}, "accumulation": {"schedule": "noise_scale"},)");
+  step(trainer);
+  EXPECT_EQ(trainer.weights()[0].gradient.has_value(), ranks == 1);
 }
 
 }  // namespace

@@ -33,9 +33,9 @@ class Resuming(RanksTest):
         self.assert_ends_as("straight")
 
         self.on(3, RUN, "train.steps=4", "memory.shard=true")
-        self.on(1, RUN, "train.steps=8", **RESUME)
+        self.assertEqual(self.on(1, RUN, "train.steps=8", **RESUME).json["micro_batch"], 8)
         result = self.on(2, RUN, "memory.shard=true", **RESUME)
-        self.assertEqual(result.err.count("the number of ranks was"), 1)
+        self.assertEqual(result.err.count('ranks was "1", and is now "2"'), 1)
         self.assert_close(self.values(), self.values("straight"))
 
     def test_a_signal_stops_all_after_one_update(self):

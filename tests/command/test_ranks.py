@@ -107,6 +107,9 @@ class SameResult(RanksTest):
         run["data"] = {"format": "synthetic", "samples": 40, "validation": 0.2}
         result = self.on(2, run, OUT)
         self.assertEqual(result.err.count("will see micro-batches of 4, not batches of 8"), 1)
+        probe = ["accumulation.schedule=noise_scale", "accumulation.options.probe=5"]
+        self.assertIn("multiple of the 2 ranks", self.on(2, run, *probe, status=2).err)
+        self.assertIn("of 5, not batches of 9", self.on(2, run, "train.batch=9", verb="plan").err)
         alone = self.snug("eval", run, OUT).json["loss"]
         self.assertAlmostEqual(result.json["validation_loss"], alone, places=6)
 
@@ -145,7 +148,7 @@ class Budgets(RanksTest):
         probe = ["schedule=noise_scale", "micro_batch=100", "options.max_batch=512"]
         for settings in (
             ["accumulation.micro_batch=256", "memory.shard=false"],
-            ["accumulation.micro_batch=100", "optimizer.clip_norm=0.1"],
+            ["accumulation.micro_batch=100", "optimizer.clip_norm=0.1", "memory.shard=true"],
             [f"accumulation.{setting}" for setting in probe],
         ):
             self.on(2, self.RUN, "output.dir=plain", *settings)
@@ -153,6 +156,21 @@ class Budgets(RanksTest):
             report = self.within([least + 4 * MIB, 256 * MIB], OUT, offload, *settings)
             self.assertGreater(report["offload_bytes"], 0)
             self.assert_ends_as("plain")
+
+    def test_it_shards_only_if_that_offloads_less(self):
+        settings = [f"memory.offload.dir={self.disk()}", "accumulation.micro_batch=128"]
+        budget = self.least(2, *settings, "memory.shard=false") + 2 * MIB
+        for optimizer in ("sgd", "adamw"):
+            own = [*settings, f"memory.budget={budget}", f"optimizer.type={optimizer}"]
+            whole, auto = (
+                self.on(2, self.RUN, *own, f"memory.shard={shard}", verb="plan").json
+                for shard in ("false", "auto")
+            )
+            whole, auto = (
+                plan["read_bytes_per_update"] + plan["written_bytes_per_update"]
+                for plan in (whole, auto)
+            )
+            self.assertLessEqual(auto, 1.1 * whole)
 
     def test_ranks_on_a_host_share_its_memory_and_cores(self):
         run = {key: value for key, value in self.RUN.items() if key != "threads"}

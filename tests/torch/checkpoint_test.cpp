@@ -77,7 +77,9 @@ Tensors trace_nested(Call call, bool training, bool casts) {
 
 TEST(Checkpoint, NestedFunctionsChangeNoBit) {
   const auto plainly = [](auto body, const auto&... inputs) { return body(inputs...); };
-  const auto saving = [](auto body, const auto&... inputs) { return checkpoint(body, inputs...); };
+  const auto saving = [](const auto& body, const auto&... inputs) {
+    return checkpoint(body, inputs...);
+  };
   for (const bool training : {true, false})
     for (const bool casts : {false, true})
       expect_identical(trace_nested(saving, training, casts),

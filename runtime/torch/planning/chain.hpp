@@ -48,6 +48,7 @@ struct Chain {
 };
 
 /// One forward run of a block. It drops what it does not keep.
+// NOLINTNEXTLINE(performance-trivially-destructible): it is, but a module has a second copy of it.
 struct BlockRun {
   std::size_t block = 0;
   bool from_products = false;
