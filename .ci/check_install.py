@@ -139,7 +139,9 @@ def libtorch(work: Path) -> None:
     prefix = (work / "first place").rename(work / "moved")
     example = shutil.copytree(ROOT / "examples/libtorch", work / "example")
     options = [f"-DCMAKE_PREFIX_PATH={prefix};{TORCH}", "-GNinja", "-DCMAKE_CXX_COMPILER=g++"]
-    expect(r"recomputed.*loss 1\.[3-6].*loss 0\.[0-4]", build(example, *options) / "budgeted")
+    expect(
+        r"for [1-9]\d*% more.*loss 1\.[3-6].*loss 0\.[0-4]", build(example, *options) / "budgeted"
+    )
 
 
 def wheel(work: Path) -> None:
@@ -159,7 +161,7 @@ def wheel(work: Path) -> None:
     for file in packages.glob("snug_torch/lib/**/*.so"):
         require_libraries_within(file, packages)
     example = ROOT / "examples/pytorch/budgeted.py"
-    expect(r"rebuilt.*loss 4.*loss 0", work / "venv/bin/python", example)
+    expect(r"for [1-9]\d*% more.*loss 4.*loss 0", work / "venv/bin/python", example)
 
 
 if __name__ == "__main__":

@@ -103,7 +103,7 @@ class _Layer:
     def _go_forward(self, run: native.BlockRun) -> list[Tensor]:
         assert self.recording is not None
         links = self.links()
-        blanks = {} if links else self.recording.blank_links()
+        blanks = self.recording.blank_links() if run.from_products and not links else {}
         watcher = (
             Reuser(self.products or Products(), run.keeps_products, blanks.values())
             if run.from_products
