@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 4.4)
-if(SKBUILD AND NOT DEFINED ENV{CXX})
+if(SKBUILD AND NOT DEFINED CMAKE_CXX_COMPILER)
   include(cmake/own-toolchain.cmake)
 endif()
 project(snug VERSION 0.1.0 LANGUAGES C CXX)
