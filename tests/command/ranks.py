@@ -6,11 +6,13 @@ import subprocess
 from contextlib import contextmanager
 from types import SimpleNamespace
 
-from support import OUT, PEAK, SNUG, CommandTest, read_safetensors
+from support import OUT, PEAK, SANITIZED, SNUG, CommandTest, read_safetensors
 
 MPIRUN = [os.environ["SNUG_MPIRUN"], "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 MPIRUN += ["--mca", "pml", "ob1", "--mca", "btl", "self,sm"]
-ENVIRONMENT = os.environ | {"ASAN_OPTIONS": "detect_leaks=0"}  # MPI has some
+# Open MPI leaks, and rewrites the code of mmap, where a sanitizer has its own.
+BESIDE_A_SANITIZER = {"ASAN_OPTIONS": "detect_leaks=0", "OMPI_MCA_memory": "^patcher"}
+ENVIRONMENT = os.environ | (BESIDE_A_SANITIZER if SANITIZED else {})
 
 
 def mpirun(commands):
