@@ -115,17 +115,21 @@ Batch Trainer::State::batch_of(Index samples) {
 }
 
 StepResult Trainer::step(const Inputs& inputs, const Samples& targets) {
-  const Turn turn(state_->busy);
-  const StepResult result = among(*state_->ranks, [&] { return state_->step(inputs, targets); });
-  const Index samples = check_inputs(inputs, state_->program());
-  ticker(state_->blueprint.options)(samples, samples);
+  State& self = *state_;
+  const Turn turn(self.busy);
+  Index samples = 0;
+  const StepResult result = among(*self.ranks, [&] {
+    refuse_own_loss(self.blueprint);
+    if (self.has_diverged)
+      throw InputError("the ranks have different weights; load the same on all");
+    samples = check_inputs(inputs, self.program());
+    return self.step(inputs, targets, samples);
+  });
+  ticker(self.blueprint.options)(samples, samples);
   return result;
 }
 
-StepResult Trainer::State::step(const Inputs& inputs, const Samples& targets) {
-  refuse_own_loss(blueprint);
-  if (has_diverged) throw InputError("the ranks have different weights; load the same on all");
-  const Index samples = check_inputs(inputs, program());
+StepResult Trainer::State::step(const Inputs& inputs, const Samples& targets, Index samples) {
   check_targets(targets, program().format.target, samples);
   require_batch(blueprint, samples);
   follow_limit();

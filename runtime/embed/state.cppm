@@ -47,7 +47,7 @@ struct Trainer::State {
   /// Returns only if every rank has the same weights, and is as far on.
   void require_same_start();
   Batch batch_of(Index samples);
-  StepResult step(const Inputs& inputs, const Samples& targets);
+  StepResult step(const Inputs& inputs, const Samples& targets, Index samples);
   void replan(Bytes budget);
   void follow_limit();
   Index scheduled_batch();
