@@ -20,6 +20,7 @@ endif()
 include(cmake/settings.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
+include(cmake/embed-page.cmake)
 include(cmake/snug-add-plugin.cmake)
 
 add_subdirectory(plugins)

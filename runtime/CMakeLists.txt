@@ -17,10 +17,13 @@ set_source_files_properties(mpi/mpi.cpp PROPERTIES
 snug_add_module(store IMPORTS core USES snug_planner)
 snug_add_module(executor IMPORTS graph schedule verify memory)
 snug_add_module(report IMPORTS schedule USES Boost::json)
+snug_add_module(charts IMPORTS memory report schedule USES Boost::json)
+snug_embed_page(snug_charts "${CMAKE_CURRENT_SOURCE_DIR}/charts/web"
+  text.js plot.js step.js layers.js training.js comparison.js main.js)
 snug_add_module(trainer IMPORTS autodiff config data executor mpi nn planner report)
 snug_add_module(embed IMPORTS accumulate report trainer)
 target_include_directories(snug_embed PUBLIC embed/include)
-snug_add_module(commands IMPORTS solve trainer USES Boost::json)
+snug_add_module(commands IMPORTS charts solve trainer USES Boost::json)
 
 # libsnug.so, with both the C++ and the C interface.
 snug_add_module(api SHARED IMPORTS accumulate embed plugins pool report store USES snug_commands)

@@ -1,4 +1,5 @@
 module;
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -9,6 +10,7 @@ module;
 #include <chrono>
 #include <csignal>
 #include <cstring>
+#include <filesystem>
 #include <format>
 #include <functional>
 #include <optional>
@@ -26,8 +28,7 @@ namespace {
 /// Each message ends with a zero, and this one says that the job returned.
 constexpr std::string_view farewell = "\x04";
 
-[[noreturn]] void be_child(const std::function<void(const SendMessage&)>& job, int pipe) noexcept {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
+void send_messages(const std::function<void(const SendMessage&)>& job, int pipe) noexcept {
   dup2(STDERR_FILENO, STDOUT_FILENO);
   const auto send = [pipe](std::string_view message) {
     const std::string text = std::string(message) + '\0';
@@ -35,18 +36,17 @@ constexpr std::string_view farewell = "\x04";
   };
   job(send);
   send(farewell);
-  _exit(0);
 }
 
 /// False if the time runs out before the pipe is closed.
-bool read_all(int pipe, double seconds, std::string& text) {
+bool read_all(int pipe, std::optional<double> seconds, std::string& text) {
   using namespace std::chrono;
-  const auto deadline = steady_clock::now() + duration<double>(seconds);
+  const auto deadline = steady_clock::now() + duration<double>(seconds.value_or(0));
   while (true) {
     const auto left = ceil<milliseconds>(deadline - steady_clock::now()).count();
-    if (left <= 0) return false;
+    if (seconds && left <= 0) return false;
     pollfd waiting{pipe, POLLIN, 0};
-    if (poll(&waiting, 1, static_cast<int>(left)) <= 0) continue;
+    if (poll(&waiting, 1, seconds ? static_cast<int>(left) : -1) <= 0) continue;
     std::array<char, 4096> buffer;
     const ssize_t count = read(pipe, buffer.data(), buffer.size());
     if (count <= 0) return true;
@@ -54,20 +54,41 @@ bool read_all(int pipe, double seconds, std::string& text) {
   }
 }
 
-}  // namespace
+struct Remains {
+  std::string text;  ///< that the child wrote to its pipe
+  bool in_time = true;
+  int status = 0;
+};
 
-ChildOutcome run_in_child(const std::function<void(const SendMessage&)>& job, double seconds) {
+/// Calls `body` in a copy of this process, with a pipe to write to.
+Remains outlive(const std::function<void(int)>& body, std::optional<double> seconds) {
   std::array<int, 2> ends{};
   const pid_t child = pipe(ends.data()) == 0 ? fork() : -1;
   if (child < 0) throw Error("cannot start a process: " + std::generic_category().message(errno));
-  if (child == 0) be_child(job, ends[1]);
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    body(ends[1]);
+    _exit(0);
+  }
   close(ends[1]);
-  std::string text;
-  const bool in_time = read_all(ends[0], seconds, text);
+  Remains remains;
+  remains.in_time = read_all(ends[0], seconds, remains.text);
   close(ends[0]);
-  kill(child, SIGKILL);  // one that has already ended keeps its own status
-  int status = 0;
-  waitpid(child, &status, 0);
+  if (seconds) kill(child, SIGKILL);  // one that has already ended keeps its own status
+  waitpid(child, &remains.status, 0);
+  return remains;
+}
+
+std::string crash_of(int status) {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread.
+  return std::format("crashed ({})", strsignal(WTERMSIG(status)));
+}
+
+}  // namespace
+
+ChildOutcome run_in_child(const std::function<void(const SendMessage&)>& job, double seconds) {
+  const auto [text, in_time, status] =
+      outlive([&](int pipe) { send_messages(job, pipe); }, seconds);
 
   ChildOutcome outcome;
   std::istringstream messages(text);
@@ -77,11 +98,26 @@ ChildOutcome run_in_child(const std::function<void(const SendMessage&)>& job, do
   }
   if (!in_time)
     outcome.failure = std::format("was still running after {} s", seconds);
-  else if (WIFSIGNALED(status))  // NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread.
-    outcome.failure = std::format("crashed ({})", strsignal(WTERMSIG(status)));
+  else if (WIFSIGNALED(status))
+    outcome.failure = crash_of(status);
   else
     outcome.failure = std::format("ended the process, with status {}", WEXITSTATUS(status));
   return outcome;
+}
+
+std::string output_of_self(std::vector<std::string> arguments) {
+  std::string program = std::filesystem::read_symlink("/proc/self/exe");
+  std::vector<char*> words{program.data()};
+  for (std::string& argument : arguments) words.push_back(argument.data());
+  words.push_back(nullptr);
+  const auto become_self = [&](int pipe) {
+    dup2(pipe, STDOUT_FILENO);
+    dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
+    execv(program.c_str(), words.data());
+  };
+  const Remains remains = outlive(become_self, std::nullopt);
+  if (WIFSIGNALED(remains.status)) throw Error("its process " + crash_of(remains.status));
+  return remains.text;
 }
 
 }  // namespace snug

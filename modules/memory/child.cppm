@@ -21,4 +21,8 @@ using SendMessage = std::function<void(std::string_view)>;
 /// `seconds`. What it prints goes to standard error.
 ChildOutcome run_in_child(const std::function<void(const SendMessage&)>& job, double seconds);
 
+/// Starts this program anew, and returns its standard output. Its messages are dropped. Throws
+/// Error if a signal ends it.
+std::string output_of_self(std::vector<std::string> arguments);
+
 }  // namespace snug

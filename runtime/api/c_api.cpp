@@ -31,16 +31,11 @@ namespace {
 
 using namespace snug;
 
-struct Failure {
-  std::string message;
-  Bytes minimum = 0;
-};
-
 thread_local Failure last_failure;
 
-snug_result fail(snug_result result, const char* message, Bytes minimum = 0) {
-  last_failure = {message, minimum};
-  return result;
+snug_result fail(Failure failure) {
+  last_failure = std::move(failure);
+  return last_failure.status;
 }
 
 template <class Body>
@@ -48,14 +43,8 @@ snug_result guarded(Body body) noexcept {
   try {
     body();
     return SNUG_DONE;
-  } catch (const BudgetError& refusal) {
-    return fail(SNUG_DOES_NOT_FIT, refusal.what(), refusal.minimum);
-  } catch (const InputError& error) {
-    return fail(SNUG_BAD_INPUT, error.what());
-  } catch (const std::bad_alloc&) {
-    return fail(SNUG_FAILED, "out of memory");
   } catch (const std::exception& error) {
-    return fail(SNUG_FAILED, error.what());
+    return fail(failure_of(error));
   }
 }
 
@@ -240,7 +229,7 @@ snug_result snug_solve(const char* problem_json, int64_t budget, const char* str
   });
   if (result != SNUG_DONE || solution.fits) return result;
   snug_free(std::exchange(*json, nullptr));
-  return fail(SNUG_DOES_NOT_FIT, to_text(solution).c_str(), solution.peak);
+  return fail({DoesNotFit, to_text(solution), solution.peak});
 }
 
 void snug_free(char* json) { std::free(json); }

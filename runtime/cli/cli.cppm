@@ -9,11 +9,10 @@ module;
 
 export module snug.cli;
 
+export import snug.report;
 import snug.commands;
 
 export namespace snug::cli {
-
-enum Status : int { Done = 0, Failed = 1, BadInput = 2, DoesNotFit = 3, Signalled = 128 };
 
 /// The command line. Each subcommand reads the fields that it has options for.
 struct Arguments {
@@ -23,6 +22,10 @@ struct Arguments {
   bool json = false;
   bool resume = false;
   bool overwrite = false;
+  std::optional<std::filesystem::path> report;
+  std::optional<std::filesystem::path> trace;
+  bool measure = false;
+  std::vector<std::string> budgets;
   std::optional<std::filesystem::path> weights;
   std::optional<std::string> size;  ///< a budget or a capacity
   std::string strategy = "auto";
@@ -39,6 +42,7 @@ using Command = int (*)(const Arguments&);
 
 int train(const Arguments& arguments);
 int plan(const Arguments& arguments);
+int compare(const Arguments& arguments);
 int eval(const Arguments& arguments);
 int predict(const Arguments& arguments);
 int generate(const Arguments& arguments);
@@ -56,8 +60,6 @@ int fail(const std::string& message, Status status, bool json);
 }  // namespace snug::cli
 
 namespace snug::cli {
-
-void notice(const std::string& message);
 
 /// Runs a job on the ranks that mpirun started, or alone. They end with one status, and of those
 /// that fail, one says why.

@@ -4,49 +4,40 @@ module;
 #include <format>
 #include <functional>
 #include <iostream>
-#include <new>
 #include <string>
 
 module snug.cli;
 
 import snug.commands;
+import :terminal;
 
 namespace snug::cli {
 namespace {
 
-/// Says what is being thrown, after `origin`, and returns the exit status.
-int report_failure(const Arguments& arguments, const std::string& origin = "") {
-  try {
-    throw;
-  } catch (const BudgetError& refusal) {
-    if (arguments.json) std::cout << to_json(refusal) << '\n';
-    return fail(origin + refusal.what(), DoesNotFit, false);
-  } catch (const InputError& error) {
-    return fail(origin + error.what(), BadInput, arguments.json);
-  } catch (const std::bad_alloc&) {
-    return fail(origin + "the system is out of memory", Failed, arguments.json);
-  } catch (const std::exception& error) {
-    return fail(origin + error.what(), Failed, arguments.json);
-  }
+/// Says what is wrong, after `origin`, and returns the exit status.
+int report_failure(const std::exception& error, bool json, const std::string& origin = "") {
+  const auto* refusal = dynamic_cast<const BudgetError*>(&error);
+  if (json && refusal != nullptr) show(to_json(*refusal) + '\n');
+  const Failure failure = failure_of(error);
+  return fail(origin + failure.message, failure.status, json && refusal == nullptr);
 }
 
 }  // namespace
 
-void notice(const std::string& message) { std::cerr << "snug: " + message + '\n'; }
-
 int fail(const std::string& message, Status status, bool json) {
   notice(message);
-  if (json) std::cout << boost::json::object{{"error", message}} << '\n';
+  if (json) show(boost::json::serialize(boost::json::object{{"error", message}}) + '\n');
   return status;
 }
 
 int run(Command command, const Arguments& arguments) {
   try {
     keep_process_lean();
+    buffer_output();
     const int status = command(arguments);
     return std::cout.flush() ? status : fail("cannot write to standard output", Failed, false);
-  } catch (const std::exception&) {
-    return report_failure(arguments);
+  } catch (const std::exception& error) {
+    return report_failure(error, arguments.json);
   }
 }
 
@@ -63,9 +54,8 @@ int on_ranks(const Arguments& arguments, const std::function<int(Ranks&)>& job) 
     const bool of_all = failure.count == ranks.seat().ranks;
     status = failure.status;
     if (failure.rank == ranks.seat().rank)
-      report_failure(arguments, of_all ? "" : std::format("rank {}: ", failure.rank));
+      report_failure(error, arguments.json, of_all ? "" : std::format("rank {}: ", failure.rank));
   }
-  std::cout.flush();  // once MPI has ended, mpirun may stop the rank at any moment
   return status;
 }
 

@@ -3,7 +3,6 @@ module;
 #include <boost/json.hpp>
 #include <filesystem>
 #include <format>
-#include <iostream>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,6 +10,7 @@ module;
 module snug.cli;
 
 import snug.commands;
+import :terminal;
 
 namespace snug::cli {
 namespace {
@@ -33,14 +33,14 @@ json::object object_of(const Plugin& plugin) {
 }
 
 void print(const Catalog& catalog, PluginKind kind, const char* heading) {
-  std::cout << heading << '\n';
+  show(std::format("{}\n", heading));
   for (const Plugin& plugin : catalog.plugins()) {
     if (plugin.kind != kind) continue;
-    std::cout << std::format("  {:<11} {}\n", plugin.name, plugin.description);
+    show(std::format("  {:<11} {}\n", plugin.name, plugin.description));
     for (const PluginOption& option : plugin.options)
-      std::cout << std::format("{:16}{} ({}, {}): {}\n", "", option.name, option.type,
-                               option.default_json ? "default " + *option.default_json : "required",
-                               option.meaning);
+      show(std::format("{:16}{} ({}, {}): {}\n", "", option.name, option.type,
+                       option.default_json ? "default " + *option.default_json : "required",
+                       option.meaning));
   }
 }
 
@@ -51,13 +51,13 @@ int check(const Arguments& arguments) {
   for (const auto& [name, passed, detail] : results) {
     checks.push_back(json::object{{"name", name}, {"passed", passed}, {"detail", detail}});
     if (!arguments.json)
-      std::cout << (passed ? "ok    " : "FAIL  ") << name << (detail.empty() ? "" : ": ") << detail
-                << '\n';
+      show(std::format("{:<6}{}{}{}\n", passed ? "ok" : "FAIL", name, detail.empty() ? "" : ": ",
+                       detail));
   }
   const auto fault = std::ranges::find(results, false, &CheckResult::passed);
   json::object report{{"passed", fault == results.end()}, {"checks", checks}};
   if (fault != results.end()) report["error"] = fault->name + ": " + fault->detail;
-  if (arguments.json) std::cout << report << '\n';
+  if (arguments.json) show(json::serialize(report) + '\n');
   if (fault == results.end()) return Done;
   return fail(arguments.check->string() + " does not conform", BadInput, false);
 }
@@ -74,9 +74,9 @@ int plugins(const Arguments& arguments) {
   if (arguments.json) {
     json::array found;
     for (const Plugin& plugin : catalog.plugins()) found.emplace_back(object_of(plugin));
-    std::cout << json::object{{"plugins", found},
-                              {"problems", json::value_from(catalog.problems())}}
-              << '\n';
+    const json::object listing{{"plugins", found},
+                               {"problems", json::value_from(catalog.problems())}};
+    show(json::serialize(listing) + '\n');
   } else {
     print(catalog, PluginKind::Checkpointing, "Checkpointing strategies (checkpointing.strategy)");
     print(catalog, PluginKind::Accumulation, "Accumulation schedules (accumulation.schedule)");

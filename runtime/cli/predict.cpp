@@ -13,6 +13,7 @@ module;
 module snug.cli;
 
 import snug.commands;
+import :terminal;
 
 namespace snug::cli {
 namespace {
@@ -29,7 +30,7 @@ class TablePrinter {
     else if (json_)
       std::cout << (rows_ == 0 ? R"({"columns":)" : "") << (rows_ > 1 ? ",[" : "[");
     if (const auto* text = std::get_if<std::string>(&value))
-      std::cout << (json_ ? boost::json::serialize(*text) : csv_cell(*text));
+      labels_.write(json_ ? boost::json::serialize(*text) : csv_cell(*text));
     else
       std::visit([](const auto& number) { std::cout << std::format("{}", number); }, value);
   }
@@ -45,12 +46,14 @@ class TablePrinter {
   void finish(const char* error = nullptr) const {
     if (!json_) return;
     std::cout << ']';
-    if (error) std::cout << R"(,"error":)" << boost::json::string(error);
+    if (error)
+      std::cout << R"(,"error":)" << printable(boost::json::serialize(boost::json::string(error)));
     std::cout << "}\n";
   }
 
  private:
   bool json_;
+  Results labels_;
   Index rows_ = 0;
   Index cells_ = 0;
 };

@@ -15,6 +15,7 @@ module;
 module snug.cli;
 
 import snug.commands;
+import :terminal;
 import :progress;
 
 namespace snug::cli {
@@ -56,6 +57,14 @@ void Progress::show(const UpdateReport& update) {
     std::cerr << std::format("validation at step {}: {}\n", update.step,
                              to_text(*update.validation));
   if (terminal_) draw(update, figures);
+}
+
+void Progress::show(const std::string& task) {
+  if (!terminal_ && Clock::now() - shown_ < 5s) return;
+  shown_ = Clock::now();
+  clear();
+  say(terminal_ ? task : task + '\n');
+  drawn_ = terminal_;
 }
 
 void Progress::draw(const UpdateReport& update, const std::string& figures) {

@@ -16,6 +16,8 @@ class Progress {
   ~Progress() { clear(); }
 
   void show(const UpdateReport& update);
+  /// What a long job is at.
+  void show(const std::string& task);
   /// Takes the bar away, so that a line can be printed.
   void clear();
 
@@ -26,7 +28,7 @@ class Progress {
 
   bool terminal_;
   bool drawn_ = false;
-  Clock::time_point shown_;
+  Clock::time_point shown_ = Clock::now();
   Index updates_ = 0;            ///< since this process started
   double seconds_per_step_ = 0;  ///< a moving average
 };

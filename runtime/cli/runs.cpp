@@ -1,8 +1,8 @@
 module;
 #include <csignal>
 #include <filesystem>
+#include <format>
 #include <functional>
-#include <iostream>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,6 +10,7 @@ module;
 module snug.cli;
 
 import snug.commands;
+import :terminal;
 import :progress;
 
 namespace snug::cli {
@@ -39,7 +40,7 @@ int train_among(Ranks& ranks, const Arguments& arguments) {
   Progress progress;
   Listener listener{.should_stop = [] { return stop_signal != 0; }};
   listener.planned = [&](const PlanReport& plan) {
-    if (ranks.leads()) std::cerr << summary(plan);
+    if (ranks.leads()) say(summary(plan));
     stop_on_signals(!ranks.alone());
   };
   if (ranks.leads()) {
@@ -50,20 +51,21 @@ int train_among(Ranks& ranks, const Arguments& arguments) {
     listener.updated = [&](const UpdateReport& update) { progress.show(update); };
   }
   const TrainReport report =
-      train_run(run_of(arguments), ranks,
-                {.resume = arguments.resume, .overwrite = arguments.overwrite}, listener);
+      train_recorded(run_of(arguments), ranks, {arguments.resume, arguments.overwrite},
+                     {arguments.report, arguments.trace}, listener);
   progress.clear();
-  // In one write, since mpirun may join a line that is not whole to the other stream.
-  if (ranks.leads()) std::cerr << to_text(report) + '\n';
-  if (ranks.leads() && arguments.json) std::cout << to_json(report) << '\n';
-  return report.stopped ? Signalled + stop_signal : Done;
+  if (ranks.leads()) say(to_text(report) + '\n');
+  if (ranks.leads() && arguments.json) show(to_json(report) + '\n');
+  constexpr int signalled = 128;
+  return report.stopped ? signalled + stop_signal : Done;
 }
 
 int plan_among(Ranks& ranks, const Arguments& arguments) {
   const PlanReport report =
-      plan_run(run_of(arguments), ranks, ranks.leads() ? Listener{.notice = notice} : Listener{});
+      plan_recorded(run_of(arguments), ranks, {arguments.report, arguments.trace},
+                    ranks.leads() ? Listener{.notice = notice} : Listener{});
   if (ranks.leads())
-    std::cout << (arguments.json ? to_json(report) + "\n" : summary(report) + details(report));
+    show(arguments.json ? to_json(report) + '\n' : summary(report) + details(report));
   return Done;
 }
 
@@ -77,9 +79,28 @@ int plan(const Arguments& arguments) {
   return on_ranks(arguments, [&](Ranks& ranks) { return plan_among(ranks, arguments); });
 }
 
+int compare(const Arguments& arguments) {
+  return on_ranks(arguments, [&](const Ranks& ranks) {
+    if (!ranks.alone()) throw InputError("compare tries runs of one process; leave mpirun out");
+    CompareOptions options{.file = arguments.file,
+                           .overrides = arguments.overrides,
+                           .measure = arguments.measure,
+                           .page = arguments.report};
+    for (const std::string& size : arguments.budgets) options.budgets.push_back(parse_bytes(size));
+    Progress progress;
+    options.trying = [&](const Alternative& next) {
+      progress.show(std::format("trying {} in {}", next.asked, format_bytes(next.budget)));
+    };
+    const Comparison comparison = compare_run(options);
+    progress.clear();
+    show(arguments.json ? to_json(comparison) + '\n' : to_text(comparison));
+    return Done;
+  });
+}
+
 int eval(const Arguments& arguments) {
   const EvalReport report = evaluate_run(run_of(arguments), arguments.weights, {.notice = notice});
-  std::cout << (arguments.json ? to_json(report) : to_text(report.result)) << '\n';
+  show((arguments.json ? to_json(report) : to_text(report.result)) + '\n');
   return Done;
 }
 

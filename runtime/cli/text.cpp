@@ -11,21 +11,27 @@ module;
 module snug.cli;
 
 import snug.commands;
+import :terminal;
 
 namespace snug::cli {
 
 int generate(const Arguments& arguments) {
   if (arguments.top_k && arguments.temperature == 0)
     throw InputError("--top-k needs a --temperature above 0");
+  Results text;
   const auto print = [&](std::string_view piece) {
-    if (!arguments.json) std::cout << piece << std::flush;
+    if (!arguments.json) text.write(piece);
+    std::cout.flush();
   };
   const GenerationReport report =
       generate_run(config::load_run(arguments.file, arguments.overrides),
                    {arguments.prompt, arguments.tokens, arguments.temperature, arguments.top_k,
                     arguments.weights},
                    print, {.notice = notice});
-  std::cout << (arguments.json ? to_json(report) : "") << '\n';
+  if (arguments.json)
+    show(to_json(report) + '\n');
+  else
+    text.write("\n");
   return Done;
 }
 

@@ -4,7 +4,6 @@ module;
 #include <filesystem>
 #include <format>
 #include <functional>
-#include <iostream>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,6 +11,7 @@ module;
 module snug.cli;
 
 import snug.commands;
+import :terminal;
 
 namespace snug::cli {
 
@@ -25,9 +25,9 @@ int solve(const Arguments& arguments) {
   for (const std::string& warning : solution.warnings) notice(warning);
   notice(to_text(solution));
   if (arguments.json)
-    std::cout << to_json(solution) << '\n';
+    show(to_json(solution) + '\n');
   else if (solution.fits)
-    for (const std::string& name : solution.schedule) std::cout << name << '\n';
+    for (Results names; const std::string& name : solution.schedule) names.write(name + '\n');
   return solution.fits ? Done : DoesNotFit;
 }
 
@@ -48,14 +48,17 @@ int pack(const Arguments& arguments) {
     result.insert({{"error", message},
                    {"minimum_budget_bytes", placement.height},
                    {"proven", placement.proven_impossible}});
-    if (arguments.json) std::cout << result << '\n';
+    if (arguments.json) show(json::serialize(result) + '\n');
     return fail(message, DoesNotFit, false);
   }
   notice(std::format("height {}; {} are live at once", placement.height, placement.lower_bound));
   json::object& offsets = result["offsets"].emplace_object();
   for (std::size_t i = 0; i < placement.ids.size(); ++i)
     offsets[placement.ids[i]] = placement.offsets[i];
-  std::cout << (arguments.json ? json::serialize(result) + "\n" : placement.table);
+  if (arguments.json)
+    show(json::serialize(result) + '\n');
+  else
+    Results().write(placement.table);
   return Done;
 }
 

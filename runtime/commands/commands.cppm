@@ -16,6 +16,8 @@ export import snug.plugins;
 export import snug.report;
 export import snug.solve;
 export import snug.trainer;
+export import :comparison;
+export import :recording;
 
 export namespace snug {
 

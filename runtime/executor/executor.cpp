@@ -4,6 +4,8 @@ module;
 #include <functional>
 #include <optional>
 #include <span>
+#include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -108,6 +110,7 @@ void Executor::run_step(std::size_t index, const Moment& moment) {
   const Graph::Node& node = *step.node;
   if (node.site.phase == Phase::Update ? !moment.updates : moment.idle) return;
   if (step.forward_effect && moment.replays) return;
+  const double start = timer_ ? seconds_now() : 0;
   node.op.kernel({.cpu = graph_->cpu(),
                   .moment = moment,
                   .inputs = step.operands.first(node.op.inputs.size()),
@@ -116,6 +119,7 @@ void Executor::run_step(std::size_t index, const Moment& moment) {
                   .desks = desks_.data(),
                   .desk_bytes = std::ssize(desks_) / graph_->cpu().threads,
                   .adding = step.later_terms | (moment.accumulates ? step.first_terms : 0)});
+  if (timer_) timer_({node.name, node.site.phase, is_repeat(node), start, seconds_now()});
   count(node);
   if (observer_) observer_(index);
 }
@@ -136,7 +140,7 @@ void Executor::resize(Index samples) {
 }
 
 void Executor::count(const Graph::Node& node) {
-  const bool repeat = usage_[node.outputs[0]].copies > 0;
+  const bool repeat = is_repeat(node);
   if (repeat) ++counters_.recomputations;
   for (const TensorId id : node.op.inputs) {
     Usage& usage = usage_[id];

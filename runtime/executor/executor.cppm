@@ -4,6 +4,7 @@ module;
 #include <cstdint>
 #include <functional>
 #include <span>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -15,6 +16,16 @@ export import snug.schedule;
 export import :courier;
 
 export namespace snug {
+
+/// One run of an op, on the clock of `seconds_now`.
+struct TimedOp {
+  std::string_view name;
+  Phase phase;
+  bool recomputed;
+  double start;
+  double end;
+};
+using OpTimer = std::function<void(const TimedOp&)>;
 
 /// Resolves every address once, so that a run allocates nothing and looks nothing up.
 class Executor {
@@ -45,6 +56,8 @@ class Executor {
 
   /// Has `observer` called with the index of each step, after it runs.
   void observe(std::function<void(std::size_t)> observer) { observer_ = std::move(observer); }
+  /// An empty one times nothing.
+  void time_with(OpTimer timer) { timer_ = std::move(timer); }
 
   /// Of the latest run.
   const Counters& counters() const { return counters_; }
@@ -69,6 +82,7 @@ class Executor {
   void advance(const Moment& moment);
   void run_step(std::size_t index, const Moment& moment);
   void resize(Index samples);
+  bool is_repeat(const Graph::Node& node) const { return usage_[node.outputs[0]].copies > 0; }
   void count(const Graph::Node& node);
 
   const Graph* graph_;
@@ -83,6 +97,7 @@ class Executor {
   Table<TensorId, Usage> usage_;
   Counters counters_;
   std::function<void(std::size_t)> observer_;
+  OpTimer timer_;
 };
 
 /// On a clock that never goes back.

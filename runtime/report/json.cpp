@@ -1,12 +1,10 @@
 module;
-#include <algorithm>
 #include <array>
 #include <boost/json.hpp>
 #include <cmath>
 #include <cstddef>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 module snug.report;
@@ -16,24 +14,8 @@ namespace {
 
 namespace json = boost::json;
 
-// In the order of TensorKind.
-constexpr std::array<const char*, tensor_kind_count> kind_keys{"parameters",  "state",  "gradients",
-                                                               "activations", "inputs", "scratch"};
-
 json::value number(std::optional<double> value) {
   return value && std::isfinite(*value) ? json::value(*value) : json::value();
-}
-
-/// A model may stop inside a character, or emit bytes that are none.
-std::string as_utf8(std::string_view bytes) {
-  std::string text;
-  while (!bytes.empty()) {
-    const std::size_t valid = valid_utf8_start(bytes).size();
-    text += bytes.substr(0, valid);
-    if (valid < bytes.size()) append_utf8(text, U'\uFFFD');
-    bytes.remove_prefix(std::min(valid + 1, bytes.size()));
-  }
-  return text;
 }
 
 json::object peak_by_kind(const PlanReport& plan) {
@@ -137,7 +119,7 @@ std::string to_json(const EvalReport& evaluation) {
 }
 
 std::string to_json(const GenerationReport& generation) {
-  return json::serialize(json::object{{"text", as_utf8(generation.text)},
+  return json::serialize(json::object{{"text", generation.text},
                                       {"prompt_ids", json::value_from(generation.prompt_ids)},
                                       {"token_ids", json::value_from(generation.token_ids)},
                                       {"ended", generation.ended},

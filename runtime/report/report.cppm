@@ -3,6 +3,7 @@ module;
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <exception>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,6 +14,10 @@ export import snug.core;
 import snug.schedule;
 
 export namespace snug {
+
+/// Their names in JSON, in the order of TensorKind.
+inline constexpr std::array<const char*, tensor_kind_count> kind_keys{
+    "parameters", "state", "gradients", "activations", "inputs", "scratch"};
 
 struct PlanReport {
   struct Layer {
@@ -58,6 +63,7 @@ struct PlanReport {
   std::string strategy;
   Index batch = 0;  ///< of one rank
   Index micro_batch = 0;
+  bool split_is_pinned = false;  ///< by the config, where the planner could have chosen
   int threads = 0;
   int ranks = 1;
   bool sharded = false;       ///< the optimizer's state
@@ -130,6 +136,17 @@ class BudgetError : public Error {
   Bytes minimum;  ///< with a margin, so that it works when given as the budget
 };
 
+/// The command's exit statuses, which are also the C API's results.
+enum Status : int { Done = 0, Failed = 1, BadInput = 2, DoesNotFit = 3 };
+
+struct Failure {
+  Status status = Failed;
+  std::string message;
+  Bytes minimum = 0;  ///< the least budget, if the run does not fit
+};
+
+Failure failure_of(const std::exception& error);
+
 /// Where the bytes go, and what the plan costs.
 std::string summary(const PlanReport& plan);
 /// The figures behind the summary, and what would help most next.
@@ -145,5 +162,12 @@ std::string to_json(const TrainReport& run);
 std::string to_json(const EvalReport& evaluation);
 std::string to_json(const GenerationReport& generation);
 std::string to_json(const BudgetError& refusal);
+
+}  // namespace snug
+
+namespace snug {
+
+inline constexpr const char* try_offload =
+    "To go lower, name a folder on a disk in memory.offload.dir.";
 
 }  // namespace snug

@@ -64,7 +64,7 @@ std::string ranks_row(const PlanReport& plan) {
 std::string refusal(const PlanReport& plan, Bytes minimum) {
   std::string table = byte_table(plan);
   table.pop_back();
-  if (plan.disk.advisable) table += "\nTo go lower, name a folder on a disk in memory.offload.dir.";
+  if (plan.disk.advisable) table += '\n' + std::string(try_offload);
   return std::format(
       "this run does not fit in {}; the smallest budget that works is {}MiB\n"
       "The smallest plan (strategy {}, micro-batch {}) holds, at its peak:\n{}",
@@ -105,34 +105,6 @@ std::string summary(const PlanReport& plan) {
          std::format("  {:<17}{:>9.1f} %  {} ops recomputed per micro-batch\n", "extra compute",
                      100 * plan.extra_compute, recomputed) +
          disk_table(plan.disk) + ranks_row(plan);
-}
-
-std::string advice(const PlanReport& plan) {
-  if (plan.slowdown >= 0.02)
-    return std::format(
-        "More memory: at {} the whole batch runs at once with nothing recomputed, in about {:.0f}% "
-        "less time.",
-        format_bytes(plan.plain_peak), 100 * plan.slowdown / (1 + plan.slowdown));
-  const auto& at_peak = plan.statistics.at_peak;
-  const auto* const largest = std::ranges::max_element(at_peak);
-  const std::string lead = "More memory would gain little speed. To use less, ";
-  if (plan.runtime() > *largest)
-    return lead + "use fewer threads; most of the peak is the runtime.";
-  switch (static_cast<TensorKind>(largest - at_peak.begin())) {
-    case TensorKind::State:
-      return lead +
-             R"(freeze weights or use "sgd" without momentum; optimizer state is the largest part.)";
-    case TensorKind::Parameter:
-    case TensorKind::Gradient:
-      return lead +
-             "freeze weights or shrink the model; weights and gradients are the largest part.";
-    case TensorKind::Scratch:
-      return lead + "use fewer threads; their scratch is the largest part.";
-    default:
-      return lead +
-             "lower memory.budget; activations are the largest part, and the planner can trade "
-             "them for time.";
-  }
 }
 
 std::string details(const PlanReport& plan) {

@@ -75,12 +75,14 @@ Fit fit_budget(const config::Run& run, const Catalog& catalog, const FitRequest&
         listener.notice("the plan needs " + format_bytes(report.predicted_peak) + ", but only " +
                         format_bytes(available_bytes()) + " is free; lower memory.budget");
       if (offload_dir) check_tier_folder(*offload_dir, report.disk.bytes);
+      show_layout(request, search, fit, listener);
       return fit;
     }
     if (!outcome.fits || peak_resident_bytes() > budget) {
       const Bytes next_step = reserve_for(resident + jitter, cpu) - reserve_for(resident, cpu);
       const Bytes minimum = report.predicted_peak + next_step + jitter;
       report.disk.advisable = !offload_dir && report.arena > report.runtime();
+      show_layout(request, search, fit, listener);
       throw BudgetError(std::move(report), minimum);
     }
     if (leftover > 0)

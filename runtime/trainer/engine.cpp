@@ -144,28 +144,11 @@ void Engine::run_micro_batch(const Feed& feed, const Batch& batch, Moment moment
   add_scores(executor.view(program.scores, moment.samples), totals);
 }
 
-/// With several ranks, each slice's sum so far moves to its owner, and the batch goes on from
-/// there.
 void Engine::measure_probe(Totals& totals) {
-  Ranks* const all = ranks();
   const auto counted = static_cast<double>(totals.counted);
-  totals.probe_counted = all ? static_cast<Index>(all->sum({counted})[0]) : totals.counted;
+  totals.probe_counted = ranks() ? static_cast<Index>(ranks()->sum({counted})[0]) : totals.counted;
   if (totals.probe_counted == 0) return;
-  const auto move_to_owners = [&](const TensorView& view) {
-    const std::span sum(view.floats(), view.elements());
-    if (!has_sums_) std::ranges::fill(sum, 0.0F);
-    all->reduce_scatter({&sum, 1});
-    const auto [first, count] = all->seat().slice_of(view.elements());
-    std::ranges::fill(sum.first(first), 0.0F);
-    std::ranges::fill(sum.subspan(first + count), 0.0F);
-  };
-  if (all)
-    all->in_lockstep([&] {
-      for (const ParameterGradient& target : programs_[0].gradients) {
-        if (has_sums_) executor().read(target.gradient);
-        executor().write(target.gradient, move_to_owners);
-      }
-    });
+  if (const auto& reducer = programs_[0].reducer) reducer->move_to_owners(executor(), has_sums_);
   has_sums_ = true;
   totals.probe_gradient_norm = mean_gradient_norm(totals.probe_counted);
 }

@@ -100,6 +100,10 @@ class Engine {
   /// Of the latest micro-batch.
   const Counters& counters() const { return executors_[latest_].counters(); }
 
+  void time_with(const OpTimer& timer) {
+    for (Executor& each : executors_) each.time_with(timer);
+  }
+
   /// Takes a batch from `feed`, and ends with the update if the program has one. `moment` gives
   /// the update's number, seed and learning rate. If no target counts, nothing changes. With
   /// several ranks, the totals are those of all.

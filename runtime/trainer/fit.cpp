@@ -2,7 +2,6 @@ module;
 #include <algorithm>
 #include <array>
 #include <cstddef>
-#include <format>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -30,31 +29,6 @@ namespace {
 constexpr Bytes bytes_per_step = Executor::bytes_per_step + 256;
 
 constexpr double refining_effort = 0.5;
-
-Index micro_batch_for_mixer(const Graph& graph, OpId mixer, const FitRequest& request, Index batch,
-                            int ranks, Index probe, const Listener& listener) {
-  const Graph::Node& node = graph.nodes()[mixer];
-  const Index samples = request.micro_batch.value_or(request.batch);
-  const bool is_norm = node.op.type == "batch_norm";
-  const char* const kind = is_norm ? "batch norm" : "a layer that mixes samples";
-  if (is_norm && samples == 1 && graph.type(node.op.inputs[0]).shape.without_back().elements() == 1)
-    throw InputError('"' + node.name +
-                     "\" needs more than one value per channel, but a micro-batch has one sample");
-  if (probe % ranks != 0)
-    throw InputError(std::format(
-        R"(with {} ("{}"), the schedule's probe of {} samples must be a multiple of the {} ranks)",
-        kind, node.name, probe, ranks));
-  if (probe / ranks % samples != 0)
-    throw InputError(std::format(
-        R"(the schedule's probe of {} samples would split the batch, which changes what {} )"
-        R"(("{}") learns; to accept that, set accumulation.micro_batch to a divisor of {})",
-        probe, kind, node.name, probe / ranks));
-  if (samples < batch)
-    listener.notice(std::format(R"(warning: {} ("{}") will see micro-batches of {}, not )"
-                                "batches of {}, which changes what is learned",
-                                kind, node.name, samples, batch));
-  return samples;
-}
 
 /// For each op, its measured time over its predicted one, at the largest size that fits in `room`.
 Table<OpId, double> cost_corrections(const Graph& graph, Index samples, Bytes room,
@@ -124,13 +98,17 @@ std::optional<TierTerms> tier_terms(const config::Memory& memory, const FitReque
   return terms;
 }
 
+Problem aligned_for(const Plan& plan, Problem problem) {
+  return aligned_to(std::move(problem),
+                    plan.offloading.bytes > 0 ? disk_alignment : tensor_alignment);
+}
+
 PlannedProgram verified(std::span<const Program> programs, Index micro_batch, bool keeps_gradients,
                         const Plan& plan) {
   PlannedProgram result{micro_batch};
-  const Bytes alignment = plan.offloading.bytes > 0 ? disk_alignment : tensor_alignment;
   for (const Program& program : programs)
     result.plans.push_back(VerifiedPlan::verify(
-        aligned_to(lower(program.graph, micro_batch, keeps_gradients), alignment), plan));
+        aligned_for(plan, lower(program.graph, micro_batch, keeps_gradients)), plan));
   return result;
 }
 
@@ -181,34 +159,6 @@ void require_same_homes(const Graph& first, const Plan& first_plan, const Graph&
 
 }  // namespace
 
-BatchSchedule schedule_of(const config::Run& run, const Catalog& catalog) {
-  return {catalog.find(PluginKind::Accumulation, run.accumulation.schedule),
-          run.accumulation.options, run.train.batch, run.accumulation.micro_batch};
-}
-
-FitRequest training_request(const config::Run& run, std::span<const Program> programs,
-                            const BatchSchedule& batches, Index samples, const Listener& listener) {
-  const auto& reducer = programs[0].reducer;
-  const int ranks = reducer ? reducer->ranks().seat().ranks : 1;
-  const Index batch = std::min(batches.largest_batch(), samples);
-  FitRequest request{.main = programs,
-                     .batch = divide_up(batch, ranks),
-                     .micro_batch = run.accumulation.micro_batch,
-                     .keeps_gradients = batches.probe_samples() > 0,
-                     .checkpointing = run.checkpointing};
-  if (request.micro_batch > request.batch) request.micro_batch = request.batch;
-  const Graph& graph = programs[0].graph;
-  if (const auto mixer = op_that_mixes_samples(graph))
-    request.micro_batch = micro_batch_for_mixer(graph, *mixer, request, batch, ranks,
-                                                batches.probe_samples(), listener);
-  if (reducer) {
-    constexpr Bytes relay_thread = 128 * kib;
-    request.ranks_on_host = reducer->ranks().on_host();
-    request.other_bytes = reducer->ranks().growth() + relay_thread * std::ssize(programs);
-  }
-  return request;
-}
-
 PlanRequest plan_request(const config::Run& run, const FitRequest& request, Bytes room,
                          const Listener& listener) {
   const Graph& graph = request.main[0].graph;
@@ -244,6 +194,7 @@ Fit verified_fit(const FitRequest& request, const PlanRequest& search, const Cho
   PlanReport& report = fit.report;
   report.prefetch = prefetch_bytes(request, samples);
   report.trains = !request.main[0].gradients.empty();
+  report.split_is_pinned = request.micro_batch && !op_that_mixes_samples(request.main[0].graph);
   report.threads = request.main[0].graph.cpu().threads;
   if (const auto& reducer = request.main[0].reducer) {
     report.ranks = reducer->ranks().seat().ranks;
@@ -263,6 +214,16 @@ Fit verified_fit(const FitRequest& request, const PlanRequest& search, const Cho
   report.statistics.peak += desks;
   report.statistics.at_peak[static_cast<std::size_t>(TensorKind::Scratch)] += desks;
   return fit;
+}
+
+void show_layout(const FitRequest& request, const PlanRequest& search, const Fit& fit,
+                 const Listener& listener) {
+  if (!listener.laid_out) return;
+  const Plan& plan = fit.main.plans[0].plan();
+  const Index samples = fit.main.micro_batch;
+  listener.laid_out({aligned_for(plan, search.workload(samples).problem), plan, fit.report.arena,
+                     desk_bytes(request, samples)});
+  release_free_memory();
 }
 
 }  // namespace snug

@@ -57,6 +57,10 @@ PlanRequest plan_request(const config::Run& run, const FitRequest& request, Byte
 Fit verified_fit(const FitRequest& request, const PlanRequest& search, const Choice& choice,
                  Bytes outside);
 
+/// Gives `listener.laid_out` the main program's plan.
+void show_layout(const FitRequest& request, const PlanRequest& search, const Fit& fit,
+                 const Listener& listener);
+
 /// The parts of a report that follow from the plan alone.
 PlanReport explain(const PlanRequest& request, const Choice& choice, Bytes outside);
 

@@ -9,10 +9,19 @@ module;
 export module snug.trainer:jobs;
 
 import snug.config;
+import snug.executor;
 import snug.ranks;
 import snug.report;
 
 export namespace snug {
+
+/// A plan in its arena, which ends with the threads' desks.
+struct Layout {
+  const Problem& problem;
+  const Plan& plan;
+  Bytes arena;
+  Bytes desks;
+};
 
 /// How a job reaches its user; it prints nothing itself. Each has a default that does nothing.
 struct Listener {
@@ -22,6 +31,12 @@ struct Listener {
   /// Asked after each update. A run that stops saves a snapshot and its weights.
   /// One rank's yes stops them all.
   std::function<bool()> should_stop = [] { return false; };
+
+  // These two cost time, so they are empty unless they are wanted.
+
+  /// Each plan that is chosen or refused, before its arena exists. The last is the run's.
+  std::function<void(const Layout&)> laid_out;
+  OpTimer timed;  ///< gets the ops of training
 };
 
 struct TrainOptions {
@@ -37,6 +52,10 @@ struct PredictionSink {
   std::function<void(const Prediction&)> cell;
   std::function<void()> end_row;
 };
+
+/// The files of an output folder.
+std::filesystem::path weights_in(const std::filesystem::path& folder);
+std::filesystem::path metrics_in(const std::filesystem::path& folder);
 
 // Each holds the whole process within the run's budget, or throws BudgetError before it starts.
 

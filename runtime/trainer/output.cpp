@@ -29,8 +29,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-fs::path weights_in(const fs::path& folder) { return folder / "model.safetensors"; }
-fs::path metrics_in(const fs::path& folder) { return folder / "metrics.jsonl"; }
 fs::path config_in(const fs::path& folder) { return folder / "config.json"; }
 fs::path snapshots_in(const fs::path& folder) { return folder / "snapshots"; }
 
@@ -86,6 +84,9 @@ Bytes metrics_through(const fs::path& file, Index step) {
 }
 
 }  // namespace
+
+fs::path weights_in(const fs::path& folder) { return folder / "model.safetensors"; }
+fs::path metrics_in(const fs::path& folder) { return folder / "metrics.jsonl"; }
 
 std::optional<fs::path> latest_weights(const config::Run& run, const Listener& listener) {
   if (run.output.dir) {

@@ -25,8 +25,6 @@ constexpr Bytes bucket_bytes_per_rank = 512 * kib;
 constexpr Bytes most_bucket_bytes = 8 * mib;
 constexpr std::size_t most_members = 24;  // Call::adding has a bit for each
 
-const TensorType scalar{{}, DType::F32, false};
-
 std::span<float> floats_of(const TensorView& view) {
   return {view.floats(), static_cast<std::size_t>(view.elements())};
 }
@@ -100,7 +98,7 @@ void Reducer::add_spreading(Graph& graph) {
 
 std::vector<TensorId> Reducer::add_in_turn(Graph& graph, Op op) {
   op.inputs.push_back(turn_);
-  op.outputs.push_back({scalar});
+  op.outputs.push_back({TensorType{.per_sample = false}});
   op.once = true;
   std::vector<TensorId> outputs = graph.apply(std::move(op));
   turn_ = outputs.back();
@@ -133,6 +131,24 @@ void Reducer::overlap(Executor& executor, const Plan& plan) {
       });
       relay_->release(complete_ + 2);
     }
+  });
+}
+
+void Reducer::move_to_owners(const Executor& executor, bool has_sums) {
+  const auto move = [&](const TensorView& view) {
+    const std::span sum = floats_of(view);
+    if (!has_sums) std::ranges::fill(sum, 0.0F);
+    ranks_.reduce_scatter({&sum, 1});
+    const auto [first, count] = ranks_.seat().slice_of(view.elements());
+    std::ranges::fill(sum.first(first), 0.0F);
+    std::ranges::fill(sum.subspan(first + count), 0.0F);
+  };
+  ranks_.in_lockstep([&] {
+    for (const Bucket& bucket : buckets_)
+      for (const ParameterGradient& member : bucket.members) {
+        if (has_sums) executor.read(member.gradient);
+        executor.write(member.gradient, move);
+      }
   });
 }
 

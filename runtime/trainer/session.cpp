@@ -54,8 +54,7 @@ Session::Session(const config::Run& run, Ranks& all, std::optional<Snapshot> res
                   resumed ? Contents::WeightsAndOptimizer : Contents::Weights);
   open_data(run);
   if (!ranks.alone()) require_same_data();
-  weights->keep_bf16(training);
-  weights->keep_bf16(evaluation);
+  keep_bf16();
   settings["the number of samples"] = std::to_string(training_data->size());
   snapshot_metadata = with_settings(weights_metadata, settings);
 
@@ -82,8 +81,7 @@ Session::Session(const config::Run& run, Ranks& all, std::optional<Snapshot> res
     if (training[0].reducer && training[0].reducer->shards() != shards) {
       build(run, shards);
       if (!evaluation.empty()) evaluation = evaluation_programs(run, training[0].graph.sibling());
-      weights->keep_bf16(training);
-      weights->keep_bf16(evaluation);
+      keep_bf16();
     }
     plan(run, earlier_micro_batch, once);
     return fit->report.disk.read_per_update + fit->report.disk.written_per_update;
@@ -100,6 +98,10 @@ void Session::build(const config::Run& run, bool shards) {
   for (const Shape& input : input_shapes(run, run.data.source))
     training.push_back(with_update(gradient_program(run, network_of(run.model, input), cpu),
                                    run.optimizer, ranks, shards));
+}
+
+void Session::keep_bf16() {
+  for (Programs* programs : {&training, &evaluation}) weights->keep_bf16(*programs);
 }
 
 void Session::require_same_data() const {

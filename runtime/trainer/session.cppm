@@ -52,6 +52,7 @@ struct Session {
  private:
   void build(const config::Run& run, bool shards);
   void open_data(const config::Run& run);
+  void keep_bf16();
   void require_same_data() const;
   void plan(const config::Run& run, std::optional<Index> earlier_micro_batch,
             const Listener& listener);

@@ -134,9 +134,8 @@ void plan_sharding(const config::Run& run, Ranks& ranks, const std::function<Byt
 }
 
 RankFailure tell_ranks(Ranks& ranks, const std::exception& error) {
-  if (const auto* refusal = dynamic_cast<const BudgetError*>(&error))
-    return ranks.fail(3, refusal->minimum);
-  return ranks.fail(dynamic_cast<const InputError*>(&error) != nullptr ? 2 : 1);
+  const Failure failure = failure_of(error);
+  return ranks.fail(failure.status, failure.minimum);
 }
 
 void share_statistics(Ranks& ranks, const Graph& graph, const Executor& executor) {

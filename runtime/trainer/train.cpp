@@ -69,6 +69,7 @@ class Loop {
 
   TrainReport run(Output& output) {
     output.begin(progress_.step);
+    engine_.time_with(listener_.timed);
     TrainReport report{.plan = fit_.report};
     RecentMedian seconds;
     if (finished()) listener_.notice("the run is complete; raise train.steps or epochs to go on");

@@ -49,6 +49,11 @@ def synthetic_run(model=None, batch=8, steps=3, **more):
     } | more
 
 
+CONV = {"type": "conv2d", "out": 16, "kernel": 3, "padding": 1}
+# Text that acts where it is not kept as text: in a page, and on a terminal.
+HOSTILE = '</script><!--<img src=x onerror="document.title=1">\x1b[2J\r\x9b\u202e'
+
+
 def npy(values, shape):
     header = f"{{'descr': '<f4', 'fortran_order': False, 'shape': {shape}}}\n".encode()
     size = struct.pack("<H", len(header))

@@ -5,6 +5,7 @@ import unittest
 
 from support import (
     CHECKOUT,
+    CONV,
     MIB,
     CommandTest,
     gpt2,
@@ -16,7 +17,6 @@ from support import (
     synthetic_run,
 )
 
-CONV = {"type": "conv2d", "out": 16, "kernel": 3, "padding": 1}
 GROUPED = {"type": "conv2d", "out": 18, "kernel": 3, "groups": 3}
 RUNS = {
     "tiny": synthetic_run(),
@@ -127,9 +127,13 @@ class Budget(CommandTest):
         self.train_within(run, budget, "train.steps=1000")
         self.refused(run, "data.sequence=256", says="line 1000")
 
-    def test_a_long_run_stays_flat(self):
-        short, long = (self.snug("train", RUNS["tiny"], f"train.steps={n}") for n in (10, 50_000))
-        self.assertLess(long.peak, short.peak + MIB)
+    def test_recording_a_run_stays_inside_the_budget(self):
+        flags = ["--report", "page.html", "--trace", "trace.json"]
+        for name in ("tiny", "deep"):
+            budget = f"memory.budget={self.minimum(RUNS[name])}"
+            for verb, steps in (("plan", 1), ("train", 3000 if name == "tiny" else 12)):
+                result = self.snug(verb, RUNS[name], budget, f"train.steps={steps}", flags=flags)
+                self.assertLessEqual(result.peak, result.json["predicted_peak_bytes"])
 
     def test_the_shared_workloads_fit(self):
         folder = CHECKOUT.parent / "shared/workloads"

@@ -16,13 +16,19 @@ class Parser {
   Parser() {
     app_.set_version_flag("--version", SNUG_VERSION);
     app_.require_subcommand(0, 1);
+    app_.footer("Example: snug train run.json\nEach command has its own --help.");
 
     CLI::App* train = add_run("train", cli::train, "Plan a run, then train it",
                               "snug train run.json --resume --set memory.budget=256MiB");
     train->add_flag("--resume", arguments_.resume, "Go on from the newest snapshot, if any");
     train->add_flag("--overwrite", arguments_.overwrite, "Replace an earlier run's results");
-    add_run("plan", cli::plan, "Plan a run without allocating its model",
-            "snug plan run.json --json");
+    add_report(train, "the plan, the loss and the measured memory");
+    train->add_option("--trace", arguments_.trace, "Write the measured ops as a Chrome trace");
+    CLI::App* plan = add_run("plan", cli::plan, "Plan a run without allocating its model",
+                             "snug plan run.json --report plan.html");
+    add_report(plan, "where the memory goes");
+    plan->add_option("--trace", arguments_.trace, "Write the planned ops as a Chrome trace");
+    add_compare();
     CLI::App* eval =
         add_run("eval", cli::eval, "Measure a model on the validation data", "snug eval run.json");
     CLI::App* predict = add_run("predict", cli::predict, "Apply a model to each row of a file",
@@ -67,9 +73,9 @@ class Parser {
       return app_.exit(request);
     } catch (const CLI::ParseError& error) {
       const bool json = std::ranges::count(words, std::string_view("--json")) > 0;
-      return cli::fail(std::string(error.what()) + "; see snug --help", cli::BadInput, json);
+      return cli::fail(std::string(error.what()) + "; see snug --help", snug::BadInput, json);
     }
-    if (!command_) return cli::fail("name a command\n\n" + app_.help(), cli::BadInput, false);
+    if (!command_) return cli::fail("name a command\n\n" + app_.help(), snug::BadInput, false);
     return cli::run(command_, arguments_);
   }
 
@@ -91,6 +97,19 @@ class Parser {
            "Override a key: a.b=VALUE, as JSON or else a string")
         ->trigger_on_parse();
     return sub;
+  }
+
+  void add_report(CLI::App* sub, const std::string& shows) {
+    sub->add_option("--report", arguments_.report, "Write an HTML page of " + shows);
+  }
+
+  void add_compare() {
+    CLI::App* sub = add_run("compare", cli::compare, "Show strategies and budgets side by side",
+                            "snug compare run.json --measure --report compare.html");
+    sub->add_flag("--measure", arguments_.measure, "Also time a few real updates of each");
+    sub->add_option("--budget", arguments_.budgets, "A budget to try, in place of the sweep")
+        ->allow_extra_args(false);
+    add_report(sub, "time against memory");
   }
 
   CLI::App* add_generate() {
@@ -127,5 +146,5 @@ class Parser {
 int main(int argc, char** argv) try {
   return Parser().run(std::span(argv, argc));
 } catch (const std::exception& error) {
-  return cli::fail(error.what(), cli::Failed, false);
+  return cli::fail(error.what(), snug::Failed, false);
 }

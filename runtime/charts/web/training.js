@@ -1,0 +1,63 @@
+// After training: the loss, and the memory as it was measured.
+
+function curvePlot({label, steps, y, curves, levels}) {
+  const paint = plot => {
+    for (const {colour, points} of curves) {
+      plot.line(colour, points);
+      if (points.length <= 50) plot.dots(colour, points);
+    }
+    levels?.(plot);
+  };
+  const describe = (plot, x) => {
+    const nearest = points => greatest(points, ([step]) => -Math.abs(step - plot.valueAtX(x)));
+    const lines = curves.filter(({points}) => points.length > 0).map(({colour, name, points, text}) => {
+      const [step, value] = nearest(points);
+      return keyed(colour, `${name} ${text(value)} at update ${count(step)}`);
+    });
+    return lines.length > 0 && lines;
+  };
+  const frame = () => ({x: [0, 1.02 * steps, COUNTS], y});
+  return new Plot({label, height: 240, frame, paint, describe}).canvas;
+}
+
+function lossSection(history, steps) {
+  const values = [...history.loss, ...history.validation].map(([, loss]) => loss);
+  if (values.length === 0) return section('loss', 'Loss', 'No update had a target to count.');
+  const [low, high] = [Math.min(...values), Math.max(...values)];
+  const margin = 0.05 * (high - low > 1e-6 * Math.abs(high) ? high - low : Math.abs(high) || 1);
+  const text = loss => loss.toPrecision(5);
+  const curves = [
+    {colour: 'parameters', name: 'training', points: history.loss, text},
+    {colour: 'activations', name: 'validation', points: history.validation, text}
+  ].filter(({points}) => points.length > 0);
+  const averaged = history.loss.some(([step]) => !Number.isInteger(step));
+  return section(
+      'loss', 'Loss', `By update${averaged ? ', as means of neighbours' : ''}.`,
+      legend(curves.map(({colour, name}) => [colour, name])),
+      curvePlot({label: 'The loss by update', steps, y: [low - margin, high + margin, NUMBERS], curves}));
+}
+
+function measuredSection(plan, history, training, steps) {
+  const [planned, budget] = [plan.predicted_peak_bytes, plan.budget_bytes];
+  const peak = training?.measured_peak_bytes;
+  const levels = plot => {
+    plot.level('faint', planned, `planned ${size(planned)}`, 'left', true);
+    plot.level('limit', budget, `budget ${size(budget)}`, 'right');
+  };
+  return section(
+      'measured', 'Measured against planned memory',
+      peak ? `The process peaked at ${size(peak)}, which is ${percent(peak / planned)} of the plan.` :
+             'Until the run failed.',
+      legend([['inputs', 'resident after each update']]), curvePlot({
+        label: 'The resident size by update',
+        steps,
+        y: [0, ceilingFor(Math.max(planned, peak ?? 0), budget), BYTES],
+        curves: [{colour: 'inputs', name: 'resident', points: history.resident, text: size}],
+        levels
+      }));
+}
+
+function trainingSections(plan, history, training) {
+  const steps = training?.steps ?? history.resident.at(-1)[0];
+  return columns(lossSection(history, steps), measuredSection(plan, history, training, steps));
+}

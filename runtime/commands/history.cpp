@@ -1,0 +1,49 @@
+module;
+#include <boost/json.hpp>
+#include <filesystem>
+#include <format>
+#include <fstream>
+#include <optional>
+#include <string>
+#include <utility>
+
+module snug.commands;
+
+import snug.charts;
+import :history;
+
+namespace snug {
+
+void History::add(const UpdateReport& update, Bytes resident) {
+  catch_up(update.step - 1);
+  if (update.loss) loss_.add(update.step, *update.loss);
+  if (update.validation) validation_.add(update.step, update.validation->loss);
+  resident_.add(update.step, static_cast<double>(resident));
+}
+
+void History::catch_up(Index step) {
+  const auto file = std::exchange(metrics_, std::nullopt);
+  if (!file) return;
+  std::ifstream lines(*file);
+  for (std::string line; std::getline(lines, line);) {
+    boost::system::error_code damaged;
+    const boost::json::value update = boost::json::parse(line, damaged);
+    const auto number = [&](const char* pointer) -> std::optional<double> {
+      const boost::json::value* found = update.find_pointer(pointer, damaged);
+      if (found == nullptr || !found->is_number()) return std::nullopt;
+      return found->to_number<double>();
+    };
+    const double at = number("/step").value_or(0);
+    if (at < 1 || at > static_cast<double>(step)) continue;
+    if (const auto loss = number("/loss")) loss_.add(static_cast<Index>(at), *loss);
+    if (const auto loss = number("/validation_loss"))
+      validation_.add(static_cast<Index>(at), *loss);
+  }
+}
+
+std::string History::json() const {
+  return std::format(R"({{"loss":{},"validation":{},"resident":{}}})", loss_.json(),
+                     validation_.json(), resident_.json());
+}
+
+}  // namespace snug
