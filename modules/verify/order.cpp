@@ -1,14 +1,45 @@
 module;
+#include <algorithm>
 #include <cstddef>
 #include <format>
 #include <optional>
+#include <string>
 #include <vector>
 
 module snug.verify;
 
 namespace snug {
+namespace {
+
+/// What the other checks take for granted.
+void verify_problem(const Problem& problem) {
+  if (problem.alignment < 1) throw InvalidPlan("the problem's alignment is not above 0");
+  const auto is_tensor = [&](TensorId id) { return problem.tensors.contains(id); };
+  for (const TensorId id : problem.tensors.ids()) {
+    const Problem::Tensor& tensor = problem.tensors[id];
+    if (tensor.bytes < 0)
+      throw InvalidPlan(std::format(R"(tensor "{}" has a negative size)", tensor.name));
+    if (tensor.replaces && !is_tensor(*tensor.replaces))
+      throw InvalidPlan(
+          std::format(R"(tensor "{}" replaces one that does not exist)", tensor.name));
+  }
+  for (const OpId id : problem.ops.ids()) {
+    const Problem::Op& op = problem.ops[id];
+    if (op.scratch < 0) throw InvalidPlan(std::format(R"("{}" has negative scratch)", op.name));
+    if (!std::ranges::all_of(op.inputs, is_tensor) || !std::ranges::all_of(op.outputs, is_tensor))
+      throw InvalidPlan(std::format(R"("{}" names a tensor that does not exist)", op.name));
+  }
+}
+
+std::string output_of(const Problem& problem, const Problem::Op& op) {
+  return op.outputs.empty() ? "its result"
+                            : std::format(R"(tensor "{}")", problem.tensors[op.outputs[0]].name);
+}
+
+}  // namespace
 
 void verify_order(const Problem& problem, const Schedule& schedule) {
+  verify_problem(problem);
   Table<TensorId, bool> exists(problem.tensors.size(), true);
   for (const OpId op : problem.ops.ids())
     for (const TensorId output : problem.ops[op].outputs) exists[output] = false;
@@ -22,9 +53,8 @@ void verify_order(const Problem& problem, const Schedule& schedule) {
                                     static_cast<std::size_t>(id), problem.ops.size()));
     const Problem::Op& op = problem.ops[id];
     if (op.once && ran[id])
-      throw InvalidPlan(
-          std::format(R"(step {} runs "{}" again, which would change tensor "{}" twice)", step,
-                      op.name, problem.tensors[op.outputs.at(0)].name));
+      throw InvalidPlan(std::format(R"(step {} runs "{}" again, which would change {} twice)", step,
+                                    op.name, output_of(problem, op)));
     for (const TensorId input : op.inputs) {
       const auto& name = problem.tensors[input].name;
       if (!exists[input])
@@ -43,9 +73,8 @@ void verify_order(const Problem& problem, const Schedule& schedule) {
 
   for (const OpId id : problem.ops.ids())
     if (!ran[id])
-      throw InvalidPlan(std::format(R"("{}" never runs, so tensor "{}" is not written)",
-                                    problem.ops[id].name,
-                                    problem.tensors[problem.ops[id].outputs.at(0)].name));
+      throw InvalidPlan(std::format(R"("{}" never runs, so {} is not written)",
+                                    problem.ops[id].name, output_of(problem, problem.ops[id])));
 }
 
 }  // namespace snug

@@ -13,7 +13,7 @@ namespace snug {
 
 Range Replay::checked_slot(TensorId id, Bytes slot) const {
   const Range range = range_of(id, slot);
-  if (slot < 0 || slot > plan_.offloading.bytes - range.size)
+  if (slot < 0 || range.size > plan_.offloading.bytes || slot > plan_.offloading.bytes - range.size)
     refuse(std::format("puts {} outside the tier", name(id)));
   if (slot % problem_.alignment != 0) refuse(std::format("misaligns {}", name(id)));
   return range;
@@ -26,6 +26,8 @@ void Replay::transfer_before(Index step) {
     where_ = std::format("transfer {}", started_);
     if (transfer.start < step || transfer.wait < step) refuse("is out of order");
     if (!problem_.tensors.contains(transfer.tensor)) refuse("names no tensor");
+    checked(transfer.address, problem_.tensors[transfer.tensor].bytes, transfer.tensor);
+    checked_slot(transfer.tensor, transfer.slot);
     if (transfer.runs_in(occasion_)) start(transfer);
   }
   std::erase_if(in_flight_, [&](const Transfer& transfer) { return transfer.wait == step; });

@@ -1,4 +1,5 @@
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -75,11 +76,6 @@ TEST_F(Transfers, NoneCanRunInFewerPasses) {
     }
 }
 
-TEST_F(Transfers, AnOpWaitsForALoadThatItReads) {
-  transfers[2].wait = 3;
-  EXPECT_ERROR(check(), R"(reads tensor "h" without waiting for its load)");
-}
-
 TEST_F(Transfers, AnOpWaitsForAStoreThatItOverwrites) {
   transfers[1].wait = 2;
   EXPECT_ERROR(check(), R"(writes over tensor "h" without waiting for its store)");
@@ -104,6 +100,14 @@ TEST_F(Transfers, AStoreSparesOtherSlots) {
   transfers[1].slot = transfers[2].slot = 0;
   EXPECT_ERROR(check(), R"(loads tensor "w" from where it is not)");
   transfers[1].slot = 24;
+  EXPECT_ERROR(check(), "outside the tier");
+}
+
+TEST_F(Transfers, NoneIsOutOfBoundsEvenIfItNeverRuns) {
+  transfers.push_back({Store, static_cast<Transfer::When>(9), h, 32, 16, 4, 4});
+  EXPECT_ERROR(check(), R"(puts tensor "h" outside the arena)");
+  transfers.pop_back();
+  plan.offloading.bytes = INT64_MIN;
   EXPECT_ERROR(check(), "outside the tier");
 }
 

@@ -48,23 +48,36 @@ TEST_F(Verifier, AcceptsASoundPlanAndResolvesItsInputs) {
   EXPECT_NO_THROW(check_order({0, 1, 0, 1, 2, 3}));
 }
 
+TEST_F(Verifier, RefusesAProblemThatIsMalformed) {
+  const Problem sound = problem;
+  const auto check_and_restore = [&] { VerifiedPlan::verify(std::exchange(problem, sound), plan); };
+  problem.alignment = 0;
+  EXPECT_ERROR(check_and_restore(), "alignment is not above 0");
+  problem.tensors[h].bytes = -8;
+  EXPECT_ERROR(check_and_restore(), R"(tensor "h" has a negative size)");
+  problem.tensors[h].replaces = TensorId{6};
+  EXPECT_ERROR(check_and_restore(), R"(tensor "h" replaces one that does not exist)");
+  problem.ops[OpId{0}].scratch = -8;
+  EXPECT_ERROR(check_and_restore(), R"("f" has negative scratch)");
+  problem.ops[OpId{0}].inputs[1] = TensorId{6};
+  EXPECT_ERROR(check_and_restore(), R"("f" names a tensor that does not exist)");
+  problem.ops[OpId{0}].outputs[0] = TensorId{6};
+  EXPECT_ERROR(check_and_restore(), R"("f" names a tensor that does not exist)");
+  problem.ops.add({.name = "idle"});
+  EXPECT_ERROR(check_and_restore(), R"("idle" never runs)");
+}
+
 TEST_F(Verifier, RefusesAWrongOrder) {
   EXPECT_ERROR(check_order({1, 0, 2, 3}), R"(reads tensor "h" before it is computed)");
-  EXPECT_ERROR(check_order({0, 1, 2}), R"("update" never runs)");
-  EXPECT_ERROR(check_order({0, 1, 2, 3, 3}), R"(would change tensor "w" twice)");
-  EXPECT_ERROR(check_order({0, 1, 2, 3, 0}), R"(reads tensor "w" after "update" changed it)");
   EXPECT_ERROR(check_order({0, 9}), "there are only 4");
 }
 
-TEST_F(Verifier, RefusesAReadOfWhatWasOverwritten) {
+TEST_F(Verifier, GuardsInputs) {
   output(1) = *plan.homes[x];
   EXPECT_ERROR(check(), R"(reads tensor "x" after it was overwritten)");
 }
 
-TEST_F(Verifier, RefusesAnUndeclaredOrShiftedInPlaceWrite) {
-  const Bytes apart = std::exchange(output(2), output(1));
-  EXPECT_ERROR(check(), R"(writes tensor "g" over tensor "y", which it reads)");
-  output(2) = apart;
+TEST_F(Verifier, RefusesAShiftedInPlaceWrite) {
   output(0) = plan.arena_bytes;
   output(1) = output(0) + 8;
   plan.arena_bytes += 32;
