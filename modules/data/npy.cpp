@@ -30,7 +30,8 @@ class Header {
     std::uint32_t length = 0;
     const Bytes length_size = start[6] == 1 ? 2 : 4;
     file.read(8, std::as_writable_bytes(std::span(&length, 1)).first(length_size));
-    if (length > 64 * kib) fail("has a damaged header");
+    if (length > 64 * kib)
+      fail("claims a header of " + std::to_string(length) + " bytes, and the limit is 64 KiB");
     text_.resize(length);
     file.read(8 + length_size, std::as_writable_bytes(std::span(text_)));
     size_ = 8 + length_size + length;
@@ -95,23 +96,35 @@ Index column_major_index(const Shape& shape, Index index) {
   return place;
 }
 
-/// Rewrites a column-major array, a block of rows at a time.
+/// Rewrites a column-major array a tile at a time, so that at any shape it takes little memory and
+/// few system calls.
 File to_row_major(const File& file, Bytes offset, const Shape& shape, Bytes size) {
   const Shape row = shape.without_front();
+  const Index height = shape[0];
   const Index width = row.elements();
-  const Index block = divide_up(256 * kib, width * size);
-  std::vector<std::byte> column(block * size);
-  std::vector<std::byte> rows(block * width * size);
+  const Index tile = 128 * kib / size;
+  const Index tile_rows = std::min(height, std::max<Index>(tile / width, 128));
+  const Index tile_columns = tile / tile_rows;
+  std::vector<std::byte> by_column(tile * size);
+  std::vector<std::byte> by_row(tile * size);
   File copy = File::temporary(file.name());
-  for (Index first = 0; first < shape[0]; first += block) {
-    const Index count = std::min(block, shape[0] - first);
-    for (Index j = 0; j < width; ++j) {
-      file.read(offset + (column_major_index(row, j) * shape[0] + first) * size,
-                std::span(column).first(count * size));
-      for (Index i = 0; i < count; ++i)
-        std::copy_n(&column[i * size], size, &rows[(i * width + j) * size]);
+  for (Index top = 0; top < height; top += tile_rows) {
+    for (Index left = 0; left < width; left += tile_columns) {
+      const Index rows = std::min(tile_rows, height - top);
+      const Index columns = std::min(tile_columns, width - left);
+      // Whole columns of a matrix, and whole rows, lie side by side.
+      const Index columns_a_read = rows == height && row.rank() == 1 ? columns : 1;
+      const Index rows_a_write = columns == width ? rows : 1;
+      for (Index j = 0; j < columns; j += columns_a_read)
+        file.read(offset + (column_major_index(row, left + j) * height + top) * size,
+                  std::span(by_column).subspan(j * rows * size, columns_a_read * rows * size));
+      for (Index j = 0; j < columns; ++j)
+        for (Index i = 0; i < rows; ++i)
+          std::copy_n(&by_column[(j * rows + i) * size], size, &by_row[(i * columns + j) * size]);
+      for (Index i = 0; i < rows; i += rows_a_write)
+        copy.write(((top + i) * width + left) * size,
+                   std::span(by_row).subspan(i * columns * size, rows_a_write * columns * size));
     }
-    copy.append(std::span(rows).first(count * width * size));
   }
   return copy;
 }

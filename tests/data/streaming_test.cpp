@@ -6,7 +6,9 @@
 #include <cstdint>
 #include <cstdlib>
 #include <filesystem>
+#include <format>
 #include <new>
+#include <numeric>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -103,6 +105,30 @@ TEST(Streaming, TokenizedText) {
           text_dataset(std::array{path}, tokens(64, 480), tokenizer);
         },
         512 * kib);
+}
+
+TEST(Streaming, FortranOrderAtAnyShape) {
+  // Each value is its place in the file.
+  for (const auto [rows, middle, last] : std::vector<std::array<Index, 3>>{
+           {2, 200'000, 1}, {300, 700, 1}, {20'000, 3, 1}, {130, 17, 33}, {3, 150, 150}}) {
+    std::vector<float> values(rows * middle * last);
+    std::iota(values.begin(), values.end(), 0.0F);
+    const std::string header =
+        std::format("{{'descr': '<f4', 'fortran_order': True, 'shape': ({}, {}, {})}}", rows,
+                    middle, last > 1 ? std::to_string(last) : "");
+    std::string file = std::string("\x93NUMPY\1") + '\0' + static_cast<char>(header.size()) + '\0';
+    file.append(header).append(reinterpret_cast<const char*>(values.data()), 4 * values.size());
+    const Workspace folder;
+    const std::filesystem::path path = folder.write("x", file);
+    EXPECT_LT(heap_peak_of([&] { open_npy(path).read(0, values); }), 300 * kib) << header;
+
+    std::vector<float> expected;
+    for (Index i = 0; i < rows; ++i)
+      for (Index j = 0; j < middle; ++j)
+        for (Index k = 0; k < last; ++k)
+          expected.push_back(static_cast<float>(i + rows * (j + middle * k)));
+    EXPECT_TRUE(values == expected) << header;
+  }
 }
 
 TEST(Streaming, ReadingASampleAllocatesNothing) {
