@@ -4,6 +4,7 @@ module;
 #include <array>
 #include <cstddef>
 #include <filesystem>
+#include <format>
 #include <memory>
 #include <span>
 #include <string>
@@ -12,6 +13,13 @@ module;
 module snug.data;
 
 namespace snug::data {
+namespace {
+
+// Without these, a small file could fill the disk.
+constexpr Bytes any_ratio_up_to = 64 * mib;
+constexpr Bytes most_ratio = 200;
+
+}  // namespace
 
 File open_unpacked(const std::filesystem::path& path) {
   File file = File::open(path);
@@ -24,7 +32,7 @@ File open_unpacked(const std::filesystem::path& path) {
   if (!packed) throw InputError("cannot open " + file.name());
   File unpacked = File::temporary(file.name());
   std::vector<std::byte> buffer(64 * kib);
-  while (true) {
+  for (Bytes size = 0;;) {
     const int got = gzread(packed.get(), buffer.data(), static_cast<unsigned>(buffer.size()));
     int status = Z_OK;
     gzerror(packed.get(), &status);
@@ -33,6 +41,11 @@ File open_unpacked(const std::filesystem::path& path) {
                                           ? " is truncated: its gzip stream ends early"
                                           : " is damaged: its gzip stream does not unpack"));
     if (got <= 0) return unpacked;
+    size += got;
+    if (size > any_ratio_up_to && size / most_ratio > gzoffset(packed.get()))
+      throw InputError(std::format(
+          "{} unpacks to more than {} times its size; if that is meant, unpack it with gunzip",
+          file.name(), most_ratio));
     unpacked.append(std::span(buffer).first(got));
   }
 }

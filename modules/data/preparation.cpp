@@ -1,4 +1,5 @@
 module;
+#include <algorithm>
 #include <array>
 #include <boost/json.hpp>
 #include <cmath>
@@ -15,6 +16,8 @@ module;
 #include <xtensor/core/xnoalias.hpp>
 
 module snug.data;
+
+import :json_size;
 
 namespace snug::data {
 namespace {
@@ -37,6 +40,18 @@ class Scaled final : public Dataset {
   DatasetPtr raw_;
   Scaling scaling_;
 };
+
+bool has_more_than(std::string_view text, Index values) try {
+  return has_more_values(TextReader(text), values);
+} catch (const InputError&) {
+  throw InputError("are damaged");
+}
+
+template <class Number>
+bool are_floats(const std::vector<Number>& numbers) {
+  return std::ranges::all_of(
+      numbers, [](Number number) { return std::abs(number) <= std::numeric_limits<float>::max(); });
+}
 
 }  // namespace
 
@@ -86,6 +101,14 @@ std::string to_json(const Preparation& preparation) {
 }
 
 Preparation parse_preparation(std::string_view text, const SampleFormat& format) {
+  const Index inputs = format.input.shape.elements();
+  const Index classes = format.target.ids > 0 ? format.target.ids : 2;
+  // Four lists describe the inputs. The rest is room for what a newer Snug may add.
+  const Index most_values =
+      checked_add(checked_multiply(inputs, 8), format.target.shape.elements() + classes + 1000);
+  if (format.input.ids > 0 || has_more_than(text, most_values))
+    throw InputError("do not fit this model and loss");
+
   Preparation result;
   auto& [schema, scaling] = result;
   try {
@@ -105,11 +128,11 @@ Preparation parse_preparation(std::string_view text, const SampleFormat& format)
   } catch (const boost::system::system_error&) {
     throw InputError("are damaged");
   }
+  if (!are_floats(schema.origin) || !are_floats(scaling.mean) || !are_floats(scaling.factor))
+    throw InputError("are damaged");
   const auto fits = [](const auto& list, Index count) {
     return list.empty() || std::ssize(list) == count;
   };
-  const Index inputs = format.input.shape.elements();
-  const Index classes = format.target.ids > 0 ? format.target.ids : 2;
   if (!fits(schema.inputs, inputs) || !fits(scaling.mean, inputs) || !fits(schema.origin, inputs) ||
       scaling.factor.size() != scaling.mean.size() || std::ssize(schema.labels) > classes)
     throw InputError("do not fit this model and loss");

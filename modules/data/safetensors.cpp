@@ -19,6 +19,9 @@ module;
 
 module snug.data;
 
+import :json_size;
+import :streams;
+
 namespace snug::data {
 namespace {
 
@@ -26,6 +29,7 @@ namespace json = boost::json;
 using enum Encoding::Kind;
 
 constexpr std::uint64_t largest_header = 100'000'000;
+constexpr Index most_values = 4'000'000;  // a tensor has about eight
 constexpr Bytes length_size = sizeof(std::uint64_t);
 
 constexpr std::array<std::pair<std::string_view, Encoding>, 10> encodings{
@@ -50,9 +54,21 @@ struct Entry {
 json::object read_header(const File& file, Bytes& data_offset) {
   std::uint64_t length = 0;
   file.read(0, std::as_writable_bytes(std::span(&length, 1)));
-  if (length > largest_header) throw InputError(file.name() + " is not a safetensors file");
+  if (length > largest_header)
+    throw InputError(std::format(
+        "{} is not a safetensors file: it claims a header of {} bytes, and the limit is {}",
+        file.name(), length, largest_header));
   data_offset = length_size + static_cast<Bytes>(length);
   if (data_offset > file.size()) throw InputError(file.name() + " is truncated inside its header");
+  try {
+    if (has_more_values(text_of(file, length_size, data_offset), most_values))
+      throw InputError(std::format("it has more than {} values", most_values));
+  } catch (const InputError& error) {
+    throw InputError(
+        std::format("{} is not a safetensors file: its header is no JSON object that "
+                    "Snug reads ({})",
+                    file.name(), error.what()));
+  }
   std::string text(length, '\0');
   file.read(length_size, std::as_writable_bytes(std::span(text)));
   boost::system::error_code error;

@@ -9,24 +9,40 @@ module;
 
 module snug.data;
 
+import :json_size;
+import :streams;
+
 namespace snug::data {
 namespace {
 
 namespace fs = std::filesystem;
 namespace json = boost::json;
 
+constexpr Bytes largest_index = 32 * mib;
+constexpr Index most_values = 500'000;  // one for each tensor
+
+[[noreturn]] void refuse(const fs::path& index, const std::string& fault) {
+  throw InputError(std::format(
+      R"({} is no index of shards, which is JSON whose "weight_map" gives each tensor's file ({}))",
+      index.string(), fault));
+}
+
 /// The shard that holds each tensor.
 std::map<std::string, std::string> read_index(const fs::path& index) {
-  const std::string text = read_text(index);
+  const File file = File::open(index);
   try {
+    if (file.size() > largest_index)
+      throw InputError(std::format("it is larger than the limit of {} MiB", largest_index / mib));
+    if (has_more_values(text_of(file), most_values))
+      throw InputError(std::format("it has more than {} values", most_values));
     json::parse_options lenient;
     lenient.allow_comments = lenient.allow_trailing_commas = true;
     return json::value_to<std::map<std::string, std::string>>(
-        json::parse(text, {}, lenient).at("weight_map"));
+        json::parse(read_text(index), {}, lenient).at("weight_map"));
   } catch (const boost::system::system_error& error) {
-    throw InputError(std::format(
-        R"({} is no index of shards, which is JSON whose "weight_map" gives each tensor's file ({}))",
-        index.string(), error.code().message()));
+    refuse(index, error.code().message());
+  } catch (const InputError& error) {
+    refuse(index, error.what());
   }
 }
 
@@ -34,9 +50,11 @@ Safetensors open_shards(const fs::path& index) {
   std::map<std::string, Safetensors> shards;
   Safetensors all;
   for (const auto& [name, file] : read_index(index)) {
-    if (fs::path(file).filename() != file || file.find('\0') != std::string::npos)
-      throw InputError(
-          std::format(R"({} names "{}", which is not in its folder)", index.string(), file));
+    // By its name alone: in Hugging Face's cache, each shard is a link to a file elsewhere.
+    if (file.empty() || file == "." || file == ".." || file.find('/') != std::string::npos ||
+        file.find('\0') != std::string::npos)
+      throw InputError(std::format("{} names {}, which is not in its folder", index.string(),
+                                   json::serialize(json::string_view(file))));
     if (!shards.contains(file)) shards[file] = open_safetensors(index.parent_path() / file);
     if (!all.tensors.insert(shards[file].tensors.extract(name)).inserted)
       throw InputError(

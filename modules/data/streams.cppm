@@ -14,15 +14,17 @@ import snug.memory;
 
 namespace snug::data {
 
-/// Reads `file`, which must outlive the reader, from its start.
-inline TextReader text_of(const File& file) {
-  return TextReader([&file, size = file.size(), at = Bytes{0}](std::span<char> into) mutable {
-    into = into.first(std::min<Bytes>(std::ssize(into), size - at));
+/// Reads a stretch of `file`, which must outlive the reader.
+inline TextReader text_of(const File& file, Bytes begin, Bytes end) {
+  return TextReader([&file, end, at = begin](std::span<char> into) mutable {
+    into = into.first(std::min<Bytes>(std::ssize(into), end - at));
     file.read(at, std::as_writable_bytes(into));
     at += std::ssize(into);
     return into.size();
   });
 }
+
+inline TextReader text_of(const File& file) { return text_of(file, 0, file.size()); }
 
 /// A temporary file that is written in many small parts.
 class Spool {

@@ -22,6 +22,9 @@ namespace {
 
 using Kind = Json::Kind;
 
+constexpr Bytes largest_file = 128 * mib;
+constexpr Bytes longest_added_token = kib;  // a search may read that far from each byte of a text
+
 void read_options(const Json& model, Rules& rules) {
   // Old files name no type.
   if (!model["type"].is_null() && model["type"].string() != "BPE")
@@ -76,6 +79,8 @@ void read_added_tokens(const Json& list, Rules& rules) {
   for (const Json& item : list.list()) {
     const std::string& content = item.at("content").string();
     if (content.empty()) continue;
+    if (std::ssize(content) > longest_added_token)
+      throw InputError(std::format("an added token is longer than {} bytes", longest_added_token));
     const Token id = rules.vocabulary.find(content).value_or(next);
     Listed& listed = by_content.try_emplace(content, Listed{id, nullptr}).first->second;
     listed.item = &item;
@@ -93,6 +98,8 @@ void read_added_tokens(const Json& list, Rules& rules) {
 // One pass to count and one for each list, so that no array grows and their order does not matter.
 Rules read_passes(const File& file) {
   if (file.size() == 0) throw InputError("it is empty");
+  if (file.size() > largest_file)
+    throw InputError(std::format("it is larger than the limit of {} MiB", largest_file / mib));
   std::size_t tokens = 0;
   std::size_t token_bytes = 0;
   std::size_t merges = 0;

@@ -130,7 +130,10 @@ class Translator {
 
 }  // namespace
 
-std::string translate_pattern(std::string_view pattern) { return Translator(pattern).run(); }
+std::string translate_pattern(std::string_view pattern) {
+  if (std::ssize(pattern) > 16 * kib) throw InputError("its pattern is longer than 16 KiB");
+  return Translator(pattern).run();
+}
 
 std::string literal_pattern(std::string_view text) {
   std::string pattern;

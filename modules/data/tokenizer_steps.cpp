@@ -2,6 +2,7 @@
 module;
 #include <algorithm>
 #include <array>
+#include <cstddef>
 #include <format>
 #include <optional>
 #include <string>
@@ -18,6 +19,8 @@ namespace snug::data::bpe {
 namespace {
 
 using Steps = std::vector<const Json*>;
+
+constexpr std::size_t most_in_template = 256;  // of its pieces, and of their ids
 
 /// GPT-2's, which ByteLevel implies.
 constexpr std::string_view word_pattern =
@@ -83,7 +86,13 @@ void read_pre_tokenizers(const Steps& steps, Rules& rules) {
 }
 
 void read_template(const Json& step, Rules& rules) {
+  const auto check_size = [](std::size_t size) {
+    if (size > most_in_template)
+      throw InputError(
+          std::format("TemplateProcessing adds more than {} tokens", most_in_template));
+  };
   std::string texts;
+  check_size(step.at("single").list().size());
   for (const Json& piece : step.at("single").list()) {
     if (!piece["Sequence"].is_null()) {
       texts += piece["Sequence"].at("id").string();
@@ -94,6 +103,7 @@ void read_template(const Json& step, Rules& rules) {
       (texts.empty() ? rules.leading : rules.trailing).push_back(id.id());
       rules.size = std::max<Index>(rules.size, id.id() + 1);
     }
+    check_size(rules.leading.size() + rules.trailing.size());
   }
   if (texts != "A") throw InputError(R"(TemplateProcessing's "single" must hold $A once)");
 }

@@ -5,7 +5,6 @@ module;
 #include <cstdint>
 #include <format>
 #include <functional>
-#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -50,8 +49,6 @@ std::string bytes_of(std::string_view spelling) {
 }
 
 void Vocabulary::reserve(std::size_t tokens, std::size_t bytes) {
-  if (bytes > std::numeric_limits<std::uint32_t>::max())
-    throw InputError("model.vocab holds more than 4 GiB of text");
   entries_.reserve(tokens);
   text_.reserve(bytes);
 }

@@ -22,9 +22,15 @@ namespace {
 enum Column : std::size_t { Id, Lower, Upper, Size };
 constexpr std::array<std::string_view, 4> column_names{"id", "lower", "upper", "size"};
 
+constexpr Bytes largest_table = 64 * mib;
+constexpr Index most_lines = 1'000'000;  // below the header
+constexpr std::size_t most_title_lines = 1000;
+constexpr CsvLimits limits{.cells = 1000, .cell_bytes = 4096};
+
 struct Header {
   std::size_t line = 0;
   char separator = ',';
+  std::size_t columns = 0;
   std::vector<std::string> names;  ///< in lower case
 
   bool has(std::string_view name) const { return std::ranges::count(names, name) > 0; }
@@ -75,9 +81,10 @@ std::string plain_digits(std::string_view number) {
 
 Header as_header(std::string_view text, std::size_t line, char separator) {
   Header header{line, separator};
-  if (CsvReader reader(TextReader(text), separator); reader.next())
-    for (std::size_t i = 0; i < reader.row().filled(); ++i)
-      header.names.push_back(lower_case(std::string(reader.row()[i])));
+  CsvReader reader(TextReader(text), separator, limits);
+  if (reader.next()) header.columns = reader.row().filled();
+  for (std::size_t i = 0; i < std::min(header.columns, limits.cells); ++i)
+    header.names.push_back(lower_case(std::string(reader.row()[i])));
   return header;
 }
 
@@ -86,6 +93,7 @@ Header as_header(std::string_view text, std::size_t line, char separator) {
 Header take_header(std::string_view& text) {
   Header nearest;
   for (std::size_t line = 1; !text.empty(); ++line) {
+    if (line > most_title_lines + 1) break;
     const std::string_view candidate = take_line(text);
     for (const char separator : {',', ';', '\t', '|', ' '}) {
       Header header = as_header(candidate, line, separator);
@@ -94,7 +102,10 @@ Header take_header(std::string_view& text) {
     }
   }
   if (nearest.known_columns() < 2)
-    throw InputError("no line is a header with the columns id, lower, upper and size");
+    throw InputError(std::format(
+        "no line is a header with the columns id, lower, upper and size{}",
+        text.empty() ? ""
+                     : std::format(", and a title may have at most {} lines", most_title_lines)));
   throw InputError(std::format(
       R"(line {}: the header has no "{}" column; it needs id, lower, upper and size)", nearest.line,
       *std::ranges::find_if(column_names, [&](auto name) { return !nearest.has(name); })));
@@ -113,6 +124,8 @@ class RowParser {
       refuse(std::format("the row has {} cells, but the header names {} columns", row_.filled(),
                          header_.names.size()));
     if (cell(Id).empty()) refuse("the id is missing");
+    if (cell(Id).size() > limits.cell_bytes)
+      refuse(std::format("the id is longer than {} bytes", limits.cell_bytes));
     const Buffer buffer{.size = number(Size), .lower = number(Lower), .upper = number(Upper)};
     if (buffer.size < 0) refuse(std::format("size {} is negative", buffer.size));
     if (buffer.lower >= buffer.upper)
@@ -147,6 +160,15 @@ class RowParser {
   const CsvRow& row_;
 };
 
+void check_size(const Header& header, std::string_view rows) {
+  if (header.columns > limits.cells)
+    throw InputError(
+        std::format("line {}: the header has more than {} columns", header.line, limits.cells));
+  for (Index lines = 0; !rows.empty(); take_line(rows))
+    if (++lines > most_lines)
+      throw InputError(std::format("more than {} lines follow the header", most_lines));
+}
+
 /// A spreadsheet's row of totals would pass for one more buffer.
 bool ends_with_totals(const BufferTable& table) {
   constexpr std::array<std::string_view, 4> labels{"total", "totals", "grand total", "sum"};
@@ -161,14 +183,17 @@ bool ends_with_totals(const BufferTable& table) {
 }  // namespace
 
 BufferTable parse_buffer_table(std::string_view utf8_text) {
+  if (std::ssize(utf8_text) > largest_table)
+    throw InputError(std::format("it is larger than the limit of {} MiB", largest_table / mib));
   const Header header = take_header(utf8_text);
+  check_size(header, utf8_text);
   for (const std::string_view name : column_names)
     if (std::ranges::count(header.names, name) > 1)
       throw InputError(std::format(R"(line {}: two columns are named "{}")", header.line, name));
 
   BufferTable table;
   std::unordered_map<std::string, std::size_t> lines;  // by id
-  for (CsvReader reader(TextReader(utf8_text), header.separator, {}, header.line + 1);
+  for (CsvReader reader(TextReader(utf8_text), header.separator, limits, header.line + 1);
        reader.next();) {
     const CsvRow& row = reader.row();
     const RowParser parser(header, row);

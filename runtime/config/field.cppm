@@ -30,7 +30,7 @@ inline constexpr Range positive{1e-38, largest_float, "a number above 0"};
 inline constexpr Range probability{0, 1, "a number from 0 to 1"};
 inline constexpr Range below_one{0, 1 - 1e-12, "a number from 0 to just below 1"};
 
-inline constexpr Index most_blocks = 10'000;
+inline constexpr Index most_blocks = 1000;
 inline constexpr Index most_width = 1 << 26;  ///< and most of a transformer's other sizes
 
 /// A place in a document, which may be empty. Reading an empty one without a default, or one of

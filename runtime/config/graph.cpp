@@ -15,6 +15,8 @@ import :json;
 namespace snug::config {
 namespace {
 
+constexpr Bytes largest_graph = 32 * mib;
+
 using Positions = std::unordered_map<std::string, std::size_t>;
 
 /// Whether `from` reads `target`, directly or through others.
@@ -81,13 +83,13 @@ std::vector<Node> read_nodes(const Field& root) {
 }  // namespace
 
 std::vector<Node> parse_graph(std::string_view text) {
-  const Json document = parse_json(text);
+  const Json document = parse_json(text, largest_graph);
   const Path no_folder;
   return read_nodes(Field(&document, "", no_folder));
 }
 
 std::vector<Node> load_graph(const Path& file) {
-  const std::string text = read_text(file);
+  const std::string text = read_document(file, largest_graph);
   try {
     return parse_graph(text);
   } catch (const InputError& error) {

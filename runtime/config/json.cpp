@@ -6,11 +6,13 @@ module;
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <format>
 #include <optional>
 #include <ranges>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -24,14 +26,20 @@ namespace {
 namespace json = boost::json;
 using Kind = Json::Kind;
 
+constexpr std::size_t most_depth = 64;
+constexpr Index most_values = 2'000'000;
+
 /// Receives the parser's events. Boost's own tree would let a repeated key pass in silence.
 class TreeBuilder {
  public:
   using Status = boost::system::error_code;
   static constexpr std::size_t max_object_size = 10'000;
-  static constexpr std::size_t max_array_size = SIZE_MAX;
-  static constexpr std::size_t max_key_size = SIZE_MAX;
-  static constexpr std::size_t max_string_size = SIZE_MAX;
+  static constexpr std::size_t max_array_size = 200'000;
+  static constexpr std::size_t max_key_size = 64 * kib;
+  static constexpr std::size_t max_string_size = max_key_size;
+
+  /// Unless it `keeps` them, it only counts the values.
+  explicit TreeBuilder(bool keeps) : keeps_(keeps) {}
 
   Json take() { return std::move(open_.front().items.front()); }
 
@@ -52,7 +60,6 @@ class TreeBuilder {
   }
   bool on_key(json::string_view part, std::size_t /*size*/, Status& /*status*/) {
     key_ += part;
-    if (open_.back().find(key_)) throw InputError("the key " + path() + " is repeated");
     return true;
   }
   bool on_string_part(json::string_view part, std::size_t /*size*/, Status& /*status*/) {
@@ -83,34 +90,65 @@ class TreeBuilder {
  private:
   bool add(Json value) {
     value.key = std::exchange(key_, {});
-    open_.back().items.push_back(std::move(value));
-    return true;
+    return keep(std::move(value));
   }
   bool open(Kind kind) {
     open_.push_back({.kind = kind, .key = std::exchange(key_, {})});
     return true;
   }
   bool close() {
+    if (open_.back().kind == Kind::Object) check_keys();
     Json done = std::move(open_.back());
     open_.pop_back();
-    open_.back().items.push_back(std::move(done));
+    return keep(std::move(done));
+  }
+  bool keep(Json&& value) {
+    if (++values_ > most_values)
+      throw InputError(std::format("it has more than {} values", most_values));
+    if (keeps_) open_.back().items.push_back(std::move(value));
     return true;
   }
 
-  std::string path() const {
+  void check_keys() const {
+    std::vector<std::string_view> keys;
+    for (const Json& member : open_.back().items) keys.emplace_back(member.key);
+    std::ranges::sort(keys);
+    if (const auto twice = std::ranges::adjacent_find(keys); twice != keys.end())
+      throw InputError("the key " + path_of(*twice) + " is repeated");
+  }
+
+  std::string path_of(std::string_view key) const {
     std::string path;
     for (std::size_t depth = 2; depth < open_.size(); ++depth)
       path += open_[depth - 1].kind == Kind::List
                   ? std::format("[{}]", open_[depth - 1].items.size())
                   : "." + open_[depth].key;
-    path += "." + key_;
+    path.append(".").append(key);
     return path.substr(path.starts_with('.') ? 1 : 0);
   }
 
+  bool keeps_;
+  Index values_ = 0;
   std::vector<Json> open_{1};  ///< a holder for the root, then each container that is still open
   std::string key_;
   std::string text_;
 };
+
+std::string fault_of(const boost::system::error_code& error) {
+  if (error == json::error::too_deep)
+    return std::format("not valid JSON for Snug, since it nests more than {} deep", most_depth);
+  if (error == json::error::object_too_large)
+    return std::format("an object has more than {} keys", TreeBuilder::max_object_size);
+  if (error == json::error::array_too_large)
+    return std::format("a list has more than {} items", TreeBuilder::max_array_size);
+  if (error == json::error::key_too_large || error == json::error::string_too_large)
+    return std::format("a string is longer than {} KiB", TreeBuilder::max_string_size / kib);
+  return std::format("not valid JSON ({})", error ? error.message() : "text after the end");
+}
+
+std::string too_large(Bytes most) {
+  return std::format("it is larger than the limit of {} MiB", most / mib);
+}
 
 json::value to_boost(const Json& value) {
   if (value.kind == Kind::Null) return nullptr;
@@ -157,21 +195,32 @@ void Json::set(std::string_view name, Json value) {
   step_into(*this, name, name) = std::move(value);
 }
 
-Json parse_json(std::string_view text) {
+Json parse_json(std::string_view text, Bytes most) {
+  if (std::ssize(text) > most) throw InputError(too_large(most));
   if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) throw InputError("it is empty");
   json::parse_options options;
-  options.max_depth = 64;
+  options.max_depth = most_depth;
   options.numbers = json::number_precision::precise;
   options.allow_comments = options.allow_trailing_commas = options.allow_invalid_utf8 = true;
-  json::basic_parser<TreeBuilder> parser(options);
-  boost::system::error_code error;
-  const std::size_t used = parser.write_some(false, text.data(), text.size(), error);
-  if (!error && used == text.size()) return parser.handler().take();
+  // A tree takes up to sixty times the memory of its text, so none is built that is then refused.
+  for (bool keeps = false;; keeps = true) {
+    json::basic_parser<TreeBuilder> parser(options, keeps);
+    boost::system::error_code error;
+    const std::size_t used = parser.write_some(false, text.data(), text.size(), error);
+    const std::string_view before = text.substr(0, used);
+    if (error || used < text.size())
+      throw InputError(std::format("line {}, column {}: {}", std::ranges::count(before, '\n') + 1,
+                                   used - before.rfind('\n'), fault_of(error)));
+    if (keeps) return parser.handler().take();
+  }
+}
 
-  const std::string_view before = text.substr(0, used);
-  throw InputError(std::format("line {}, column {}: not valid JSON ({})",
-                               std::ranges::count(before, '\n') + 1, used - before.rfind('\n'),
-                               error ? error.message() : "text after the end"));
+std::string read_document(const std::filesystem::path& file, Bytes most) {
+  std::error_code unknown;  // as of a pipe
+  if (const auto size = std::filesystem::file_size(file, unknown);
+      !unknown && std::cmp_greater(size, most))
+    throw InputError(file.string() + ": " + too_large(most));
+  return read_text(file);
 }
 
 std::string to_text(const Json& json) { return json::serialize(to_boost(json)); }
@@ -182,6 +231,9 @@ void apply_override(Json& root, std::string_view assignment) {
     throw InputError(std::format("--set {}: expected KEY=VALUE", assignment));
   const std::string_view key = assignment.substr(0, equals);
   const std::string_view text = assignment.substr(equals + 1);
+
+  if (std::cmp_greater_equal(std::ranges::count(key, '.'), most_depth))
+    throw InputError(std::format("--set: a key nests more than {} deep", most_depth));
 
   Json value{.kind = Kind::String, .text = std::string(text)};
   try {

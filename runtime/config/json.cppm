@@ -1,11 +1,14 @@
 module;
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 module snug.config:json;
+
+import snug.core;
 
 namespace snug::config {
 
@@ -25,9 +28,14 @@ struct Json {
   void set(std::string_view name, Json value);
 };
 
-/// Accepts comments and trailing commas. Throws InputError for a repeated key, and for bad syntax
-/// with its line and column.
-Json parse_json(std::string_view text);
+inline constexpr Bytes largest_settings = mib;  ///< a run file, or a model's config.json
+
+/// Accepts comments and trailing commas. Throws InputError for a repeated key, and with a line and
+/// column for bad syntax or for a part that is past its limit.
+Json parse_json(std::string_view text, Bytes most = largest_settings);
+
+/// The text for that. A file that is too large is refused unread.
+std::string read_document(const std::filesystem::path& file, Bytes most = largest_settings);
 
 std::string to_text(const Json& json);
 

@@ -16,6 +16,8 @@ import :field;
 namespace snug::config {
 namespace {
 
+constexpr Index most_head_width = 1 << 16;
+
 /// Llama 3 slows the rotations that are long beside its first context, keeps the short ones, and
 /// blends the two between.
 void stretch_long_waves(const Field& rope, std::vector<float>& frequencies) {
@@ -82,7 +84,10 @@ void read_llama(const Field& config, const Field& own, Transformer& model) {
   if (model.heads % model.key_heads != 0)
     config["num_key_value_heads"].reject(std::format(
         "is {}, which must divide num_attention_heads, {}", model.key_heads, model.heads));
-  model.head_width = size("head_dim", model.width / model.heads, 1 << 16);
+  model.head_width = size("head_dim", model.width / model.heads, most_head_width);
+  if (model.head_width > most_head_width)
+    config["head_dim"].reject(
+        std::format("comes to {}, but may be at most {}", model.head_width, most_head_width));
   if (model.head_width == 0 || model.head_width % 2 != 0)
     config["head_dim"].reject(std::format(
         "comes to {}, but the rotary embedding needs an even number above 0", model.head_width));

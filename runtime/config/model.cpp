@@ -1,10 +1,13 @@
 module;
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <filesystem>
+#include <iterator>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -16,7 +19,7 @@ import :json;
 namespace snug::config {
 namespace {
 
-constexpr Index most_layers = 100'000;
+constexpr Index most_layers = 10'000;  // planning takes about 20 KiB for each
 
 /// A number for both axes, or [down, across].
 void read_pair(const Field& field, Layer::Pair& pair, Index least) {
@@ -34,16 +37,17 @@ void read_window(const Field& field, Layer& layer) {
   read_pair(field["padding"], layer.padding, 0);
 }
 
-Index count_layers(const std::vector<Layer>& layers) {
-  Index count = std::ssize(layers);
-  for (const Layer& layer : layers)
-    count += count_layers(layer.layers) + count_layers(layer.shortcut);
-  return count;
+/// Adds to the `count` of the whole model's layers, before they are made.
+void count_layers(const Field& field, Index more, Index& count) {
+  count += more;
+  if (count > most_layers)
+    field.reject("brings the model to more than " + std::to_string(most_layers) + " layers");
 }
 
-std::vector<Layer> read_layers(const Field& list);
+std::vector<Layer> read_layers(const Field& list, Index& count);
 
-Layer read_layer(const Field& field, LayerType type) {
+Layer read_layer(const Field& field, LayerType type, Index& count) {
+  count_layers(field, 1, count);
   Layer layer{.type = type, .type_name = field["type"].string(), .origin = field.where()};
   switch (type) {
     case LayerType::Linear:
@@ -71,9 +75,9 @@ Layer read_layer(const Field& field, LayerType type) {
       break;
     case LayerType::Residual:
       field.allow({"type", "layers", "shortcut"});
-      layer.layers = read_layers(field["layers"]);
+      layer.layers = read_layers(field["layers"], count);
       if (field["shortcut"] && !field["shortcut"].items().empty())
-        layer.shortcut = read_layers(field["shortcut"]);
+        layer.shortcut = read_layers(field["shortcut"], count);
       break;
     case LayerType::Concat:
       field.allow({"type", "axis"});
@@ -86,14 +90,15 @@ Layer read_layer(const Field& field, LayerType type) {
   return layer;
 }
 
-std::vector<Layer> read_repeat(const Field& field) {
+std::vector<Layer> read_repeat(const Field& field, Index& count) {
   field.allow({"type", "times", "layers", "share"});
   const Index times = field["times"].integer(1);
-  std::vector<Layer> body = read_layers(field["layers"]);
-  if (times * count_layers(body) > most_layers)
-    field.reject("expands to more than " + std::to_string(most_layers) + " layers");
+  const Index before = count;
+  std::vector<Layer> body = read_layers(field["layers"], count);
+  count_layers(field, (times - 1) * (count - before), count);
   bool share = false;
   field["share"].read(share);
+  if (times == 1) return body;
 
   std::vector<Layer> layers = body;
   if (share)
@@ -113,19 +118,15 @@ std::vector<std::string> layer_types(const std::vector<std::string>& more) {
   return types;
 }
 
-std::vector<Layer> read_layers(const Field& list) {
+std::vector<Layer> read_layers(const Field& list, Index& count) {
   const std::vector<std::string> types = layer_types({"repeat"});
   std::vector<Layer> layers;
-  Index count = 0;
   for (const Field& field : list.items()) {
     const std::size_t type = field["type"].choice(types);
-    const std::vector<Layer> more =
-        types[type] == "repeat" ? read_repeat(field)
-                                : std::vector{read_layer(field, static_cast<LayerType>(type))};
-    count += count_layers(more);
-    if (count > most_layers)
-      list.reject("has more than " + std::to_string(most_layers) + " layers");
-    layers.insert(layers.end(), more.begin(), more.end());
+    if (types[type] == "repeat")
+      std::ranges::move(read_repeat(field, count), std::back_inserter(layers));
+    else
+      layers.push_back(read_layer(field, static_cast<LayerType>(type), count));
   }
   if (layers.empty()) list.reject("must hold at least one layer");
   return layers;
@@ -137,7 +138,8 @@ Sequential read_sequential(const Field& model) {
   for (const Field& extent : model["input"].items()) extents.push_back(extent.integer(1));
   if (extents.empty() || extents.size() >= Shape::max_rank)
     model["input"].reject("must have 1 to " + std::to_string(Shape::max_rank - 1) + " axes");
-  return {Shape(extents), read_layers(model["layers"])};
+  Index count = 0;
+  return {Shape(extents), read_layers(model["layers"], count)};
 }
 
 }  // namespace
@@ -146,8 +148,9 @@ Layer parse_layer(std::string_view text, const std::string& origin) {
   const Json document = parse_json(text);
   const Path no_folder;
   const Field field(&document, origin, no_folder);
-  return read_layer(field,
-                    static_cast<LayerType>(field["type"].choice(layer_types({"sum", "concat"}))));
+  const std::size_t type = field["type"].choice(layer_types({"sum", "concat"}));
+  Index count = 0;
+  return read_layer(field, static_cast<LayerType>(type), count);
 }
 
 Model read_model(const Field& model) {

@@ -188,7 +188,7 @@ Json document_of(std::string_view text, std::span<const std::string> overrides) 
 }  // namespace
 
 Run load_run(const Path& file, std::span<const std::string> overrides) {
-  const std::string text = read_text(file);
+  const std::string text = read_document(file);
   try {
     const Json document = document_of(text, overrides);
     const Path folder = file.parent_path();

@@ -20,6 +20,7 @@ namespace snug {
 namespace {
 
 constexpr Index format_version = 1;
+constexpr Index most_count = Index{1} << 53;  // so that a run can count on without overflow
 constexpr std::string_view setting_prefix = "snug.setting.";
 
 /// A snapshot's metadata, read with care although its checksum was right.
@@ -29,7 +30,7 @@ class Fields {
 
   Index count(const std::string& key, Index least) const {
     const Index value = number(key, text(key), 10);
-    if (value < least) refuse(key);
+    if (value < least || value > most_count) refuse(key);
     return value;
   }
 
@@ -75,8 +76,8 @@ bool is_snapshot(const std::filesystem::path& file) {
 Snapshot read_snapshot(const std::filesystem::path& file) {
   data::Metadata metadata;
   try {
+    metadata = data::open_safetensors(file).metadata;  // first, since it reads little
     data::check_seal(file);
-    metadata = data::open_safetensors(file).metadata;
   } catch (const Error& error) {
     throw DamagedSnapshot(error.what());
   }
