@@ -23,3 +23,9 @@ if(SNUG_SANITIZE)
   add_compile_options(-fsanitize=${SNUG_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${SNUG_SANITIZE})
 endif()
+
+option(SNUG_FUZZ "Link the fuzz targets with libFuzzer" OFF)
+if(SNUG_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link
+                      "-fsanitize-coverage-allowlist=${PROJECT_SOURCE_DIR}/tests/fuzz/covered.txt")
+endif()

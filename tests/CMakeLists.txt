@@ -89,3 +89,5 @@ foreach(script IN LISTS scripts)
   set_tests_properties(Command.${name} PROPERTIES ENVIRONMENT
     "SNUG=$<TARGET_FILE:snug>;SNUG_TEST_PLUGINS=${plugin_folder};SNUG_SANITIZED=${sanitized};SNUG_MPIRUN=${MPIEXEC_EXECUTABLE}")
 endforeach()
+
+include(fuzz/tests.cmake)
