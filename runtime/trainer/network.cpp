@@ -55,6 +55,14 @@ ops::Slides slides_of(const config::Layer& layer) {
           {layer.kernel[1], layer.stride[1], layer.padding[1]}};
 }
 
+/// oneDNN takes memory in proportion to an image's width as soon as the graph is built.
+void check_image(const Shape& shape) {
+  constexpr Index widest = 1 << 18;
+  if (shape.rank() == 3 && shape[-1] > widest)
+    throw InputError("its input is " + to_string(shape) + ", but may be at most " +
+                     std::to_string(widest) + " wide");
+}
+
 /// A residual's `inputs` are what its own layers and its shortcut have made.
 nn::Value apply(nn::Layer builder, const config::Layer& layer, std::span<const nn::Value> inputs) {
   using kernels::Activation;
@@ -128,6 +136,7 @@ nn::Value build_layer(Graph& graph, nn::Mode mode, const config::Layer& layer,
         build_layers(graph, mode, layer.shortcut, inputs[0], name + ".shortcut.",
                      owner + ".shortcut.")};
   try {
+    if (layer.type == LayerType::Conv2d) check_image(nn::shape_of(graph, inputs[0]));
     return apply(nn::Layer(graph, mode, name, owner), layer, operands);
   } catch (const InputError& error) {
     throw InputError(layer.origin + " (layer " + name + ", " + layer.type_name +

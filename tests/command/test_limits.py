@@ -128,6 +128,10 @@ class Models(LimitTest):
         self.snug("train", synthetic_run(sequential([4], layer)))
         self.run_past(synthetic_run(sequential([4], residual(layer))), says="more than 64 deep")
 
+    def test_an_image_is_never_so_wide_that_planning_takes_gigabytes(self):
+        model = sequential([2, 8, 2**26], {"type": "conv2d", "out": 4, "kernel": 3})
+        self.run_past(synthetic_run(model), says="may be at most 262144 wide")
+
     def test_a_transformer_has_bounds(self):
         llama = {"model_type": "llama", "hidden_size": 2**26, "num_attention_heads": 1}
         for model, says in (

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,8 +18,9 @@ namespace {
 
 template <class T>
 std::vector<T> read_field(const std::vector<std::byte>& bytes) {
-  const auto* const first = reinterpret_cast<const T*>(bytes.data());
-  return {first, first + bytes.size() / sizeof(T)};
+  std::vector<T> values(bytes.size() / sizeof(T));
+  std::memcpy(values.data(), bytes.data(), bytes.size());
+  return values;
 }
 
 void check_field(const std::vector<std::byte>& bytes, const data::Field& field) {

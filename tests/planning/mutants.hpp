@@ -87,14 +87,15 @@ class Mutant {
 
   /// -1 if there is none.
   Index last_write(TensorId id, Index before) const {
-    while (--before >= 0 && !writes(before, id)) continue;
-    return before;
+    Index step = before - 1;
+    while (step >= 0 && !writes(step, id)) --step;
+    return step;
   }
 
   /// Of the copy that there is now.
   std::optional<Index> next_read(TensorId id, Index after) const {
-    while (++after < steps() && !writes(after, id))
-      if (reads(after, id)) return after;
+    for (Index step = after + 1; step < steps() && !writes(step, id); ++step)
+      if (reads(step, id)) return step;
     return std::nullopt;
   }
 
