@@ -27,5 +27,6 @@ dependencies:
   - benchmark=1.9.5
   - openblas=0.3.34=openmp*  # only to be compared with
   - python=3.11
+  - jsonschema=4.26.0
   - ruff=0.16.9
   - mypy=2.3.0

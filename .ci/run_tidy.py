@@ -12,7 +12,7 @@ from pathlib import Path
 
 def main() -> int:
     builds, *names = sys.argv[1:]
-    units = [Path(name).resolve() for name in names if not name.endswith((".h", ".hpp"))]
+    units = [Path(name).resolve() for name in names if name.endswith((".c", ".cpp", ".cppm"))]
 
     # The build lists a file once per compiled interface and instruction set; one check is enough.
     commands: dict[Path, dict[str, str]] = {}

@@ -24,10 +24,12 @@ void History::add(const UpdateReport& update, Bytes resident) {
 void History::catch_up(Index step) {
   const auto file = std::exchange(metrics_, std::nullopt);
   if (!file) return;
+  boost::json::parse_options exactly;
+  exactly.numbers = boost::json::number_precision::precise;
   std::ifstream lines(*file);
   for (std::string line; std::getline(lines, line);) {
     boost::system::error_code damaged;
-    const boost::json::value update = boost::json::parse(line, damaged);
+    const boost::json::value update = boost::json::parse(line, damaged, {}, exactly);
     const auto number = [&](const char* pointer) -> std::optional<double> {
       const boost::json::value* found = update.find_pointer(pointer, damaged);
       if (found == nullptr || !found->is_number()) return std::nullopt;

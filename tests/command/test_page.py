@@ -3,7 +3,7 @@
 import unittest
 
 from browser import CHROMIUM, Browser
-from recordings import GPT, MANY_OPS, TEN_OPS, WIDE, RecordingTest
+from recordings import GPT, KINDS, MANY_OPS, TEN_OPS, WIDE, RecordingTest
 from support import HOSTILE, MIB, SANITIZED, synthetic_run
 
 PLAN = ["memory", "arena", "layers", "tensors", "savings"]
@@ -29,7 +29,7 @@ class Page(RecordingTest):
 
     def tearDown(self):
         self.assertEqual(
-            [fault for fault in self.browser.faults if "Readback" not in str(fault)], []
+            [fault for fault in self.browser.faults if "readback" not in str(fault)], []
         )
         self.assertEqual(self.browser.requests, [self.page.as_uri()])
         self.assertNotRegex(self.browser.text("main"), "NaN|undefined|Infinity")
@@ -66,7 +66,7 @@ class Page(RecordingTest):
             times.append(times[-1] + seconds)
         large = [block for block in self.part("blocks") if block[3] == 4 * MIB]
         self.assertGreater(len(large), 15)
-        for name, _, address, size, lower, upper in large:
+        for name, kind, address, size, lower, upper in large:
             across = (times[lower] + times[upper]) / 2 / times[-1]
             down = 1 - (address + size / 2) / plan["arena_bytes"]
             if times[upper] - times[lower] < times[-1] / 200:
@@ -74,7 +74,7 @@ class Page(RecordingTest):
             lines = self.browser.hover(
                 "#arena canvas", (68 + 1036 * across) / 1112, (8 + 270 * down) / 300
             )
-            self.assertEqual(lines[:2], [name, "activations, 4.0 MiB"])
+            self.assertEqual(lines[:2], [name, f"{KINDS[kind]}, 4.0 MiB"])
             self.assertIn(f"{lower + 1} to {upper}" if upper > lower + 1 else str(upper), lines[2])
         self.assertEqual(self.browser.hover("h1", 0.5, 0.5), [])
 
@@ -92,6 +92,12 @@ class Page(RecordingTest):
         self.assertIn(last - first, range(1, 20))
         self.browser.value("document.querySelector('button').click()")
         self.assertEqual(ops_at(0.2, 0.8), whole)
+
+    def test_zooming_gets_past_a_runtime_that_dwarfs_the_model(self):
+        self.show("plan", TEN_OPS, "memory.budget=1GiB")
+        before = self.share_of("state", "memory")
+        self.browser.drag("#memory canvas", (0.5, 0.1), (0.5, 0.15))
+        self.assertGreater(self.share_of("state", "memory"), before + 0.01)
 
     def test_layers_are_kept_recomputed_or_offloaded(self):
         self.show("plan", WIDE)

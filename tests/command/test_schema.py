@@ -131,7 +131,8 @@ class Schema(CommandTest):
                     self.assertEqual(valid, allowed)
 
     def schema_allows(self, run, path, key):
-        errors = list(VALIDATOR.iter_errors(changed(run, (*path, key), "?")))
+        kept = dict(places(run)).get((*path, key), "?")  # a type decides on the other keys
+        errors = list(VALIDATOR.iter_errors(changed(run, (*path, key), kept)))
         for error in errors:
             errors += error.context
         about_keys = {"additionalProperties", "propertyNames"}

@@ -39,8 +39,8 @@ class Terminal(CommandTest):
             self.assertNotIn("--help", self.command(*words, status=2).err)  # its file is absent
 
     def test_names_in_messages_stay_text(self):
-        for setting in (f"{HOSTILE}=1", f"loss={HOSTILE}", f"checkpointing.strategy={HOSTILE}"):
-            result = self.snug("plan", synthetic_run(), setting, status=2)
+        for keys in ({HOSTILE: 1}, {"loss": HOSTILE}, {"checkpointing": {"strategy": HOSTILE}}):
+            result = self.snug("plan", synthetic_run() | keys, status=2)
             self.assertNotRegex(result.err + result.out, ACTIVE)
             self.assertIn(r"\u001b[2J\u000d\u009b\u202e", result.err)
             self.assertIn("\x1b[2J\r\x9b\u202e", result.json["error"])

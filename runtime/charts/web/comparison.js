@@ -8,12 +8,14 @@ function tradeSection({budgets, strategies, budget_bytes: budget}) {
   const named = strategies.filter(row => row.fits && row.name !== 'auto');
   const measured = [...sweep, ...named].some(wasMeasured);
   const marks = [...sweep, ...named].flatMap(
-      row => [spot, ...wasMeasured(row) ? [measuredSpot] : []].map(place => ({row, at: place(row)})));
+      row => [spot, ...wasMeasured(row) ? [measuredSpot] : []].map(
+          place => ({row, at: place(row)})));
   if (marks.length === 0) return null;
 
   const [least, most] = [Math.min, Math.max].map(end => end(...marks.map(({at}) => at[0])));
   const showsBudget = budget > least / 2 && budget < 2 * most;
-  const [low, high] = showsBudget ? [Math.min(least, budget), Math.max(most, budget)] : [least, most];
+  const [low, high] =
+      showsBudget ? [Math.min(least, budget), Math.max(most, budget)] : [least, most];
   const margin = 0.05 * Math.max(high - low, 2 ** 20);
   const slowest = Math.max(...marks.map(({at}) => at[1]));
 
@@ -23,10 +25,13 @@ function tradeSection({budgets, strategies, budget_bytes: budget}) {
     for (const row of named) places.get(spot(row).join()).push(row);
     const taken = [];
     for (const rows of places.values()) {
-      const text = rows.length > 2 ? `${rows[0].name} and ${rows.length - 1} more` : rows.map(row => row.name).join(', ');
+      const text = rows.length > 2 ? `${rows[0].name} and ${rows.length - 1} more` :
+                                     rows.map(row => row.name).join(', ');
       const width = plot.pen.measureText(text).width;
-      const [x, y] = [Math.min(plot.x(spot(rows[0])[0]) + 8, plot.right - width), plot.y(spot(rows[0])[1])];
-      const free = at => !taken.some(([left, right, top]) => x < right && left < x + width && Math.abs(top - at) < 12);
+      const [x, y] =
+          [Math.min(plot.x(spot(rows[0])[0]) + 8, plot.right - width), plot.y(spot(rows[0])[1])];
+      const free = at => !taken.some(
+          ([left, right, top]) => x < right && left < x + width && Math.abs(top - at) < 12);
       const at = [y - 9, y + 11, y - 22, y + 24].find(free);
       if (at === undefined) continue;
       taken.push([x, x + width, at]);
@@ -37,11 +42,15 @@ function tradeSection({budgets, strategies, budget_bytes: budget}) {
     if (showsBudget) {
       plot.line('limit', [[budget, 0], [budget, plot.ys[1]]]);
       const side = plot.x(budget) > plot.right - 120 ? 'right' : 'left';
-      plot.label('limit', `budget ${size(budget)}`, plot.x(budget) + (side === 'left' ? 6 : -6), plot.bottom - 10, side);
+      plot.label(
+          'limit', `budget ${size(budget)}`, plot.x(budget) + (side === 'left' ? 6 : -6),
+          plot.bottom - 10, side);
     }
     plot.dots('activations', named.map(spot), 5);
     plot.dots('gradients', named.filter(wasMeasured).map(measuredSpot), 5);
-    for (const [colour, points] of [['parameters', sweep.map(spot)], ['inputs', sweep.filter(wasMeasured).map(measuredSpot)]]) {
+    for (const [colour, points] of [
+             ['parameters', sweep.map(spot)],
+             ['inputs', sweep.filter(wasMeasured).map(measuredSpot)]]) {
       plot.line(colour, points, {width: 2});
       plot.dots(colour, points);
     }
@@ -55,7 +64,8 @@ function tradeSection({budgets, strategies, budget_bytes: budget}) {
       `${row.strategy} in ${size(row.budget_bytes)}`,
       `micro-batch ${row.micro_batch}, ${percent(row.extra_compute)} extra compute`,
       `predicted: ${duration(row.predicted_step_seconds)} in ${size(row.predicted_peak_bytes)}`,
-      wasMeasured(row) && `measured: ${duration(row.median_step_seconds)} in ${size(row.measured_peak_bytes)}`
+      wasMeasured(row) &&
+          `measured: ${duration(row.median_step_seconds)} in ${size(row.measured_peak_bytes)}`
     ];
   };
   const plot = new Plot({
@@ -78,11 +88,16 @@ function alternativeTable(heading, rows, nameOf) {
     if (!row.fits)
       return [nameOf(row), row.error ?? `does not fit; it needs ${size(row.minimum_budget_bytes)}`];
     const planned = [
-      nameOf(row), row.strategy + (row.offload_bytes > 0 ? ', with offload' : ''), size(row.predicted_peak_bytes),
-      percent(row.extra_compute), count(row.micro_batch), duration(row.predicted_step_seconds)
+      nameOf(row), row.strategy + (row.offload_bytes > 0 ? ', with offload' : ''),
+      size(row.predicted_peak_bytes), percent(row.extra_compute), count(row.micro_batch),
+      duration(row.predicted_step_seconds)
     ];
     if (!measured) return planned;
-    return [...planned, ...row.error ? [row.error] : [duration(row.median_step_seconds), size(row.measured_peak_bytes)]];
+    return [
+      ...planned,
+      ...row.error ? [row.error] :
+                     [duration(row.median_step_seconds), size(row.measured_peak_bytes)]
+    ];
   };
   const headings = [heading, 'plan by', 'peak', 'extra compute', 'micro-batch', 'predicted'];
   return table(measured ? [...headings, 'measured', 'measured peak'] : headings, rows.map(cells));
@@ -90,10 +105,15 @@ function alternativeTable(heading, rows, nameOf) {
 
 function comparisonSections(comparison) {
   const budget = comparison.budget_bytes;
-  const budgetOf = row => size(row.budget_bytes) + (row.budget_bytes === budget ? " (the run's)" : '');
+  const budgetOf = row =>
+      size(row.budget_bytes) + (row.budget_bytes === budget ? ' (the run\'s)' : '');
   return [
     note(comparison.advice), tradeSection(comparison),
-    section('budgets', 'Budgets', "With the run's own strategy.", alternativeTable('budget', comparison.budgets, budgetOf)),
-    section('strategies', 'Strategies', `In ${size(budget)}.`, alternativeTable('strategy', comparison.strategies, row => row.name))
+    section(
+        'budgets', 'Budgets', 'With the run\'s own strategy.',
+        alternativeTable('budget', comparison.budgets, budgetOf)),
+    section(
+        'strategies', 'Strategies', `In ${size(budget)}.`,
+        alternativeTable('strategy', comparison.strategies, row => row.name))
   ];
 }

@@ -1,9 +1,17 @@
 // What becomes of each layer's activations, and which weights are on disk.
 
-const FATES = {kept: 'activations', recomputed: 'limit', offloaded: 'scratch'};
+const FATES = {
+  kept: 'activations',
+  recomputed: 'limit',
+  offloaded: 'scratch'
+};
 
 function layerOf(layer, [recomputed, offloaded, weightsOnDisk]) {
-  const bytes = {kept: Math.max(layer.activation_bytes - recomputed - offloaded, 0), recomputed, offloaded};
+  const bytes = {
+    kept: Math.max(layer.activation_bytes - recomputed - offloaded, 0),
+    recomputed,
+    offloaded
+  };
   const moved = Object.keys(FATES).slice(1).filter(fate => bytes[fate] > 0);
   const fates = moved.length > 0 ? moved : ['kept'];
   const summary = (moved.length > 0 && bytes.kept > 0 ? 'partly ' : '') + fates.join(' and ') +
@@ -13,16 +21,20 @@ function layerOf(layer, [recomputed, offloaded, weightsOnDisk]) {
 
 function layerSection(plan) {
   const layers = part('layers').map((row, index) => layerOf(plan.layers[index], row));
-  const top = 1.05 * Math.max(greatest(layers, layer => layer.activation_bytes).activation_bytes, 1);
+  const top =
+      1.05 * Math.max(greatest(layers, layer => layer.activation_bytes).activation_bytes, 1);
 
   const paint = plot => layers.forEach(({activation_bytes, bytes}, index) => {
     const room = plot.x(1) - plot.x(0);
     const width = room > 4 ? 0.85 * room : Math.max(room, 1 / devicePixelRatio);
     // Recomputing also makes tensors that the layer would never have left.
-    const scale = (plot.bottom - plot.y(activation_bytes)) / Math.max(bytes.kept + bytes.recomputed + bytes.offloaded, 1);
+    const scale = (plot.bottom - plot.y(activation_bytes)) /
+        Math.max(bytes.kept + bytes.recomputed + bytes.offloaded, 1);
     let y = plot.bottom;
-    for (const [fate, colour] of Object.entries(FATES))
-      plot.box(colour, plot.x(index) - width / 2, y -= scale * bytes[fate], width, scale * bytes[fate]);
+    for (const [fate, colour] of Object.entries(FATES)) {
+      y -= scale * bytes[fate];
+      plot.box(colour, plot.x(index) - width / 2, y, width, scale * bytes[fate]);
+    }
   });
   const describe = (plot, x) => {
     const layer = layers[Math.min(Math.round(plot.valueAtX(x)), layers.length - 1)];
@@ -56,10 +68,10 @@ function layerSection(plan) {
       size(sum('parameter_bytes')), count(sum('recomputed_ops')), size(sum('onDisk'))
     ];
   };
-  const tally = Object.entries(FATES).map(
-      ([fate, colour]) => [colour, `${fate}: ${count(layers.filter(layer => layer.fates.includes(fate)).length)} layers`]);
+  const tallyOf = fate => count(layers.filter(layer => layer.fates.includes(fate)).length);
+  const tally = Object.keys(FATES).map(fate => [FATES[fate], `${fate}: ${tallyOf(fate)} layers`]);
+  const headings = ['layer', 'type', 'plan', 'activations', 'weights', 'ops recomputed', 'on disk'];
   return section(
-      'layers', 'Layers', 'What each leaves for its backward pass, for one micro-batch.', legend(tally),
-      plot.canvas,
-      table(['layer', 'type', 'plan', 'activations', 'weights', 'ops recomputed', 'on disk'], runs.map(row)));
+      'layers', 'Layers', 'What each leaves for its backward pass, for one micro-batch.',
+      legend(tally), plot.canvas, table(headings, runs.map(row)));
 }

@@ -24,7 +24,8 @@ function showTip(lines, event) {
   tip.hidden = !lines;
   if (!lines) return;
   tip.replaceChildren(...lines.filter(Boolean).map(line => element('div', {}, line)));
-  const beside = (at, extent, room) => Math.max(at + 14 + extent < room ? at + 14 : at - 14 - extent, 0);
+  const beside = (at, extent, room) =>
+      Math.max(at + 14 + extent < room ? at + 14 : at - 14 - extent, 0);
   tip.style.left = `${beside(event.clientX, tip.offsetWidth, innerWidth)}px`;
   tip.style.top = `${beside(event.clientY, tip.offsetHeight, innerHeight)}px`;
 }
@@ -52,7 +53,8 @@ class Plot {
     return this.left + (value - this.xs[0]) / (this.xs[1] - this.xs[0]) * (this.right - this.left);
   }
   y(value) {
-    return this.bottom - (value - this.ys[0]) / (this.ys[1] - this.ys[0]) * (this.bottom - this.top);
+    return this.bottom -
+        (value - this.ys[0]) / (this.ys[1] - this.ys[0]) * (this.bottom - this.top);
   }
   valueAtX(x) {
     return this.xs[0] + (x - this.left) / (this.right - this.left) * (this.xs[1] - this.xs[0]);
@@ -130,12 +132,20 @@ class Plot {
     }
   }
 
-  /** A level, named above its left or right end. One that is off the plot is only named. */
-  level(colour, value, text, side, dashed) {
-    const x = side === 'left' ? this.left + 4 : this.right - 4;
-    if (value > this.ys[1]) return this.label(colour, `↑ ${text}`, x, this.top, side);
-    this.line(colour, [[this.xs[0], value], [this.xs[1], value]], {dashed});
-    this.label(colour, text, x, this.y(value) - 9, side);
+  /** The plan's peak and its budget. One that is above the plot is only named. */
+  limits({predicted_peak_bytes: peak, budget_bytes: budget}) {
+    const across = value => [[this.xs[0], value], [this.xs[1], value]];
+    this.line('faint', across(peak), {dashed: true});
+    this.line('limit', across(budget));
+    // Where the lines are close, both names go above the higher one.
+    const close = Math.abs(this.y(peak) - this.y(budget)) < 16;
+    const name = (colour, text, value, x, side) => {
+      const y = this.y(close ? Math.max(peak, budget) : value) - 9;
+      const arrow = value > this.ys[1] ? '↑ ' : '';
+      this.label(colour, `${arrow}${text} ${size(value)}`, x, Math.max(y, this.top), side);
+    };
+    name('faint', 'predicted peak', peak, this.left + 4, 'left');
+    name('limit', 'budget', budget, this.right - 4, 'right');
   }
 
   /** Calls `paint(x, width, from, to)` for each column of the screen, with the values in it. */
@@ -176,8 +186,10 @@ class Plot {
     if (event.type === 'pointercancel') return;
     const least = 8;  // pixels; any less is a click, or a drag along the other axis
     this.zoom(
-        Math.abs(x1 - x0) > least && [Math.min(x0, x1), Math.max(x0, x1)].map(x => this.valueAtX(x)),
-        Math.abs(y1 - y0) > least && [Math.max(y0, y1), Math.min(y0, y1)].map(y => this.valueAtY(y)));
+        Math.abs(x1 - x0) > least &&
+            [Math.min(x0, x1), Math.max(x0, x1)].map(x => this.valueAtX(x)),
+        Math.abs(y1 - y0) > least &&
+            [Math.max(y0, y1), Math.min(y0, y1)].map(y => this.valueAtY(y)));
   }
 }
 

@@ -10,8 +10,9 @@ const RECOMPUTED = ['limit', 'recomputed'];
 /** The ops along an axis, and the part of it that is shown. */
 class Timeline {
   constructor(rows) {
-    this.steps = rows.map(([name, phase, recomputed, seconds]) =>
-                              ({name, phase: recomputed ? RECOMPUTED : PHASES[phase], seconds}));
+    this.steps = rows.map(
+        ([name, phase, recomputed, seconds]) =>
+            ({name, phase: recomputed ? RECOMPUTED : PHASES[phase], seconds}));
     this.times = [0];
     for (const step of this.steps) this.times.push(this.times.at(-1) + step.seconds);
     this.plots = [];
@@ -24,24 +25,29 @@ class Timeline {
     this.byTime = byTime;
     this.edges = byTime ? this.times : this.times.map((_, index) => index);
     this.range = [0, this.edges.at(-1)];
-    this.addresses = null;
+    this.heights = new Map();  // by plot, the bytes that it is zoomed to
     this.axisButton.textContent = byTime ? 'Space ops evenly' : 'Space ops by time';
     this.resetButton.disabled = true;
     for (const plot of this.plots) plot.draw();
   }
 
-  zoom(range, addresses) {
+  zoom(dragged, range, height) {
     const tooNarrow = range && range[1] - range[0] < 1e-7 * this.edges.at(-1);
     if (range && !tooNarrow) this.range = range;
-    if (addresses && addresses[1] - addresses[0] > 64) this.addresses = addresses;
-    if (range || addresses) this.resetButton.disabled = false;
+    if (height && height[1] - height[0] > 64) this.heights.set(dragged, height);
+    if (range || height) this.resetButton.disabled = false;
     for (const plot of this.plots) plot.draw();
   }
 
-  plot({y, ...options}) {
-    const frame = () => ({x: [...this.range, this.byTime ? SECONDS : COUNTS], y: y()});
-    this.plots.push(new Plot({frame, ...options}));
-    return this.plots.at(-1).canvas;
+  /** A canvas of bytes, from 0 to `top`, along this axis. */
+  plot({top, ...options}) {
+    const frame = () => ({
+      x: [...this.range, this.byTime ? SECONDS : COUNTS],
+      y: [...this.heights.get(plot) ?? [0, top], BYTES]
+    });
+    const plot = new Plot({frame, zoom: (...ranges) => this.zoom(plot, ...ranges), ...options});
+    this.plots.push(plot);
+    return plot.canvas;
   }
 
   stepAt(position) {
@@ -55,7 +61,8 @@ class Timeline {
 
   lifetime({lower, upper}) {
     if (upper - lower === this.steps.length) return 'the whole step';
-    const ops = upper - lower === 1 ? `op ${count(upper)}` : `ops ${count(lower + 1)} to ${count(upper)}`;
+    const ops =
+        upper - lower === 1 ? `op ${count(upper)}` : `ops ${count(lower + 1)} to ${count(upper)}`;
     return `${ops}, ${duration(this.times[upper] - this.times[lower])}`;
   }
 }
@@ -74,11 +81,12 @@ function liveBytes(blocks, length) {
 
 function memorySection(plan, timeline, blocks) {
   const live = liveBytes(blocks, timeline.steps.length);
-  const {runtime, prefetch} = plan.peak_bytes_by_kind;
-  const bands = ({kinds}) => [
-    ['runtime', 'runtime', runtime], ['prefetch', 'prefetched data', prefetch],
-    ...KINDS.map((names, kind) => [...names, kinds[kind]])
-  ].filter(([, , bytes]) => bytes > 0);
+  const {runtime, prefetch, fragmentation} = plan.peak_bytes_by_kind;
+  const bands =
+      ({kinds}) => [['runtime', 'runtime', runtime], ['prefetch', 'prefetched data', prefetch],
+                    ...KINDS.map((names, kind) => [...names, kinds[kind]])]
+                       .filter(([, , bytes]) => bytes > 0);
+  const captioned = ([colour, label, bytes]) => [colour, `${label} ${size(bytes)}`];
   const top = ceilingFor(plan.predicted_peak_bytes, plan.budget_bytes);
 
   const paint = plot => {
@@ -93,19 +101,19 @@ function memorySection(plan, timeline, blocks) {
       }
       plot.box(timeline.steps[first].phase[0], x, plot.bottom - 4, width, 5);
     });
-    plot.level('faint', plan.predicted_peak_bytes, `predicted peak ${size(plan.predicted_peak_bytes)}`, 'left', true);
-    plot.level('limit', plan.budget_bytes, `budget ${size(plan.budget_bytes)}`, 'right');
+    plot.limits(plan);
   };
   const describe = (plot, x) => {
     const index = timeline.stepAt(plot.valueAtX(x));
     const {name, phase, seconds} = timeline.steps[index];
     return [
       name, `op ${count(index + 1)} of ${count(live.length)}, ${phase[1]}, ${duration(seconds)}`,
-      ...bands(live[index]).reverse().map(([colour, label, bytes]) => keyed(colour, `${label} ${size(bytes)}`))
+      ...bands(live[index]).reverse().map(band => keyed(...captioned(band)))
     ];
   };
 
   const atPeak = bands(greatest(live, step => step.total));
+  if (fragmentation > 0) atPeak.push(['paper', 'unused gaps in the arena', fragmentation]);
   const phases = new Set(timeline.steps.map(step => step.phase));
   return section(
       'memory', 'Memory over the step',
@@ -113,15 +121,8 @@ function memorySection(plan, timeline, blocks) {
         element('span', {className: 'controls'}, timeline.resetButton, timeline.axisButton),
         `The ${count(live.length)} ops of one micro-batch and the update. Drag to zoom.`
       ],
-      legend(atPeak.map(([colour, label, bytes]) => [colour, `${label} ${size(bytes)}`]), 'At the peak:'),
-      timeline.plot({
-        label: 'Bytes of each kind over the step',
-        height: 270,
-        y: () => [0, top, BYTES],
-        paint,
-        describe,
-        zoom: range => timeline.zoom(range)
-      }),
+      legend(atPeak.map(captioned), 'At the peak:'),
+      timeline.plot({label: 'Bytes of each kind over the step', height: 270, top, paint, describe}),
       legend([...phases], 'The strip along the axis:'));
 }
 
@@ -153,14 +154,14 @@ function arenaSection(plan, timeline, blocks) {
   };
   return section(
       'arena', 'The arena',
-      `Address against time, over ${size(plan.arena_bytes)}. Each box is a tensor; point at it for its name.`,
+      `Address against time, over ${
+          size(plan.arena_bytes)}. Each box is a tensor; point at it for its name.`,
       timeline.plot({
         label: 'Where each tensor lies in the arena, and for how long',
         height: 300,
-        y: () => [...timeline.addresses ?? [0, plan.arena_bytes], BYTES],
+        top: plan.arena_bytes,
         paint,
-        describe,
-        zoom: (range, addresses) => timeline.zoom(range, addresses)
+        describe
       }));
 }
 
@@ -171,20 +172,29 @@ function tensorSection(timeline, blocks) {
     if (!copies.has(key)) copies.set(key, {...block, ops: 0});
     copies.get(key).ops += block.upper - block.lower;
   }
-  const largest = [...copies.values()].sort((a, b) => b.bytes - a.bytes || b.ops - a.ops).slice(0, 10);
-  const row = ({name, kind, bytes, ops}) =>
-      [keyed(KINDS[kind][0], name), size(bytes), percent(ops / timeline.steps.length)];
+  const largest =
+      [...copies.values()].sort((a, b) => b.bytes - a.bytes || b.ops - a.ops).slice(0, 10);
+  const row =
+      ({name,
+        kind,
+        bytes,
+        ops}) => [keyed(KINDS[kind][0], name), size(bytes), percent(ops / timeline.steps.length)];
   return section(
       'tensors', 'The largest tensors', 'With the share of the ops for which each is in memory.',
       table(['tensor', 'size', 'held'], largest.map(row)));
 }
 
 function savingSection(plan) {
-  const names = {in_place: 'in-place ops', early_release: 'early release', late_allocation: 'late allocation'};
+  const names = {
+    in_place: 'in-place ops',
+    early_release: 'early release',
+    late_allocation: 'late allocation'
+  };
   const savings = Object.entries(plan.saved_bytes).sort((a, b) => b[1] - a[1]);
   return section(
       'savings', 'What is saved already', 'How much higher the peak would be without each.',
-      table(['optimisation', 'saves'], savings.map(([key, bytes]) => [names[key] ?? key, size(bytes)])));
+      table(['optimisation', 'saves'], savings.map(([key,
+                                                     bytes]) => [names[key] ?? key, size(bytes)])));
 }
 
 function stepSections(plan) {

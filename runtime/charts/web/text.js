@@ -39,8 +39,8 @@ function keyed(colour, label) {
   return element('span', {}, swatch, label);
 }
 
-const legend = (entries, lead) =>
-    element('div', {className: 'legend'}, lead, entries.map(([colour, label]) => keyed(colour, label)));
+const legend = (entries, lead) => element(
+    'div', {className: 'legend'}, lead, entries.map(([colour, label]) => keyed(colour, label)));
 
 function figures(entries) {
   const figure = ([name, value]) =>

@@ -1,19 +1,20 @@
 // After training: the loss, and the memory as it was measured.
 
-function curvePlot({label, steps, y, curves, levels}) {
+function curvePlot({label, steps, y, curves, plan}) {
   const paint = plot => {
     for (const {colour, points} of curves) {
       plot.line(colour, points);
       if (points.length <= 50) plot.dots(colour, points);
     }
-    levels?.(plot);
+    if (plan) plot.limits(plan);
   };
   const describe = (plot, x) => {
     const nearest = points => greatest(points, ([step]) => -Math.abs(step - plot.valueAtX(x)));
-    const lines = curves.filter(({points}) => points.length > 0).map(({colour, name, points, text}) => {
-      const [step, value] = nearest(points);
-      return keyed(colour, `${name} ${text(value)} at update ${count(step)}`);
-    });
+    const lines =
+        curves.filter(({points}) => points.length > 0).map(({colour, name, points, text}) => {
+          const [step, value] = nearest(points);
+          return keyed(colour, `${name} ${text(value)} at update ${count(step)}`);
+        });
     return lines.length > 0 && lines;
   };
   const frame = () => ({x: [0, 1.02 * steps, COUNTS], y});
@@ -34,26 +35,24 @@ function lossSection(history, steps) {
   return section(
       'loss', 'Loss', `By update${averaged ? ', as means of neighbours' : ''}.`,
       legend(curves.map(({colour, name}) => [colour, name])),
-      curvePlot({label: 'The loss by update', steps, y: [low - margin, high + margin, NUMBERS], curves}));
+      curvePlot(
+          {label: 'The loss by update', steps, y: [low - margin, high + margin, NUMBERS], curves}));
 }
 
 function measuredSection(plan, history, training, steps) {
   const [planned, budget] = [plan.predicted_peak_bytes, plan.budget_bytes];
   const peak = training?.measured_peak_bytes;
-  const levels = plot => {
-    plot.level('faint', planned, `planned ${size(planned)}`, 'left', true);
-    plot.level('limit', budget, `budget ${size(budget)}`, 'right');
-  };
   return section(
       'measured', 'Measured against planned memory',
-      peak ? `The process peaked at ${size(peak)}, which is ${percent(peak / planned)} of the plan.` :
-             'Until the run failed.',
+      peak ?
+          `The process peaked at ${size(peak)}, which is ${percent(peak / planned)} of the plan.` :
+          'Until the run failed.',
       legend([['inputs', 'resident after each update']]), curvePlot({
         label: 'The resident size by update',
         steps,
         y: [0, ceilingFor(Math.max(planned, peak ?? 0), budget), BYTES],
         curves: [{colour: 'inputs', name: 'resident', points: history.resident, text: size}],
-        levels
+        plan
       }));
 }
 
