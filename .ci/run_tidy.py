@@ -3,11 +3,23 @@
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+SCOPE = Path(__file__).resolve().with_name("tidy_scope.cpp")
+CLANG = SCOPE.parents[1] / "build/lint-env"
+SCOPE_COMMAND = ["clang++", "-std=c++20", "-fPIC", f"-isystem{CLANG}/include", str(SCOPE)]
+
+
+def scope_plugin() -> Path:
+    plugin = CLANG / "tidy_scope.so"
+    if not plugin.exists() or plugin.stat().st_mtime < SCOPE.stat().st_mtime:
+        subprocess.run([*SCOPE_COMMAND, "-shared", "-o", plugin], check=True)
+    return plugin
 
 
 def main() -> int:
@@ -15,7 +27,7 @@ def main() -> int:
     units = [Path(name).resolve() for name in names if name.endswith((".c", ".cpp", ".cppm"))]
 
     # The build lists a file once per compiled interface and instruction set; one check is enough.
-    commands: dict[Path, dict[str, str]] = {}
+    commands = {SCOPE: {"directory": "/", "file": str(SCOPE), "command": shlex.join(SCOPE_COMMAND)}}
     for build in builds.split(","):
         for command in json.loads(Path(build, "compile_commands.json").read_text()):
             if "@synth" not in command["output"]:
@@ -24,11 +36,12 @@ def main() -> int:
         print("no target builds", ", ".join(unbuilt))
         return 1
 
+    plugin = scope_plugin()
     with tempfile.TemporaryDirectory() as database:
         Path(database, "compile_commands.json").write_text(json.dumps(list(commands.values())))
 
         def passes(unit: Path) -> bool:
-            command = ["clang-tidy", "--quiet", "-p", database, str(unit)]
+            command = ["clang-tidy", "--quiet", f"--load={plugin}", "-p", database, str(unit)]
             if re.search(r"^(export )?module\b", unit.read_text(), re.MULTILINE):
                 command.append("--experimental-custom-checks")  # see .clang-tidy
             result = subprocess.run(command, capture_output=True, text=True)

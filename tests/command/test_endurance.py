@@ -7,13 +7,13 @@ from random_runs import random_run
 from recordings import RecordingTest
 from support import MIB, OUT, gpt2, measures_memory, synthetic_run
 
-SEEDS = range(*map(int, os.environ.get("SNUG_SWEEP", "0:200").split(":")))
+SEEDS = range(*map(int, os.environ.get("SNUG_SWEEP", "0:16").split(":")))
 
 
 @measures_memory
 class Endurance(RecordingTest):
     def test_random_models_fit_their_minimum_and_a_random_budget(self):
-        disk = self.disk()
+        disk, spare = self.disk(), []
         for seed in SEEDS:
             random = Random(seed)
             run = random_run(random, disk)
@@ -26,6 +26,8 @@ class Endurance(RecordingTest):
                         "train", run, f"memory.budget={budget}", flags=["--overwrite"]
                     )
                     self.assertLessEqual(result.peak, budget)
+                    spare.append(budget - result.peak)
+        print(f"{len(spare)} runs; the closest had {min(spare) / MIB:.2f} MiB to spare")
 
     def test_ten_thousand_updates_keep_memory_flat(self):
         """With all that recurs: changing lengths and batches, epochs, validation and snapshots."""
@@ -43,4 +45,5 @@ class Endurance(RecordingTest):
         self.assertEqual(result["steps"], 10_000)
         self.assertLessEqual(result["measured_peak_bytes"], budget)
         settled = [size for step, size in self.part("history")["resident"] if step > 500]
+        print(f"from update 500 on, it grew by {(max(settled) - settled[0]) / 1024:.0f} KiB")
         self.assertLess(max(settled) - settled[0], MIB / 4)

@@ -113,7 +113,7 @@ function memorySection(plan, timeline, blocks) {
   };
 
   const atPeak = bands(greatest(live, step => step.total));
-  if (fragmentation > 0) atPeak.push(['paper', 'unused gaps in the arena', fragmentation]);
+  if (fragmentation > 0) atPeak.push(['paper', 'fragmentation', fragmentation]);
   const phases = new Set(timeline.steps.map(step => step.phase));
   return section(
       'memory', 'Memory over the step',
