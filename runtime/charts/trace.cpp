@@ -64,10 +64,11 @@ void Trace::add_plan(const Problem& problem, const Plan& plan, const MemoryMap& 
   // Transfers overlap, so each is a pair of asynchronous events.
   for (Index id = 0; const Transfer& transfer : plan.offloading.transfers) {
     const Problem::Tensor& tensor = problem.tensors[transfer.tensor];
-    const std::string fields = std::format(
-        R"("tid":{},"cat":"offload","name":"{}","id":{},"args":{{"tensor":{},"bytes":{}}})",
-        static_cast<int>(Ops), transfer.kind == Transfer::Kind::Load ? "load" : "store", ++id,
-        quoted_name(tensor.name), tensor.bytes);
+    const std::string fields =
+        std::format(R"("tid":{},"cat":"offload","name":"{}","id2":{{"local":{}}},)"
+                    R"("args":{{"tensor":{},"bytes":{}}})",
+                    static_cast<int>(Ops), transfer.kind == Transfer::Kind::Load ? "load" : "store",
+                    ++id, quoted_name(tensor.name), tensor.bytes);
     add_event(
         std::format(R"("ph":"b","ts":{:.3f},{})", times[transfer.start] * microseconds, fields));
     add_event(

@@ -35,7 +35,7 @@ class Map(RecordingTest):
             self.assert_map_is_the_plan(plan)
             on_disk = sum(activations + weights for _, activations, weights in self.part("layers"))
             self.assertEqual(on_disk, plan["offload_bytes"])
-            starts, ends = ([event["id"] for event in self.events(phase)] for phase in "be")
+            starts, ends = ([event["id2"] for event in self.events(phase)] for phase in "be")
             self.assertTrue(starts)
             self.assertEqual(starts, ends)
 

@@ -69,9 +69,9 @@ function layerSection(plan) {
     ];
   };
   const tallyOf = fate => count(layers.filter(layer => layer.fates.includes(fate)).length);
-  const tally = Object.keys(FATES).map(fate => [FATES[fate], `${fate}: ${tallyOf(fate)} layers`]);
+  const tally = Object.keys(FATES).map(fate => [FATES[fate], `${fate} ${tallyOf(fate)}`]);
   const headings = ['layer', 'type', 'plan', 'activations', 'weights', 'ops recomputed', 'on disk'];
   return section(
       'layers', 'Layers', 'What each leaves for its backward pass, for one micro-batch.',
-      legend(tally), plot.canvas, table(headings, runs.map(row)));
+      legend(tally, 'Number of layers:'), plot.canvas, table(headings, runs.map(row)));
 }
