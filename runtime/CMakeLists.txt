@@ -26,7 +26,7 @@ target_include_directories(snug_embed PUBLIC embed/include)
 snug_add_module(commands IMPORTS charts solve trainer USES Boost::json)
 
 # libsnug.so, with both the C++ and the C interface.
-snug_add_module(api SHARED IMPORTS accumulate embed plugins pool report store USES snug_commands)
+snug_add_module(api SHARED IMPORTS accumulate embed pool report schedule store USES snug_commands)
 foreach(module IN LISTS SNUG_PUBLIC_MODULES)
   # A host may call any part of these, and not just what the library itself does.
   target_sources(snug_api PRIVATE $<TARGET_OBJECTS:snug_${module}>)

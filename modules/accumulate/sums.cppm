@@ -20,7 +20,7 @@ struct AccumulatorOptions {
   std::vector<Extents> shapes;  ///< none takes them from the first call
   bool compensated = false;     ///< sums in twice the precision, and twice the memory
   std::optional<int> threads;   ///< by default, as many as OpenMP would use
-  std::optional<Isa> isa;       ///< by default, the machine's best
+  std::optional<Isa> isa;       ///< for Snug's tests alone; by default, the machine's best
 };
 
 }  // namespace snug

@@ -61,6 +61,11 @@ Bytes parse_bytes(std::string_view text) {
   return static_cast<Bytes>(number * *scale);
 }
 
+void require_size(Bytes size, Bytes most) {
+  if (size > most)
+    throw InputError(std::format("it is larger than the limit of {} MiB", most / mib));
+}
+
 std::string format_bytes(Bytes bytes) {
   constexpr std::array units{"KiB", "MiB", "GiB", "TiB"};
   if (bytes < kib) return std::format("{} B", bytes);

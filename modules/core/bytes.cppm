@@ -23,6 +23,9 @@ Index checked_add(Index a, Index b);
 Index checked_multiply(Index a, Index b);
 Bytes align_up(Bytes bytes, Bytes alignment = tensor_alignment);
 
+/// Throws InputError if an input of that `size` is past its limit, which is whole MiB.
+void require_size(Bytes size, Bytes most);
+
 constexpr Index divide_up(Index count, Index group) {
   return count / group + (count % group > 0 ? 1 : 0);
 }

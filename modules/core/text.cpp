@@ -78,7 +78,7 @@ void TextReader::convert_utf16() {
   if (!source_ && (high_surrogate_ != 0 || bytes.size() % 2 != 0)) append_utf8(piece_, replacement);
 }
 
-std::string read_text(const std::filesystem::path& path) {
+std::string read_text(const std::filesystem::path& path, Bytes most) {
   std::error_code ignored;
   if (std::filesystem::is_directory(path, ignored))
     throw InputError(path.string() + " is a folder, not a file");
@@ -90,8 +90,17 @@ std::string read_text(const std::filesystem::path& path) {
     return static_cast<std::size_t>(file.read(into.data(), std::ssize(into)).gcount());
   });
   std::string text;
-  for (std::string_view piece; !(piece = reader.peek()).empty(); reader.skip(piece.size()))
-    text += piece;
+  try {
+    std::error_code unknown;  // as of a pipe, which is refused once it has given too much
+    if (const auto size = std::filesystem::file_size(path, unknown); !unknown)
+      require_size(static_cast<Bytes>(size), most);
+    for (std::string_view piece; !(piece = reader.peek()).empty(); reader.skip(piece.size())) {
+      require_size(std::ssize(text) + std::ssize(piece), most);
+      text += piece;
+    }
+  } catch (const InputError& error) {
+    throw InputError(path.string() + ": " + error.what());
+  }
   return text;
 }
 

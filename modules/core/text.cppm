@@ -8,6 +8,8 @@ module;
 
 export module snug.core:text;
 
+import :bytes;
+
 export namespace snug {
 
 /// Text as UTF-8, a small piece at a time, without its byte-order mark; UTF-16 is converted.
@@ -51,8 +53,9 @@ class TextReader {
   char32_t high_surrogate_ = 0;  ///< whose other half may be in the next piece
 };
 
-/// All that a TextReader gives for a file. Throws InputError if it cannot be read.
-std::string read_text(const std::filesystem::path& path);
+/// All that a TextReader gives for a file. Throws InputError if it cannot be read, or is larger
+/// than `most`.
+std::string read_text(const std::filesystem::path& path, Bytes most);
 
 /// All of `text` before the first character that is not UTF-8, or is cut short.
 std::string_view valid_utf8_start(std::string_view text);

@@ -31,14 +31,13 @@ constexpr Index most_values = 500'000;  // one for each tensor
 std::map<std::string, std::string> read_index(const fs::path& index) {
   const File file = File::open(index);
   try {
-    if (file.size() > largest_index)
-      throw InputError(std::format("it is larger than the limit of {} MiB", largest_index / mib));
+    require_size(file.size(), largest_index);
     if (has_more_values(text_of(file), most_values))
       throw InputError(std::format("it has more than {} values", most_values));
     json::parse_options lenient;
     lenient.allow_comments = lenient.allow_trailing_commas = true;
     return json::value_to<std::map<std::string, std::string>>(
-        json::parse(read_text(index), {}, lenient).at("weight_map"));
+        json::parse(read_text(index, largest_index), {}, lenient).at("weight_map"));
   } catch (const boost::system::system_error& error) {
     refuse(index, error.code().message());
   } catch (const InputError& error) {

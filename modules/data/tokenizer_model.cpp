@@ -98,8 +98,7 @@ void read_added_tokens(const Json& list, Rules& rules) {
 // One pass to count and one for each list, so that no array grows and their order does not matter.
 Rules read_passes(const File& file) {
   if (file.size() == 0) throw InputError("it is empty");
-  if (file.size() > largest_file)
-    throw InputError(std::format("it is larger than the limit of {} MiB", largest_file / mib));
+  require_size(file.size(), largest_file);
   std::size_t tokens = 0;
   std::size_t token_bytes = 0;
   std::size_t merges = 0;

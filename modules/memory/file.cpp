@@ -97,17 +97,9 @@ File File::temporary(std::string name) {
 }
 
 void File::replace(const std::filesystem::path& path, const std::function<void(File&)>& fill) {
-  const std::string partial = path.string() + ".partial";
-  File file = create(partial);
-  try {
-    fill(file);
-    file.sync();
-    if (rename(partial.c_str(), path.c_str()) != 0) throw Error(failure("write", path));
-  } catch (...) {
-    unlink(partial.c_str());
-    throw;
-  }
-  open_folder(std::filesystem::absolute(path).parent_path()).sync();
+  PendingFile pending(path);
+  fill(pending.file());
+  pending.publish();
 }
 
 void File::create_folder(const std::filesystem::path& path) {
@@ -163,5 +155,19 @@ void File::bypass_cache() {
     throw InputError(failure("use direct I/O on", name_));
 }
 // NOLINTEND(readability-make-member-function-const)
+
+PendingFile::PendingFile(std::filesystem::path path)
+    : path_(std::move(path)), file_(File::create(path_.string() + ".partial")) {}
+
+PendingFile::~PendingFile() {
+  if (!published_) unlink(file_.name().c_str());
+}
+
+void PendingFile::publish() {
+  file_.sync();
+  if (rename(file_.name().c_str(), path_.c_str()) != 0) throw Error(failure("write", path_));
+  published_ = true;
+  File::open_folder(std::filesystem::absolute(path_).parent_path()).sync();
+}
 
 }  // namespace snug

@@ -28,7 +28,7 @@ class File {
   /// One of those in TMPDIR, or else /var/tmp, as a working copy of `name`.
   static File temporary(std::string name);
 
-  /// Calls `fill` on a new file, which takes the place of `path` once it is whole and on disk.
+  /// Calls `fill` on a PendingFile, and publishes it.
   static void replace(const std::filesystem::path& path, const std::function<void(File&)>& fill);
 
   /// Makes a folder and any that are missing above it, and puts them on disk.
@@ -58,12 +58,31 @@ class File {
   void sync() const;
 
  private:
+  friend class PendingFile;
+
   static File open_folder(const std::filesystem::path& path);
 
   File(int descriptor, std::string name) : descriptor_(descriptor), name_(std::move(name)) {}
 
   int descriptor_;
   std::string name_;
+};
+
+/// A new file that takes the place of `path` only when it is whole and on disk. Until then it is
+/// `path`.partial, which is removed if it never is.
+class PendingFile {
+ public:
+  explicit PendingFile(std::filesystem::path path);
+  PendingFile(const PendingFile&) = delete;
+  ~PendingFile();
+
+  File& file() { return file_; }
+  void publish();
+
+ private:
+  std::filesystem::path path_;
+  File file_;
+  bool published_ = false;
 };
 
 }  // namespace snug

@@ -4,6 +4,7 @@ export module snug.memory;
 export import snug.core;
 export import :arena;
 export import :child;
+export import :console;
 export import :file;
 export import :process;
 export import :tier;

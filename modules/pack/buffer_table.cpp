@@ -22,7 +22,6 @@ namespace {
 enum Column : std::size_t { Id, Lower, Upper, Size };
 constexpr std::array<std::string_view, 4> column_names{"id", "lower", "upper", "size"};
 
-constexpr Bytes largest_table = 64 * mib;
 constexpr Index most_lines = 1'000'000;  // below the header
 constexpr std::size_t most_title_lines = 1000;
 constexpr CsvLimits limits{.cells = 1000, .cell_bytes = 4096};
@@ -183,8 +182,6 @@ bool ends_with_totals(const BufferTable& table) {
 }  // namespace
 
 BufferTable parse_buffer_table(std::string_view utf8_text) {
-  if (std::ssize(utf8_text) > largest_table)
-    throw InputError(std::format("it is larger than the limit of {} MiB", largest_table / mib));
   const Header header = take_header(utf8_text);
   check_size(header, utf8_text);
   for (const std::string_view name : column_names)

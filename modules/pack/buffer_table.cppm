@@ -11,6 +11,8 @@ import snug.schedule;
 
 export namespace snug {
 
+inline constexpr Bytes largest_buffer_file = 64 * mib;
+
 struct BufferTable {
   std::vector<std::string> ids;  ///< of each buffer
   std::vector<Buffer> buffers;

@@ -2,6 +2,7 @@
 module;
 #include <cstddef>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -10,7 +11,7 @@ module;
 export module snug:accumulation;
 
 import snug.accumulate;
-import snug.plugins;
+import snug.core;
 
 export namespace snug {
 
@@ -28,6 +29,9 @@ template <Real T>
 class ScheduledAccumulator {
  public:
   explicit ScheduledAccumulator(const ScheduleSetup& setup, const AccumulatorOptions& options = {});
+  ScheduledAccumulator(ScheduledAccumulator&& other) noexcept;
+  ScheduledAccumulator& operator=(ScheduledAccumulator&& other) noexcept;
+  ~ScheduledAccumulator();
 
   bool ready() const { return window_.ready(); }
   Index count() const { return window_.count(); }
@@ -53,10 +57,12 @@ class ScheduledAccumulator {
   void restore(std::span<const std::byte> saved);
 
  private:
+  struct Schedule;
+
   void require_empty() const;
 
   BatchAccumulator<T> window_;
-  BatchSchedule schedule_;
+  std::unique_ptr<Schedule> schedule_;
   Index micro_batch_;
   Index update_ = 1;
   bool asked_ = false;

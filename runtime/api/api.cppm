@@ -9,6 +9,7 @@ import snug.accumulate;
 import snug.embed;
 import snug.pool;
 import snug.report;
+import snug.schedule;
 import snug.store;
 
 // NOLINTBEGIN(misc-unused-using-decls): they are exports.
@@ -29,6 +30,7 @@ using snug::parse_bytes;
 using snug::Shape;
 
 // Models and training: docs/embedding.md
+using snug::Counters;
 using snug::DenseArray;
 using snug::estimate;
 using snug::Evaluation;
@@ -62,7 +64,6 @@ using snug::BatchAccumulator;
 using snug::check_batch_sizes;
 using snug::Extents;
 using snug::Gradients;
-using snug::Isa;
 using snug::largest_micro_batch;
 using snug::MemoryNeed;
 using snug::Reduction;

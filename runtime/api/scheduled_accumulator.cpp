@@ -4,6 +4,7 @@ module;
 #include <cstring>
 #include <filesystem>
 #include <format>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -12,23 +13,36 @@ module;
 module snug;
 
 import snug.accumulate;
-import snug.accumulate;
 import snug.plugins;
 
 namespace snug {
 
 template <Real T>
+struct ScheduledAccumulator<T>::Schedule : BatchSchedule {
+  using BatchSchedule::BatchSchedule;
+};
+
+template <Real T>
 ScheduledAccumulator<T>::ScheduledAccumulator(const ScheduleSetup& setup,
                                               const AccumulatorOptions& options)
     : window_({setup.micro_batch, setup.batch}, options),
-      schedule_(Catalog(setup.plugins).find(PluginKind::Accumulation, setup.schedule),
-                setup.options, setup.batch, setup.micro_batch),
+      schedule_(std::make_unique<Schedule>(
+          Catalog(setup.plugins).find(PluginKind::Accumulation, setup.schedule), setup.options,
+          setup.batch, setup.micro_batch)),
       micro_batch_(setup.micro_batch) {}
+
+template <Real T>
+ScheduledAccumulator<T>::ScheduledAccumulator(ScheduledAccumulator&& other) noexcept = default;
+template <Real T>
+ScheduledAccumulator<T>& ScheduledAccumulator<T>::operator=(ScheduledAccumulator&& other) noexcept =
+    default;
+template <Real T>
+ScheduledAccumulator<T>::~ScheduledAccumulator() = default;
 
 template <Real T>
 Index ScheduledAccumulator<T>::batch() {
   if (!asked_) {
-    const Index wanted = schedule_.next_batch(update_);
+    const Index wanted = schedule_->next_batch(update_);
     window_.set_sizes({std::min(micro_batch_, wanted), wanted});
     asked_ = true;
   }
@@ -37,7 +51,7 @@ Index ScheduledAccumulator<T>::batch() {
 
 template <Real T>
 Index ScheduledAccumulator<T>::next_samples() {
-  const Index probe = schedule_.probe_samples();
+  const Index probe = schedule_->probe_samples();
   const Index stop = samples() < probe ? std::min(probe, batch()) : batch();
   return std::min(stop - samples(), micro_batch_);
 }
@@ -51,7 +65,7 @@ void ScheduledAccumulator<T>::add(const ArrayList<T>& gradients, Index samples,
                     "{}; ask next_samples()",
                     room, samples));
   window_.add(gradients, samples, counted);
-  if (window_.samples() == schedule_.probe_samples()) {
+  if (window_.samples() == schedule_->probe_samples()) {
     probe_counted_ = static_cast<Index>(window_.weight());
     probe_norm_ = window_.mean_norm();
   }
@@ -72,7 +86,7 @@ std::optional<Gradients<T>> ScheduledAccumulator<T>::flush(std::optional<double>
       .update = update_, .samples = samples(), .counted = static_cast<Index>(window_.weight())};
   if (loss && observation.counted > 0) observation.loss = *loss;
   // A norm is a pass over the gradients, so only a schedule that probes gets them.
-  if (const Index probe = schedule_.probe_samples(); probe > 0) {
+  if (const Index probe = schedule_->probe_samples(); probe > 0) {
     observation.gradient_norm = window_.mean_norm();
     if (samples() > probe) {
       observation.probe_samples = probe;
@@ -80,7 +94,7 @@ std::optional<Gradients<T>> ScheduledAccumulator<T>::flush(std::optional<double>
       observation.probe_gradient_norm = probe_norm_;
     }
   }
-  schedule_.observe(observation);
+  schedule_->observe(observation);
   ++update_;
   asked_ = false;
   return window_.flush();
@@ -96,7 +110,7 @@ void ScheduledAccumulator<T>::require_empty() const {
 template <Real T>
 std::vector<std::byte> ScheduledAccumulator<T>::save() const {
   require_empty();
-  std::vector<std::byte> saved = schedule_.save();
+  std::vector<std::byte> saved = schedule_->save();
   const auto number = std::as_bytes(std::span(&update_, 1));
   saved.insert(saved.end(), number.begin(), number.end());
   return saved;
@@ -109,7 +123,7 @@ void ScheduledAccumulator<T>::restore(std::span<const std::byte> saved) {
   if (saved.size() >= sizeof number)
     std::memcpy(&number, saved.last(sizeof number).data(), sizeof number);
   if (number < 1) throw InputError("those bytes are not the saved state of an accumulator");
-  schedule_.restore(saved.first(saved.size() - sizeof number));
+  schedule_->restore(saved.first(saved.size() - sizeof number));
   update_ = number;
   asked_ = false;
 }

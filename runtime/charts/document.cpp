@@ -1,11 +1,12 @@
 module;
+#include <algorithm>
 #include <boost/json.hpp>
 #include <cstddef>
 #include <filesystem>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
-#include <system_error>
 
 module snug.charts;
 
@@ -15,14 +16,13 @@ namespace snug {
 
 namespace fs = std::filesystem;
 
-Document::Document(const fs::path& path) {
+Document::Document(const fs::path& path, std::string_view opening)
+    : path_(path), opening_(opening), pending_(opening) {
   try {
-    if (fs::exists(path) ? !fs::is_regular_file(path) : !path.has_filename())
-      throw InputError("cannot write " + path.string() + ": it is not a regular file");
-    path_ = fs::weakly_canonical(fs::absolute(path));  // a link stays a link
-    partial_ = path_.string() + ".partial";
-    File::create_folder(path_.parent_path());
-    file_ = File::create(partial_);
+    require_place_free();
+    const fs::path target = fs::weakly_canonical(fs::absolute(path));  // a link stays a link
+    File::create_folder(target.parent_path());
+    file_.emplace(target);
   } catch (const fs::filesystem_error& error) {
     throw InputError("cannot write " + path.string() + ": " + error.code().message());
   } catch (const Error& error) {
@@ -30,23 +30,30 @@ Document::Document(const fs::path& path) {
   }
 }
 
-Document::~Document() {
-  std::error_code ignored;
-  if (file_) fs::remove(partial_, ignored);
-}
-
 void Document::write(std::string_view text) {
   constexpr std::size_t piece_bytes = 32 * kib;
   pending_ += text;
   if (pending_.size() < piece_bytes) return;
-  file_->append(pending_);
+  file_->file().append(pending_);
   pending_ = std::string();
 }
 
 void Document::publish() {
-  file_->append(pending_);
-  fs::rename(partial_, path_);
-  file_.reset();
+  file_->file().append(pending_);
+  require_place_free();  // the run itself may have written there since
+  file_->publish();
+}
+
+void Document::require_place_free() const {
+  const bool exists = fs::exists(path_);
+  if (exists ? !fs::is_regular_file(path_) : !path_.has_filename())
+    throw InputError("cannot write " + path_.string() + ": it is not a regular file");
+  if (!exists) return;
+  const File old = File::open(path_);
+  std::string start(std::min(old.size(), std::ssize(opening_)), '\0');
+  old.read(0, std::as_writable_bytes(std::span(start)));
+  if (!start.empty() && start != opening_)
+    throw InputError(path_.string() + " holds something else; remove it, or choose another name");
 }
 
 std::string quoted_name(std::string_view name) { return boost::json::serialize(name); }

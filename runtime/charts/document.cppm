@@ -13,18 +13,19 @@ export namespace snug {
 /// A text file that is written a piece at a time, and gets its name only once it is whole.
 class Document {
  public:
-  /// Makes any missing folder. Throws InputError if the file cannot be there.
-  explicit Document(const std::filesystem::path& path);
-  Document(const Document&) = delete;
-  ~Document();
+  /// It starts with `opening`, and replaces no file that starts otherwise. Makes any missing
+  /// folder. Throws InputError if the file cannot be there.
+  Document(const std::filesystem::path& path, std::string_view opening);
 
   void write(std::string_view text);
   void publish();
 
  private:
+  void require_place_free() const;
+
   std::filesystem::path path_;
-  std::filesystem::path partial_;
-  std::optional<File> file_;
+  std::string opening_;
+  std::optional<PendingFile> file_;
   std::string pending_;
 };
 

@@ -14,7 +14,8 @@ import snug.schedule;
 
 namespace snug {
 
-Page::Page(const std::filesystem::path& path, std::string_view title) : document_(path) {
+Page::Page(const std::filesystem::path& path, std::string_view title)
+    : document_(path, "<!doctype html>\n<!-- A report by Snug. -->\n") {
   document_.write(web::markup);
   add("title", quoted_name(title));
 }

@@ -32,8 +32,9 @@ std::string by_kind(const MemoryMap::ByKind& bytes) {
 
 }  // namespace
 
-Trace::Trace(const std::filesystem::path& path, std::string_view title) : document_(path) {
-  document_.write(R"({"displayTimeUnit":"ms","traceEvents":[)");
+Trace::Trace(const std::filesystem::path& path, std::string_view title)
+    : document_(path, R"({"otherData":{"writer":"Snug"},)") {
+  document_.write(R"("displayTimeUnit":"ms","traceEvents":[)");
   document_.write(std::format(R"({{"pid":1,"ph":"M","name":"process_name","args":{{"name":{}}}}})",
                               quoted_name(title)));
   for (const Track track : {Ops, Updates})

@@ -93,6 +93,7 @@ int compare(const Arguments& arguments) {
     };
     const Comparison comparison = compare_run(options);
     progress.clear();
+    if (options.page) notice("wrote " + options.page->string());
     show(arguments.json ? to_json(comparison) + '\n' : to_text(comparison));
     return Done;
   });

@@ -1,6 +1,4 @@
 module;
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -63,7 +61,7 @@ void show(std::string_view text) { std::cout << printable(text) << std::flush; }
 void say(std::string_view text) { std::cerr << printable(text); }
 void notice(const std::string& message) { say("snug: " + message + '\n'); }
 
-Results::Results() : terminal_(isatty(STDOUT_FILENO) != 0) {}
+Results::Results() : terminal_(is_terminal(stdout)) {}
 
 Results::~Results() { std::cout << printable(unfinished_); }
 

@@ -24,9 +24,6 @@ namespace json = boost::json;
 
 using Settings = std::vector<std::string>;
 
-/// What two starts of one run may differ by, with the rounding of its reserve.
-constexpr Bytes margin = 3 * mib;
-
 template <class T>
 T value_at(const json::object& result, const char* key) {
   return json::value_to<T>(result.at(key));
@@ -154,11 +151,11 @@ Comparison compare_run(const CompareOptions& options) {
   };
   const Bytes budget = run.memory.budget ? *run.memory.budget : required(std::nullopt).budget;
   const Bytes least = *required(0).minimum;
-  const Bytes ample = std::max(align_up(required(Bytes{1} << 60).peak, mib) + margin, least);
+  const Bytes ample = std::max(ample_budget(required(Bytes{1} << 60).peak), least);
   std::optional<Page> page;
   if (options.page) page.emplace(*options.page, run.file.filename().string());
 
-  Comparison comparison{budget, ample};
+  Comparison comparison{budget, ample, run.accumulation.micro_batch};
   const std::string own = run.checkpointing.strategy.value_or("auto");
   comparison.strategies.push_back(trials.tried("auto", own == "auto", budget));
   for (const std::string& name : strategies_of(run))

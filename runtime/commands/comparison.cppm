@@ -33,8 +33,9 @@ struct Alternative {
 };
 
 struct Comparison {
-  Bytes budget = 0;                     ///< the run's own
-  Bytes ample = 0;                      ///< beyond this one, more memory changes nothing
+  Bytes budget = 0;  ///< the run's own
+  Bytes ample = 0;   ///< beyond this one, more memory changes nothing
+  std::optional<Index> pinned_micro_batch;
   std::vector<Alternative> strategies;  ///< at the run's budget
   std::vector<Alternative> budgets;     ///< rising, with the run's strategy
 };

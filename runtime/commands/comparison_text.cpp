@@ -16,11 +16,6 @@ namespace {
 
 namespace json = boost::json;
 
-std::string format_seconds(double seconds) {
-  if (seconds < 1e-3) return std::format("{:.0f} us", seconds * 1e6);
-  return seconds < 1 ? std::format("{:.1f} ms", seconds * 1e3) : std::format("{:.2f} s", seconds);
-}
-
 constexpr std::string_view columns = "{:>11}{:>15}{:>13}{:>12}";
 
 std::string figures_of(const Alternative& row) {
@@ -50,7 +45,7 @@ std::string change(double before, double after) {
                      after <= before ? "shorter" : "longer");
 }
 
-std::string advice(const Comparison& comparison) {
+std::string worth_of_more(const Comparison& comparison) {
   const auto at = [&](Bytes budget) {
     return *std::ranges::find(comparison.budgets, budget, &Alternative::budget);
   };
@@ -62,6 +57,9 @@ std::string advice(const Comparison& comparison) {
                        format_bytes(comparison.ample));
   const Alternative then = at(std::min(comparison.budget + more_memory, comparison.ample));
   if (!now.fits() || !then.fits()) return "A plan failed, so the worth of more memory is unknown.";
+  if (std::abs(1 - then.predicted_seconds / now.predicted_seconds) < 0.01)
+    return std::format("Another {} would change a step's predicted time by less than 1%.",
+                       format_bytes(then.budget - now.budget));
   std::string text = std::format("Another {} would make a step {} by prediction",
                                  format_bytes(then.budget - now.budget),
                                  change(now.predicted_seconds, then.predicted_seconds));
@@ -69,6 +67,12 @@ std::string advice(const Comparison& comparison) {
     text +=
         std::format(", and {} as measured", change(*now.measured_seconds, *then.measured_seconds));
   return text + (then.budget == comparison.ample ? "; any more would buy nothing." : ".");
+}
+
+std::string advice(const Comparison& comparison) {
+  if (!comparison.pinned_micro_batch) return worth_of_more(comparison);
+  return std::format("{} The run pins its micro-batch at {}.", worth_of_more(comparison),
+                     *comparison.pinned_micro_batch);
 }
 
 json::array array_of(const std::vector<Alternative>& rows) {

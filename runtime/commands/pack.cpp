@@ -13,7 +13,7 @@ namespace snug {
 
 Placement pack_buffers(const std::filesystem::path& file, std::optional<Bytes> capacity,
                        double effort) {
-  const std::string text = read_text(file);
+  const std::string text = read_text(file, largest_buffer_file);
   try {
     const BufferTable table = parse_buffer_table(text);
     const Packing packing = pack(table.buffers, {capacity, effort});

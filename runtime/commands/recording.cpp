@@ -2,12 +2,11 @@ module;
 #include <boost/json.hpp>
 #include <exception>
 #include <filesystem>
+#include <format>
 #include <functional>
 #include <optional>
 #include <string>
-#include <system_error>
 #include <utility>
-#include <vector>
 
 module snug.commands;
 
@@ -17,8 +16,6 @@ import :history;
 
 namespace snug {
 namespace {
-
-namespace fs = std::filesystem;
 
 /// Listens to a run beside the user's own listener.
 class Recorder {
@@ -50,15 +47,18 @@ class Recorder {
 
   void finish(const PlanReport& plan) {
     add(plan);
-    publish();
+    publish_page();
+    publish_trace();
   }
 
   void finish(const TrainReport& report) {
-    if (page_) {
+    unless_it_fails(page_, "page", [&] {
       history_.catch_up(report.steps);
       page_->add("training", to_json(report));
-    }
-    publish();
+      publish_page();
+    });
+    if (!has_trained_) trace_.reset();  // an empty one would replace the last run's
+    unless_it_fails(trace_, "trace", [&] { publish_trace(); });
   }
 
   void finish(const std::exception& error) try {
@@ -68,7 +68,8 @@ class Recorder {
       finish(refusal->smallest);
     } else if (has_trained_) {
       if (page_) page_->add("failure", boost::json::serialize(boost::json::string(error.what())));
-      publish();
+      publish_page();
+      publish_trace();
     }
   } catch (const std::exception& second) {  // the run's own error is the one to report
     user_.notice(std::string("warning: ") + second.what());
@@ -97,7 +98,7 @@ class Recorder {
     if (!origin_) origin_ = op.start;
     if (!update_start_) update_start_ = op.start - *origin_;
     update_end_ = op.end - *origin_;
-    go_on_tracing([&] {
+    unless_it_fails(trace_, "trace", [&] {
       trace_->add_op(op.name, op.phase, op.recomputed, op.start - *origin_, update_end_);
     });
   }
@@ -107,31 +108,37 @@ class Recorder {
     if (!page_ && !trace_) return;
     const Bytes resident = resident_bytes();
     if (page_) history_.add(update, resident);
-    if (!trace_) return;
-    go_on_tracing([&] {
+    unless_it_fails(trace_, "trace", [&] {
       if (const auto start = std::exchange(update_start_, std::nullopt))
         trace_->add_update(update.step, *start, update_end_, resident);
-      if (++traced_updates_ < most_traced_updates && traced_ops_ < most_traced_ops) return;
-      trace_->publish();
-      trace_.reset();
+      if (++traced_updates_ == most_traced_updates || traced_ops_ >= most_traced_ops)
+        publish_trace();
     });
   }
 
-  /// A full disk ends the trace, and not the run.
-  template <class Write>
-  void go_on_tracing(const Write& write) {
+  /// A full disk ends the `file`, and not the training.
+  template <class Recording, class Write>
+  void unless_it_fails(std::optional<Recording>& file, const char* name, const Write& write) {
     try {
-      write();
+      if (file) write();
     } catch (const std::exception& error) {
-      trace_.reset();
-      user_.notice(std::string("warning: going on without the trace: ") + error.what());
+      file.reset();
+      user_.notice(std::format("warning: going on without the {}: {}", name, error.what()));
     }
   }
 
-  void publish() {
-    if (page_ && trains_) page_->add("history", history_.json());
-    if (page_) page_->publish();
-    if (trace_) trace_->publish();
+  void publish_page() {
+    if (!page_) return;
+    if (trains_) page_->add("history", history_.json());
+    page_->publish();
+    user_.notice("wrote " + files_.page->string());
+  }
+
+  void publish_trace() {
+    if (!trace_) return;
+    trace_->publish();
+    trace_.reset();
+    user_.notice("wrote " + files_.trace->string());
   }
 
   Recordings files_;
@@ -162,34 +169,7 @@ auto recorded(Recorder& recorder, const Job& job) {
   return *report;
 }
 
-std::vector<fs::path> files_of(const config::Run& run) {
-  std::vector<fs::path> files{run.file, run.model.weights.value_or("")};
-  for (const config::Source& source :
-       {run.data.source, run.data.validation.value_or(config::Source{})}) {
-    files.insert(files.end(), {source.inputs, source.targets});
-    files.insert(files.end(), source.paths.begin(), source.paths.end());
-  }
-  if (run.output.dir)
-    files.insert(files.end(), {weights_in(*run.output.dir), metrics_in(*run.output.dir)});
-  return files;
-}
-
-bool same_place(const fs::path& a, const fs::path& b) {
-  std::error_code ignored;
-  const fs::path first = fs::weakly_canonical(fs::absolute(a, ignored), ignored);
-  return !first.empty() && first == fs::weakly_canonical(fs::absolute(b, ignored), ignored);
-}
-
 }  // namespace
-
-void require_nothing_replaced(const config::Run& run, const Recordings& files) {
-  if (files.page && files.trace && same_place(*files.page, *files.trace))
-    throw InputError("--report and --trace name one file");
-  for (const fs::path& own : files_of(run))
-    for (const auto& file : {files.page, files.trace})
-      if (file && same_place(*file, own))
-        throw InputError(file->string() + " is one of the run's own files; choose another name");
-}
 
 PlanReport plan_recorded(const config::Run& run, Ranks& ranks, const Recordings& files,
                          const Listener& listener) {

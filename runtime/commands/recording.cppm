@@ -28,7 +28,7 @@ TrainReport train_recorded(const config::Run& run, Ranks& ranks, TrainOptions op
 
 namespace snug {
 
-/// Throws InputError if writing them would replace one of the run's own files, or each other.
+/// Throws InputError if writing them would disturb the run's own files, or each other.
 void require_nothing_replaced(const config::Run& run, const Recordings& files);
 
 }  // namespace snug

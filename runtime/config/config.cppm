@@ -234,6 +234,9 @@ struct Run {
 /// Each override is "a.b=VALUE". Throws InputError, naming the file and the key at fault.
 Run load_run(const Path& file, std::span<const std::string> overrides = {});
 
+/// Throws InputError if it cannot be read, or is past the limit for a run file.
+std::string read_run_file(const Path& file);
+
 /// A run for a host that brings its own data, and its own model unless it is `with_model`. It needs
 /// no other key. `output` is not read, and of `data` only `sequence` is.
 Run parse_embedded_run(std::string_view text, const Path& folder,

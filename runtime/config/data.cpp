@@ -71,6 +71,7 @@ Source read_source(const Field& field, bool tokens, const std::optional<Source>&
   std::vector<std::string> keys = keys_of(source.format, tokens);
   if (!training) keys.insert(keys.end(), {"shuffle", "validation", "prefetch", "pin_memory"});
   if (!training && source.format == Format::Csv) keys.emplace_back("standardize");
+  if (!tokens && field["sequence"]) field["sequence"].reject("is only for a transformer");
   field.allow(keys);
 
   source.paths.clear();

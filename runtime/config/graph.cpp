@@ -89,7 +89,7 @@ std::vector<Node> parse_graph(std::string_view text) {
 }
 
 std::vector<Node> load_graph(const Path& file) {
-  const std::string text = read_document(file, largest_graph);
+  const std::string text = read_text(file, largest_graph);
   try {
     return parse_graph(text);
   } catch (const InputError& error) {

@@ -6,13 +6,11 @@ module;
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <filesystem>
 #include <format>
 #include <optional>
 #include <ranges>
 #include <string>
 #include <string_view>
-#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -146,10 +144,6 @@ std::string fault_of(const boost::system::error_code& error) {
   return std::format("not valid JSON ({})", error ? error.message() : "text after the end");
 }
 
-std::string too_large(Bytes most) {
-  return std::format("it is larger than the limit of {} MiB", most / mib);
-}
-
 json::value to_boost(const Json& value) {
   if (value.kind == Kind::Null) return nullptr;
   if (value.kind == Kind::Boolean) return value.number != 0;
@@ -196,7 +190,7 @@ void Json::set(std::string_view name, Json value) {
 }
 
 Json parse_json(std::string_view text, Bytes most) {
-  if (std::ssize(text) > most) throw InputError(too_large(most));
+  require_size(std::ssize(text), most);
   if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) throw InputError("it is empty");
   json::parse_options options;
   options.max_depth = most_depth;
@@ -213,14 +207,6 @@ Json parse_json(std::string_view text, Bytes most) {
                                    used - before.rfind('\n'), fault_of(error)));
     if (keeps) return parser.handler().take();
   }
-}
-
-std::string read_document(const std::filesystem::path& file, Bytes most) {
-  std::error_code unknown;  // as of a pipe
-  if (const auto size = std::filesystem::file_size(file, unknown);
-      !unknown && std::cmp_greater(size, most))
-    throw InputError(file.string() + ": " + too_large(most));
-  return read_text(file);
 }
 
 std::string to_text(const Json& json) { return json::serialize(to_boost(json)); }

@@ -1,6 +1,5 @@
 module;
 #include <cstdint>
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -33,9 +32,6 @@ inline constexpr Bytes largest_settings = mib;  ///< a run file, or a model's co
 /// Accepts comments and trailing commas. Throws InputError for a repeated key, and with a line and
 /// column for bad syntax or for a part that is past its limit.
 Json parse_json(std::string_view text, Bytes most = largest_settings);
-
-/// The text for that. A file that is too large is refused unread.
-std::string read_document(const std::filesystem::path& file, Bytes most = largest_settings);
 
 std::string to_text(const Json& json);
 

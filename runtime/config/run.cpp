@@ -7,6 +7,7 @@ module;
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -25,13 +26,14 @@ Optimizer read_optimizer(const Field& field) {
   field["type"].choose(optimizer.type, {"adamw", "sgd"});
   std::vector<std::string> keys{"type",     "lr",           "weight_decay", "clip_norm",
                                 "schedule", "warmup_steps", "min_lr"};
-  if (optimizer.type == Optimizer::Type::Sgd) {
-    keys.emplace_back("momentum");
-    optimizer.weight_decay = 0;
-  } else {
-    keys.insert(keys.end(), {"betas", "eps"});
-  }
+  const bool is_sgd = optimizer.type == Optimizer::Type::Sgd;
+  for (const auto& [key, of_sgd] : {std::pair{"momentum", true}, {"betas", false}, {"eps", false}})
+    if (of_sgd == is_sgd)
+      keys.emplace_back(key);
+    else if (field[key])
+      field[key].reject(std::format(R"(is only for the type "{}")", of_sgd ? "sgd" : "adamw"));
   field.allow(keys);
+  if (is_sgd) optimizer.weight_decay = 0;
 
   field["lr"].read(optimizer.lr, not_negative);
   field["weight_decay"].read(optimizer.weight_decay, not_negative);
@@ -187,8 +189,10 @@ Json document_of(std::string_view text, std::span<const std::string> overrides) 
 
 }  // namespace
 
+std::string read_run_file(const Path& file) { return read_text(file, largest_settings); }
+
 Run load_run(const Path& file, std::span<const std::string> overrides) {
-  const std::string text = read_document(file);
+  const std::string text = read_run_file(file);
   try {
     const Json document = document_of(text, overrides);
     const Path folder = file.parent_path();

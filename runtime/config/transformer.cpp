@@ -28,7 +28,7 @@ bool has_file(const Path& folder, const char* name) {
 }
 
 Json object_in(const Path& file) {
-  const std::string contents = read_document(file);
+  const std::string contents = read_text(file, largest_settings);
   try {
     const Json document = parse_json(contents);
     return Field(&document, "", file).object();

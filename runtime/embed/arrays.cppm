@@ -32,18 +32,28 @@ concept NumericArray = requires(const Array& array) {
 };
 
 /// A reference to an array whose first axis is the samples. It copies no element.
-struct Samples : ArrayLayout {
+class Samples : public ArrayLayout {
+ public:
   template <NumericArray Array,
             class Element = std::remove_cvref_t<decltype(*std::declval<const Array&>().data())>>
   Samples(const Array& array)
       : ArrayLayout(array),
-        data(first_of(array)),
-        as_floats(convert<Element, float>),
-        as_doubles(convert<Element, double>) {}
+        data_(first_of(array)),
+        as_floats_(convert<Element, float>),
+        as_doubles_(convert<Element, double>) {}
 
-  const void* data;
-  void (*as_floats)(const void* data, Index offset, Index stride, std::span<float> out);
-  void (*as_doubles)(const void* data, Index offset, Index stride, std::span<double> out);
+  /// Converts the elements that are `stride` apart, from `offset` on.
+  void read(Index offset, Index stride, std::span<float> out) const {
+    as_floats_(data_, offset, stride, out);
+  }
+  void read(Index offset, Index stride, std::span<double> out) const {
+    as_doubles_(data_, offset, stride, out);
+  }
+
+ private:
+  const void* data_;
+  void (*as_floats_)(const void* data, Index offset, Index stride, std::span<float> out);
+  void (*as_doubles_)(const void* data, Index offset, Index stride, std::span<double> out);
 };
 
 /// A model's one input, or its several in braces.

@@ -36,7 +36,7 @@ config::Run run_of(const Model* model, const TrainerOptions& options) {
   if (options.batch) overrides.push_back(std::format("train.batch={}", *options.batch));
   if (options.strategy) overrides.push_back("checkpointing.strategy=" + *options.strategy);
 
-  const std::string text = in_file ? read_text(options.file) : options.json;
+  const std::string text = in_file ? config::read_run_file(options.file) : options.json;
   try {
     config::Run run =
         config::parse_embedded_run(!in_file && text.empty() ? "{}" : text,

@@ -51,7 +51,7 @@ void for_each_value(const Samples& array, Index sample, Visit visit) {
   for_each_run(array, sample, [&](Index offset, Index stride, Index count) {
     for (Index done = 0; done < count; done += std::ssize(buffer)) {
       const auto values = std::span(buffer).first(std::min(std::ssize(buffer), count - done));
-      array.as_doubles(array.data, offset + done * stride, stride, values);
+      array.read(offset + done * stride, stride, values);
       std::ranges::for_each(values, visit);
     }
   });
@@ -119,7 +119,7 @@ void gather(const Samples& array, Index first, const TensorView& out) {
       for_each_value(array, sample, [&](double id) { *ids++ = static_cast<std::int32_t>(id); });
     else
       for_each_run(array, sample, [&](Index offset, Index stride, Index count) {
-        array.as_floats(array.data, offset, stride, std::span(floats, count));
+        array.read(offset, stride, std::span(floats, count));
         floats += count;
       });
   }

@@ -17,7 +17,7 @@ module snug.embed;
 import snug.accumulate;
 import snug.config;
 import snug.executor;
-import snug.mpi;
+import snug.ranks;
 import snug.plugins;
 import snug.report;
 import snug.trainer;

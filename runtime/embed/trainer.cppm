@@ -37,7 +37,7 @@ struct TrainerOptions {
   /// Points to an MPI_Comm, whose ranks then train as one; see docs/mpi.md.
   const void* communicator = nullptr;
   /// The bytes that are still free, such as `memory_left`. The trainer asks before each update,
-  /// and plans anew to stay inside them.
+  /// and plans anew to stay inside them. Experimental.
   std::function<Bytes()> follow;
 
   std::function<void(const std::string&)> log;

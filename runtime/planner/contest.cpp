@@ -124,9 +124,8 @@ Bytes Contest::judge(const Plugin& strategy, const Size& size, const Schedule& a
 
   const auto leads = [&] {
     if (goal_ == Goal::Smallest) return !leader_ || choice.bytes < leader_->bytes;
-    constexpr double rounding = 1 - 1e-9;  // the same ops in another order cost the same
     return choice.bytes <= request_.budget && choice.cost >= least_cost_ &&
-           (!leader_ || choice.cost < leader_->cost * rounding);
+           (!leader_ || costs_less(choice.cost, leader_->cost));
   };
   if (leads() && request_.addresses) {
     const Bytes outside = size.workload.overhead + steps;

@@ -24,6 +24,9 @@ struct Size {
 /// What a strategy may allocate. The arena does not exist yet, so it can borrow some of that space.
 Bytes workspace_within(Bytes budget);
 
+/// The same ops in another order cost the same, whatever their sums round to.
+inline bool costs_less(double cost, double other) { return cost < other * (1 - 1e-9); }
+
 /// Puts questions to strategies, judges their answers and keeps the winner.
 class Contest {
  public:

@@ -104,9 +104,9 @@ class Selection {
     choice.schedule = request_.reorder ? updating_early(problem, choice.answer) : choice.answer;
     if (!smallest_ && leader_ && compute_cost(choice) >= leader_->cost) return false;
     adopt(choice, offload(problem, choice.schedule, request_for(choice)));
-    const bool leads =
-        smallest_ ? !leader_ || choice.bytes < leader_->bytes
-                  : choice.bytes <= request_.budget && (!leader_ || choice.cost < leader_->cost);
+    const bool leads = smallest_ ? !leader_ || choice.bytes < leader_->bytes
+                                 : choice.bytes <= request_.budget &&
+                                       (!leader_ || costs_less(choice.cost, leader_->cost));
     if (leads) leader_ = std::move(choice);
     return leads;
   }

@@ -72,7 +72,7 @@ void check_status(const Plugin& plugin, snug_status status, const std::string& e
     return std::format(R"(plugin "{}" {}: {})", plugin.name, what,
                        explanation.empty() ? "it gave no reason" : explanation);
   };
-  if (status == SNUG_BAD_OPTIONS) throw OptionsRefused(message("refuses its options"));
+  if (status == SNUG_BAD_OPTIONS) throw OptionsRefused(message("refuses to run"));
   throw InputError(message(status == SNUG_CANCELLED ? "was cancelled" : "failed"));
 }
 

@@ -1,49 +1,72 @@
 module;
 #include <algorithm>
 #include <array>
+#include <cstddef>
 #include <format>
+#include <functional>
+#include <optional>
 #include <string>
 
 module snug.report;
+
+import snug.schedule;
 
 namespace snug {
 namespace {
 
 constexpr double worth_saying = 0.02;  // of a step's time
 
-std::string to_go_faster(const PlanReport& plan) {
-  const double gain = 100 * plan.slowdown / (1 + plan.slowdown);
-  if (plan.budget > plan.plain_peak + 4 * mib)
-    return std::format(
-        R"(Leave the strategy and the micro-batch on "auto": the budget has room for a plan that )"
-        "takes about {:.0f}% less time.",
-        gain);
-  const bool splitting_may_help = plan.extra_compute >= worth_saying && plan.micro_batch > 1;
+/// The settings that keep the plan from the plain one, however large the budget.
+std::string pins_of(const PlanReport& plan) {
+  const bool strategy = plan.strategy_is_pinned && plan.extra_compute > 0;
+  const bool split = plan.split_is_pinned && plan.micro_batch < plan.batch;
+  if (strategy) return split ? "the strategy and the micro-batch" : "the strategy";
+  return split ? "the micro-batch" : "";
+}
+
+std::optional<std::string> to_go_faster(const PlanReport& plan) {
+  if (plan.slowdown < worth_saying) return std::nullopt;
+  const std::string pins = pins_of(plan);
+  const std::string gain =
+      std::format("about {:.0f}% less time", 100 * plan.slowdown / (1 + plan.slowdown));
+  const Bytes ample = ample_budget(plan.plain_peak);
+  if (plan.budget >= ample) {
+    if (pins.empty()) return std::nullopt;
+    return std::format(R"(Leave {} on "auto": the budget has room for a plan that takes {}.)", pins,
+                       gain);
+  }
+  const bool splitting_may_help =
+      plan.split_is_pinned && plan.extra_compute >= worth_saying && plan.micro_batch > 1;
   return std::format(
-      "More memory: at {} the whole batch runs at once with nothing recomputed, in about {:.0f}% "
-      "less time.{}",
-      format_bytes(plan.plain_peak), gain,
-      plan.split_is_pinned && splitting_may_help
-          ? R"( Or leave the micro-batch on "auto", since a smaller one may cost less than recomputing.)"
+      "More memory{}: in {}MiB the whole batch runs at once with nothing recomputed, in {}.{}",
+      pins.empty() ? "" : std::format(R"(, with {} on "auto")", pins), ample / mib, gain,
+      splitting_may_help
+          ? R"( In this budget, a micro-batch on "auto" may cost less than recomputing.)"
           : "");
 }
 
-const char* to_use_less(const PlanReport& plan) {
-  const auto& at_peak = plan.statistics.at_peak;
-  const auto* const largest = std::ranges::max_element(at_peak);
-  if (plan.runtime() > *largest) return "there is little to do; the largest part is the runtime.";
-  switch (static_cast<TensorKind>(largest - at_peak.begin())) {
-    case TensorKind::State:
-      return R"(freeze weights or use "sgd" without momentum; optimizer state is the largest part.)";
-    case TensorKind::Parameter:
-    case TensorKind::Gradient:
-      return "freeze weights or shrink the model; weights and gradients are the largest part.";
-    case TensorKind::Scratch:
-      return "use fewer threads; their scratch is the largest part.";
-    default:
-      return "lower memory.budget; activations are the largest part, and the planner can trade "
-             "them for time.";
-  }
+std::string to_use_less(const PlanReport& plan) {
+  struct Part {
+    Bytes bytes;
+    const char* name;
+    const char* remedy;
+  };
+  using enum TensorKind;
+  const auto held = [&](TensorKind kind) {
+    return plan.statistics.at_peak[static_cast<std::size_t>(kind)];
+  };
+  const Part largest =
+      std::ranges::max({Part{held(Activation) + held(Input) + plan.prefetch,
+                             "activations and samples", "lower memory.budget"},
+                        Part{held(Parameter) + held(Gradient), "weights and gradients",
+                             "freeze weights or shrink the model"},
+                        Part{held(State), "the optimizer's tensors",
+                             R"(freeze weights or use "sgd" without momentum)"},
+                        Part{held(Scratch), "scratch buffers", "use fewer threads"}},
+                       {}, &Part::bytes);
+  if (largest.bytes < plan.predicted_peak / 10)
+    return "there is little to do; most of the peak is the runtime.";
+  return std::format("{}: {} take {}.", largest.remedy, largest.name, format_bytes(largest.bytes));
 }
 
 }  // namespace
@@ -52,8 +75,8 @@ std::string advice(const PlanReport& plan) {
   if (plan.predicted_peak > plan.budget)
     return std::format("Raise memory.budget: this is the smallest plan.{}{}",
                        plan.disk.advisable ? " " : "", plan.disk.advisable ? try_offload : "");
-  if (plan.slowdown >= worth_saying) return to_go_faster(plan);
-  return std::string("More memory would gain little speed. To use less, ") + to_use_less(plan);
+  return to_go_faster(plan).value_or("More memory would gain little speed. To use less, " +
+                                     to_use_less(plan));
 }
 
 }  // namespace snug

@@ -11,8 +11,8 @@ Failure failure_of(const std::exception& error) {
   if (const auto* refusal = dynamic_cast<const BudgetError*>(&error))
     return {DoesNotFit, error.what(), refusal->minimum};
   if (dynamic_cast<const InputError*>(&error) != nullptr) return {BadInput, error.what()};
-  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr)
-    return {Failed, "the system is out of memory"};
+  // So short a string needs no allocation.
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) return {Failed, "out of memory"};
   return {Failed, error.what()};
 }
 

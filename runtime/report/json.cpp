@@ -9,6 +9,8 @@ module;
 
 module snug.report;
 
+import snug.schedule;
+
 namespace snug {
 namespace {
 
@@ -70,7 +72,7 @@ std::string to_json(const PlanReport& plan) {
   json::object object = object_of(plan);
   object["tensors"] = {{"count", plan.statistics.tensors},
                        {"total_bytes", plan.statistics.total},
-                       {"average_bytes", plan.statistics.total / plan.statistics.tensors},
+                       {"average_bytes", plan.average_tensor()},
                        {"largest_bytes", plan.largest_bytes},
                        {"largest", plan.largest_name}};
   json::object& savings = object["saved_bytes"].emplace_object();

@@ -11,6 +11,8 @@ module;
 
 module snug.report;
 
+import snug.schedule;
+
 namespace snug {
 namespace {
 
@@ -113,12 +115,17 @@ std::string details(const PlanReport& plan) {
   for (const PlanReport::Saving& saving : plan.savings) text += row(saving.name, saving.bytes);
   text += std::format("Tensors: {} of {} in all, {} on average; the largest is {} ({})\n",
                       statistics.tensors, format_bytes(statistics.total),
-                      format_bytes(statistics.total / statistics.tensors), plan.largest_name,
+                      format_bytes(plan.average_tensor()), plan.largest_name,
                       format_bytes(plan.largest_bytes));
   text += std::format("Activations: at most {}; {} checkpoints kept, {} cache hits\n",
                       format_bytes(statistics.activation_peak), statistics.counters.checkpoints,
                       statistics.counters.cache_hits);
   return text + layer_table(plan.layers) + advice(plan) + "\n";
+}
+
+std::string format_seconds(double seconds) {
+  if (seconds < 1e-3) return std::format("{:.0f} us", seconds * 1e6);
+  return seconds < 1 ? std::format("{:.1f} ms", seconds * 1e3) : std::format("{:.2f} s", seconds);
 }
 
 std::string to_text(const Evaluation& evaluation) {
@@ -130,8 +137,8 @@ std::string to_text(const Evaluation& evaluation) {
 
 std::string to_text(const TrainReport& run) {
   std::string text =
-      std::format("{} {} updates, {:.3g} s each", run.stopped ? "Stopped after" : "Trained for",
-                  run.steps, run.median_step_seconds);
+      std::format("{} {} updates", run.stopped ? "Stopped after" : "Trained for", run.steps);
+  if (run.median_step_seconds > 0) text += ", " + format_seconds(run.median_step_seconds) + " each";
   if (run.first_loss)
     text += std::format("; loss {:.4f} to {:.4f}", *run.first_loss, *run.last_loss);
   if (run.validation) text += "\nValidation: " + to_text(*run.validation);

@@ -45,10 +45,11 @@ PlanReport explain(const PlanRequest& request, const Choice& choice, Bytes outsi
                                   : lifetimes_of(problem, choice.schedule, request.sharing);
   PlanReport report{.predicted_peak = outside + choice.bytes,
                     .arena = choice.plan.arena_bytes,
-                    .statistics = statistics_of(problem, choice.schedule, lifetimes),
                     .strategy = choice.strategy,
                     .batch = request.batch,
                     .micro_batch = choice.micro_batch,
+                    .statistics = statistics_of(problem, choice.schedule, lifetimes),
+                    .strategy_is_pinned = request.strategy.has_value(),
                     .step_seconds = choice.cost,
                     .layers = layers_of(problem, choice.schedule)};
   report.largest_name = problem.tensors[*report.statistics.largest].name;

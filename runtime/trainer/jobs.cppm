@@ -56,6 +56,7 @@ struct PredictionSink {
 /// The files of an output folder.
 std::filesystem::path weights_in(const std::filesystem::path& folder);
 std::filesystem::path metrics_in(const std::filesystem::path& folder);
+std::filesystem::path snapshots_in(const std::filesystem::path& folder);
 
 // Each holds the whole process within the run's budget, or throws BudgetError before it starts.
 

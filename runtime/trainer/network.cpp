@@ -11,7 +11,6 @@ module;
 module snug.trainer;
 
 import snug.config;
-import snug.data;
 import snug.nn;
 
 namespace snug {

@@ -30,7 +30,6 @@ namespace {
 namespace fs = std::filesystem;
 
 fs::path config_in(const fs::path& folder) { return folder / "config.json"; }
-fs::path snapshots_in(const fs::path& folder) { return folder / "snapshots"; }
 
 bool same_file(const fs::path& a, const fs::path& b) {
   std::error_code absent;
@@ -87,6 +86,7 @@ Bytes metrics_through(const fs::path& file, Index step) {
 
 fs::path weights_in(const fs::path& folder) { return folder / "model.safetensors"; }
 fs::path metrics_in(const fs::path& folder) { return folder / "metrics.jsonl"; }
+fs::path snapshots_in(const fs::path& folder) { return folder / "snapshots"; }
 
 std::optional<fs::path> latest_weights(const config::Run& run, const Listener& listener) {
   if (run.output.dir) {

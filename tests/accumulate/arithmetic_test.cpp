@@ -19,6 +19,7 @@
 
 import snug;
 import snug.accumulate;
+import snug.core;
 import snug.kernels;
 
 namespace snug {

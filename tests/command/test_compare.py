@@ -68,6 +68,11 @@ class Compare(CommandTest):
         table = self.command("compare", run, "--set", "memory.budget=1MiB", "--measure").out
         self.assertRegex(table, r"(?s)\* +1.0 MiB +does not fit.* MiB +none .* us .* us .*it needs")
 
+    def test_it_names_a_pinned_micro_batch(self):
+        flags = ["--budget", "64MiB"]
+        result = self.snug("compare", synthetic_run(), "accumulation.steps=4", flags=flags).json
+        self.assertIn("pins its micro-batch at 2", result["advice"])
+
     def test_a_bad_run_is_refused_once(self):
         missing = 'data={"format": "npy", "inputs": "x.npy", "targets": "y.npy"}'
         self.refused(synthetic_run(), missing, verb="compare", says="x.npy: No such file")

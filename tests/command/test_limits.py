@@ -59,6 +59,10 @@ class Documents(LimitTest):
         self.run_past(synthetic_run({"type": "transformer", "path": "."}), says="limit of 1 MiB")
         self.past("solve", huge, "--budget", 1, says="limit of 32 MiB")
         self.past("tokenize", huge, huge, says="limit of 128 MiB")
+        self.past("pack", huge, says="limit of 64 MiB")
+
+    def test_a_stream_without_an_end_is_cut_off(self):
+        self.past("train", "/dev/zero", says="limit of 1 MiB")
 
     def test_a_run_may_fill_its_size(self):
         text = json.dumps(synthetic_run())

@@ -94,6 +94,11 @@ class Fitting(OffloadTest):
                 result = self.snug("train", run, self.offload, f"memory.budget={budget}")
                 self.assertLessEqual(result.peak, budget)
 
+    def test_a_tie_goes_to_the_plainest_strategy(self):
+        for budget in ("64MiB", "80MiB", "96MiB"):
+            plan = self.snug("plan", self.gpt, self.offload, f"memory.budget={budget}").json
+            self.assertEqual(plan["strategy"] == "none", plan["recomputed_ops"] == 0)
+
     def test_the_plan_states_the_wear(self):
         settings = [self.offload, "memory.budget=64MiB", "train.steps=1000"]
         plan = self.snug("plan", self.gpt, *settings).json

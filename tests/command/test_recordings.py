@@ -1,5 +1,6 @@
 """What --report and --trace hold is true of the run."""
 
+import re
 import resource
 from itertools import combinations, pairwise
 
@@ -73,11 +74,10 @@ class Trace(RecordingTest):
         names = [update["name"] for update in self.slices(2)]
         self.assertEqual(names, [f"update {step}" for step in range(1, 11)])
 
-    def test_a_full_disk_ends_the_trace_and_not_the_run(self):
-        limits = {resource.RLIMIT_FSIZE: 20_000}
-        result = self.snug("train", GPT, flags=["--trace", "trace.json"], limits=limits)
-        self.assertIn("going on without the trace", result.err)
-        self.assertEqual([file.name for file in self.folder.iterdir()], ["run.json"])
+    def test_a_run_with_nothing_left_to_train_keeps_the_last_one(self):
+        for _ in range(2):
+            self.record("train", TEN_OPS, OUT, flags=["--resume"])
+            self.assertEqual(len(self.slices(2)), 3)
 
 
 class Curves(RecordingTest):
@@ -116,13 +116,41 @@ class Files(RecordingTest):
         (self.folder / "folder").mkdir()
         run = GPT | {"data": {"format": "jsonl", "path": "rows.jsonl"}}
         for flag in ("--report", "--trace"):
-            for name in ("./run.json", "link", "rows.jsonl", "out/metrics.jsonl"):
-                self.refused(run, OUT, flags=[flag, name], says="one of the run's own files")
+            outputs = ("out", "out/metrics.jsonl", "out/snapshots/page")
+            for name in ("./run.json", "link", "rows.jsonl", *outputs):
+                self.refused(run, OUT, flags=[flag, name], says="among the run's own files")
+            text = 'data={"format": "text", "path": "folder/"}'
+            self.refused(run, text, flags=[flag, "folder/new"], says="among the run's own files")
+            for name in ("", "--resume"):
+                self.refused(run, flags=[flag, name], says="needs a file's name")
             for name in ("folder", "absent/"):
                 self.refused(run, OUT, flags=[flag, name], says="not a regular file")
             self.refused(run, OUT, flags=[flag, "rows.jsonl/page"], says="rows.jsonl")
         self.refused(run, flags=["--report", "x", "--trace", "./x"], says="name one file")
         self.assertEqual(len(list(self.folder.iterdir())), 4)
+
+    def test_each_replaces_only_its_own_kind(self):
+        self.write("trace.json", "")
+        for _ in range(2):
+            self.record("plan", TEN_OPS)
+        other = self.write("other.json", TEN_OPS)
+        for flag, names in (("--report", ["trace.json", other]), ("--trace", [self.page, other])):
+            for name in names:
+                before = (self.folder / name).read_bytes()
+                self.refused(TEN_OPS, flags=[flag, name], says="holds something else")
+                self.assertEqual((self.folder / name).read_bytes(), before)
+
+    def test_what_the_run_writes_meanwhile_stays(self):
+        result = self.snug("train", GPT, OUT, flags=["--report", "out/config.json"])
+        self.assertIn("going on without the page", result.err)
+        self.assertIn('"gpt2"', (self.folder / "out/config.json").read_text()[:1000])
+
+    def test_a_full_disk_ends_them_and_not_the_run(self):
+        limits = {resource.RLIMIT_FSIZE: 20_000}
+        for run, flag, name in ((GPT, "--trace", "trace"), (TEN_OPS, "--report", "page")):
+            result = self.snug("train", run, flags=[flag, name], limits=limits)
+            self.assertIn(f"going on without the {name}", result.err)
+            self.assertEqual([file.name for file in self.folder.iterdir()], ["run.json"])
 
     def test_a_bad_run_leaves_the_last_page(self):
         self.record("plan", TEN_OPS)
@@ -131,15 +159,21 @@ class Files(RecordingTest):
         self.assertEqual(self.page.read_bytes(), before)
 
 
+@measures_memory
 class Advice(RecordingTest):
-    @measures_memory
-    def test_it_names_what_holds_the_run_back(self):
-        def advice(*settings, **keys):
-            self.record("plan", WIDE, *settings, **keys)
-            return self.part("plan")["advice"]
+    def advice(self, *settings, **keys):
+        self.record("plan", WIDE, *settings, **keys)
+        return self.part("plan")["advice"]
 
+    def test_it_names_what_holds_the_run_back(self):
+        self.assertRegex(self.advice(), "would gain little.*lower memory.budget")
+        self.assertRegex(self.advice("checkpointing.strategy=sqrt"), "^Leave the strategy on")
+        self.assertRegex(self.advice("accumulation.steps=512"), "^Leave the micro-batch on")
+        self.assertIn("Raise memory.budget", self.advice("memory.budget=1", status=3))
+
+    def test_the_budget_that_it_names_does_what_it_says(self):
         tight = f"memory.budget={self.minimum(WIDE)}"
-        self.assertIn("would gain little", advice())
-        self.assertIn("the budget has room", advice("checkpointing.strategy=sqrt"))
-        self.assertRegex(advice(tight), '^More memory: .* micro-batch on "auto"')
-        self.assertIn("Raise memory.budget", advice("memory.budget=1", status=3))
+        pinned = self.advice(tight, "checkpointing.strategy=optimal")
+        self.assertRegex(pinned, '^More memory, with the strategy on "auto"')
+        budget = re.match(r"More memory: in (\d+MiB)", self.advice(tight))[1]
+        self.assertEqual(self.record("plan", WIDE, f"memory.budget={budget}")["recomputed_ops"], 0)

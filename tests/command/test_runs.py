@@ -112,6 +112,8 @@ class Faults(CommandTest):
     def test_a_bad_command_or_config(self):
         self.assertIn("--frobnicate", self.command("train", "x", "--frobnicate", status=2).err)
         self.assertIn("train", self.command(status=2).err)
+        self.assertIn('did you mean "train"?', self.command("trian", "x", status=2).err)
+        self.assertIn("RUN.json is required; see snug plan", self.command("plan", status=2).err)
         self.refused(self.folder / "absent.json", says="absent.json: No such file")
         self.refused(synthetic_run(), "optimiser.lr=1", says='did you mean "optimizer"?')
         self.refused(synthetic_run(), says="no data.validation", verb="eval")

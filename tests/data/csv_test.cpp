@@ -68,7 +68,7 @@ TEST(Csv, KeepsNoMoreThanItsLimits) {
 
 TEST(Text, ReplacesHalfASurrogatePair) {
   const std::u16string text{0xFEFF, 0xD83D, u'a', 0xDE00, u'b', 0xD83D};
-  EXPECT_EQ(read_text(Workspace().write("t", utf16(text))), "\uFFFDa\uFFFDb\uFFFD");
+  EXPECT_EQ(read_text(Workspace().write("t", utf16(text)), mib), "\uFFFDa\uFFFDb\uFFFD");
 }
 
 }  // namespace

@@ -18,7 +18,7 @@
 namespace snug::data {
 
 inline std::string fixture_text(std::string_view name) {
-  return read_text(std::format("{}/tokenizers/{}.json", SNUG_FIXTURES, name));
+  return read_text(std::format("{}/tokenizers/{}.json", SNUG_FIXTURES, name), gib);
 }
 
 inline Tokenizer tokenizer_of(std::string_view text) {

@@ -31,7 +31,7 @@ TEST(Trainer, GradientsMatchPyTorch) {
     SCOPED_TRACE(name);
     const auto folder = std::filesystem::path(SNUG_FIXTURES) / name;
     const data::Array x = data::open_npy(folder / "x.npy");
-    std::string json = read_text(folder / "run.json");
+    std::string json = read_text(folder / "run.json", mib);
     json.insert(json.find(R"("shuffle")"), R"("sequence": )" + std::to_string(x.shape()[1]) + ",");
     const Workspace copy;
     std::filesystem::copy(folder / "start.safetensors", copy / "");

@@ -51,7 +51,7 @@ void problem(std::string_view input) {
 }
 
 void buffers(std::string_view input) {
-  const BufferTable table = parse_buffer_table(read_text(file_of("buffers.csv", input)));
+  const BufferTable table = parse_buffer_table(read_text(file_of("buffers.csv", input), mib));
   const Packing packing = pack(table.buffers);
   require(packing.height >= peak_of(table.buffers), "no packing is below the peak");
   const std::string written = format_buffer_table(table, packing.offsets);

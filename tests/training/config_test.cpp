@@ -67,14 +67,15 @@ TEST(Config, NamesTheKeyAtFault) {
            {"train.steps=1.5", "train.steps must be a whole number"},
            {"train.epochs=2", "steps or epochs, not both"},
            {"optimizer.lr=-1", "optimizer.lr must be a number that is not negative"},
-           {"optimizer.momentum=0.9", "optimizer.momentum is an unknown key"},
+           {"optimizer.momentum=0.9", R"(optimizer.momentum is only for the type "sgd")"},
+           {"data.sequence=8", "data.sequence is only for a transformer"},
            {"memory.budget=lots", R"(memory.budget: "lots" is not a size)"},
            {"memory=3", "memory must be an object"},
            {"data.validation=1", "data.validation must be an object, or a fraction below 1"},
            {"version=2", "newer than this Snug"},
            {"model.layers.3.out=1", "no index into a list of 1"},
            {R"(model.layers=[{"type": "repeat", "times": 1e9, "layers": [{"type": "relu"}]}])",
-            "more than 100000"},
+            "more than 10000 layers"},
        })
     EXPECT_ERROR(with({change}), message);  // NOLINT(modernize-type-traits): there is none.
 }

@@ -1,9 +1,12 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <exception>
+#include <filesystem>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 import snug.cli;
 
@@ -23,11 +26,11 @@ class Parser {
     train->add_flag("--resume", arguments_.resume, "Go on from the newest snapshot, if any");
     train->add_flag("--overwrite", arguments_.overwrite, "Replace an earlier run's results");
     add_report(train, "the plan, the loss and the measured memory");
-    train->add_option("--trace", arguments_.trace, "Write the measured ops as a Chrome trace");
+    add_output(train, "--trace", arguments_.trace, "Write the measured ops as a Chrome trace");
     CLI::App* plan = add_run("plan", cli::plan, "Plan a run without allocating its model",
                              "snug plan run.json --report plan.html");
     add_report(plan, "where the memory goes");
-    plan->add_option("--trace", arguments_.trace, "Write the planned ops as a Chrome trace");
+    add_output(plan, "--trace", arguments_.trace, "Write the planned ops as a Chrome trace");
     add_compare();
     CLI::App* eval =
         add_run("eval", cli::eval, "Measure a model on the validation data", "snug eval run.json");
@@ -36,7 +39,8 @@ class Parser {
     predict->add_option("inputs", arguments_.inputs, "A CSV, NPY or IDX file")->required();
     for (CLI::App* sub : {eval, predict, add_generate()})
       sub->add_option("--weights", arguments_.weights,
-                      "A safetensors file or a model folder, in place of the output folder");
+                      "A safetensors file or a model folder, in place of the output folder")
+          ->type_name("PATH");
     CLI::App* tokenize = add("tokenize", cli::tokenize, "Print the token ids of a text",
                              "snug tokenize gpt2/tokenizer.json story.txt");
     tokenize->add_option("tokenizer", arguments_.file, "A tokenizer.json")->required();
@@ -44,22 +48,29 @@ class Parser {
 
     CLI::App* solve = add_search("solve", cli::solve, "Schedule a graph from any framework",
                                  "snug solve graph.json --budget 2GiB");
-    solve->add_option("--budget", arguments_.size, "The most memory at any step")->required();
-    solve->add_option("--strategy", arguments_.strategy,
-                      "A checkpointing plugin; by default the best of all");
+    solve->add_option("--budget", arguments_.size, "The most memory at any step")
+        ->type_name("SIZE")
+        ->required();
+    solve
+        ->add_option("--strategy", arguments_.strategy,
+                     "A checkpointing plugin; by default the best of all")
+        ->type_name("NAME");
     add_search("pack", cli::pack, "Place buffers in an arena",
                "snug pack buffers.csv --capacity 1MiB")
         ->add_option("--capacity", arguments_.size,
-                     "The arena's size; by default as small as can be found");
+                     "The arena's size; by default as small as can be found")
+        ->type_name("SIZE");
 
     CLI::App* plugins = add("plugins", cli::plugins, "List the strategies and schedules found",
                             "snug plugins --check mine.so");
-    CLI::Option* run =
-        plugins->add_option("run", arguments_.file, "A run file, whose own plugins are listed too");
+    CLI::Option* run = plugins->add_option("RUN.json", arguments_.file,
+                                           "A run file, whose own plugins are listed too");
     CLI::Option* check =
         plugins->add_option("--check", arguments_.check, "Run the conformance suite on a plugin")
+            ->type_name("FILE")
             ->excludes(run);
     plugins->add_option("--options", arguments_.options, "Its options, as a JSON object")
+        ->type_name("JSON")
         ->needs(check);
     plugins->add_option("--seconds", arguments_.seconds, "The check's time limit; by default 60")
         ->check(CLI::Range(1e-3, 1e6))
@@ -73,15 +84,29 @@ class Parser {
       return app_.exit(request);
     } catch (const CLI::ParseError& error) {
       const bool json = std::ranges::count(words, std::string_view("--json")) > 0;
-      return cli::fail(std::string(error.what()) + "; see snug --help", snug::BadInput, json);
+      return cli::fail(message_for(error), snug::BadInput, json);
     }
     if (!command_) return cli::fail("name a command\n\n" + app_.help(), snug::BadInput, false);
     return cli::run(command_, arguments_);
   }
 
  private:
+  std::string message_for(const CLI::ParseError& error) {
+    if (const auto chosen = app_.get_subcommands(); !chosen.empty()) {
+      const std::string& name = chosen[0]->get_name();
+      std::string fault = error.what();
+      if (fault.starts_with(name + ": ")) fault.erase(0, name.size() + 2);
+      return fault + "; see snug " + name + " --help";
+    }
+    const std::vector<std::string> unknown = app_.remaining();
+    if (unknown.empty() || unknown[0].starts_with('-'))
+      return "name a command first; see snug --help";
+    return '"' + unknown[0] + "\" is no command; " + snug::suggest(unknown[0], names_);
+  }
+
   CLI::App* add(const char* name, cli::Command command, const char* purpose,
                 const std::string& example) {
+    names_.emplace_back(name);
     CLI::App* sub = app_.add_subcommand(name, purpose)->footer("Example: " + example);
     sub->add_flag("--json", arguments_.json, "Print the result as one JSON object");
     return sub->callback([this, command] { command_ = command; });
@@ -90,24 +115,35 @@ class Parser {
   CLI::App* add_run(const char* name, cli::Command command, const char* purpose,
                     const char* example) {
     CLI::App* sub = add(name, command, purpose, example);
-    sub->add_option("run", arguments_.file, "The run's JSON file")->required();
+    sub->add_option("RUN.json", arguments_.file, "The run's JSON file")->required();
     // One value at a time, and as it is: the library would split "[1, 2]" into a list.
     sub->add_option_function<std::string>(
            "--set", [this](const std::string& text) { arguments_.overrides.push_back(text); },
            "Override a key: a.b=VALUE, as JSON or else a string")
+        ->type_name("KEY=VALUE")
         ->trigger_on_parse();
     return sub;
   }
 
+  static void add_output(CLI::App* sub, const char* flag,
+                         std::optional<std::filesystem::path>& file, const std::string& purpose) {
+    // The library would take the next flag for a name that was left out.
+    sub->add_option(flag, file, purpose)->type_name("FILE")->check([](const std::string& name) {
+      return name.empty() || name.starts_with('-') ? "it needs a file's name" : "";
+    });
+  }
+
   void add_report(CLI::App* sub, const std::string& shows) {
-    sub->add_option("--report", arguments_.report, "Write an HTML page of " + shows);
+    add_output(sub, "--report", arguments_.report, "Write an HTML page of " + shows);
   }
 
   void add_compare() {
     CLI::App* sub = add_run("compare", cli::compare, "Show strategies and budgets side by side",
                             "snug compare run.json --measure --report compare.html");
     sub->add_flag("--measure", arguments_.measure, "Also time a few real updates of each");
-    sub->add_option("--budget", arguments_.budgets, "A budget to try, in place of the sweep")
+    sub->add_option("--budget", arguments_.budgets,
+                    "A budget to try in place of the sweep; repeatable")
+        ->type_name("SIZE")
         ->allow_extra_args(false);
     add_report(sub, "time against memory");
   }
@@ -137,6 +173,7 @@ class Parser {
   }
 
   CLI::App app_{"Snug trains neural networks inside a hard memory budget.", "snug"};
+  std::vector<std::string> names_;
   cli::Arguments arguments_;
   cli::Command command_ = nullptr;
 };

@@ -31,7 +31,7 @@ inline std::uint64_t count_of(const snug_value& value, std::uint64_t least,
 ///     std::vector<std::byte> save();              // optional, with
 ///     void restore(std::span<const std::byte>);   // which throws to refuse
 template <class Schedule>
-class Accumulation : public Description {
+class Accumulation : public detail::Description {
  public:
   Accumulation(const char* name, const char* description,
                std::initializer_list<Option> options = {})
@@ -53,14 +53,14 @@ class Accumulation : public Description {
 
   template <class Call, class Body>
   static snug_status with(void* state, const Call* call, Body body) noexcept {
-    return guarded(*call, [&] {
+    return detail::guarded(*call, [&] {
       body(static_cast<State*>(state)->schedule);
       return SNUG_OK;
     });
   }
 
   static snug_status create(const snug_accumulation_setup* setup, void** state) noexcept {
-    return guarded(*setup, [&] {
+    return detail::guarded(*setup, [&] {
       *state = std::make_unique<State>(*setup).release();
       return SNUG_OK;
     });

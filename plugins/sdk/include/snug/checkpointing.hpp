@@ -66,7 +66,7 @@ class Request {
 };
 
 template <snug_status (*Plan)(const Request&), std::uint32_t Flags = 0>
-class Checkpointing : public Description {
+class Checkpointing : public detail::Description {
  public:
   Checkpointing(const char* name, const char* description,
                 std::initializer_list<Option> options = {})
@@ -74,7 +74,7 @@ class Checkpointing : public Description {
 
  private:
   static snug_status plan(const snug_plan_request* request) noexcept {
-    return guarded(*request, [&] { return Plan(Request(*request)); });
+    return detail::guarded(*request, [&] { return Plan(Request(*request)); });
   }
 
   static constexpr snug_checkpointing table{sizeof(snug_checkpointing), Flags, plan};

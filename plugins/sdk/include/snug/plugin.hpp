@@ -38,6 +38,8 @@ inline const snug_value& member(const snug_value& object, std::string_view key) 
   throw BadOptions('"' + std::string(key) + "\" is missing");
 }
 
+namespace detail {
+
 /// Runs `body`, and turns an exception into a status and an explanation.
 template <class Call, class Body>
 snug_status guarded(const Call& call, Body body) noexcept {
@@ -90,4 +92,5 @@ class Description {
   snug_plugin plugin_{};
 };
 
+}  // namespace detail
 }  // namespace snug::sdk

@@ -1,4 +1,5 @@
 // The memory that a graph schedule takes, counted as the host counts it. Header-only.
+// Experimental: it may change in any release.
 #pragma once
 
 #include <snug/checkpointing.hpp>

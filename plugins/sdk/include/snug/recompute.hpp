@@ -1,4 +1,5 @@
 // What a strategy may recompute, and how to bring a dropped tensor back. Header-only.
+// Experimental: it may change in any release.
 #pragma once
 
 #include <snug/checkpointing.hpp>

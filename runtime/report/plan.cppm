@@ -1,0 +1,98 @@
+module;
+#include <algorithm>
+#include <array>
+#include <string>
+#include <vector>
+
+export module snug.report:plan;
+
+import snug.core;
+import snug.schedule;
+
+export namespace snug {
+
+/// Their names in JSON, in the order of TensorKind.
+inline constexpr std::array<const char*, tensor_kind_count> kind_keys{
+    "parameters", "state", "gradients", "activations", "inputs", "scratch"};
+
+struct PlanReport {
+  struct Layer {
+    std::string name;
+    std::string type;
+    double flops = 0;  ///< forward and backward, for one micro-batch
+    Bytes parameter_bytes = 0;
+    Bytes activation_bytes = 0;  ///< its output, and what it saves for its backward pass
+    Index recomputed_ops = 0;
+  };
+
+  /// How much higher the peak would be without one optimisation.
+  struct Saving {
+    std::string name;
+    Bytes bytes = 0;
+  };
+
+  /// The use of the offload folder, which is none if `bytes` is 0.
+  struct Disk {
+    bool advisable = false;  ///< there is no such folder, and one would lower the least budget
+    Bytes bytes = 0;
+    Bytes read_per_update = 0;
+    Bytes written_per_update = 0;
+    Index updates = 0;  ///< that the run has ahead
+
+    Bytes written_in_all() const {
+      const double all = static_cast<double>(written_per_update) * static_cast<double>(updates);
+      return static_cast<Bytes>(std::min(all, 0x1p62));
+    }
+  };
+
+  Bytes budget = 0;
+  Bytes predicted_peak = 0;
+  Bytes arena = 0;
+  Bytes plain_peak = 0;      ///< the process's, for the whole batch at once with nothing recomputed
+  double extra_compute = 0;  ///< of recomputing, as a share of the step without it
+  std::string strategy;
+  Index batch = 0;  ///< of one rank
+  Index micro_batch = 0;
+
+  // The rest is experimental, and may change in any release. `to_json` gives it stable names.
+
+  Statistics statistics;
+  Bytes prefetch = 0;  ///< samples that are read ahead
+  std::string largest_name;
+  Bytes largest_bytes = 0;
+  Disk disk;
+  bool trains = true;  ///< else its state is running statistics, or cached keys and values
+  bool strategy_is_pinned = false;
+  bool split_is_pinned = false;  ///< by the config, where the planner could have chosen
+  int threads = 0;
+  int ranks = 1;
+  bool sharded = false;       ///< the optimizer's state
+  Bytes sent_per_update = 0;  ///< by one rank
+  double step_seconds = 0;    ///< by the cost model
+  double slowdown = 0;        ///< of the whole plan against the plain one, as a share
+  std::vector<Saving> savings;
+  std::vector<Layer> layers;
+
+  Bytes runtime() const { return predicted_peak - arena - prefetch; }
+  Bytes fragmentation() const { return arena - statistics.peak; }
+  Bytes average_tensor() const { return statistics.total / std::max<Index>(statistics.tensors, 1); }
+};
+
+/// A budget that holds a plan with that peak at every start, in whole MiB.
+inline Bytes ample_budget(Bytes peak) { return align_up(peak, mib) + 3 * mib; }
+
+/// Where the bytes go, and what the plan costs.
+std::string summary(const PlanReport& plan);
+/// The figures behind the summary, and what would help most next.
+std::string details(const PlanReport& plan);
+std::string advice(const PlanReport& plan);
+std::string to_json(const PlanReport& plan);
+
+}  // namespace snug
+
+namespace snug {
+
+inline constexpr const char* try_offload =
+    "To go lower, name a folder on a disk in memory.offload.dir.";
+
+}  // namespace snug

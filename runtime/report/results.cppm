@@ -1,0 +1,73 @@
+module;
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+export module snug.report:results;
+
+import snug.core;
+import snug.schedule;
+import :plan;
+
+export namespace snug {
+
+struct Evaluation {
+  double loss = 0;
+  std::optional<double> accuracy;
+  std::optional<double> perplexity;
+  Index samples = 0;
+};
+
+struct UpdateReport {
+  Index step = 0;
+  Index total_steps = 0;
+  Index epoch = 0;
+  Index samples = 0;
+  std::optional<double> loss;  ///< none if every target was ignored, so that nothing changed
+  std::optional<double> gradient_norm;
+  double learning_rate = 0;
+  double seconds = 0;
+  std::optional<Evaluation> validation;
+};
+
+struct TrainReport {
+  PlanReport plan;
+  Bytes measured_peak = 0;
+  std::vector<Bytes> rank_peaks;  ///< that of each rank
+  Index steps = 0;
+  double median_step_seconds = 0;
+  std::optional<double> first_loss;
+  std::optional<double> last_loss;
+  std::optional<Evaluation> validation;
+  Counters counters;  ///< as the executor counted them, for one micro-batch
+  bool stopped = false;
+};
+
+struct EvalReport {
+  Evaluation result;
+  Bytes budget = 0;
+  Bytes measured_peak = 0;
+};
+
+struct GenerationReport {
+  std::vector<std::int32_t> prompt_ids;
+  std::vector<std::int32_t> token_ids;  ///< the new ones, without an end token
+  std::string text;                     ///< the prompt and what follows it
+  bool ended = false;                   ///< at an end token
+  double seconds = 0;
+  Bytes budget = 0;
+  Bytes measured_peak = 0;
+};
+
+/// Rounds for people: "12.5 ms".
+std::string format_seconds(double seconds);
+std::string to_text(const Evaluation& evaluation);
+std::string to_text(const TrainReport& run);
+
+std::string to_json(const UpdateReport& update);
+std::string to_json(const TrainReport& run);
+std::string to_json(const EvalReport& evaluation);
+std::string to_json(const GenerationReport& generation);
+
+}  // namespace snug
