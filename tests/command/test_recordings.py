@@ -172,8 +172,9 @@ class Advice(RecordingTest):
         self.assertIn("Raise memory.budget", self.advice("memory.budget=1", status=3))
 
     def test_the_budget_that_it_names_does_what_it_says(self):
-        tight = f"memory.budget={self.minimum(WIDE)}"
-        pinned = self.advice(tight, "checkpointing.strategy=optimal")
+        optimal = "checkpointing.strategy=optimal"
+        tight = f"memory.budget={self.minimum(WIDE, optimal)}"
+        pinned = self.advice(tight, optimal)
         self.assertRegex(pinned, '^More memory, with the strategy on "auto"')
         budget = re.match(r"More memory: in (\d+MiB)", self.advice(tight))[1]
         self.assertEqual(self.record("plan", WIDE, f"memory.budget={budget}")["recomputed_ops"], 0)
