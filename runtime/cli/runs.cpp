@@ -69,6 +69,24 @@ int plan_among(Ranks& ranks, const Arguments& arguments) {
   return Done;
 }
 
+int compare_among(const Ranks& ranks, const Arguments& arguments) {
+  if (!ranks.alone()) throw InputError("compare tries runs of one process; leave mpirun out");
+  CompareOptions options{.file = arguments.file,
+                         .overrides = arguments.overrides,
+                         .measure = arguments.measure,
+                         .page = arguments.report};
+  for (const std::string& size : arguments.budgets) options.budgets.push_back(parse_bytes(size));
+  Progress progress;
+  options.trying = [&](const Alternative& next) {
+    progress.show(std::format("trying {} in {}", next.asked, format_bytes(next.budget)));
+  };
+  const Comparison comparison = compare_run(options);
+  progress.clear();
+  if (options.page) notice("wrote " + options.page->string());
+  show(arguments.json ? to_json(comparison) + '\n' : to_text(comparison));
+  return Done;
+}
+
 }  // namespace
 
 int train(const Arguments& arguments) {
@@ -80,23 +98,7 @@ int plan(const Arguments& arguments) {
 }
 
 int compare(const Arguments& arguments) {
-  return on_ranks(arguments, [&](const Ranks& ranks) {
-    if (!ranks.alone()) throw InputError("compare tries runs of one process; leave mpirun out");
-    CompareOptions options{.file = arguments.file,
-                           .overrides = arguments.overrides,
-                           .measure = arguments.measure,
-                           .page = arguments.report};
-    for (const std::string& size : arguments.budgets) options.budgets.push_back(parse_bytes(size));
-    Progress progress;
-    options.trying = [&](const Alternative& next) {
-      progress.show(std::format("trying {} in {}", next.asked, format_bytes(next.budget)));
-    };
-    const Comparison comparison = compare_run(options);
-    progress.clear();
-    if (options.page) notice("wrote " + options.page->string());
-    show(arguments.json ? to_json(comparison) + '\n' : to_text(comparison));
-    return Done;
-  });
+  return on_ranks(arguments, [&](Ranks& ranks) { return compare_among(ranks, arguments); });
 }
 
 int eval(const Arguments& arguments) {
