@@ -101,12 +101,14 @@ class Parser {
     const std::vector<std::string> unknown = app_.remaining();
     if (unknown.empty() || unknown[0].starts_with('-'))
       return "name a command first; see snug --help";
-    return '"' + unknown[0] + "\" is no command; " + snug::suggest(unknown[0], names_);
+    const std::vector<CLI::App*> commands = app_.get_subcommands(nullptr);
+    std::vector<std::string> names(commands.size());
+    std::ranges::transform(commands, names.begin(), &CLI::App::get_name);
+    return '"' + unknown[0] + "\" is no command; " + snug::suggest(unknown[0], names);
   }
 
   CLI::App* add(const char* name, cli::Command command, const char* purpose,
                 const std::string& example) {
-    names_.emplace_back(name);
     CLI::App* sub = app_.add_subcommand(name, purpose)->footer("Example: " + example);
     sub->add_flag("--json", arguments_.json, "Print the result as one JSON object");
     return sub->callback([this, command] { command_ = command; });
@@ -173,7 +175,6 @@ class Parser {
   }
 
   CLI::App app_{"Snug trains neural networks inside a hard memory budget.", "snug"};
-  std::vector<std::string> names_;
   cli::Arguments arguments_;
   cli::Command command_ = nullptr;
 };
