@@ -10,7 +10,6 @@ dependencies:
   - sysroot_linux-64=2.34  # the oldest glibc that an install runs on
   - cmake=4.4.4
   - ninja=1.13.2
-  - ccache=4.14
   # Libraries
   - llvm-openmp=23.1.3
   - libboost-devel=1.91.0

@@ -12,6 +12,9 @@ if(NOT SNUG_RUNTIME)
 endif()
 
 add_library(snug_json ALIAS Boost::json)
+snug_precompile(json FOR Boost::json IN ${Boost_INCLUDE_DIRS} HEADERS
+  boost/json.hpp boost/json/basic_parser_impl.hpp boost/json/parse.hpp boost/json/serialize.hpp
+  boost/json/value.hpp boost/json/value_to.hpp)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(dnnl 3 CONFIG REQUIRED)
 find_package(indicators CONFIG REQUIRED)
@@ -25,3 +28,6 @@ find_package(ZLIB REQUIRED)
 add_library(snug_xtensor INTERFACE)
 target_link_libraries(snug_xtensor INTERFACE xtensor xsimd)
 target_compile_definitions(snug_xtensor INTERFACE XTENSOR_USE_XSIMD)
+snug_precompile(xtensor FOR snug_xtensor IN ${xtensor_INCLUDE_DIRS} HEADERS
+  xtensor/containers/xadapt.hpp xtensor/containers/xarray.hpp xtensor/containers/xtensor.hpp
+  xtensor/core/xnoalias.hpp xtensor/views/xstrided_view.hpp xtensor/views/xview.hpp)

@@ -4,4 +4,5 @@ execute_process(COMMAND "${CMAKE_CURRENT_LIST_DIR}/../dev" run printenv CMAKE_PR
   OUTPUT_VARIABLE toolchain OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 set(CMAKE_C_COMPILER "${toolchain}/bin/clang")
 set(CMAKE_CXX_COMPILER "${toolchain}/bin/clang++")
+set(SNUG_PRECOMPILE ON CACHE BOOL "")
 set(Boost_ROOT "${toolchain}")

@@ -2,7 +2,7 @@ module;
 #include <atomic>
 
 #include "simd/table.hpp"
-#include "team/team.hpp"
+#include "team.hpp"
 
 module snug.kernels;
 

@@ -13,6 +13,7 @@ set_property(TARGET ${plugins} APPEND PROPERTY LINK_OPTIONS ${own_cxx_library})
 
 if(SNUG_LIBTORCH)
   find_package(Torch 2.13 CONFIG REQUIRED GLOBAL)
+  include(libtorch/precompile.cmake)
   file(GLOB sources CONFIGURE_DEPENDS libtorch/*.cpp)
   add_library(snug_torch SHARED ${sources})
   add_library(snug::torch ALIAS snug_torch)

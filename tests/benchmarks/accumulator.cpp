@@ -7,6 +7,8 @@
 #include <span>
 #include <vector>
 
+#include "team.hpp"
+
 import snug.accumulate;
 import snug.kernels;
 
@@ -55,13 +57,14 @@ void measure(const char* type, int threads) {
   const Index size = bytes / static_cast<Index>(sizeof(T));
   const std::vector<T> gradients(size, 1);
   std::vector<T> sum(size);
-  const auto plain = [&] {
-#pragma omp parallel for num_threads(threads)
-    for (int part = 0; part < threads; ++part) {
-      const Index begin = size * part / threads;
-      plain_add(&gradients[begin], &sum[begin], size * (part + 1) / threads - begin);
-    }
+  const auto add_part = [&](int part) {
+    const Index begin = size * part / threads;
+    plain_add(&gradients[begin], &sum[begin], size * (part + 1) / threads - begin);
   };
+  const auto call = [](const void* add, int part) {
+    (*static_cast<decltype(&add_part)>(add))(part);
+  };
+  const auto plain = [&] { team::run(threads, threads, call, &add_part); };
 
   std::vector<Array<T>> list;
   for (Index at = 0; at < size; at += size / list_length)

@@ -9,8 +9,7 @@ if(SNUG_PYTHON)
     get_filename_component(name "${script}" NAME_WE)
     add_test(NAME Python.${name} COMMAND Python::Interpreter -B -m unittest --verbose ${name}
              WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/torch")
-    # Their threads would spin against those of the test beside them.
     set_tests_properties(Python.${name} PROPERTIES
-      ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;OMP_WAIT_POLICY=passive")
+      ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python")
   endforeach()
 endif()

@@ -1,7 +1,7 @@
 # snug_add_simd(<name> <flag>...) compiles the vector routines for one instruction set.
 function(snug_add_simd name)
   add_library(snug_simd_${name} OBJECT table.cpp)
-  set_target_properties(snug_simd_${name} PROPERTIES CXX_SCAN_FOR_MODULES OFF)
+  set_target_properties(snug_simd_${name} PROPERTIES CXX_SCAN_FOR_MODULES OFF SNUG_PLAIN_HEADERS ON)
   # Optimised in every preset: a helper left out of line could be shared with another set's copy.
   target_compile_options(snug_simd_${name} PRIVATE -O3 -fno-math-errno ${ARGN})
   # Transforms are written as small functions, and are quick only if all are inlined. With a
