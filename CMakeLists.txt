@@ -11,7 +11,7 @@ option(SNUG_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(SNUG_INSTALL "Add the rules for cmake --install" ${PROJECT_IS_TOP_LEVEL})
 option(SNUG_BUNDLE "Install the libraries that Snug runs on beside it" ON)
 option(SNUG_WERROR "Treat compiler warnings as errors" OFF)
-option(SNUG_PRECOMPILE "Compile the headers of other libraries once; needs clang" OFF)
+option(SNUG_PRECOMPILE "Compile the headers of other libraries once; needs clang and CMake 4.4" OFF)
 set(SNUG_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize= takes them")
 
 if(SNUG_RUNTIME AND (SNUG_LIBTORCH OR SNUG_PYTHON))

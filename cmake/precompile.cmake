@@ -41,6 +41,11 @@ endfunction()
 
 if(NOT SNUG_PRECOMPILE)
   return()
+elseif(CMAKE_VERSION VERSION_GREATER_EQUAL 4.5)
+  # It scans the source of `import std` with a target's flags, and before the target's dependencies.
+  message(NOTICE "SNUG_PRECOMPILE needs CMake 4.4, so this build parses each header anew.")
+  set(SNUG_PRECOMPILE OFF)
+  return()
 elseif(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   message(FATAL_ERROR "SNUG_PRECOMPILE needs clang, and the compiler is ${CMAKE_CXX_COMPILER_ID}.")
 endif()
