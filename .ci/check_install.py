@@ -165,7 +165,7 @@ def wheel(work: Path) -> None:
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (installed, archive, fetched, libtorch, wheel)}
+    checks = {check.__name__: check for check in (installed, archive, libtorch, wheel, fetched)}
     for name in sys.argv[1:] or checks:
         with tempfile.TemporaryDirectory() as temporary:
             checks[name](Path(temporary).resolve())
