@@ -15,10 +15,9 @@ module;
 export module snug.config;
 
 export import snug.core;
+export import :transformer;
 
 export namespace snug::config {
-
-using Path = std::filesystem::path;
 
 enum class LayerType : std::uint8_t {
   Linear,
@@ -64,51 +63,6 @@ struct Layer {
 struct Sequential {
   Shape input;
   std::vector<Layer> layers;
-};
-
-enum class Activation : std::uint8_t { Relu, Gelu, GeluTanh, Silu, Tanh, Sigmoid };
-
-struct Lora {
-  Index rank = 8;
-  double alpha = 8;
-  std::vector<std::string> targets;
-  std::optional<Path> base;  ///< the model folder, unless the run departs from it
-
-  float scale() const { return static_cast<float>(alpha / static_cast<double>(rank)); }
-};
-
-/// What Transformers' GPT2Config or LlamaConfig says, and where the model's other files are.
-struct Transformer {
-  enum class Family : std::uint8_t { Gpt2, Llama };
-
-  Family family = Family::Gpt2;
-  Index vocabulary = 0;
-  Index positions = 0;
-  Index width = 0;
-  Index blocks = 0;
-  Index heads = 0;
-  Index key_heads = 0;
-  Index head_width = 0;
-  Index inner_width = 0;
-  Activation activation = Activation::GeluTanh;
-  float embedding_dropout = 0;
-  float attention_dropout = 0;
-  float residual_dropout = 0;
-  float norm_epsilon = 0;
-  float init_deviation = 0.02F;
-  bool scale_attention = true;
-  bool tie_head = true;
-  bool attention_bias = true;
-  bool mlp_bias = true;
-  std::vector<float> frequencies;  ///< of the rotary embedding
-  std::optional<Index> padding;    ///< the token whose embedding is not trained
-  std::optional<Index> first_token;
-  std::vector<Index> end_tokens;
-
-  std::string json;  ///< the config.json of the trained model
-  std::optional<Path> folder;
-  std::optional<Path> tokenizer;  ///< none takes bytes as tokens
-  std::optional<Lora> lora;
 };
 
 struct Model {
@@ -253,9 +207,6 @@ Layer parse_layer(std::string_view text, const std::string& origin);
 /// filled in, so two ways to write one run give the same. Snapshots store it.
 using Settings = std::map<std::string, std::string>;
 Settings settings_of(const Run& run);
-
-/// PEFT's adapter_config.json, for a model that has LoRA.
-std::string adapter_config(const Transformer& model);
 
 /// One node of a graph for `snug solve`.
 struct Node {

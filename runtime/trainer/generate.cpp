@@ -22,7 +22,7 @@ import snug.executor;
 import snug.plugins;
 import snug.report;
 import :output;
-import :sources;
+import :tokens;
 
 namespace snug {
 namespace {

@@ -14,6 +14,7 @@ module snug.trainer;
 import snug.config;
 import snug.data;
 import :sources;
+import :tokens;
 
 namespace snug {
 namespace {
@@ -53,10 +54,6 @@ Datasets hold_out(const config::Run& run, const data::DatasetPtr& all) {
 }
 
 }  // namespace
-
-data::Tokenizer tokenizer_of(const config::Transformer& model) {
-  return model.tokenizer ? data::Tokenizer(*model.tokenizer) : data::Tokenizer();
-}
 
 Shape token_shape(const data::Array& tokens) {
   if (tokens.shape().rank() != 2 || tokens.shape()[1] == 0)
@@ -116,12 +113,10 @@ data::DatasetPtr Sources::open(const config::Source& source, const char* purpose
                                const data::SampleFormat& format) {
   if (source.format == Format::Text || source.format == Format::Jsonl) {
     const auto& model = std::get<config::Transformer>(run_.model.family);
-    if (source.format == Format::Text)
-      return data::text_dataset(source.paths, format, tokenizer_of(model));
-    // A row ends as a text does, so that the model learns where to stop.
-    std::optional<data::Token> end;
-    if (!model.end_tokens.empty()) end = static_cast<data::Token>(model.end_tokens[0]);
-    return data::jsonl_dataset(source.paths, source.truncate, format, tokenizer_of(model), end);
+    const data::Tokenizer tokenizer = tokenizer_of(model);
+    if (source.format == Format::Text) return data::text_dataset(source.paths, format, tokenizer);
+    return data::jsonl_dataset(source.paths, source.truncate, format, tokenizer,
+                               end_token_of(model, tokenizer));
   }
   if (source.format == Format::Synthetic)
     return data::synthetic_dataset(source.samples, RandomKey(run_.seed).fork(purpose), format);

@@ -42,8 +42,6 @@ class Sources {
   std::optional<data::Preparation> preparation_;
 };
 
-data::Tokenizer tokenizer_of(const config::Transformer& model);
-
 /// The shape of a transformer's input, from an array of token ids.
 Shape token_shape(const data::Array& tokens);
 
