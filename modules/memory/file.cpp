@@ -4,6 +4,7 @@ module;
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstddef>
 #include <cstdlib>
@@ -14,6 +15,7 @@ module;
 #include <string>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 module snug.memory;
 
@@ -42,6 +44,17 @@ void write_all(const std::string& name, std::span<const std::byte> bytes, Write 
 }
 
 }  // namespace
+
+bool is_within(const std::filesystem::path& inner, const std::filesystem::path& outer) {
+  return !outer.empty() && std::ranges::mismatch(outer, inner).in1 == outer.end();
+}
+
+std::filesystem::path resolved(const std::filesystem::path& path) {
+  std::error_code ignored;
+  const auto whole =
+      std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
+  return whole.has_filename() ? whole : whole.parent_path();
+}
 
 File File::open(const std::filesystem::path& path) {
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
@@ -87,10 +100,7 @@ File File::nameless(const std::filesystem::path& folder, std::string name) {
 }
 
 File File::temporary(std::string name) {
-  // Not /tmp, which is often memory under another name.
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): Snug never writes the environment.
-  const char* chosen = std::getenv("TMPDIR");
-  const std::string folder = chosen && *chosen != '\0' ? chosen : "/var/tmp";
+  const std::string folder = temporary_folder();
   File file = nameless(folder, "a working copy of " + name + " in " + folder + " (set TMPDIR)");
   file.name_ = std::move(name);
   return file;
@@ -123,6 +133,15 @@ void File::read(Bytes offset, std::span<std::byte> into) const {
       throw InputError(name_ + " is truncated: it ends after " + std::to_string(size()) + " bytes");
     into = into.subspan(got);
     offset += got;
+  }
+}
+
+void File::read_all(const std::function<void(std::span<const std::byte>)>& take) const {
+  std::vector<std::byte> buffer(64 * kib);
+  for (Bytes at = 0, end = size(); at < end; at += std::ssize(buffer)) {
+    const auto chunk = std::span(buffer).first(std::min(std::ssize(buffer), end - at));
+    read(at, chunk);
+    take(chunk);
   }
 }
 

@@ -13,6 +13,11 @@ import snug.core;
 
 export namespace snug {
 
+/// Absolute, and with its links followed as far as it exists.
+std::filesystem::path resolved(const std::filesystem::path& path);
+/// Compares two resolved paths. A path is within itself.
+bool is_within(const std::filesystem::path& inner, const std::filesystem::path& outer);
+
 /// A file that is read by position and never mapped, so that it adds nothing to the resident size.
 class File {
  public:
@@ -25,7 +30,7 @@ class File {
   static std::optional<File> lock_folder(const std::filesystem::path& path);
   /// A private file in `folder` that vanishes with the process. Messages call it `name`.
   static File nameless(const std::filesystem::path& folder, std::string name);
-  /// One of those in TMPDIR, or else /var/tmp, as a working copy of `name`.
+  /// One of those in `temporary_folder`, as a working copy of `name`.
   static File temporary(std::string name);
 
   /// Calls `fill` on a PendingFile, and publishes it.
@@ -47,6 +52,8 @@ class File {
   Bytes size() const;
   /// Throws InputError if the file ends first.
   void read(Bytes offset, std::span<std::byte> into) const;
+  /// Gives `take` the whole file, a part at a time.
+  void read_all(const std::function<void(std::span<const std::byte>)>& take) const;
   void append(std::span<const std::byte> bytes);
   void append(const std::string& text) { append(std::as_bytes(std::span(text))); }
   void write(Bytes offset, std::span<const std::byte> bytes);

@@ -5,6 +5,7 @@ export import snug.core;
 export import :arena;
 export import :child;
 export import :console;
+export import :disk;
 export import :file;
 export import :process;
 export import :tier;

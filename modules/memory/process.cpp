@@ -1,17 +1,21 @@
 module;
 #include <malloc.h>
+#include <pthread.h>
 #include <sched.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <optional>
 #include <sstream>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 module snug.memory;
@@ -75,10 +79,32 @@ std::optional<Index> cores_in(const fs::path& cgroup) {
   return quota > 0 && period > 0 ? std::optional(divide_up(quota, period)) : std::nullopt;
 }
 
+Bytes stack_bytes() {
+  pthread_attr_t defaults;
+  std::size_t size = 0;
+  pthread_attr_init(&defaults);
+  pthread_attr_getstacksize(&defaults, &size);
+  pthread_attr_destroy(&defaults);
+  return static_cast<Bytes>(size);
+}
+
 }  // namespace
 
 Bytes resident_bytes() { return status_bytes("VmRSS:"); }
 Bytes peak_resident_bytes() { return status_bytes("VmHWM:"); }
+
+std::optional<Bytes> address_space_left() {
+  constexpr int later_threads = 3;  // they read ahead, offload, and send to other ranks
+  std::optional<Bytes> least;
+  for (const auto& [kind, used] : {std::pair{RLIMIT_AS, "VmSize:"}, {RLIMIT_DATA, "VmData:"}}) {
+    rlimit limit{};
+    if (getrlimit(kind, &limit) != 0 || limit.rlim_cur > INT64_MAX) continue;
+    const Bytes left =
+        static_cast<Bytes>(limit.rlim_cur) - status_bytes(used) - later_threads * stack_bytes();
+    least = std::min(left, least.value_or(left));
+  }
+  return least;
+}
 
 Bytes available_bytes(const fs::path& root) {
   const auto kibibytes = number_in(root / "proc/meminfo", "MemAvailable:");
@@ -86,7 +112,7 @@ Bytes available_bytes(const fs::path& root) {
   Bytes room = *kibibytes * kib;
   for (const fs::path& cgroup : cgroup_folders(root, "memory"))
     room = std::min(room, room_in(cgroup).value_or(room));
-  return room;
+  return std::clamp<Bytes>(address_space_left().value_or(room), 0, room);
 }
 
 int usable_cores(const fs::path& root, Neighbours neighbours) {
@@ -96,6 +122,14 @@ int usable_cores(const fs::path& root, Neighbours neighbours) {
   for (const fs::path& cgroup : cgroup_folders(root, "cpu"))
     if (const auto quota = cores_in(cgroup)) cores = std::min(cores, *quota / neighbours.on_host);
   return static_cast<int>(std::max<Index>(cores, 1));
+}
+
+std::optional<int> requested_threads() {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): Snug never writes the environment.
+  const char* setting = std::getenv("OMP_NUM_THREADS");
+  int threads = 0;  // of a list, the first is that of the outermost team
+  std::istringstream(setting ? setting : "") >> threads;
+  return threads > 0 ? std::optional(threads) : std::nullopt;
 }
 
 std::uint32_t affinity_key() {
@@ -112,6 +146,8 @@ void release_free_memory() { malloc_trim(0); }
 void keep_process_lean() {
   // NOLINTNEXTLINE(concurrency-mt-unsafe): called before any thread starts.
   mallopt(M_MMAP_THRESHOLD, 256 * kib);  // naming a threshold also stops glibc from raising it
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): likewise.
+  if (address_space_left()) mallopt(M_ARENA_MAX, 1);  // or each thread reserves 64 MiB
 
   // Where huge pages are the default, each stack and library buffer would round up to one.
   std::string policy;

@@ -1,6 +1,7 @@
 module;
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 
 export module snug.memory:process;
 
@@ -12,7 +13,11 @@ export namespace snug {
 Bytes resident_bytes();
 Bytes peak_resident_bytes();
 
-/// What the machine and every enclosing cgroup leave. `root` holds proc/ and sys/.
+/// What `ulimit -v` and `ulimit -d` leave, if either is set, less the stacks of the few threads
+/// that a run starts once it is planned. That may be below 0.
+std::optional<Bytes> address_space_left();
+
+/// What the machine, every enclosing cgroup and those limits leave. `root` holds proc/ and sys/.
 Bytes available_bytes(const std::filesystem::path& root = "/");
 
 /// The part of what is free that Snug takes when no budget is named, since other programs grow too.
@@ -26,6 +31,8 @@ struct Neighbours {
 
 /// Its share of the cores that the process may run on, less what a cgroup's quota withholds.
 int usable_cores(const std::filesystem::path& root = "/", Neighbours neighbours = {});
+/// What OMP_NUM_THREADS asks for, if it is set.
+std::optional<int> requested_threads();
 /// Stands for the set of cores that the process may run on.
 std::uint32_t affinity_key();
 /// Of the whole machine.

@@ -1,5 +1,4 @@
 module;
-#include <linux/magic.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -103,11 +102,11 @@ void check_tier_folder(const std::filesystem::path& folder, Bytes size) {
   struct statfs disk{};
   for (; statfs((nearest / ".").c_str(), &disk) != 0; nearest = nearest.parent_path())
     if (errno != ENOENT) throw fault(std::generic_category().message(errno));
-  if (disk.f_type == TMPFS_MAGIC || std::cmp_equal(disk.f_type, RAMFS_MAGIC))
+  if (const auto memory = memory_behind(nearest))
     throw fault(std::format(
         "it is on {}, which keeps its files in memory, so none would be saved; choose a folder on "
         "a disk",
-        disk.f_type == TMPFS_MAGIC ? "tmpfs" : "ramfs"));
+        *memory));
   if (access(nearest.c_str(), W_OK) != 0) throw fault(std::generic_category().message(errno));
   if (const Bytes free = static_cast<Bytes>(disk.f_bavail) * disk.f_frsize; free < size)
     throw fault(std::format("the plan needs {} there, but only {} is free", format_bytes(size),

@@ -7,9 +7,10 @@ module;
 #include <filesystem>
 #include <format>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
-#include <string_view>
+#include <utility>
 
 #include "snug_link.h"
 
@@ -69,13 +70,35 @@ class MpiLink final : public RankLink {
   snug_link_place place_{};
 };
 
+/// How many tasks a launcher says that it started.
+std::optional<long> tasks_in(const char* variable) {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): Snug never writes the environment.
+  const char* count = std::getenv(variable);
+  return count ? std::optional(std::strtol(count, nullptr, 10)) : std::nullopt;
+}
+
+/// Each of its tasks would train alone, into the same folder.
+void refuse_other_launchers() {
+  // Not SLURM_NTASKS, which a batch script has too.
+  for (const auto& [variable, launcher] : {std::pair{"SLURM_STEP_NUM_TASKS", "srun"},
+                                           {"PMI_SIZE", "MPICH or Intel MPI"},
+                                           {"MV2_COMM_WORLD_SIZE", "MVAPICH"},
+                                           {"MPI_LOCALNRANKS", "MPICH"},
+                                           {"LOCAL_WORLD_SIZE", "torchrun"}})
+    if (const long tasks = tasks_in(variable).value_or(1); tasks > 1)
+      throw InputError(std::format(
+          "this is one of {} tasks of {}, but Snug's ranks train together only under Open MPI's "
+          "mpirun; use that, or unset {} if each task has a run of its own",
+          tasks, launcher, variable));
+}
+
 }  // namespace
 
 Ranks launched_ranks() {
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): Snug never writes the environment.
-  const char* count = std::getenv("OMPI_COMM_WORLD_SIZE");
-  if (count == nullptr || std::string_view(count) == "1") return Ranks();
-  return Ranks(std::make_unique<MpiLink>(nullptr));
+  const std::optional<long> ranks = tasks_in("OMPI_COMM_WORLD_SIZE");
+  if (ranks > 1) return Ranks(std::make_unique<MpiLink>(nullptr));
+  refuse_other_launchers();
+  return Ranks();
 }
 
 Ranks ranks_of(const void* communicator) {
