@@ -20,6 +20,7 @@ dependencies:
   - indicators=2.3
   - zlib=1.3.2
   - pcre2=10.47
+  - libutf8proc=2.11.3
   - openmpi=5.0.11
   # Tests and checks
   - gtest=1.18.0

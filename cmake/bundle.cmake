@@ -1,4 +1,5 @@
 # Runs at install time: copies the libraries that Snug loads, but for the system's own.
+cmake_policy(VERSION 4.4)
 file(GET_RUNTIME_DEPENDENCIES
   EXECUTABLES "${command}"
   LIBRARIES "${library}"

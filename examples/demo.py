@@ -28,7 +28,7 @@ def main(snug: str) -> None:
         "accumulation.steps=1",
         "memory.budget=auto",
         "train.steps=2",
-        "output=null",
+        "output.dir=false",
     ]
     plain = train(snug, unbudgeted, quiet=True)
 

@@ -41,6 +41,8 @@ add_library(snug::c ALIAS snug_api)
 
 snug_add_module(cli IMPORTS commands USES Boost::json indicators::indicators)
 add_executable(snug cli/main/main.cpp)
+# It only parses the command line, and CLI11 is slow to optimise.
+set_source_files_properties(cli/main/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 target_link_libraries(snug PRIVATE snug_cli CLI11::CLI11)
 target_compile_definitions(snug PRIVATE SNUG_VERSION="${PROJECT_VERSION}")
 add_executable(snug::command ALIAS snug)

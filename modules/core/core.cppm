@@ -4,6 +4,7 @@ export module snug.core;
 export import :bytes;
 export import :cpu;
 export import :csv;
+export import :decoder;
 export import :epilogue;
 export import :errors;
 export import :ids;

@@ -2,6 +2,7 @@ module;
 #include <cstddef>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -9,16 +10,19 @@ module;
 export module snug.core:text;
 
 import :bytes;
+import :decoder;
 
 export namespace snug {
 
-/// Text as UTF-8, a small piece at a time, without its byte-order mark; UTF-16 is converted.
+/// Text as UTF-8, a small piece at a time, without its byte-order mark. Bytes that are
+/// taken for UTF-8 are passed on unchecked.
 class TextReader {
  public:
   /// Fills a buffer with the next bytes and returns their count, which is short only at the end.
   using Source = std::function<std::size_t(std::span<char>)>;
 
-  explicit TextReader(Source source);
+  /// `encoding` is that of a text without a byte-order mark.
+  explicit TextReader(Source source, const std::optional<std::string>& encoding = {});
   explicit TextReader(std::string_view utf8_text) : piece_(utf8_text) {}
 
   /// Some of the text that comes next, valid until the next call. Empty only at the end.
@@ -40,26 +44,23 @@ class TextReader {
     return take('\n') || carriage_return;
   }
 
- private:
-  enum class Encoding { Utf8, Utf16Little, Utf16Big };
+  /// Whether it gives the very bytes of its source.
+  bool is_verbatim() const { return !decoder_ && !has_mark_; }
+  /// Whether any bytes so far were no character of their encoding.
+  bool has_replaced() const { return decoder_ && decoder_->has_replaced(); }
 
+ private:
   void refill();
-  void convert_utf16();
 
   Source source_;  ///< empty once it has run out
-  Encoding encoding_ = Encoding::Utf8;
+  std::optional<Decoder> decoder_;
+  bool has_mark_ = false;
   std::string piece_;
   std::size_t at_ = 0;
-  char32_t high_surrogate_ = 0;  ///< whose other half may be in the next piece
 };
 
 /// All that a TextReader gives for a file. Throws InputError if it cannot be read, or is larger
 /// than `most`.
 std::string read_text(const std::filesystem::path& path, Bytes most);
-
-/// All of `text` before the first character that is not UTF-8, or is cut short.
-std::string_view valid_utf8_start(std::string_view text);
-
-void append_utf8(std::string& text, char32_t code);
 
 }  // namespace snug

@@ -5,14 +5,14 @@ module;
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <limits>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
+#include <type_traits>
 #include <utility>
-#include <xtensor/containers/xadapt.hpp>
-#include <xtensor/core/xnoalias.hpp>
 
 module snug.data;
 
@@ -22,11 +22,6 @@ namespace {
 using Kind = Encoding::Kind;
 
 constexpr std::size_t chunk_bytes = 16384;
-
-template <class T>
-auto vector_at(T* data, std::size_t count) {
-  return xt::adapt(std::move(data), count, xt::no_ownership(), std::array{count});
-}
 
 float from_half(std::uint16_t bits) {
   const int exponent = bits >> 10 & 0x1F;
@@ -51,8 +46,7 @@ void stream(const File& file, Bytes offset, bool big_endian, std::span<Out> out,
     if (big_endian)
       for (auto number = bytes.begin(); number != bytes.end(); number += sizeof(Raw))
         std::reverse(number, number + sizeof(Raw));
-    auto target = vector_at(out.data(), count);
-    xt::noalias(target) = xt::cast<Out>(widen(vector_at(buffer.data(), count))) * scale;
+    for (std::size_t i = 0; i < count; ++i) out[i] = static_cast<Out>(widen(buffer[i])) * scale;
     offset += std::ssize(bytes);
     out = out.subspan(count);
   }
@@ -74,21 +68,17 @@ void Array::decode(Index first, std::span<Out> out, Out scale) const {
   const auto as = [&]<class Raw>(Raw /*type*/, auto widen) {
     stream<Raw>(*file_, offset_ + first * encoding_.size, encoding_.big_endian, out, scale, widen);
   };
-  const auto same = [](auto numbers) { return numbers; };
+  const std::identity same;
   const auto integer = [&]<class Signed>(Signed type) {
     encoding_.kind == Kind::Signed ? as(type, same) : as(std::make_unsigned_t<Signed>{}, same);
   };
-  const bool floating = encoding_.kind == Kind::Float || encoding_.kind == Kind::BrainFloat;
-  const auto from_16_bits = [&](auto numbers) {
-    const auto widen = encoding_.kind == Kind::Float ? from_half : from_bf16;
-    return xt::make_lambda_xfunction([widen](std::uint16_t bits) { return widen(bits); },
-                                     std::move(numbers));
-  };
+  const bool floating = encoding_.kind == Kind::Float;
   switch (encoding_.size) {
     case 1:
       return integer(std::int8_t{});
     case 2:
-      return floating ? as(std::uint16_t{}, from_16_bits) : integer(std::int16_t{});
+      if (is_bf16()) return as(std::uint16_t{}, [](std::uint16_t bits) { return from_bf16(bits); });
+      return floating ? as(std::uint16_t{}, from_half) : integer(std::int16_t{});
     case 4:
       return floating ? as(float{}, same) : integer(std::int32_t{});
     default:

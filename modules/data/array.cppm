@@ -57,9 +57,11 @@ std::optional<Array> open_array(const std::filesystem::path& path);
 namespace snug::data {
 
 /// The file itself, or an unpacked copy if it is gzipped.
+File unpacked(File file);
+/// The same, but an empty file is an InputError.
 File open_unpacked(const std::filesystem::path& path);
 
-Array read_npy(File unpacked);
-Array read_idx(File unpacked);
+Array read_npy(File file);
+Array read_idx(File file);
 
 }  // namespace snug::data

@@ -2,6 +2,7 @@ module;
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <format>
 #include <memory>
@@ -109,6 +110,27 @@ class Arrays final : public Dataset {
   std::optional<Column> targets_;
 };
 
+/// Transformers takes a copy of the inputs as its labels, and shifts them itself.
+void refuse_unshifted(const Dataset& rows, const SampleFormat& format, const std::string& name) {
+  const Sample sample(format);
+  const std::span inputs(sample.input.as<std::int32_t>(), sample.input.elements());
+  const std::span targets(sample.target.as<std::int32_t>(), sample.target.elements());
+  bool could_be_shifted = true;
+  for (Index row = 0; row < rows.size(); ++row) {
+    rows.read(row, sample.input, sample.target);
+    for (std::size_t i = 0; i < targets.size(); ++i) {
+      if (targets[i] == ignored_target) continue;
+      if (targets[i] != inputs[i]) return;
+      if (i + 1 < inputs.size() && targets[i] != inputs[i + 1]) could_be_shifted = false;
+    }
+  }
+  if (!could_be_shifted)
+    throw InputError(name +
+                     ": the targets equal the inputs, so the model would learn to copy. Each must "
+                     "be the next token: save ids[:, :-1] as the inputs and labels[:, 1:] as the "
+                     "targets");
+}
+
 }  // namespace
 
 DatasetPtr array_dataset(Array inputs, std::optional<Array> targets, float scale,
@@ -116,7 +138,11 @@ DatasetPtr array_dataset(Array inputs, std::optional<Array> targets, float scale
   Column first(std::move(inputs), format.input, false, scale);
   std::optional<Column> second;
   if (targets) second.emplace(std::move(*targets), format.target, true, 1.0F);
-  return std::make_shared<Arrays>(std::move(first), std::move(second));
+  const bool is_text = second && format.input.ids > 0 && format.input.shape == format.target.shape;
+  const std::string name = second ? second->name() : "";
+  DatasetPtr rows = std::make_shared<Arrays>(std::move(first), std::move(second));
+  if (is_text) refuse_unshifted(*rows, format, name);
+  return rows;
 }
 
 }  // namespace snug::data

@@ -1,15 +1,11 @@
 module;
-#include <filesystem>
 #include <memory>
 #include <optional>
-#include <span>
 
 export module snug.data:dataset;
 
 import snug.memory;
 import :array;
-import :order;
-import :tokenizer;
 
 export namespace snug::data {
 
@@ -24,6 +20,17 @@ struct Field {
 struct SampleFormat {
   Field input;
   Field target;
+};
+
+/// Room for one sample.
+class Sample {
+  Arena memory_;
+
+ public:
+  explicit Sample(const SampleFormat& format);
+
+  TensorView input;
+  TensorView target;
 };
 
 /// Any number of threads may use one at once.
@@ -45,16 +52,7 @@ using DatasetPtr = std::shared_ptr<const Dataset>;
 DatasetPtr array_dataset(Array inputs, std::optional<Array> targets, float scale,
                          const SampleFormat& format);
 
-/// The files, and those under each folder by name, are encoded one by one. Their tokens make one
-/// stream, which is cut into consecutive windows; each target is the next token. Hidden files in a
-/// folder are left out. The data set does not keep the tokenizer.
-DatasetPtr text_dataset(std::span<const std::filesystem::path> paths, const SampleFormat& format,
-                        const Tokenizer& tokenizer = {});
-
 /// Uniform ids, and uniform floats with variance 1, or in [0, 1) for targets.
 DatasetPtr synthetic_dataset(Index samples, RandomKey key, const SampleFormat& format);
-
-/// The samples at `count` positions of `order`, from `first` on.
-DatasetPtr subset(DatasetPtr whole, const Order& order, Index first, Index count);
 
 }  // namespace snug::data

@@ -8,6 +8,7 @@ module;
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 module snug.data;
@@ -24,13 +25,19 @@ constexpr Bytes most_ratio = 200;
 File open_unpacked(const std::filesystem::path& path) {
   File file = File::open(path);
   if (file.size() == 0) throw InputError(file.name() + " is empty");
+  return unpacked(std::move(file));
+}
+
+File unpacked(File file) {
   std::array<std::byte, 2> magic{};
+  if (file.size() < std::ssize(magic)) return file;
   file.read(0, magic);
   if (magic != std::array{std::byte{0x1F}, std::byte{0x8B}}) return file;
 
-  const std::unique_ptr<gzFile_s, int (*)(gzFile)> packed(gzopen(path.c_str(), "rbe"), gzclose);
+  const std::unique_ptr<gzFile_s, int (*)(gzFile)> packed(gzopen(file.name().c_str(), "rbe"),
+                                                          gzclose);
   if (!packed) throw InputError("cannot open " + file.name());
-  File unpacked = File::temporary(file.name());
+  File copy = File::temporary(file.name());
   std::vector<std::byte> buffer(64 * kib);
   for (Bytes size = 0;;) {
     const int got = gzread(packed.get(), buffer.data(), static_cast<unsigned>(buffer.size()));
@@ -40,13 +47,13 @@ File open_unpacked(const std::filesystem::path& path) {
       throw InputError(file.name() + (status == Z_BUF_ERROR
                                           ? " is truncated: its gzip stream ends early"
                                           : " is damaged: its gzip stream does not unpack"));
-    if (got <= 0) return unpacked;
+    if (got <= 0) return copy;
     size += got;
     if (size > any_ratio_up_to && size / most_ratio > gzoffset(packed.get()))
       throw InputError(std::format(
           "{} unpacks to more than {} times its size; if that is meant, unpack it with gunzip",
           file.name(), most_ratio));
-    unpacked.append(std::span(buffer).first(got));
+    copy.append(std::span(buffer).first(got));
   }
 }
 

@@ -71,11 +71,11 @@ class Sequences final : public Dataset {
 
 class Collector {
  public:
-  Collector(const std::string& name, bool truncate, const Field& input, const Tokenizer& tokenizer,
-            std::optional<Token> end)
+  Collector(const std::string& name, const Field& input, const RowOptions& options,
+            const Tokenizer& tokenizer)
       : tokenizer_(tokenizer),
-        end_(end),
-        truncate_(truncate),
+        end_(options.end),
+        truncate_(options.truncate),
         sequence_(input.shape.elements()),
         vocabulary_(input.ids),
         entries_(name),
@@ -88,10 +88,17 @@ class Collector {
       check(file, row);
       const Index positions = std::max<Index>(std::ssize(row.tokens) - 1, 0);
       const Entry entry{written_, positions, std::clamp<Index>(row.prompt - 1, 0, positions)};
+      const bool is_cut = row.count > std::ssize(row.tokens);
+      last_line = row.line;
+      if (is_cut && entry.ignored == positions) {
+        ++rows_.left_out;
+        return;
+      }
+      rows_.truncated += is_cut ? 1 : 0;
+      rows_.longest = std::max(rows_.longest, positions);
       entries_.append(std::as_bytes(std::span(&entry, 1)));
       tokens_.append(std::as_bytes(std::span(row.tokens)));
       written_ += std::ssize(row.tokens);
-      last_line = row.line;
       teaches = teaches || entry.ignored < positions;
     });
     if (last_line == 0) throw InputError(file.name() + " has no rows");
@@ -102,13 +109,15 @@ class Collector {
           file.name(), last_line, sequence_));
   }
 
-  DatasetPtr finish() && {
+  Rows finish() && {
     if (too_long_ > 0)
       throw InputError(std::format(
           "{}, but data.sequence is {}; set it to {}, which holds the longest row, or set "
           "data.truncate to cut the rows that are too long ({} in all)",
           first_too_long_, sequence_, longest_, too_long_));
-    return std::make_shared<Sequences>(std::move(entries_).finish(), std::move(tokens_).finish());
+    rows_.dataset =
+        std::make_shared<Sequences>(std::move(entries_).finish(), std::move(tokens_).finish());
+    return rows_;
   }
 
  private:
@@ -135,6 +144,7 @@ class Collector {
   Index vocabulary_;
   Spool entries_;
   Spool tokens_;
+  Rows rows_;
   Index written_ = 0;
   Index too_long_ = 0;
   Index longest_ = 0;
@@ -143,17 +153,17 @@ class Collector {
 
 }  // namespace
 
-DatasetPtr jsonl_dataset(std::span<const std::filesystem::path> paths, bool truncate,
-                         const SampleFormat& format, const Tokenizer& tokenizer,
-                         std::optional<Token> end) {
+Rows open_rows(std::span<const std::filesystem::path> paths, const SampleFormat& format,
+               const RowOptions& options, const Tokenizer& tokenizer) {
   if (paths.empty()) throw InputError("data.path names no file");
   if (format.input.ids == 0)
     throw InputError(paths.front().string() + " is read as tokens, but the model takes numbers");
-  if (end && (*end < 0 || *end >= format.input.ids))
+  if (const auto end = options.end; end && (*end < 0 || *end >= format.input.ids))
     throw InputError(std::format("the end-of-text token is {}, but the model's vocab_size is {}",
                                  *end, format.input.ids));
-  Collector collector(paths.front(), truncate, format.input, tokenizer, end);
-  for (const std::filesystem::path& path : paths) collector.add(open_unpacked(path));
+  Collector collector(paths.front(), format.input, options, tokenizer);
+  for (const std::filesystem::path& path : paths)
+    collector.add(open_encoded(path, options.encoding));
   return std::move(collector).finish();
 }
 

@@ -1,6 +1,5 @@
 module;
 #include <algorithm>
-#include <array>
 #include <boost/json.hpp>
 #include <cmath>
 #include <cstddef>
@@ -11,9 +10,6 @@ module;
 #include <string_view>
 #include <utility>
 #include <vector>
-#include <xtensor/containers/xadapt.hpp>
-#include <xtensor/containers/xtensor.hpp>
-#include <xtensor/core/xnoalias.hpp>
 
 module snug.data;
 
@@ -24,21 +20,28 @@ namespace {
 
 namespace json = boost::json;
 
+constexpr int format_version = 2;
+
+std::span<float> floats_of(const TensorView& view) {
+  return {view.floats(), static_cast<std::size_t>(view.elements())};
+}
+
 class Scaled final : public Dataset {
  public:
-  Scaled(DatasetPtr raw, Scaling scaling) : raw_(std::move(raw)), scaling_(std::move(scaling)) {}
+  Scaled(DatasetPtr raw, Scaling inputs, Scaling targets)
+      : raw_(std::move(raw)), inputs_(std::move(inputs)), targets_(std::move(targets)) {}
 
   Index size() const override { return raw_->size(); }
   void read(Index index, const TensorView& input, const TensorView& target) const override {
     raw_->read(index, input, target);
-    const std::array shape{scaling_.mean.size()};
-    auto x = xt::adapt(input.floats(), shape[0], xt::no_ownership(), shape);
-    xt::noalias(x) = (x - xt::adapt(scaling_.mean, shape)) * xt::adapt(scaling_.factor, shape);
+    inputs_.apply(floats_of(input));
+    if (!targets_.empty()) targets_.apply(floats_of(target));
   }
 
  private:
   DatasetPtr raw_;
-  Scaling scaling_;
+  Scaling inputs_;
+  Scaling targets_;
 };
 
 bool has_more_than(std::string_view text, Index values) try {
@@ -53,69 +56,99 @@ bool are_floats(const std::vector<Number>& numbers) {
       numbers, [](Number number) { return std::abs(number) <= std::numeric_limits<float>::max(); });
 }
 
+template <class Item>
+bool fits(const std::vector<Item>& list, Index count) {
+  return list.empty() || std::ssize(list) == count;
+}
+
+bool fits(const Scaling& scaling, Index count) {
+  return fits(scaling.mean, count) && scaling.factor.size() == scaling.mean.size();
+}
+
 }  // namespace
 
-Scaling standardization(const Dataset& dataset, const SampleFormat& format) {
-  const std::array shape{static_cast<std::size_t>(format.input.shape.elements())};
-  xt::xtensor<float, 1> x(shape);
-  std::vector<float> target(format.target.shape.elements());
-  const auto view = [](float* data, const Field& field) {
-    return TensorView{reinterpret_cast<std::byte*>(data), field.shape, field.dtype()};
-  };
+void Scaling::apply(std::span<float> values) const {
+  for (; !empty() && !values.empty(); values = values.subspan(mean.size()))
+    for (std::size_t i = 0; i < mean.size(); ++i) values[i] = (values[i] - mean[i]) * factor[i];
+}
+
+void Scaling::undo(std::span<float> values) const {
+  for (; !empty() && !values.empty(); values = values.subspan(mean.size()))
+    for (std::size_t i = 0; i < mean.size(); ++i) values[i] = values[i] / factor[i] + mean[i];
+}
+
+Scaling standardization(const Dataset& dataset, const SampleFormat& format,
+                        TensorView Sample::* part) {
+  const Sample sample(format);
+  const std::span values = floats_of(sample.*part);
 
   // Welford's method, which a large mean does not upset.
-  xt::xtensor<double, 1> mean(shape, 0);
-  xt::xtensor<double, 1> squares(shape, 0);
+  std::vector<double> mean(values.size());
+  std::vector<double> squares(values.size());
   for (Index row = 0; row < dataset.size(); ++row) {
-    dataset.read(row, view(x.data(), format.input), view(target.data(), format.target));
+    dataset.read(row, sample.input, sample.target);
     const auto count = static_cast<double>(row + 1);
-    const auto gap = xt::cast<double>(x) - mean;
-    xt::noalias(squares) += gap * gap * (1 - 1 / count);
-    xt::noalias(mean) += gap / count;
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      const double gap = values[i] - mean[i];
+      squares[i] += gap * gap * (1 - 1 / count);
+      mean[i] += gap / count;
+    }
   }
 
   Scaling scaling;
-  for (std::size_t i = 0; i < shape[0]; ++i) {
-    const double deviation = std::sqrt(squares(i) / static_cast<double>(dataset.size()));
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const double deviation = std::sqrt(squares[i] / static_cast<double>(dataset.size()));
     const bool varies = deviation >= std::numeric_limits<float>::min();
-    scaling.mean.push_back(static_cast<float>(mean(i)));
+    scaling.mean.push_back(static_cast<float>(mean[i]));
     scaling.factor.push_back(varies ? static_cast<float>(1 / deviation) : 1);
   }
   return scaling;
 }
 
-DatasetPtr scaled(DatasetPtr dataset, Scaling scaling) {
-  if (scaling.mean.empty()) return dataset;
-  return std::make_shared<Scaled>(std::move(dataset), std::move(scaling));
+DatasetPtr scaled(DatasetPtr dataset, Scaling inputs, Scaling targets) {
+  if (inputs.empty() && targets.empty()) return dataset;
+  return std::make_shared<Scaled>(std::move(dataset), std::move(inputs), std::move(targets));
+}
+
+Scaling Preparation::from_origin() const {
+  Scaling shift{.factor = std::vector<float>(schema.origin.size(), 1)};
+  for (const double origin : schema.origin) shift.mean.push_back(static_cast<float>(origin));
+  return shift;
 }
 
 std::string to_json(const Preparation& preparation) {
-  const auto& [schema, scaling] = preparation;
-  return json::serialize(json::object{{"version", 1},
+  const auto& [schema, scaling, target_scaling] = preparation;
+  return json::serialize(json::object{{"version", format_version},
                                       {"inputs", json::value_from(schema.inputs)},
                                       {"targets", json::value_from(schema.targets)},
                                       {"labels", json::value_from(schema.labels)},
                                       {"origin", json::value_from(schema.origin)},
                                       {"mean", json::value_from(scaling.mean)},
-                                      {"factor", json::value_from(scaling.factor)}});
+                                      {"factor", json::value_from(scaling.factor)},
+                                      {"target_mean", json::value_from(target_scaling.mean)},
+                                      {"target_factor", json::value_from(target_scaling.factor)},
+                                      {"has_unnamed", schema.has_unnamed}});
 }
 
 Preparation parse_preparation(std::string_view text, const SampleFormat& format) {
   const Index inputs = format.input.shape.elements();
   const Index classes = format.target.ids > 0 ? format.target.ids : 2;
-  // Four lists describe the inputs. The rest is room for what a newer Snug may add.
+  const Index targets = format.target.shape.elements();
+  // Four lists describe the inputs, and three the targets. The rest is room for what a newer Snug
+  // may add.
   const Index most_values =
-      checked_add(checked_multiply(inputs, 8), format.target.shape.elements() + classes + 1000);
+      checked_add(checked_multiply(checked_add(inputs, targets), 8), classes + 1000);
   if (format.input.ids > 0 || has_more_than(text, most_values))
     throw InputError("do not fit this model and loss");
 
   Preparation result;
-  auto& [schema, scaling] = result;
+  auto& [schema, scaling, target_scaling] = result;
   try {
     json::parse_options options;
     options.numbers = json::number_precision::precise;
     const json::value fields = json::parse(text, {}, options);
-    if (fields.at("version") != 1) throw InputError("come from a newer Snug");
+    const int version = json::value_to<int>(fields.at("version"));
+    if (version > format_version) throw InputError("come from a newer Snug");
     const auto read = [&]<class List>(const char* key, List& list) {
       list = json::value_to<List>(fields.at(key));
     };
@@ -125,16 +158,20 @@ Preparation parse_preparation(std::string_view text, const SampleFormat& format)
     read("origin", schema.origin);
     read("mean", scaling.mean);
     read("factor", scaling.factor);
+    if (version >= 2) {
+      read("target_mean", target_scaling.mean);
+      read("target_factor", target_scaling.factor);
+      read("has_unnamed", schema.has_unnamed);
+    }
   } catch (const boost::system::system_error&) {
     throw InputError("are damaged");
   }
-  if (!are_floats(schema.origin) || !are_floats(scaling.mean) || !are_floats(scaling.factor))
+  if (!are_floats(schema.origin) || !are_floats(scaling.mean) || !are_floats(scaling.factor) ||
+      !are_floats(target_scaling.mean) || !are_floats(target_scaling.factor))
     throw InputError("are damaged");
-  const auto fits = [](const auto& list, Index count) {
-    return list.empty() || std::ssize(list) == count;
-  };
-  if (!fits(schema.inputs, inputs) || !fits(scaling.mean, inputs) || !fits(schema.origin, inputs) ||
-      scaling.factor.size() != scaling.mean.size() || std::ssize(schema.labels) > classes)
+  if (!fits(schema.inputs, inputs) || !fits(scaling, inputs) || !fits(schema.origin, inputs) ||
+      !fits(target_scaling, format.target.ids > 0 ? 0 : targets) ||
+      std::ssize(schema.labels) > classes)
     throw InputError("do not fit this model and loss");
   return result;
 }

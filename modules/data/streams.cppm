@@ -3,6 +3,7 @@ module;
 #include <algorithm>
 #include <cstddef>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -15,16 +16,21 @@ import snug.memory;
 namespace snug::data {
 
 /// Reads a stretch of `file`, which must outlive the reader.
-inline TextReader text_of(const File& file, Bytes begin, Bytes end) {
-  return TextReader([&file, end, at = begin](std::span<char> into) mutable {
-    into = into.first(std::min<Bytes>(std::ssize(into), end - at));
-    file.read(at, std::as_writable_bytes(into));
-    at += std::ssize(into);
-    return into.size();
-  });
+inline TextReader text_of(const File& file, Bytes begin, Bytes end,
+                          const std::optional<std::string>& encoding = {}) {
+  return TextReader(
+      [&file, end, at = begin](std::span<char> into) mutable {
+        into = into.first(std::min<Bytes>(std::ssize(into), end - at));
+        file.read(at, std::as_writable_bytes(into));
+        at += std::ssize(into);
+        return into.size();
+      },
+      encoding);
 }
 
-inline TextReader text_of(const File& file) { return text_of(file, 0, file.size()); }
+inline TextReader text_of(const File& file, const std::optional<std::string>& encoding = {}) {
+  return text_of(file, 0, file.size(), encoding);
+}
 
 /// A temporary file that is written in many small parts.
 class Spool {

@@ -135,6 +135,7 @@ Table open_table(const std::filesystem::path& path, const TableOptions& options,
     labels.emplace(sheet, columns.targets.front(), format.target.ids,
                    known ? &known->labels : nullptr);
   TableSchema schema{names_of(sheet, columns.inputs), names_of(sheet, columns.targets)};
+  schema.has_unnamed = sheet.width() > columns.inputs.size() + targets + options.ignore.size();
   if (known) schema.origin = known->origin;
   File records = parse_rows(sheet, columns, options.decimal, labels ? &*labels : nullptr,
                             schema.origin, options.relative && known == nullptr);

@@ -10,6 +10,7 @@ export module snug.data:table;
 
 import snug.memory;
 import :dataset;
+import :text;
 
 export namespace snug::data {
 
@@ -21,6 +22,8 @@ struct TableSchema {
   std::vector<std::string> labels;
   /// Taken from each input before it is rounded to a float; empty for none.
   std::vector<double> origin;
+  /// Some columns were passed over for having no name, such as row numbers.
+  bool has_unnamed = false;
 };
 
 /// A name in any letter case, or a number from 0; a negative one counts from the end.
@@ -32,6 +35,7 @@ struct TableOptions {
   std::optional<char> separator;  ///< this and the next two are detected when absent
   std::optional<char> decimal;
   std::optional<bool> header;
+  EncodingName encoding;
   bool binary_labels = false;  ///< a single float target may be two labels, which become 0 and 1
   /// Without a known schema, the first row is the origin. A float cannot tell apart large values
   /// that are close, such as timestamps, but can hold their differences.

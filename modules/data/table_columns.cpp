@@ -190,6 +190,18 @@ Columns prediction_columns(const Sheet& sheet, const TableOptions& options, std:
     return columns;
   }
 
+  const auto has_names = [](const std::vector<ColumnRef>& refs) {
+    return std::ranges::any_of(
+        refs, [](const ColumnRef& ref) { return std::holds_alternative<std::string>(ref); });
+  };
+  if (sheet.header().empty() && sheet.width() > inputs &&
+      (has_names(options.targets) || has_names(options.ignore) ||
+       (known != nullptr && known->has_unnamed)))
+    sheet.refuse(std::format(
+        "it has {} and no header, so nothing tells which are the model's {}; add a header, or "
+        "leave out the others",
+        counted(sheet.width(), "column"), counted(inputs, "input")));
+
   // Columns given by name show whether they are present. For the others only the count can tell.
   Positions named;
   const auto numbers_in = [&](const std::vector<ColumnRef>& refs) {

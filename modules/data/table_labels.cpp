@@ -53,7 +53,8 @@ LabelReader::LabelReader(const Sheet& sheet, std::size_t column, Index classes,
   if (std::ssize(*known) > classes_)
     sheet.refuse(std::format("the training data has {} labels, but the model has {} classes",
                              known->size(), classes_));
-  for (Index code = 0; const std::string& spelling : *known) labels_[spelling].code = code++;
+  for (Index code = 0; const std::string& spelling : *known)
+    labels_[standard_spelling(spelling)].code = code++;
 }
 
 double LabelReader::read(std::optional<double> number) {

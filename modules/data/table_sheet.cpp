@@ -16,7 +16,7 @@ namespace snug::data {
 
 Sheet::Sheet(const std::filesystem::path& path, const TableOptions& options,
              const Expectation& expected)
-    : file_(open_unpacked(path)),
+    : file_(open_encoded(path, options.encoding)),
       layout_(find_layout(file_, options, expected)),
       reader_(text_of(file_), layout_.separator, expected.limits()) {
   while (next() && row().line() < layout_.first_line) continue;

@@ -8,11 +8,11 @@ module snug.data:table_spelling;
 
 namespace snug::data {
 
-/// The same text as UTF-8 (from Windows-1252 if it is not valid), with Latin letters and their
-/// accents joined, which macOS stores apart.
+/// A cell with its letters and their accents joined, which macOS stores apart. One that is not
+/// UTF-8 is Windows-1252, as Excel saves a table.
 std::string standard_spelling(std::string_view text);
 
-/// Equal for texts that differ only in letter case (Latin, Greek, Cyrillic), letter width, control
+/// Equal for texts that differ only in letter case, letter width, control
 /// characters or a final period.
 std::string likeness(std::string_view text);
 

@@ -45,11 +45,19 @@ void cross_entropy_gradient(const Cpu& cpu, Index rows, Index width, const float
 }
 
 void discrepancy(const Cpu& cpu, Discrepancy kind, Index rows, Index width, const float* x,
-                 const float* targets, Score* scores) {
+                 const float* targets, Score* scores, const float* factors) {
   split(cpu, rows, width, [&](Part part) {
     for (Index row = part.begin; row < part.end; ++row) {
       const float* values = x + row * width;
       const float* wanted = targets + row * width;
+      if (factors) {
+        scores[row] = {};
+        for (Index i = 0; i < width; ++i) {
+          const float error = (values[i] - wanted[i]) / factors[i];
+          scores[row].loss += error * error;
+        }
+        continue;
+      }
       if (kind == Discrepancy::SquaredError) {
         scores[row] = {routines(cpu).squared_error(values, wanted, width), 0};
         continue;

@@ -22,8 +22,10 @@ void cross_entropy_gradient(const Cpu& cpu, Index rows, Index width, const float
 /// Losses with one target per element.
 enum class Discrepancy : std::uint8_t { SquaredError, Logistic };
 
+/// Where each column of a squared error was multiplied by one of `factors`, its score is in the
+/// units from before that.
 void discrepancy(const Cpu& cpu, Discrepancy kind, Index rows, Index width, const float* x,
-                 const float* targets, Score* scores);
+                 const float* targets, Score* scores, const float* factors = nullptr);
 void discrepancy_gradient(const Cpu& cpu, Discrepancy kind, Index n, const float* x,
                           const float* targets, float* dx);
 

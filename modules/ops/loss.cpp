@@ -1,6 +1,7 @@
 module;
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -60,7 +61,8 @@ TensorId cross_entropy(Graph& graph, TensorId logits, TensorId targets) {
       });
 }
 
-TensorId discrepancy(Graph& graph, TensorId x, TensorId targets, kernels::Discrepancy kind) {
+TensorId discrepancy(Graph& graph, TensorId x, TensorId targets, kernels::Discrepancy kind,
+                     const std::shared_ptr<const std::vector<float>>& factors) {
   const std::string type = kind == kernels::Discrepancy::SquaredError ? "mse" : "bce_with_logits";
   const Shape shape = graph.type(x).shape;
   require_shape(graph, type, targets, shape);
@@ -68,7 +70,8 @@ TensorId discrepancy(Graph& graph, TensorId x, TensorId targets, kernels::Discre
       graph, type, x, targets, {},
       [=](const Call& call) {
         kernels::discrepancy(call.cpu, kind, call.moment.samples, shape.elements(), call.in(0),
-                             call.in(1), call.outputs[0].as<Score>());
+                             call.in(1), call.outputs[0].as<Score>(),
+                             factors && !factors->empty() ? factors->data() : nullptr);
       },
       [=](const Call& call) {
         kernels::discrepancy_gradient(call.cpu, kind, call.inputs[0].elements(), call.in(0),

@@ -2,6 +2,7 @@
 // output. Shapes are those of one sample; images are channels-last.
 module;
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -94,7 +95,9 @@ TensorId cross_entropy(Graph& graph, TensorId logits, TensorId targets);
 /// it `trains`.
 TensorId projected_cross_entropy(Graph& graph, TensorId x, Tiles table, TensorId targets,
                                  bool trains);
-TensorId discrepancy(Graph& graph, TensorId x, TensorId targets, kernels::Discrepancy kind);
+/// `factors` is read at each run, and may be empty; see kernels::discrepancy.
+TensorId discrepancy(Graph& graph, TensorId x, TensorId targets, kernels::Discrepancy kind,
+                     const std::shared_ptr<const std::vector<float>>& factors = {});
 
 /// Stands where a loss would, for a host that has its own. `deliver` reads x as its first input,
 /// once the forward pass has had all its side effects; `receive` writes the gradient of x.

@@ -22,6 +22,8 @@ struct Arguments {
   bool json = false;
   bool resume = false;
   bool overwrite = false;
+  bool new_data = false;
+  bool probabilities = false;
   std::optional<std::filesystem::path> report;
   std::optional<std::filesystem::path> trace;
   bool measure = false;

@@ -63,8 +63,8 @@ class TablePrinter {
 int predict(const Arguments& arguments) {
   TablePrinter table(arguments.json);
   try {
-    predict_run(config::load_run(arguments.file, arguments.overrides), arguments.inputs,
-                arguments.weights,
+    predict_run(config::load_run(arguments.file, arguments.overrides),
+                {arguments.inputs, arguments.weights, arguments.probabilities},
                 {[&](const Prediction& value) { table.cell(value); }, [&] { table.end_row(); }},
                 {.notice = notice});
   } catch (const Error& error) {

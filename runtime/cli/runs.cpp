@@ -1,5 +1,4 @@
 module;
-#include <csignal>
 #include <filesystem>
 #include <format>
 #include <functional>
@@ -12,25 +11,10 @@ module snug.cli;
 import snug.commands;
 import :terminal;
 import :progress;
+import :signals;
 
 namespace snug::cli {
 namespace {
-
-volatile std::sig_atomic_t stop_signal = 0;
-
-/// The first signal stops the run after its update; a second one ends the process at once.
-void stop_on_signals(bool under_mpirun) {
-  // mpirun passes this one on, and gives no time after the others.
-  if (under_mpirun) std::signal(SIGUSR1, [](int received) { stop_signal = received; });
-  for (const int number : {SIGINT, SIGTERM})
-    std::signal(number, [](int received) {
-      stop_signal = received;
-      std::signal(SIGINT, SIG_DFL);
-      std::signal(SIGTERM, SIG_DFL);
-    });
-  std::signal(SIGPIPE, SIG_IGN);  // Ctrl-C also ends whatever reads the progress, such as tee
-  std::signal(SIGXFSZ, SIG_IGN);  // past a limit on file size, a write fails as on a full disk
-}
 
 config::Run run_of(const Arguments& arguments) {
   return config::load_run(arguments.file, arguments.overrides);
@@ -38,10 +22,10 @@ config::Run run_of(const Arguments& arguments) {
 
 int train_among(Ranks& ranks, const Arguments& arguments) {
   Progress progress;
-  Listener listener{.should_stop = [] { return stop_signal != 0; }};
+  Listener listener{.should_stop = [] { return stop_signal() != 0; }};
   listener.planned = [&](const PlanReport& plan) {
     if (ranks.leads()) say(summary(plan));
-    stop_on_signals(!ranks.alone());
+    stop_on_signals();
   };
   if (ranks.leads()) {
     listener.notice = [&](const std::string& message) {
@@ -50,14 +34,14 @@ int train_among(Ranks& ranks, const Arguments& arguments) {
     };
     listener.updated = [&](const UpdateReport& update) { progress.show(update); };
   }
-  const TrainReport report =
-      train_recorded(run_of(arguments), ranks, {arguments.resume, arguments.overwrite},
-                     {arguments.report, arguments.trace}, listener);
+  const TrainReport report = train_recorded(
+      run_of(arguments), ranks, {arguments.resume, arguments.overwrite, arguments.new_data},
+      {arguments.report, arguments.trace}, listener);
   progress.clear();
   if (ranks.leads()) say(to_text(report) + '\n');
   if (ranks.leads() && arguments.json) show(to_json(report) + '\n');
   constexpr int signalled = 128;
-  return report.stopped ? signalled + stop_signal : Done;
+  return report.stopped ? signalled + stop_signal() : Done;
 }
 
 int plan_among(Ranks& ranks, const Arguments& arguments) {
@@ -103,7 +87,7 @@ int compare(const Arguments& arguments) {
 
 int eval(const Arguments& arguments) {
   const EvalReport report = evaluate_run(run_of(arguments), arguments.weights, {.notice = notice});
-  show((arguments.json ? to_json(report) : to_text(report.result)) + '\n');
+  show((arguments.json ? to_json(report) : to_text(report)) + '\n');
   return Done;
 }
 

@@ -22,12 +22,6 @@ std::size_t size_from(char lead) {
   return std::max(std::countl_one(static_cast<unsigned char>(lead)), 1);
 }
 
-char32_t code_of(std::string_view character) {
-  char32_t code = static_cast<unsigned char>(character[0]) & (0xFFU >> character.size());
-  for (const char byte : character.substr(1)) code = code << 6 | (byte & 0x3F);
-  return code;
-}
-
 bool acts_on_a_terminal(char32_t code) {
   const bool controls =
       (code < 0x20 && code != '\n' && code != '\t') || (code >= 0x7F && code < 0xA0);
@@ -40,10 +34,10 @@ std::string printable(std::string_view text) {
   std::string safe;
   while (!text.empty()) {
     const std::string_view character = text.substr(0, size_from(text[0]));
-    const bool valid = valid_utf8_start(character) == character;
+    const bool valid = data::valid_utf8_start(character) == character;
     if (!valid)
-      append_utf8(safe, U'\uFFFD');
-    else if (const char32_t code = code_of(character); acts_on_a_terminal(code))
+      safe += "\uFFFD";
+    else if (const char32_t code = data::code_points(character)[0]; acts_on_a_terminal(code))
       safe += std::format("\\u{:04x}", static_cast<unsigned>(code));
     else
       safe += character;

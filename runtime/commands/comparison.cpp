@@ -82,7 +82,7 @@ class Trials {
     }
     const auto updates = std::clamp(std::ceil(1 / row.predicted_seconds), 3.0, 1000.0);
     settings.insert(settings.end(),
-                    {"output=null", "data.validation=null", "accumulation=null",
+                    {"output.dir=false", "data.validation=null", "accumulation=null",
                      std::format("accumulation.micro_batch={}", row.micro_batch),
                      std::format(R"(train={{"batch":{},"steps":{}}})", row.batch, updates)});
     const auto [known, is_new] =

@@ -14,7 +14,8 @@ namespace snug {
 /// The curves of a run, with the part of them that came before it was resumed.
 class History {
  public:
-  explicit History(std::optional<std::filesystem::path> metrics) : metrics_(std::move(metrics)) {}
+  explicit History(std::optional<std::filesystem::path> metrics = {})
+      : metrics_(std::move(metrics)) {}
 
   void add(const UpdateReport& update, Bytes resident);
   /// Reads the updates up to `step` from the metrics file, unless that is done.

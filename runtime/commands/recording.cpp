@@ -21,11 +21,7 @@ namespace {
 class Recorder {
  public:
   Recorder(const config::Run& run, Recordings files, const Listener& user, bool trains)
-      : files_(std::move(files)),
-        title_(run.file.filename()),
-        user_(user),
-        trains_(trains),
-        history_(run.output.dir ? std::optional(metrics_in(*run.output.dir)) : std::nullopt) {
+      : files_(std::move(files)), title_(run.file.filename()), user_(user), trains_(trains) {
     require_nothing_replaced(run, files_);
   }
 
@@ -37,6 +33,7 @@ class Recorder {
       add(plan);
       user_.planned(plan);
     };
+    both.writes_metrics = [this](const std::filesystem::path& file) { history_ = History(file); };
     both.updated = [this](const UpdateReport& update) {
       add(update);
       user_.updated(update);
@@ -177,11 +174,12 @@ PlanReport plan_recorded(const config::Run& run, Ranks& ranks, const Recordings&
   return recorded(recorder, [&](const Listener& both) { return plan_run(run, ranks, both); });
 }
 
-TrainReport train_recorded(const config::Run& run, Ranks& ranks, TrainOptions options,
+TrainReport train_recorded(config::Run run, Ranks& ranks, TrainOptions options,
                            const Recordings& files, const Listener& listener) {
   Recorder recorder(run, ranks.leads() ? files : Recordings{}, listener, /*trains=*/true);
-  return recorded(recorder,
-                  [&](const Listener& both) { return train_run(run, ranks, options, both); });
+  return recorded(recorder, [&](const Listener& both) {
+    return train_run(std::move(run), ranks, options, both);
+  });
 }
 
 }  // namespace snug

@@ -21,7 +21,7 @@ struct Recordings {
 /// and one that fails shows how far it came.
 PlanReport plan_recorded(const config::Run& run, Ranks& ranks, const Recordings& files,
                          const Listener& listener);
-TrainReport train_recorded(const config::Run& run, Ranks& ranks, TrainOptions options,
+TrainReport train_recorded(config::Run run, Ranks& ranks, TrainOptions options,
                            const Recordings& files, const Listener& listener);
 
 }  // namespace snug

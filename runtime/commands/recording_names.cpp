@@ -4,7 +4,6 @@ module;
 #include <filesystem>
 #include <optional>
 #include <string>
-#include <system_error>
 #include <vector>
 
 module snug.commands;
@@ -13,19 +12,6 @@ namespace snug {
 namespace {
 
 namespace fs = std::filesystem;
-
-fs::path resolved(const fs::path& path) {
-  std::error_code ignored;
-  const fs::path whole = fs::weakly_canonical(fs::absolute(path, ignored), ignored);
-  return whole.has_filename() ? whole : whole.parent_path();
-}
-
-/// A path is within itself.
-bool is_within(const fs::path& inner, const fs::path& outer) {
-  const fs::path prefix = resolved(outer);
-  const fs::path path = resolved(inner);
-  return !prefix.empty() && std::ranges::mismatch(prefix, path).in1 == prefix.end();
-}
 
 /// Every file in a folder of text is data.
 std::vector<fs::path> places_of(const config::Run& run) {
@@ -36,23 +22,24 @@ std::vector<fs::path> places_of(const config::Run& run) {
     places.insert(places.end(), source.paths.begin(), source.paths.end());
   }
   if (const auto& folder = run.output.dir)
-    places.insert(places.end(), {weights_in(*folder), metrics_in(*folder), snapshots_in(*folder)});
+    places.insert(places.end(), {weights_in(*folder), metrics_in(*folder), snapshots_in(*folder),
+                                 staging_in(*folder)});
   return places;
 }
 
 bool is_taken(const config::Run& run, const fs::path& file) {
-  return (run.output.dir && is_within(*run.output.dir, file)) ||
+  return (run.output.dir && is_within(resolved(*run.output.dir), file)) ||
          std::ranges::any_of(places_of(run),
-                             [&](const fs::path& own) { return is_within(file, own); });
+                             [&](const fs::path& own) { return is_within(file, resolved(own)); });
 }
 
 }  // namespace
 
 void require_nothing_replaced(const config::Run& run, const Recordings& files) {
-  if (files.page && files.trace && is_within(*files.page, *files.trace))
+  if (files.page && files.trace && resolved(*files.page) == resolved(*files.trace))
     throw InputError("--report and --trace name one file");
   for (const auto& file : {files.page, files.trace})
-    if (file && is_taken(run, *file))
+    if (file && is_taken(run, resolved(*file)))
       throw InputError(file->string() + " is among the run's own files; choose another name");
 }
 

@@ -92,6 +92,7 @@ struct Source {
   float scale = 1;
   std::vector<Path> paths;
   std::optional<Index> sequence;
+  std::optional<std::string> encoding;
   bool truncate = false;
   Columns columns;
   Index samples = 0;
@@ -100,8 +101,8 @@ struct Source {
 struct Data {
   Source source;
   bool shuffle = true;
-  bool standardize = false;
-  Index prefetch = 2;  ///< micro-batches
+  std::optional<bool> standardize;  ///< none leaves it to the starting weights
+  Index prefetch = 2;               ///< micro-batches
   bool pin_memory = false;
   std::optional<Source> validation;
   double held_out = 0;  ///< the fraction of `source` that validates instead
@@ -117,6 +118,7 @@ struct Optimizer {
 
   Type type = Type::Adamw;
   double lr = 1e-3;
+  bool lr_is_default = true;
   double weight_decay = 0.01;
   double momentum = 0;
   std::array<double, 2> betas{0.9, 0.999};
@@ -169,6 +171,8 @@ struct Output {
   Index keep_snapshots = 3;
 };
 
+inline constexpr int most_threads = 256;
+
 struct Run {
   Path file;  ///< that it was read from
   std::uint64_t seed = 0;
@@ -192,7 +196,7 @@ Run load_run(const Path& file, std::span<const std::string> overrides = {});
 std::string read_run_file(const Path& file);
 
 /// A run for a host that brings its own data, and its own model unless it is `with_model`. It needs
-/// no other key. `output` is not read, and of `data` only `sequence` is.
+/// no other key. `output` is not read, and of `data` only `sequence` and `standardize` are.
 Run parse_embedded_run(std::string_view text, const Path& folder,
                        std::span<const std::string> overrides, bool with_model);
 

@@ -22,9 +22,9 @@ constexpr Index most_prefetch = 1024;
 
 std::vector<std::string> keys_of(Format format, bool tokens) {
   if (format == Format::Csv)
-    return {"format", "path", "target", "ignore", "separator", "decimal", "header"};
-  if (format == Format::Text) return {"format", "path", "sequence"};
-  if (format == Format::Jsonl) return {"format", "path", "sequence", "truncate"};
+    return {"format", "path", "target", "ignore", "separator", "decimal", "header", "encoding"};
+  if (format == Format::Text) return {"format", "path", "sequence", "encoding"};
+  if (format == Format::Jsonl) return {"format", "path", "sequence", "truncate", "encoding"};
   if (format == Format::Synthetic && tokens) return {"format", "samples", "sequence"};
   if (format == Format::Synthetic) return {"format", "samples"};
   if (tokens) return {"format", "inputs", "targets"};
@@ -64,6 +64,20 @@ void read_columns(const Field& field, Columns& columns) {
   if (field["header"]) field["header"].read(columns.header.emplace());
 }
 
+std::string read_encoding(const Field& field) {
+  const std::string name = field.string();
+  try {
+    // iconv would take the locale's for no name, and options after a slash.
+    if (name.empty() || name.find('/') != std::string::npos) throw InputError(name);
+    const Decoder known(name);
+  } catch (const InputError&) {
+    field.reject(name.empty()
+                     ? "cannot be empty"
+                     : "is \"" + name + "\", which is no encoding that iconv --list knows");
+  }
+  return name;
+}
+
 /// Validation data is read as the `training` data is, unless it has keys of its own.
 Source read_source(const Field& field, bool tokens, const std::optional<Source>& training) {
   Source source = training.value_or(Source{});
@@ -76,6 +90,7 @@ Source read_source(const Field& field, bool tokens, const std::optional<Source>&
 
   source.paths.clear();
   field["sequence"].read(source.sequence, 1);
+  if (field["encoding"]) source.encoding = read_encoding(field["encoding"]);
   switch (source.format) {
     case Format::Npy:
     case Format::Idx:
@@ -105,7 +120,7 @@ Data read_data(const Field& data, bool tokens) {
   if (!data) data.reject("is required");
   Data result{.source = read_source(data, tokens, std::nullopt)};
   data["shuffle"].read(result.shuffle);
-  data["standardize"].read(result.standardize);
+  if (data["standardize"]) data["standardize"].read(result.standardize.emplace());
   if (data["prefetch"]) result.prefetch = data["prefetch"].integer(0, most_prefetch);
   data["pin_memory"].read(result.pin_memory);
   if (result.pin_memory && result.prefetch == 0)

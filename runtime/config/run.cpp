@@ -1,4 +1,5 @@
 module;
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <filesystem>
@@ -7,6 +8,7 @@ module;
 #include <span>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -19,9 +21,15 @@ import :json;
 namespace snug::config {
 namespace {
 
-constexpr Index most_threads = 256;
+/// At the usual rate, a few updates undo what a pretrained model knows.
+constexpr double fine_tuning_rate = 5e-5;
 
-Optimizer read_optimizer(const Field& field) {
+bool tunes_every_weight(const Model& model) {
+  const auto* transformer = std::get_if<Transformer>(&model.family);
+  return transformer != nullptr && model.weights && !transformer->lora;
+}
+
+Optimizer read_optimizer(const Field& field, const Model& model) {
   Optimizer optimizer;
   field["type"].choose(optimizer.type, {"adamw", "sgd"});
   std::vector<std::string> keys{"type",     "lr",           "weight_decay", "clip_norm",
@@ -36,6 +44,7 @@ Optimizer read_optimizer(const Field& field) {
   if (is_sgd) optimizer.weight_decay = 0;
 
   field["lr"].read(optimizer.lr, not_negative);
+  optimizer.lr_is_default = !field["lr"];
   field["weight_decay"].read(optimizer.weight_decay, not_negative);
   field["momentum"].read(optimizer.momentum, not_negative);
   field["eps"].read(optimizer.eps, positive);
@@ -50,6 +59,8 @@ Optimizer read_optimizer(const Field& field) {
   field["min_lr"].read(optimizer.min_lr, Range{0, optimizer.lr, "a number from 0 to optimizer.lr"});
   if (optimizer.min_lr > 0 && optimizer.schedule == Optimizer::Schedule::Constant)
     field["min_lr"].reject(R"(needs optimizer.schedule "linear" or "cosine")");
+  if (optimizer.lr_is_default && !is_sgd && tunes_every_weight(model))
+    optimizer.lr = std::max(fine_tuning_rate, optimizer.min_lr);
   return optimizer;
 }
 
@@ -135,10 +146,24 @@ void read_accumulation(const Field& field, const Field& batch_field, Run& run) {
                                       *steps, batch, *micro_batch, divide_up(batch, *micro_batch)));
 }
 
-Output read_output(const Field& field) {
+Path default_output(const Path& file) {
+  std::error_code absent;
+  const bool is_piped = !std::filesystem::is_regular_file(file, absent) ||
+                        file.native().starts_with("/dev/fd/") || file == "/dev/stdin";
+  if (is_piped) return "run.out";
+  return (file.extension() == ".json" ? Path(file).replace_extension() : file).native() + ".out";
+}
+
+Output read_output(const Field& field, const std::optional<Path>& usual_dir) {
   field.allow({"dir", "snapshot_every", "snapshot_minutes", "keep_snapshots"});
   Output output;
-  if (field["dir"]) output.dir = field["dir"].path();
+  const Field dir = field["dir"];
+  bool writes = true;
+  if (dir.is(Json::Kind::Boolean)) {
+    dir.read(writes);
+    if (writes) dir.reject("must be a path, or false to write nothing");
+  }
+  if (writes) output.dir = dir ? dir.path() : usual_dir;
   field["snapshot_every"].read(output.snapshot_every, 1);
   field["snapshot_minutes"].read(output.snapshot_minutes, positive);
   field["keep_snapshots"].read(output.keep_snapshots, 1);
@@ -162,7 +187,7 @@ Run read_training(const Field& root, bool with_model) {
   root["loss"].choose(run.loss, {"cross_entropy", "mse", "bce_with_logits"});
   if (takes_tokens(run) && run.loss != Loss::CrossEntropy)
     root["loss"].reject(R"(must be "cross_entropy" for a transformer)");
-  run.optimizer = read_optimizer(root["optimizer"]);
+  run.optimizer = read_optimizer(root["optimizer"], run.model);
   run.train = read_train(root["train"]);
   run.memory = read_memory(root["memory"]);
   run.checkpointing = read_checkpointing(root["checkpointing"]);
@@ -171,13 +196,16 @@ Run read_training(const Field& root, bool with_model) {
   return run;
 }
 
-Run read_run(const Field& root) {
+Run read_run(const Field& root, const Path& file) {
   Run run = read_training(root, /*with_model=*/true);
+  run.file = file;
   run.data = read_data(root["data"], takes_tokens(run));
   if (!run.train.steps && !run.train.epochs) root["train"].reject("needs steps or epochs");
   if (run.train.validate_every && !run.data.validates())
     root["train"]["validate_every"].reject("needs data.validation");
-  run.output = read_output(root["output"]);
+  const bool is_synthetic = run.data.source.format == Source::Format::Synthetic;
+  run.output = read_output(root["output"],
+                           is_synthetic ? std::nullopt : std::optional(default_output(file)));
   return run;
 }
 
@@ -196,9 +224,7 @@ Run load_run(const Path& file, std::span<const std::string> overrides) {
   try {
     const Json document = document_of(text, overrides);
     const Path folder = file.parent_path();
-    Run run = read_run(Field(&document, "", folder));
-    run.file = file;
-    return run;
+    return read_run(Field(&document, "", folder), file);
   } catch (const InputError& error) {
     throw InputError(file.string() + ": " + error.what());
   }
@@ -214,6 +240,7 @@ Run parse_embedded_run(std::string_view text, const Path& folder,
         "is only for the snug command: an embedded trainer hands out views of its weights");
   run.data.source.format = Source::Format::Synthetic;  // the one that has no file
   root["data"]["sequence"].read(run.data.source.sequence, 1);
+  if (const Field flag = root["data"]["standardize"]) flag.read(run.data.standardize.emplace());
   if (!run.train.steps && run.optimizer.schedule != Optimizer::Schedule::Constant)
     root["optimizer"]["schedule"].reject("needs train.steps, the update at which it ends");
   return run;

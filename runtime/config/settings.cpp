@@ -2,7 +2,6 @@
 module;
 #include <array>
 #include <cstddef>
-#include <filesystem>
 #include <format>
 #include <map>
 #include <optional>
@@ -99,8 +98,6 @@ class Writer {
     // Few digits, since the last ones depend on the maths library.
     for (const float frequency : model.frequencies)
       extend("model.config.rope_parameters", std::format("{:.3g}", frequency));
-    if (model.folder)
-      set("the starting model", (*model.folder / "").parent_path().filename().string());
     if (!model.lora) return;
     set("model.lora.rank", model.lora->rank);
     set("model.lora.alpha", model.lora->alpha);
@@ -133,14 +130,10 @@ class Writer {
   void add(const Data& data) {
     const Source& source = data.source;
     set("data.format", word(source.format, {"npy", "idx", "csv", "text", "jsonl", "synthetic"}));
-    // Names alone, so that a folder can be moved.
-    for (const Path& path : {source.inputs, source.targets}) extend("data.path", path.filename());
-    for (const Path& path : source.paths) extend("data.path", path.filename());
     for (const Columns::Column& column : source.columns.targets)
       extend("data.target", text_of(column));
     for (const Columns::Column& column : source.columns.ignore)
       extend("data.ignore", text_of(column));
-    set("data.standardize", data.standardize);
     set("data.truncate", source.truncate);
     set("data.shuffle", data.shuffle);
     set("data.scale", data.source.scale);

@@ -26,6 +26,7 @@ import :gather;
 import :own_loss;
 import :residence;
 import :state;
+import :units;
 
 namespace snug {
 namespace {
@@ -62,12 +63,14 @@ OwnLoss::Tick ticker(const TrainerOptions& options) {
   };
 }
 
-Totals run_batch(Engine& engine, const Inputs& inputs, const Samples& targets, const Batch& batch,
-                 const Moment& moment, const OwnLoss::Tick& tick) {
+Totals run_batch(Engine& engine, const Units& units, const Inputs& inputs, const Samples& targets,
+                 const Batch& batch, const Moment& moment, const OwnLoss::Tick& tick) {
   const auto fill = [&](const Program& program, const Executor& executor, const Moment& part) {
     tick(part.first_sample, batch.own ? batch.own->samples : batch.samples);
     gather_inputs(inputs, program, executor, part);
     gather(targets, part.first_sample, executor.view(program.target, part.samples));
+    units.convert_inputs(executor.view(program.inputs[0], part.samples));
+    units.convert_targets(executor.view(program.target, part.samples));
   };
   return engine.run({std::cref(fill)}, batch, moment);
 }
@@ -140,7 +143,8 @@ StepResult Trainer::State::step(const Inputs& inputs, const Samples& targets, In
                       .seed = blueprint.run.seed,
                       .learning_rate = pace.learning_rate(progress, scheduled_batch())};
   const OwnLoss::Tick tick = ticker(blueprint.options);
-  const Totals totals = run_batch(residence.training(), inputs, targets, batch, moment, tick);
+  const Totals totals =
+      run_batch(residence.training(), units, inputs, targets, batch, moment, tick);
   if (totals.counted == 0) {
     residence.clear_gradients();
   } else {
@@ -161,8 +165,8 @@ Evaluation Trainer::evaluate(const Inputs& inputs, const Samples& targets) {
   const Index samples = check_inputs(inputs, self.program());
   check_targets(targets, self.program().format.target, samples);
   const OwnLoss::Tick tick = ticker(self.blueprint.options);
-  const Totals totals = run_batch(self.residence.evaluation(), inputs, targets, {samples},
-                                  {.seed = self.blueprint.run.seed}, tick);
+  const Totals totals = run_batch(self.residence.evaluation(), self.units, inputs, targets,
+                                  {samples}, {.seed = self.blueprint.run.seed}, tick);
   tick(samples, samples);
   return evaluation_of(self.blueprint.run, totals, samples);
 }
@@ -195,10 +199,12 @@ void Trainer::predict(const Inputs& inputs, std::span<float> outputs) {
   Executor& executor = self.residence.prediction();
   for_micro_batches(executor, whole, ticker(self.blueprint.options), [&](const Moment& part) {
     gather_inputs(inputs, program, executor, part);
+    self.units.convert_inputs(executor.view(program.inputs[0], part.samples));
     executor.run(part);
     std::copy_n(executor.view(program.scores).floats(), part.samples * width,
                 &outputs[part.first_sample * width]);
   });
+  self.units.restore_outputs(outputs.first(whole.samples * width));
 }
 
 DenseArray<float> Trainer::forward(const Inputs& inputs) {

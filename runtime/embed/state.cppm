@@ -15,6 +15,7 @@ import :blueprint;
 import :own_loss;
 import :residence;
 import :trainer;
+import :units;
 
 namespace snug {
 
@@ -58,6 +59,7 @@ struct Trainer::State {
   Residence residence;
   Pace pace;
   std::optional<OwnLoss> own_loss;
+  Units units;
   Progress progress;
   std::optional<Index> scheduled;  ///< the schedule is asked once for each update
   Index backward_batch = 0;        ///< what it had asked of the latest backward pass

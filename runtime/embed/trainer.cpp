@@ -30,6 +30,7 @@ import :blueprint;
 import :own_loss;
 import :residence;
 import :state;
+import :units;
 
 namespace snug {
 
@@ -62,13 +63,19 @@ void Trainer::State::require_same_start() {
 
 void Trainer::State::start_from(const std::optional<std::filesystem::path>& file,
                                 Contents contents) {
-  const StartingWeights start(program(), file, blueprint.run.seed, contents);
+  StartingWeights start(program(), file, blueprint.run.seed, contents);
   start.check(program().graph);  // a bad file changes nothing
-  ranks->gather();               // and neither does one that is bad on another rank
+  require_same_adapters(blueprint.run.model, start.provenance());
+  Units loaded(start.take_provenance().preparation, blueprint.run.data.standardize.value_or(true));
+  if (own_loss && !loaded.empty())
+    throw InputError(file->string() +
+                     " learned from standardised columns, which own_loss cannot undo; standardise "
+                     "them yourself, and set data.standardize to false");
+  ranks->gather();  // and neither does one that is bad on another rank
   start.load(program().graph, executor());
-  if (start.preparation() && !start.preparation()->scaling.mean.empty())
-    blueprint.listener.notice("warning: " + file->string() +
-                              " learned from standardised columns, which the host must give too");
+  units = std::move(loaded);
+  for (const Programs* programs : {&blueprint.training, &blueprint.evaluation})
+    for (const Program& each : *programs) *each.target_factors = units.target_factors();
 }
 
 void Trainer::State::restore(const std::filesystem::path& file, Contents contents) {
@@ -78,6 +85,8 @@ void Trainer::State::restore(const std::filesystem::path& file, Contents content
   if (whole) batches.restore(snapshot.schedule_state);
   start_from(file, contents);
 
+  if (config::Optimizer& optimizer = blueprint.run.optimizer; whole && optimizer.lr_is_default)
+    optimizer.lr = starting_rate(snapshot);
   blueprint.batches = batches;
   scheduled.reset();
   progress = {snapshot.progress.step, snapshot.progress.applied};
@@ -161,11 +170,14 @@ void Trainer::save(const std::filesystem::path& file) const {
   const Graph& graph = self.program().graph;
   among(ranks, [&] {
     save_together(ranks, graph, self.executor(), [&] {
-      write_snapshot({.file = file,
-                      .progress = self.progress,
-                      .micro_batch = plan().micro_batch,
-                      .schedule_state = self.blueprint.batches.save()},
-                     {}, graph, self.executor(), &ranks);
+      write_snapshot(
+          {.file = file,
+           .progress = self.progress,
+           .micro_batch = plan().micro_batch,
+           .schedule_state = self.blueprint.batches.save()},
+          with_settings(self.units.metadata(),
+                        {{"optimizer.lr", std::format("{}", self.blueprint.run.optimizer.lr)}}),
+          graph, self.executor(), &ranks);
     });
     ranks.gather();  // so that the file is there for any of them
   });
@@ -174,7 +186,8 @@ void Trainer::save(const std::filesystem::path& file) const {
 void Trainer::save_weights(const std::filesystem::path& file) const {
   const Turn turn(state_->busy);
   data::write_safetensors(
-      file, tensors_to_save(state_->program().graph, state_->executor(), Contents::Weights));
+      file, tensors_to_save(state_->program().graph, state_->executor(), Contents::Weights),
+      state_->units.metadata());
 }
 
 void Trainer::load(const std::filesystem::path& file) {

@@ -106,7 +106,12 @@ std::string to_json(const TrainReport& run) {
   object["median_step_seconds"] = run.median_step_seconds;
   object["first_loss"] = number(run.first_loss);
   object["loss"] = number(run.last_loss);
-  if (run.validation) add(object, *run.validation, "validation_");
+  if (run.validation) {
+    add(object, *run.validation, "validation_");
+    object["validation_step"] = run.validation_step;
+  }
+  object["truncated_rows"] = run.truncated_rows;
+  object["left_out_rows"] = run.left_out_rows;
   add(object["executed"].emplace_object(), run.counters);
   return json::serialize(object);
 }
@@ -115,6 +120,7 @@ std::string to_json(const EvalReport& evaluation) {
   json::object object;
   add(object, evaluation.result, "");
   object["samples"] = evaluation.result.samples;
+  object["step"] = json::value_from(evaluation.step);
   object["budget_bytes"] = evaluation.budget;
   object["measured_peak_bytes"] = evaluation.measured_peak;
   return json::serialize(object);

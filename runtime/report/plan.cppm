@@ -1,6 +1,7 @@
 module;
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -56,6 +57,7 @@ struct PlanReport {
 
   // The rest is experimental, and may change in any release. `to_json` gives it stable names.
 
+  std::optional<Bytes> address_space;  ///< the greatest budget that ulimit allows
   Statistics statistics;
   Bytes prefetch = 0;  ///< samples that are read ahead
   std::string largest_name;

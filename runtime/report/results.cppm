@@ -39,13 +39,17 @@ struct TrainReport {
   double median_step_seconds = 0;
   std::optional<double> first_loss;
   std::optional<double> last_loss;
-  std::optional<Evaluation> validation;
-  Counters counters;  ///< as the executor counted them, for one micro-batch
+  std::optional<Evaluation> validation;  ///< the latest
+  Index validation_step = 0;
+  Index truncated_rows = 0;
+  Index left_out_rows = 0;  ///< those that truncation left with no target
+  Counters counters;        ///< as the executor counted them, for one micro-batch
   bool stopped = false;
 };
 
 struct EvalReport {
   Evaluation result;
+  std::optional<Index> step;  ///< of the weights, if their file tells
   Bytes budget = 0;
   Bytes measured_peak = 0;
 };
@@ -64,6 +68,7 @@ struct GenerationReport {
 std::string format_seconds(double seconds);
 std::string to_text(const Evaluation& evaluation);
 std::string to_text(const TrainReport& run);
+std::string to_text(const EvalReport& evaluation);
 
 std::string to_json(const UpdateReport& update);
 std::string to_json(const TrainReport& run);

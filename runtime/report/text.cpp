@@ -67,6 +67,9 @@ std::string refusal(const PlanReport& plan, Bytes minimum) {
   std::string table = byte_table(plan);
   table.pop_back();
   if (plan.disk.advisable) table += '\n' + std::string(try_offload);
+  if (plan.address_space && minimum > *plan.address_space)
+    table += std::format("\nThe limit on address space (ulimit -v or -d) must also rise by {}MiB.",
+                         divide_up(minimum - *plan.address_space, mib));
   return std::format(
       "this run does not fit in {}; the smallest budget that works is {}MiB\n"
       "The smallest plan (strategy {}, micro-batch {}) holds, at its peak:\n{}",
@@ -135,13 +138,22 @@ std::string to_text(const Evaluation& evaluation) {
   return text + std::format(" on {} samples", evaluation.samples);
 }
 
+std::string to_text(const EvalReport& evaluation) {
+  const std::string text = to_text(evaluation.result);
+  if (!evaluation.step) return text;
+  return text + (*evaluation.step > 0 ? std::format(", after update {}", *evaluation.step)
+                                      : ", before training");
+}
+
 std::string to_text(const TrainReport& run) {
   std::string text =
       std::format("{} {} updates", run.stopped ? "Stopped after" : "Trained for", run.steps);
   if (run.median_step_seconds > 0) text += ", " + format_seconds(run.median_step_seconds) + " each";
   if (run.first_loss)
     text += std::format("; loss {:.4f} to {:.4f}", *run.first_loss, *run.last_loss);
-  if (run.validation) text += "\nValidation: " + to_text(*run.validation);
+  if (run.validation)
+    text += std::format("\nValidation after update {}: {}", run.validation_step,
+                        to_text(*run.validation));
   return text + std::format("\nMeasured peak {} of a budget of {}", format_bytes(run.measured_peak),
                             format_bytes(run.plan.budget));
 }

@@ -20,7 +20,7 @@ namespace snug {
 namespace {
 
 Index micro_batch_for_mixer(const Graph& graph, OpId mixer, const FitRequest& request, Index batch,
-                            int ranks, Index probe, const Listener& listener) {
+                            bool is_split, int ranks, Index probe, const Listener& listener) {
   const Graph::Node& node = graph.nodes()[mixer];
   const Index samples = request.micro_batch.value_or(request.batch);
   const bool is_norm = node.op.type == "batch_norm";
@@ -28,6 +28,11 @@ Index micro_batch_for_mixer(const Graph& graph, OpId mixer, const FitRequest& re
   if (is_norm && samples == 1 && graph.type(node.op.inputs[0]).shape.without_back().elements() == 1)
     throw InputError('"' + node.name +
                      "\" needs more than one value per channel, but a micro-batch has one sample");
+  if (samples < batch && !is_split)
+    throw InputError(std::format(
+        R"(each of the {} ranks would give {} ("{}") only its own samples, which changes what is )"
+        "learned; to accept that, set accumulation.micro_batch to {} or less",
+        ranks, kind, node.name, samples));
   if (probe % ranks != 0)
     throw InputError(std::format(
         R"(with {} ("{}"), the schedule's probe of {} samples must be a multiple of the {} ranks)",
@@ -61,10 +66,11 @@ FitRequest training_request(const config::Run& run, std::span<const Program> pro
                      .micro_batch = run.accumulation.micro_batch,
                      .keeps_gradients = batches.probe_samples() > 0,
                      .checkpointing = run.checkpointing};
+  const bool is_split = request.micro_batch && *request.micro_batch <= request.batch;
   if (request.micro_batch > request.batch) request.micro_batch = request.batch;
   const Graph& graph = programs[0].graph;
   if (const auto mixer = op_that_mixes_samples(graph))
-    request.micro_batch = micro_batch_for_mixer(graph, *mixer, request, batch, ranks,
+    request.micro_batch = micro_batch_for_mixer(graph, *mixer, request, batch, is_split, ranks,
                                                 batches.probe_samples(), listener);
   if (reducer) {
     constexpr Bytes relay_thread = 128 * kib;

@@ -32,9 +32,15 @@ Bytes reserve_for(Bytes resident, const Cpu& cpu) {
 /// How much the same process may differ from one start to the next.
 constexpr Bytes jitter = mib;
 
+/// The greatest resident size that the limits on address space allow.
+std::optional<Bytes> address_space() {
+  const std::optional<Bytes> left = address_space_left();
+  return left ? std::optional(resident_bytes() + *left) : std::nullopt;
+}
+
 Bytes budget_of(const config::Run& run, int ranks_on_host) {
-  if (run.memory.budget) return *run.memory.budget;
-  return resident_bytes() + fair_share(available_bytes()) / ranks_on_host;
+  return run.memory.budget ? *run.memory.budget
+                           : resident_bytes() + fair_share(available_bytes()) / ranks_on_host;
 }
 
 Bytes settled_resident_bytes() {
@@ -50,7 +56,9 @@ Fit fit_budget(const config::Run& run, const Catalog& catalog, const FitRequest&
   const auto& offload_dir = run.memory.offload_dir;
   if (offload_dir) check_tier_folder(*offload_dir, 0);
   kernels::warm_up(cpu);
-  const Bytes budget = budget_of(run, request.ranks_on_host);
+  const std::optional<Bytes> limit = address_space();
+  const Bytes wanted = budget_of(run, request.ranks_on_host);
+  const Bytes budget = std::clamp<Bytes>(limit.value_or(wanted), 0, wanted);
   const Bytes resident = settled_resident_bytes() + request.later_resident;
   Bytes outside = reserve_for(resident, cpu);
   PlanRequest search = plan_request(run, request, budget - outside, listener);
@@ -65,6 +73,7 @@ Fit fit_budget(const config::Run& run, const Catalog& catalog, const FitRequest&
     Fit fit = verified_fit(request, search, std::exchange(outcome.choice, {}), outside);
     PlanReport& report = fit.report;
     report.budget = budget;
+    report.address_space = limit;
 
     // Where planning left more behind than usual, the plan must make room for that too.
     const Bytes leftover =

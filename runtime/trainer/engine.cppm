@@ -100,6 +100,9 @@ class Engine {
   /// Of the latest micro-batch.
   const Counters& counters() const { return executors_[latest_].counters(); }
 
+  /// Whether `run` threw where it may have begun the update.
+  bool was_updating() const { return is_updating_; }
+
   void time_with(const OpTimer& timer) {
     for (Executor& each : executors_) each.time_with(timer);
   }
@@ -121,6 +124,7 @@ class Engine {
   std::size_t latest_ = 0;
   bool has_sums_ = false;      ///< the gradients hold terms of this batch
   bool has_finished_ = false;  ///< this batch's last micro-batch has run
+  bool is_updating_ = false;
   Arena scratch_;
 };
 

@@ -5,6 +5,7 @@ module;
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -16,15 +17,31 @@ import snug.executor;
 import snug.planner;
 import snug.ranks;
 import snug.report;
-import :output;
+import :holdout;
+import :output_folder;
 import :session;
 import :sources;
 
 namespace snug {
+namespace {
 
-Programs evaluation_programs(const config::Run& run, const Graph& start) {
+data::DatasetPtr validation_data(const config::Run& run, Sources& sources,
+                                 const data::SampleFormat& format,
+                                 const std::optional<std::filesystem::path>& weights) {
+  if (run.data.validation) return sources.validation(format);
+  const bool are_own =
+      weights && run.output.dir && is_within(resolved(*weights), resolved(*run.output.dir));
+  const Datasets datasets = sources.training(format, are_own ? Scrutiny::Own : Scrutiny::Starting);
+  if (!datasets.held_out) throw InputError(why_none_is_unseen(datasets.holdout));
+  return datasets.held_out;
+}
+
+}  // namespace
+
+Programs evaluation_programs(const config::Run& run, std::span<const Shape> inputs,
+                             const Graph& start) {
   Programs programs;
-  for (const Shape& input : input_shapes(run, run.data.validation.value_or(run.data.source)))
+  for (const Shape& input : inputs)
     programs.push_back(evaluation_program(run, network_of(run.model, input), start));
   return programs;
 }
@@ -36,34 +53,62 @@ Fit fit_forward(const config::Run& run, const Programs& programs, Index samples,
                     listener);
 }
 
-Evaluation evaluate(const config::Run& run, Engine& engine, const data::Dataset& dataset,
-                    Ranks& ranks) {
+Feed interruptible_feed(data::Loader& loader, const std::function<bool()>& should_stop) {
+  Feed feed = feed_from(loader);
+  feed.fill = [fill = feed.fill, should_stop](const Program& program, const Executor& executor,
+                                              const Moment& moment) {
+    if (should_stop()) throw Interrupted();
+    fill(program, executor, moment);
+  };
+  return feed;
+}
+
+std::optional<Evaluation> evaluate(const config::Run& run, Engine& engine,
+                                   const data::Dataset& dataset, Ranks& ranks,
+                                   const std::function<bool()>& should_stop) {
   data::Loader loader(dataset, {}, {.seat = ranks.seat()});
-  Totals totals = engine.run(feed_from(loader), {ranks.seat().dealt(0, dataset.size())});
-  totals.add_up(ranks);
-  return evaluation_of(run, totals, dataset.size());
+  std::optional<Totals> totals;
+  try {
+    totals = engine.run(interruptible_feed(loader, should_stop),
+                        {ranks.seat().dealt(0, dataset.size())});
+  } catch (const Interrupted&) {
+    totals.reset();
+  }
+  if (ranks.any(!totals)) return std::nullopt;
+  totals->add_up(ranks);
+  return evaluation_of(run, *totals, dataset.size());
 }
 
 EvalReport evaluate_run(const config::Run& run, const std::optional<std::filesystem::path>& weights,
                         const Listener& listener) {
   if (!run.data.validates())
     throw InputError("there is nothing to evaluate on: the config has no data.validation");
-  Programs programs = evaluation_programs(run, Graph(cpu_for(run)));
-  const StartingWeights start(programs[0], weights ? weights : latest_weights(run, listener),
-                              run.seed);
-  const data::DatasetPtr dataset = Sources(run, start.preparation()).validation(programs[0].format);
+  const auto trained = weights ? weights : trained_weights(run, listener);
+  if (!trained)
+    listener.notice(
+        "found no trained weights in an output folder; using the model's starting weights" +
+        (run.model.weights ? " from " + run.model.weights->string() : ", which are random"));
+  Sources sources(run, listener);
+  Programs programs = evaluation_programs(run, sources.validation_shapes(), Graph(cpu_for(run)));
+  StartingWeights start(programs[0], trained ? trained : run.model.weights, run.seed);
+  require_same_adapters(run.model, start.provenance());
+  const std::optional<Index> step = trained ? start.provenance().step : 0;
+  sources.follow(start.take_provenance());
+  const data::DatasetPtr dataset = validation_data(run, sources, programs[0].format, trained);
 
   start.keep_bf16(programs);
+  if (sources.preparation())
+    *programs[0].target_factors = sources.preparation()->target_scaling.factor;
   const Fit fit = fit_forward(run, programs, dataset->size(), listener);
   const Storage storage(run, fit.report);
   Engine engine(programs, fit.main, storage.space());
   start.load(programs[0].graph, engine.executor());
 
   Ranks alone;
-  const Evaluation result = evaluate(run, engine, *dataset, alone);
+  const Evaluation result = *evaluate(run, engine, *dataset, alone, [] { return false; });
   if (!std::isfinite(result.loss))
     throw Error("the validation loss is not finite: the model's outputs overflow");
-  return {result, fit.report.budget, peak_resident_bytes()};
+  return {result, step, fit.report.budget, peak_resident_bytes()};
 }
 
 }  // namespace snug

@@ -21,7 +21,7 @@ import snug.data;
 import snug.executor;
 import snug.plugins;
 import snug.report;
-import :output;
+import :output_folder;
 import :tokens;
 
 namespace snug {

@@ -28,7 +28,9 @@ struct Listener {
   std::function<void(const std::string&)> notice = [](const std::string&) {};
   std::function<void(const PlanReport&)> planned = [](const PlanReport&) {};
   std::function<void(const UpdateReport&)> updated = [](const UpdateReport&) {};
-  /// Asked after each update. A run that stops saves a snapshot and its weights.
+  /// The file already has the updates that came before a resumed run.
+  std::function<void(const std::filesystem::path&)> writes_metrics = [](const auto&) {};
+  /// Asked between micro-batches. A run that stops saves a snapshot and its weights.
   /// One rank's yes stops them all.
   std::function<bool()> should_stop = [] { return false; };
 
@@ -41,7 +43,8 @@ struct Listener {
 
 struct TrainOptions {
   bool resume = false;     ///< from the newest whole snapshot, if there is one
-  bool overwrite = false;  ///< an earlier run's results may be lost
+  bool overwrite = false;  ///< an earlier run's results may be replaced
+  bool new_data = false;   ///< the data need not be the snapshot's
 };
 
 /// A label, a class or an output.
@@ -57,6 +60,8 @@ struct PredictionSink {
 std::filesystem::path weights_in(const std::filesystem::path& folder);
 std::filesystem::path metrics_in(const std::filesystem::path& folder);
 std::filesystem::path snapshots_in(const std::filesystem::path& folder);
+/// Where a run that replaces those writes, until it is whole.
+std::filesystem::path staging_in(const std::filesystem::path& folder);
 
 // Each holds the whole process within the run's budget, or throws BudgetError before it starts.
 
@@ -64,16 +69,21 @@ std::filesystem::path snapshots_in(const std::filesystem::path& folder);
 PlanReport plan_run(const config::Run& run, Ranks& ranks, const Listener& listener = {});
 
 /// Every one of `ranks` makes the call, and rank 0 alone writes. One that throws must then `fail`.
-TrainReport train_run(const config::Run& run, Ranks& ranks, TrainOptions options = {},
+TrainReport train_run(config::Run run, Ranks& ranks, TrainOptions options = {},
                       const Listener& listener = {});
 
 /// Without `weights`: those in the output folder, else the model's starting ones.
 EvalReport evaluate_run(const config::Run& run, const std::optional<std::filesystem::path>& weights,
                         const Listener& listener = {});
 
-/// Applies the model to each row of a CSV, NPY or IDX file. Its weights are found likewise.
-void predict_run(const config::Run& run, const std::filesystem::path& inputs,
-                 const std::optional<std::filesystem::path>& weights, const PredictionSink& sink,
+struct PredictOptions {
+  std::filesystem::path inputs;                  ///< a CSV, NPY or IDX file
+  std::optional<std::filesystem::path> weights;  ///< found as above, without them
+  bool probabilities = false;                    ///< adds a column for each class
+};
+
+/// Applies the model to each row of a file.
+void predict_run(const config::Run& run, const PredictOptions& options, const PredictionSink& sink,
                  const Listener& listener = {});
 
 struct GenerateOptions {

@@ -10,6 +10,7 @@ module;
 #include <span>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -26,33 +27,62 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// Whatever Transformers reads for a tokenizer, its templates, or generation.
 constexpr std::array copied_files{"tokenizer.json",
+                                  "tokenizer.*.json",
                                   "tokenizer_config.json",
                                   "special_tokens_map.json",
                                   "added_tokens.json",
                                   "vocab.json",
+                                  "vocab.txt",
                                   "merges.txt",
                                   "tokenizer.model",
+                                  "tokenizer.model.v?",
+                                  "spiece.model",
+                                  "tekken.json",
                                   "chat_template.jinja",
+                                  "chat_template.json",
+                                  "additional_chat_templates/*.jinja",
                                   "generation_config.json"};
 // In a folder of their own: Transformers takes any folder with these for an adapter's.
 constexpr const char* adapter_config = "adapter/adapter_config.json";
 constexpr const char* adapter_weights = "adapter/adapter_model.safetensors";
 
-void copy_whole(const fs::path& from, const fs::path& to) {
-  const File source = File::open(from);
-  File::replace(to, [&](File& copy) {
-    std::array<std::byte, 16 * kib> buffer;
-    for (Bytes at = 0, size = source.size(); at < size; at += std::ssize(buffer)) {
-      const auto chunk = std::span(buffer).first(std::min(std::ssize(buffer), size - at));
-      source.read(at, chunk);
-      copy.append(chunk);
+/// By their names within the folder.
+std::vector<fs::path> copied_files_in(const fs::path& folder) {
+  std::vector<fs::path> names;
+  std::error_code absent;
+  for (const fs::path place : {"", "additional_chat_templates"})
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder / place, absent)) {
+      const fs::path name = place / entry.path().filename();
+      const auto matches = [&](const char* pattern) {
+        return matches_glob(pattern, name.native());
+      };
+      if (entry.is_regular_file(absent) && std::ranges::any_of(copied_files, matches))
+        names.push_back(name);
     }
+  return names;
+}
+
+void copy_whole(const File& source, const fs::path& to) {
+  File::create_folder(to.parent_path());
+  File::replace(to, [&](File& copy) {
+    source.read_all([&](std::span<const std::byte> part) { copy.append(part); });
   });
 }
 
 void write_line(const fs::path& path, const std::string& line) {
   File::replace(path, [&](File& file) { file.append(line + "\n"); });
+}
+
+std::map<std::string, TensorId> ids_by_name(const Graph& graph) {
+  std::map<std::string, TensorId> ids;
+  for (const TensorId id : graph.persistent_tensors()) ids[graph.tensors()[id].name] = id;
+  return ids;
+}
+
+std::string layer_of(const std::string& weight) {
+  return weight.substr(0, weight.rfind(".weight"));
 }
 
 struct Adapted {
@@ -91,28 +121,47 @@ void write_merged(const Adapted& layer, const config::Transformer& model, const 
 
 }  // namespace
 
-std::vector<fs::path> companion_files(const fs::path& folder) {
-  std::vector files{folder / "config.json", folder / adapter_config, folder / adapter_weights};
-  for (const char* name : copied_files) files.push_back(folder / name);
+BaseFiles open_base_files(const config::Transformer& model) {
+  BaseFiles files;
+  if (model.folder)
+    for (const fs::path& name : copied_files_in(*model.folder))
+      files.emplace(name, File::open(*model.folder / name));
   return files;
+}
+
+std::vector<fs::path> companion_files(const fs::path& folder) {
+  std::vector<fs::path> files;
+  std::error_code absent;
+  for (const char* name : {"config.json", adapter_config, adapter_weights})
+    if (fs::exists(folder / name, absent)) files.push_back(folder / name);
+  for (const fs::path& name : copied_files_in(folder)) files.push_back(folder / name);
+  return files;
+}
+
+Bytes widened_by_merging(const Graph& graph) {
+  const std::map<std::string, TensorId> ids = ids_by_name(graph);
+  Bytes bytes = 0;
+  for (const auto& [name, id] : ids)
+    if (graph.type(id).dtype == DType::BF16 &&
+        ids.contains(layer_of(name) + std::string(nn::lora_down)))
+      bytes += graph.type(id).bytes_for(1);
+  return bytes;
 }
 
 std::vector<data::NamedTensor> complete_model_folder(const fs::path& folder,
                                                      const config::Transformer& model,
-                                                     const Graph& graph, const Executor& executor) {
+                                                     const BaseFiles& base, const Graph& graph,
+                                                     const Executor& executor) {
   write_line(folder / "config.json", model.json);
-  for (const char* name : copied_files)
-    if (model.folder && fs::exists(*model.folder / name))
-      copy_whole(*model.folder / name, folder / name);
+  for (const auto& [name, file] : base) copy_whole(file, folder / name);
   std::vector<data::NamedTensor> tensors = tensors_to_save(graph, executor, Contents::Weights);
   if (!model.lora) return tensors;
 
-  std::map<std::string, TensorId> ids;
-  for (const TensorId id : graph.persistent_tensors()) ids[graph.tensors()[id].name] = id;
+  std::map<std::string, TensorId> ids = ids_by_name(graph);
   std::vector<data::NamedTensor> adapter;
   std::vector<data::NamedTensor> merged;
   for (data::NamedTensor& tensor : tensors) {
-    const std::string layer = tensor.name.substr(0, tensor.name.rfind(".weight"));
+    const std::string layer = layer_of(tensor.name);
     if (const auto down = ids.find(layer + std::string(nn::lora_down)); down != ids.end()) {
       const Adapted adapted{ids[tensor.name], down->second, ids[layer + std::string(nn::lora_up)]};
       tensor.dtype = DType::F32;

@@ -1,8 +1,10 @@
 module;
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <functional>
 #include <optional>
+#include <ranges>
 #include <span>
 #include <string>
 #include <variant>
@@ -141,6 +143,18 @@ nn::Value build_layer(Graph& graph, nn::Mode mode, const config::Layer& layer,
     throw InputError(layer.origin + " (layer " + name + ", " + layer.type_name +
                      "): " + error.what());
   }
+}
+
+const config::Layer* final_activation(const config::Model& model) {
+  using enum LayerType;
+  const auto* sequential = std::get_if<config::Sequential>(&model.family);
+  if (sequential == nullptr) return nullptr;
+  for (const config::Layer& layer : sequential->layers | std::views::reverse) {
+    if (std::ranges::count(std::array{Relu, Gelu, Silu, Tanh, Sigmoid}, layer.type) > 0)
+      return &layer;
+    if (layer.type != Flatten && layer.type != Dropout) break;
+  }
+  return nullptr;
 }
 
 Network network_of(const config::Model& model, const Shape& input, std::optional<Index> cache) {

@@ -27,6 +27,9 @@ struct Network {
 /// `model` must outlive it. See nn::transformer for the `cache`.
 Network network_of(const config::Model& model, const Shape& input, std::optional<Index> cache = {});
 
+/// The activation that gives a sequential model's outputs, if one does.
+const config::Layer* final_activation(const config::Model& model);
+
 /// Adds one layer. Its weights are named after `owner`, which is `name` unless it shares them.
 nn::Value build_layer(Graph& graph, nn::Mode mode, const config::Layer& layer,
                       std::span<const nn::Value> inputs, const std::string& name,

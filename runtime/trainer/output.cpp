@@ -1,13 +1,14 @@
 module;
-#include <charconv>
+#include <algorithm>
+#include <cstdint>
 #include <filesystem>
 #include <format>
 #include <fstream>
 #include <functional>
+#include <iterator>
 #include <map>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <system_error>
 #include <utility>
 #include <variant>
@@ -23,6 +24,7 @@ import snug.ranks;
 import snug.report;
 import :model_folder;
 import :output;
+import :output_folder;
 
 namespace snug {
 namespace {
@@ -44,33 +46,13 @@ bool has_files_in(const fs::path& model, const fs::path& folder) {
   return false;
 }
 
+Bytes free_bytes(const fs::path& folder) {
+  return static_cast<Bytes>(std::min<std::uintmax_t>(fs::space(folder).available, INT64_MAX));
+}
+
 bool has_bytes(const fs::path& file) {
   std::error_code error;
   return fs::file_size(file, error) > 0 && !error;
-}
-
-/// The number between `before` and `after` at the start of `text`.
-std::optional<Index> number_in(std::string_view text, std::string_view before,
-                               std::string_view after) {
-  if (!text.starts_with(before)) return std::nullopt;
-  Index number = 0;
-  const char* const last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.data() + before.size(), last, number);
-  const bool found = error == std::errc{} && std::string_view(end, last).starts_with(after);
-  return found ? std::optional(number) : std::nullopt;
-}
-
-/// By step, the newest first.
-std::multimap<Index, fs::path, std::greater<>> snapshot_files(
-    const fs::path& folder, std::string_view extension = ".safetensors") {
-  std::multimap<Index, fs::path, std::greater<>> files;
-  if (!fs::exists(snapshots_in(folder))) return files;
-  for (const fs::directory_entry& entry : fs::directory_iterator(snapshots_in(folder))) {
-    const fs::path& path = entry.path();
-    const auto step = number_in(path.filename().string(), "step-", ".safetensors");
-    if (step && path.extension() == extension) files.emplace(*step, path);
-  }
-  return files;
 }
 
 /// The bytes of the whole lines that go up to update `step`.
@@ -78,38 +60,17 @@ Bytes metrics_through(const fs::path& file, Index step) {
   Bytes kept = 0;
   std::ifstream lines(file);
   for (std::string line; std::getline(lines, line) && !lines.eof(); kept += std::ssize(line) + 1)
-    if (number_in(line, R"({"step":)", ",").value_or(step + 1) > step) break;
+    if (number_between(line, R"({"step":)", ",").value_or(step + 1) > step) break;
   return kept;
 }
 
 }  // namespace
 
-fs::path weights_in(const fs::path& folder) { return folder / "model.safetensors"; }
-fs::path metrics_in(const fs::path& folder) { return folder / "metrics.jsonl"; }
-fs::path snapshots_in(const fs::path& folder) { return folder / "snapshots"; }
-
-std::optional<fs::path> latest_weights(const config::Run& run, const Listener& listener) {
-  if (run.output.dir) {
-    fs::path weights = weights_in(*run.output.dir);
-    const auto snapshots = snapshot_files(*run.output.dir);
-    fs::path newest = snapshots.empty() ? weights : snapshots.begin()->second;
-    if (fs::exists(weights) && fs::last_write_time(weights) >= fs::last_write_time(newest))
-      return weights;
-    if (!snapshots.empty()) {
-      listener.notice("using the weights of " + newest.string());
-      return newest;
-    }
-  }
-  listener.notice(
-      "found no trained weights in an output folder; using the model's starting weights" +
-      (run.model.weights ? " from " + run.model.weights->string() : ", which are random"));
-  return run.model.weights;
-}
-
 Output::Output(const config::Run& run, TrainOptions options, const Listener& listener)
     : run_(run), options_(options), listener_(listener) {
   if (options.resume && !run.output.dir)
     throw InputError("--resume needs output.dir, the folder that holds the snapshots");
+  if (writes() && transformer() != nullptr) base_files_ = open_base_files(*transformer());
   if (!run.output.dir || !fs::exists(*run.output.dir)) return;
   for (const auto& start :
        {run.model.weights, transformer() ? transformer()->folder : std::nullopt})
@@ -138,22 +99,52 @@ void Output::claim() {
   lock_ = File::lock_folder(folder);
   if (!lock_)
     throw InputError(folder.string() + " is in use by another run; choose another output.dir");
-  if (options_.resume) {
-    for (const auto& [step, file] : snapshot_files(folder)) {
-      try {
-        snapshot_ = read_snapshot(file);
-        return;
-      } catch (const DamagedSnapshot& damage) {
-        listener_.notice(std::string("warning: passing over a snapshot: ") + damage.what());
-      }
+  publish_staged(folder, transformer() != nullptr);
+  if (options_.resume) find_snapshot();
+  if (snapshot_) return;
+  if (!options_.overwrite) require_nothing_lost();
+  if (has_model() || first_companion()) folder_ = staging_in(folder);
+}
+
+void Output::find_snapshot() {
+  snapshot_ = newest_in(folder_);
+  std::optional<Snapshot> staged = newest_in(staging_in(folder_));
+  if (!staged) return;
+  // The run that was to replace the other may have been a mistake, so the config decides.
+  const config::Settings now = config::settings_of(run_);
+  const auto distance = [&](const Snapshot& snapshot) {
+    return changes_since(snapshot, now).size();
+  };
+  if (snapshot_ && distance(*snapshot_) < distance(*staged)) return;
+  snapshot_ = std::move(staged);
+  folder_ = staging_in(folder_);
+}
+
+std::optional<Snapshot> Output::newest_in(const fs::path& folder) const {
+  for (const auto& [step, file] : snapshot_files(folder)) {
+    try {
+      return read_snapshot(file);
+    } catch (const DamagedSnapshot& damage) {
+      listener_.notice(std::string("warning: passing over a snapshot: ") + damage.what());
     }
   }
-  if (!options_.overwrite) require_nothing_lost();
+  return std::nullopt;
+}
+
+bool Output::has_model() const {
+  return has_bytes(weights_in(*run_.output.dir)) || !snapshot_files(*run_.output.dir).empty();
+}
+
+std::optional<fs::path> Output::first_companion() const {
+  if (transformer() != nullptr)
+    for (const fs::path& file : companion_files(*run_.output.dir))
+      if (has_bytes(file)) return file;
+  return std::nullopt;
 }
 
 void Output::require_nothing_lost() const {
   const fs::path& folder = *run_.output.dir;
-  const bool trained = has_bytes(weights_in(folder)) || !snapshot_files(folder).empty();
+  const bool trained = has_model() || !snapshot_files(staging_in(folder)).empty();
   if (options_.resume && trained)
     throw InputError(folder.string() +
                      " holds an earlier run's results, but no whole snapshot to resume from; pass "
@@ -163,66 +154,80 @@ void Output::require_nothing_lost() const {
     throw InputError(folder.string() +
                      " holds an earlier run's results; pass --resume to go on with it or "
                      "--overwrite to replace it, or choose another output.dir");
-  if (!transformer()) return;
-  for (const fs::path& file : companion_files(folder))
-    if (has_bytes(file))
-      throw InputError(
-          file.string() +
-          " would be replaced or removed; pass --overwrite, or choose another output.dir");
+  if (const auto file = first_companion())
+    throw InputError(
+        file->string() +
+        " would be replaced or removed; pass --overwrite, or choose another output.dir");
+}
+
+void Output::require_room() const {
+  const auto [snapshot, model, has_several] = footprint_;
+  if (const auto most = largest_file(); most && *most < std::max(snapshot, model))
+    throw InputError(std::format("the run writes a file of {}, but ulimit -f allows only {}",
+                                 format_bytes(std::max(snapshot, model)), format_bytes(*most)));
+  // A snapshot stays until the next is whole, but older ones can make room.
+  const Index kept = std::ssize(snapshot_files(folder_));
+  const Index more = std::max<Index>((has_several || kept > 0 ? 2 : 1) - kept, 0);
+  const Bytes needed = model + more * snapshot;
+  if (const Bytes free = free_bytes(folder_); free < needed)
+    throw InputError(std::format(
+        "the run needs {} in {} for its weights and snapshots, but only {} is free on that disk; "
+        "make room, or choose another output.dir",
+        format_bytes(needed), run_.output.dir->string(), format_bytes(free)));
 }
 
 std::optional<Snapshot> Output::take_snapshot() { return std::exchange(snapshot_, std::nullopt); }
 
-void Output::begin(Index step) {
-  if (!run_.output.dir) return;
-  const fs::path& folder = *run_.output.dir;
+void Output::begin(Index step, const Footprint& footprint) {
+  if (!writes()) return;
   if (!lock_) {
-    File::create_folder(folder);
+    File::create_folder(folder_);
     options_.resume = false;  // whatever is there now, another run put there
     claim();
   }
-  File::create_folder(snapshots_in(folder));
-  // Were this run killed, the replaced run's weights would pass for its own.
-  if (step == 0 && !same_file(weights_in(folder), run_.model.weights.value_or(""))) {
-    fs::remove(weights_in(folder));
-    if (transformer())
-      for (const fs::path& file : companion_files(folder))
-        if (fs::exists(file.parent_path() / ".")) fs::remove(file);
-  }
-  for (const auto& [ignored, file] : snapshot_files(folder, ".partial")) fs::remove(file);
-  for (const auto& [later, file] : snapshot_files(folder)) {
-    if (step == 0)
-      fs::remove(file);
-    else if (later > step)
-      fs::rename(file, file.string() + ".damaged");
-  }
-  metrics_ = File::create(metrics_in(folder), metrics_through(metrics_in(folder), step));
+  if (step == 0) fs::remove_all(staging_in(*run_.output.dir));
+  File::create_folder(snapshots_in(folder_));
+  for (const auto& [ignored, file] : snapshot_files(folder_, ".partial")) fs::remove(file);
+  for (const auto& [later, file] : snapshot_files(folder_))
+    if (later > step) fs::rename(file, file.string() + ".damaged");
+  footprint_ = footprint;
+  require_room();
+  metrics_ = File::create(metrics_in(folder_), metrics_through(metrics_in(folder_), step));
+  listener_.writes_metrics(metrics_in(folder_));
 }
 
 void Output::record(const UpdateReport& update) {
   if (metrics_) metrics_->append(to_json(update) + "\n");
 }
 
-void Output::save(Snapshot snapshot, const data::Metadata& shared, const Graph& graph,
-                  const Executor& executor, Ranks& ranks) {
-  if (!run_.output.dir) return;
+fs::path Output::save(Snapshot snapshot, const data::Metadata& shared, const Graph& graph,
+                      const Executor& executor, Ranks& ranks) {
+  if (!writes()) return {};
+  for (auto files = snapshot_files(folder_);
+       files.size() > 1 && free_bytes(folder_) < footprint_.snapshot + footprint_.model;)
+    fs::remove(files.extract(std::prev(files.end())).mapped());
   metrics_->sync();  // a snapshot vouches for the lines up to its step
-  snapshot.file = snapshots_in(*run_.output.dir) /
-                  std::format("step-{:08}.safetensors", snapshot.progress.step);
+  snapshot.file =
+      snapshots_in(folder_) / std::format("step-{:08}.safetensors", snapshot.progress.step);
   write_snapshot(snapshot, shared, graph, executor, &ranks);
-  for (Index count = 0; const auto& [step, file] : snapshot_files(*run_.output.dir))
+  return snapshot.file;
+}
+
+void Output::drop_old_snapshots() const {
+  if (!writes()) return;
+  for (Index count = 0; const auto& [step, file] : snapshot_files(folder_))
     if (++count > run_.output.keep_snapshots) fs::remove(file);
 }
 
 void Output::save_model(const data::Metadata& metadata, const Graph& graph,
                         const Executor& executor) const {
-  if (!run_.output.dir) return;
-  const fs::path& folder = *run_.output.dir;
-  data::write_safetensors(weights_in(folder),
-                          transformer()
-                              ? complete_model_folder(folder, *transformer(), graph, executor)
-                              : tensors_to_save(graph, executor, Contents::Weights),
-                          metadata);
+  if (!writes()) return;
+  data::write_safetensors(
+      weights_in(folder_),
+      transformer() ? complete_model_folder(folder_, *transformer(), base_files_, graph, executor)
+                    : tensors_to_save(graph, executor, Contents::Weights),
+      metadata);
+  publish_staged(*run_.output.dir, transformer() != nullptr);
 }
 
 }  // namespace snug

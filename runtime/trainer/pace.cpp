@@ -11,14 +11,7 @@ import snug.nn;
 namespace snug {
 
 Pace::Pace(const config::Run& run, Index samples)
-    : run_(run),
-      samples_(samples),
-      usual_batch_(std::min(run.train.batch, samples)),
-      rate_{.peak = run.optimizer.lr,
-            .floor = run.optimizer.min_lr,
-            .warmup = run.optimizer.warmup_steps,
-            .total = last_step({}, usual_batch_),
-            .decay = static_cast<nn::LearningRate::Decay>(run.optimizer.schedule)} {}
+    : run_(run), samples_(samples), usual_batch_(std::min(run.train.batch, samples)) {}
 
 bool Pace::finished(const Progress& progress) const {
   return run_.train.steps ? progress.step >= *run_.train.steps
@@ -35,7 +28,13 @@ double Pace::learning_rate(const Progress& progress, Index batch) const {
                           ? static_cast<double>(progress.step)
                           : static_cast<double>((epoch - 1) * divide_up(samples_, usual_batch_)) +
                                 usual_batches(sample);
-  const double rate = rate_.at(progress.step + 1, done);
+  const config::Optimizer& optimizer = run_.optimizer;
+  const nn::LearningRate curve{.peak = optimizer.lr,
+                               .floor = optimizer.min_lr,
+                               .warmup = optimizer.warmup_steps,
+                               .total = last_step({}, usual_batch_),
+                               .decay = static_cast<nn::LearningRate::Decay>(optimizer.schedule)};
+  const double rate = curve.at(progress.step + 1, done);
 
   using enum config::Accumulation::Scaling;
   const double growth = usual_batches(std::min(batch, samples_));

@@ -1,7 +1,6 @@
 export module snug.trainer:pace;
 
 import snug.config;
-import snug.nn;
 import :snapshot;
 
 export namespace snug {
@@ -21,7 +20,6 @@ class Pace {
   const config::Run& run_;
   Index samples_;
   Index usual_batch_;
-  nn::LearningRate rate_;
 };
 
 }  // namespace snug

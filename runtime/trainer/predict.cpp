@@ -18,7 +18,7 @@ module snug.trainer;
 import snug.config;
 import snug.data;
 import snug.executor;
-import :output;
+import :output_folder;
 import :session;
 import :sources;
 
@@ -37,47 +37,105 @@ Shape input_shape(const config::Run& run, const Path& file,
 /// Turns the model's outputs for one sample into what the user asked about.
 class Reading {
  public:
-  Reading(const data::Field& target, data::TableSchema schema)
-      : classes_(target.ids), width_(target.shape.elements()), schema_(std::move(schema)) {}
+  /// `is_binary` says that each float output is the logit of a target that is 0 or 1.
+  Reading(const data::Field& target, data::Preparation preparation, bool is_binary)
+      : classes_(target.ids),
+        width_(target.shape.elements()),
+        schema_(std::move(preparation.schema)),
+        scaling_(std::move(preparation.target_scaling)),
+        is_binary_(classes_ == 0 && (is_binary || schema_.labels.size() == 2)) {}
 
-  std::string column(Index index) const {
-    if (std::ssize(schema_.targets) == width_) return schema_.targets[index];
-    const std::string name = classes_ > 0 || !schema_.labels.empty() ? "class" : "output";
-    return width_ == 1 ? name : std::format("{}_{}", name, index);
+  void name_columns(const PredictionSink& sink) const {
+    for (Index index = 0; index < width_; ++index) sink.cell(column(index));
   }
 
-  Index width() const { return width_; }
+  void read(std::span<float> outputs, const PredictionSink& sink) const {
+    scaling_.undo(outputs);
+    for (Index index = 0; index < width_; ++index) {
+      if (classes_ > 0) {
+        const std::span scores = scores_at(outputs, index);
+        sink.cell(label(std::ranges::max_element(scores) - scores.begin()));
+      } else {
+        sink.cell(is_binary_ ? label(outputs[index] > 0 ? 1 : 0) : Prediction(outputs[index]));
+      }
+    }
+  }
 
-  Prediction at(const float* outputs, Index index) const {
+  void name_probabilities(const PredictionSink& sink) const {
     const auto& labels = schema_.labels;
-    if (classes_ == 0 && labels.size() != 2) return outputs[index];
-    if (classes_ == 0) return labels[outputs[index] > 0 ? 1 : 0];
-    // A model may have more outputs than its table had labels.
-    const std::span scores(outputs + index * classes_, labels.empty() ? classes_ : labels.size());
-    const Index best = std::ranges::max_element(scores) - scores.begin();
-    return labels.empty() ? Prediction(best) : Prediction(labels[best]);
+    if (width_ > 1) {
+      for (Index index = 0; index < width_; ++index) sink.cell("probability_" + column(index));
+      return;
+    }
+    for (Index index = 0; index < (classes_ > 0 ? known_classes() : 2); ++index)
+      sink.cell("probability_" +
+                (index < std::ssize(labels) ? labels[index] : std::to_string(index)));
+  }
+
+  void read_probabilities(std::span<float> outputs, const PredictionSink& sink) const {
+    if (classes_ == 0) {
+      if (width_ == 1) sink.cell(1 / (1 + std::exp(outputs[0])));
+      for (const float logit : outputs) sink.cell(1 / (1 + std::exp(-logit)));
+      return;
+    }
+    const std::span scores = scores_at(outputs, 0);
+    const float most = std::ranges::max(scores);
+    double total = 0;
+    for (const float score : scores) total += std::exp(score - most);
+    for (const float score : scores) sink.cell(static_cast<float>(std::exp(score - most) / total));
   }
 
  private:
+  std::string column(Index index) const {
+    if (std::ssize(schema_.targets) == width_) return schema_.targets[index];
+    const std::string name = classes_ > 0 || is_binary_ ? "class" : "output";
+    return width_ == 1 ? name : std::format("{}_{}", name, index);
+  }
+
+  Prediction label(Index index) const {
+    return schema_.labels.empty() ? Prediction(index) : Prediction(schema_.labels[index]);
+  }
+
+  /// A model may have more outputs than its table had labels.
+  Index known_classes() const {
+    return schema_.labels.empty() ? classes_ : std::ssize(schema_.labels);
+  }
+
+  std::span<float> scores_at(std::span<float> outputs, Index index) const {
+    return outputs.subspan(index * classes_, known_classes());
+  }
+
   Index classes_;
   Index width_;
   data::TableSchema schema_;
+  data::Scaling scaling_;
+  bool is_binary_;
 };
 
 }  // namespace
 
-void predict_run(const config::Run& run, const Path& inputs, const std::optional<Path>& weights,
-                 const PredictionSink& sink, const Listener& listener) {
+void predict_run(const config::Run& run, const PredictOptions& options, const PredictionSink& sink,
+                 const Listener& listener) {
+  const auto& [inputs, weights, probabilities] = options;
+  if (probabilities && (run.loss == config::Loss::Mse ||
+                        !std::holds_alternative<config::Sequential>(run.model.family)))
+    throw InputError("--probabilities is for a sequential model that learned classes");
+  if (run.loss == config::Loss::BceWithLogits) require_logits(run);
   std::optional<data::Array> array = data::open_array(inputs);
   const Network network = network_of(run.model, input_shape(run, inputs, array));
   Programs programs;
   Program& program = programs.emplace_back(prediction_program(network, Graph(cpu_for(run))));
   program.format.target = target_for(run.loss, network, program.graph.type(program.scores).shape);
-  const StartingWeights start(program, weights ? weights : latest_weights(run, listener), run.seed);
-  Sources sources(run, start.preparation());
+  StartingWeights start(program, weights ? weights : latest_weights(run, listener), run.seed);
+  require_same_adapters(run.model, start.provenance());
+  const auto& lineage = start.provenance().lineage;
+  const bool is_binary =
+      run.loss == config::Loss::BceWithLogits && lineage && lineage->has_binary_targets;
+  Sources sources(run, listener);
+  sources.follow(start.take_provenance());
   const data::DatasetPtr dataset = sources.inputs(inputs, std::move(array), program.format);
-  const Reading reading(program.format.target,
-                        sources.preparation().value_or(data::Preparation{}).schema);
+  const Reading reading(program.format.target, sources.preparation().value_or(data::Preparation{}),
+                        is_binary);
 
   start.keep_bf16(programs);
   const Fit fit = fit_forward(run, programs, dataset->size(), listener);
@@ -88,7 +146,8 @@ void predict_run(const config::Run& run, const Path& inputs, const std::optional
   for (Index row = 0; row < dataset->size(); ++row)
     dataset->read(row, executor.view(program.inputs[0]).row(0), {});
 
-  for (Index index = 0; index < reading.width(); ++index) sink.cell(reading.column(index));
+  reading.name_columns(sink);
+  if (probabilities) reading.name_probabilities(sink);
   sink.end_row();
   for (Index first = 0; first < dataset->size(); first += executor.micro_batch()) {
     const Index samples = std::min(executor.micro_batch(), dataset->size() - first);
@@ -99,8 +158,9 @@ void predict_run(const config::Run& run, const Path& inputs, const std::optional
       const TensorView outputs = executor.view(program.scores, samples).row(row);
       if (!all_finite(outputs))
         throw Error(std::format("the outputs for row {} (from 0) are not finite", first + row));
-      for (Index index = 0; index < reading.width(); ++index)
-        sink.cell(reading.at(outputs.floats(), index));
+      const std::span values(outputs.floats(), outputs.elements());
+      reading.read(values, sink);
+      if (probabilities) reading.read_probabilities(values, sink);
       sink.end_row();
     }
   }

@@ -1,5 +1,7 @@
 module;
+#include <algorithm>
 #include <array>
+#include <format>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -84,14 +86,29 @@ Program loss_program(config::Loss loss, const Network& network, Graph start, nn:
   else
     program.scores = ops::discrepancy(graph, x, program.target,
                                       loss == config::Loss::Mse ? kernels::Discrepancy::SquaredError
-                                                                : kernels::Discrepancy::Logistic);
+                                                                : kernels::Discrepancy::Logistic,
+                                      program.target_factors);
   return program;
 }
 
 }  // namespace
 
-Cpu cpu_for(const config::Run& run) {
-  return {run.threads ? *run.threads : usable_cores(), kernels::supported_isas().back()};
+Cpu cpu_for(const config::Run& run, Neighbours neighbours) {
+  const int usual = requested_threads().value_or(usable_cores("/", neighbours));
+  return {run.threads.value_or(std::min(usual, config::most_threads)),
+          kernels::supported_isas().back()};
+}
+
+void require_logits(const config::Run& run) {
+  const config::Layer* last = final_activation(run.model);
+  if (last == nullptr || run.loss == config::Loss::Mse) return;
+  const bool is_binary = run.loss == config::Loss::BceWithLogits;
+  if (last->type == config::LayerType::Sigmoid ||
+      (is_binary && last->type == config::LayerType::Relu))
+    throw InputError(std::format(
+        "{} ends the model with a {}, but {} takes logits, which may be any number; remove that "
+        "layer",
+        last->origin, last->type_name, is_binary ? "bce_with_logits" : "cross_entropy"));
 }
 
 data::Field target_for(config::Loss loss, const Network& network, const Shape& output) {

@@ -25,18 +25,25 @@ struct Program {
   std::vector<ParameterGradient> gradients;
   std::optional<TensorId> gradient_norm;
   std::vector<ParameterGradient> input_gradients;  ///< where the host has its own loss
-  std::shared_ptr<Reducer> reducer;                ///< with several ranks
+  /// By which the targets were standardised, if they were. A squared error is scored without them.
+  std::shared_ptr<std::vector<float>> target_factors = std::make_shared<std::vector<float>>();
+  std::shared_ptr<Reducer> reducer;  ///< with several ranks
 };
 
 /// One program at each length that its samples are padded to, the longest first. A shorter one only
 /// has shorter tensors, so one plan serves them all.
 using Programs = std::vector<Program>;
 
-/// The shapes of one input, in that order. A transformer takes its length from the data.
-std::vector<Shape> input_shapes(const config::Run& run, const config::Source& source);
+/// The shapes of one input, in that order. A transformer takes its length from the data, unless
+/// `longest` gives it.
+std::vector<Shape> input_shapes(const config::Run& run, const config::Source& source,
+                                std::optional<Index> longest = {});
+
+/// Throws InputError if the model ends in a layer that spoils the logits that its loss needs.
+void require_logits(const config::Run& run);
 
 /// The run's threads, and the machine's best instruction set.
-Cpu cpu_for(const config::Run& run);
+Cpu cpu_for(const config::Run& run, Neighbours neighbours = {});
 
 /// What one sample's target is, for a network with that output.
 data::Field target_for(config::Loss loss, const Network& network, const Shape& output);

@@ -4,9 +4,11 @@ module;
 #include <filesystem>
 #include <format>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <variant>
 #include <vector>
 
 module snug.trainer;
@@ -85,16 +87,14 @@ Snapshot read_snapshot(const std::filesystem::path& file) {
     const Fields fields(metadata);
     if (const Index version = fields.count("snug.snapshot", 1); version > format_version)
       throw InputError(std::format("its format is version {}, from a newer Snug", version));
-    Snapshot snapshot{.file = file,
-                      .progress = {fields.count("snug.step", 0),
-                                   fields.count("snug.applied", 0),
-                                   {fields.count("snug.epoch", 1), fields.count("snug.sample", 0)}},
-                      .micro_batch = fields.count("snug.micro_batch", 1),
-                      .schedule_state = fields.bytes("snug.schedule_state")};
-    for (const auto& [key, value] : metadata)
-      if (key.starts_with(setting_prefix))
-        snapshot.settings[key.substr(setting_prefix.size())] = value;
-    return snapshot;
+    return {.file = file,
+            .progress = {fields.count("snug.step", 0),
+                         fields.count("snug.applied", 0),
+                         {fields.count("snug.epoch", 1), fields.count("snug.sample", 0)}},
+            .micro_batch = fields.count("snug.micro_batch", 1),
+            .schedule_state = fields.bytes("snug.schedule_state"),
+            .settings = settings_in(metadata),
+            .knows_its_data = lineage_in(metadata, file).has_value()};
   } catch (const InputError& error) {
     throw InputError("cannot use the snapshot " + file.string() + ": " + error.what());
   }
@@ -119,6 +119,15 @@ data::Metadata with_settings(data::Metadata metadata, const config::Settings& se
   return metadata;
 }
 
+config::Settings settings_in(const data::Metadata& metadata) {
+  config::Settings settings;
+  for (const auto& [key, value] : metadata)
+    if (key.starts_with(setting_prefix)) settings[key.substr(setting_prefix.size())] = value;
+  // The first release knew these by their paths.
+  for (const char* key : {"data.path", "the starting model"}) settings.erase(key);
+  return settings;
+}
+
 void write_snapshot(const Snapshot& snapshot, data::Metadata shared, const Graph& graph,
                     const Executor& executor, Ranks* ranks) {
   const auto& [step, applied, position] = snapshot.progress;
@@ -135,6 +144,22 @@ void write_snapshot(const Snapshot& snapshot, data::Metadata shared, const Graph
   data::write_safetensors(
       snapshot.file, tensors_to_save(graph, executor, Contents::WeightsAndOptimizer, ranks), shared,
       /*sealed=*/true);
+}
+
+double starting_rate(const Snapshot& snapshot) {
+  // In the first release, a host's snapshot had no settings, and every model had one default.
+  return number_in<double>(snapshot.settings, "optimizer.lr").value_or(config::Optimizer{}.lr);
+}
+
+void keep_starting_defaults(config::Run& run, Snapshot& snapshot) {
+  if (run.optimizer.lr_is_default) run.optimizer.lr = starting_rate(snapshot);
+
+  config::Source& source = run.data.source;
+  if (source.format != config::Source::Format::Jsonl || source.sequence) return;
+  if (!snapshot.knows_its_data)
+    snapshot.settings.try_emplace(
+        "data.sequence", std::to_string(std::get<config::Transformer>(run.model.family).positions));
+  source.sequence = number_in<Index>(snapshot.settings, "data.sequence");
 }
 
 std::vector<Difference> differences(const config::Settings& first, const config::Settings& second) {

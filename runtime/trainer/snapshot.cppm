@@ -29,6 +29,8 @@ struct Snapshot {
   Index micro_batch = 0;
   std::vector<std::byte> schedule_state;
   config::Settings settings;
+  /// The first release did not record its data, and some of its defaults were others.
+  bool knows_its_data = true;
 };
 
 class DamagedSnapshot : public InputError {
@@ -47,12 +49,20 @@ data::Safetensors open_state(const std::filesystem::path& path, Contents content
 /// Adds the settings to a weights file's metadata, which makes what all of a run's snapshots share.
 data::Metadata with_settings(data::Metadata metadata, const config::Settings& settings);
 
+config::Settings settings_in(const data::Metadata& metadata);
+
 /// The settings are taken from `shared`. With `ranks`, call it through `save_together`.
 void write_snapshot(const Snapshot& snapshot, data::Metadata shared, const Graph& graph,
                     const Executor& executor, Ranks* ranks = nullptr);
 
 /// Throws InputError, naming the setting, if the model or its optimizer is not the snapshot's.
 void require_same_model(const Snapshot& snapshot, const config::Settings& now);
+
+/// The peak learning rate of the snapshot's run.
+double starting_rate(const Snapshot& snapshot);
+
+/// Where the run leaves a key to its default, gives it the value that the snapshot started with.
+void keep_starting_defaults(config::Run& run, Snapshot& snapshot);
 
 /// A setting, and its two values in quotes, or "absent".
 struct Difference {

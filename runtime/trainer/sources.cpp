@@ -1,7 +1,8 @@
 module;
-#include <algorithm>
-#include <cmath>
 #include <filesystem>
+#include <format>
+#include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -13,6 +14,8 @@ module snug.trainer;
 
 import snug.config;
 import snug.data;
+import :corpus;
+import :holdout;
 import :sources;
 import :tokens;
 
@@ -29,28 +32,8 @@ data::Array array_in(const config::Source& source, const std::filesystem::path& 
   return source.format == Format::Npy ? data::open_npy(path) : data::open_idx(path);
 }
 
-data::TableOptions table_options(const config::Run& run, const config::Columns& columns) {
-  return {.targets = columns.targets,
-          .ignore = columns.ignore,
-          .separator = columns.separator,
-          .decimal = columns.decimal,
-          .header = columns.header,
-          .binary_labels = run.loss == config::Loss::BceWithLogits,
-          .relative = run.data.standardize};
-}
-
-Datasets hold_out(const config::Run& run, const data::DatasetPtr& all) {
-  if (run.data.held_out == 0) return {all};
-  const Index size = all->size();
-  const Index held =
-      std::max<Index>(std::llround(run.data.held_out * static_cast<double>(size)), 1);
-  if (held >= size)
-    throw InputError("data.validation holds out all " + std::to_string(size) +
-                     " samples, which leaves none to train on");
-  // Files are often sorted by class, so a run that shuffles does not just take the tail.
-  const RandomKey key = RandomKey(run.seed).fork("held out");
-  const data::Order order(size, run.data.shuffle ? std::optional(key) : std::nullopt);
-  return {data::subset(all, order, 0, size - held), data::subset(all, order, size - held, held)};
+const config::Transformer& transformer_in(const config::Run& run) {
+  return std::get<config::Transformer>(run.model.family);
 }
 
 }  // namespace
@@ -62,36 +45,65 @@ Shape token_shape(const data::Array& tokens) {
   return {tokens.shape()[1]};
 }
 
-std::vector<Shape> input_shapes(const config::Run& run, const config::Source& source) {
+std::vector<Shape> input_shapes(const config::Run& run, const config::Source& source,
+                                std::optional<Index> longest) {
   if (const auto* model = std::get_if<config::Sequential>(&run.model.family)) return {model->input};
   if (source.format == Format::Npy || source.format == Format::Idx)
     return {token_shape(array_in(source, source.inputs))};
   std::vector shapes{
-      Shape{source.sequence.value_or(std::get<config::Transformer>(run.model.family).positions)}};
+      Shape{source.sequence.value_or(longest.value_or(transformer_in(run).positions))}};
   while (source.format == Format::Jsonl && std::ssize(shapes) < most_lengths &&
          shapes.back()[0] >= 2 * least_length)
     shapes.push_back({divide_up(shapes.back()[0], 2)});
   return shapes;
 }
 
-Sources::Sources(const config::Run& run, std::optional<data::Preparation> saved)
-    : run_(run), preparation_(std::move(saved)) {}
+std::vector<Shape> Sources::validation_shapes() {
+  return shapes_of(run_.data.validation ? *run_.data.validation : run_.data.source);
+}
 
-Datasets Sources::training(const data::SampleFormat& format) {
-  const bool decides = !preparation_;
-  const Datasets raw = hold_out(run_, open(run_.data.source, "training data", format));
-  if (run_.data.standardize && preparation_->scaling.mean.empty()) {
-    if (!decides)
-      throw InputError("data.standardize is true, but the weights learned from the raw columns");
-    preparation_->scaling = data::standardization(*raw.training, format);
-  }
-  return {scaled(raw.training), raw.held_out ? scaled(raw.held_out) : nullptr};
+std::vector<Shape> Sources::shapes_of(const config::Source& source) {
+  if (source.format != Format::Jsonl) return input_shapes(run_, source);
+  return input_shapes(run_, source, rows_of(source).longest);
+}
+
+Datasets Sources::training(const data::SampleFormat& format, Scrutiny scrutiny) {
+  const bool decides = !preparation();
+  const data::DatasetPtr all = open(run_.data.source, format);
+  const Holdout holdout = scrutiny == Scrutiny::None
+                              ? Holdout{{.split = split_of(run_, all->size())}}
+                              : hold_out(run_, all, format, weights_, scrutiny == Scrutiny::Own);
+  const data::Split& split = holdout.lineage.split;
+  if (split.held > 0 && split != split_of(run_, all->size()))
+    listener_.notice(
+        std::format("holding out the {} samples that these weights have not seen", split.held));
+
+  if (!preparation()) return {split.training(all), split.held_out(all), holdout};
+  if (decides)
+    decide_scaling(*split.training(all), format);
+  else if (run_.data.standardize == true && preparation()->scaling.empty())
+    throw InputError("data.standardize is true, but the weights learned from the raw columns");
+  const data::DatasetPtr ready =
+      data::scaled(all, preparation()->scaling, preparation()->target_scaling);
+  return {split.training(ready), split.held_out(ready), holdout};
+}
+
+void Sources::decide_scaling(const data::Dataset& training, const data::SampleFormat& format) {
+  if (!standardizes()) return;
+  weights_.preparation->scaling = data::standardization(training, format);
+  // Weights from elsewhere already give their outputs in some unit. A final activation was chosen
+  // for the targets as they are, and could not reach standardised ones.
+  if (run_.loss == config::Loss::Mse && weights_.is_random &&
+      final_activation(run_.model) == nullptr)
+    weights_.preparation->target_scaling =
+        data::standardization(training, format, &data::Sample::target);
 }
 
 data::DatasetPtr Sources::validation(const data::SampleFormat& format) {
-  if (!run_.data.validation) return training(format).held_out;
   require_preparation(format);
-  return scaled(open(*run_.data.validation, "validation data", format));
+  const data::DatasetPtr raw = open(*run_.data.validation, format);
+  return preparation() ? data::scaled(raw, preparation()->scaling, preparation()->target_scaling)
+                       : raw;
 }
 
 data::DatasetPtr Sources::inputs(const std::filesystem::path& file,
@@ -99,31 +111,55 @@ data::DatasetPtr Sources::inputs(const std::filesystem::path& file,
                                  const data::SampleFormat& format) {
   require_preparation(format);
   const config::Source& source = run_.data.source;
-  if (array)
-    return scaled(from_origin(data::array_dataset(std::move(*array), {}, source.scale, format)));
-  const data::DatasetPtr table =
-      data::open_table_inputs(file, table_options(run_, source.columns), format.input,
-                              preparation_ ? &preparation_->schema : nullptr);
-  const Index width = format.input.shape.elements();
-  return scaled(
-      data::scaled(table, {std::vector<float>(width), std::vector<float>(width, source.scale)}));
+  data::DatasetPtr raw;
+  if (array) {
+    raw = from_origin(data::array_dataset(std::move(*array), {}, source.scale, format));
+  } else {
+    const Index width = format.input.shape.elements();
+    raw = data::scaled(data::open_table_inputs(file, table_options(source), format.input,
+                                               preparation() ? &preparation()->schema : nullptr),
+                       {std::vector<float>(width), std::vector<float>(width, source.scale)});
+  }
+  return preparation() ? data::scaled(raw, preparation()->scaling) : raw;
 }
 
-data::DatasetPtr Sources::open(const config::Source& source, const char* purpose,
-                               const data::SampleFormat& format) {
-  if (source.format == Format::Text || source.format == Format::Jsonl) {
-    const auto& model = std::get<config::Transformer>(run_.model.family);
-    const data::Tokenizer tokenizer = tokenizer_of(model);
-    if (source.format == Format::Text) return data::text_dataset(source.paths, format, tokenizer);
-    return data::jsonl_dataset(source.paths, source.truncate, format, tokenizer,
-                               end_token_of(model, tokenizer));
-  }
-  if (source.format == Format::Synthetic)
+data::Rows Sources::training_rows() const {
+  return rows_.contains(&run_.data.source) ? rows_.at(&run_.data.source) : data::Rows{};
+}
+
+const data::Rows& Sources::rows_of(const config::Source& source) {
+  if (rows_.contains(&source)) return rows_.at(&source);
+  const config::Transformer& model = transformer_in(run_);
+  Omissions omissions;
+  std::vector<std::filesystem::path> paths;
+  for (const data::TextFile& file : files_of(run_, source, omissions))
+    paths.emplace_back(file.path);
+  const data::Field most{input_shapes(run_, source)[0], model.vocabulary};
+  const data::Tokenizer tokenizer = tokenizer_of(model);
+  const data::Rows& rows = rows_[&source] = data::open_rows(
+      paths, {most, most}, {source.truncate, source.encoding, end_token_of(model, tokenizer)},
+      tokenizer);
+  omissions.tell(listener_);
+  if (rows.truncated + rows.left_out > 0)
+    listener_.notice(
+        std::format("{} data: {} rows are truncated to data.sequence, {}; {} more are left out, "
+                    "since that would leave them no target",
+                    &source == &run_.data.source ? "training" : "validation", rows.truncated,
+                    most.shape[0], rows.left_out));
+  return rows;
+}
+
+data::DatasetPtr Sources::open(const config::Source& source, const data::SampleFormat& format) {
+  if (source.format == Format::Text) return open_text(source, format);
+  if (source.format == Format::Jsonl) return rows_of(source).dataset;
+  if (source.format == Format::Synthetic) {
+    const char* const purpose = &source == &run_.data.source ? "training data" : "validation data";
     return data::synthetic_dataset(source.samples, RandomKey(run_.seed).fork(purpose), format);
+  }
   if (source.format == Format::Csv) {
-    data::Table table = data::open_table(source.paths[0], table_options(run_, source.columns),
-                                         format, preparation_ ? &preparation_->schema : nullptr);
-    if (!preparation_) preparation_ = {std::move(table.schema)};
+    data::Table table = data::open_table(source.paths[0], table_options(source), format,
+                                         preparation() ? &preparation()->schema : nullptr);
+    if (!preparation()) weights_.preparation = {std::move(table.schema)};
     return table.dataset;
   }
   data::Array inputs = array_in(source, source.inputs);
@@ -131,21 +167,35 @@ data::DatasetPtr Sources::open(const config::Source& source, const char* purpose
                                          source.scale, format));
 }
 
+data::DatasetPtr Sources::open_text(const config::Source& source,
+                                    const data::SampleFormat& format) const {
+  Omissions omissions;
+  data::DatasetPtr windows = data::text_dataset(files_of(run_, source, omissions), format,
+                                                tokenizer_of(transformer_in(run_)), source.encoding,
+                                                std::bind_front(&Omissions::add, &omissions));
+  omissions.tell(listener_);
+  return windows;
+}
+
+data::TableOptions Sources::table_options(const config::Source& source) const {
+  const config::Columns& columns = source.columns;
+  return {.targets = columns.targets,
+          .ignore = columns.ignore,
+          .separator = columns.separator,
+          .decimal = columns.decimal,
+          .header = columns.header,
+          .encoding = source.encoding,
+          .binary_labels = run_.loss == config::Loss::BceWithLogits,
+          .relative = run_.data.source.format == Format::Csv && standardizes()};
+}
+
 void Sources::require_preparation(const data::SampleFormat& format) {
-  if (!preparation_ && run_.data.source.format == Format::Csv) training(format);
+  if (!preparation() && run_.data.source.format == Format::Csv) training(format, Scrutiny::None);
 }
 
 data::DatasetPtr Sources::from_origin(data::DatasetPtr arrays) const {
-  data::Scaling shift;
-  if (preparation_)
-    for (const double origin : preparation_->schema.origin)
-      shift.mean.push_back(static_cast<float>(origin));
-  shift.factor.assign(shift.mean.size(), 1);
-  return data::scaled(std::move(arrays), std::move(shift));
-}
-
-data::DatasetPtr Sources::scaled(data::DatasetPtr dataset) const {
-  return data::scaled(std::move(dataset), preparation_ ? preparation_->scaling : data::Scaling{});
+  return data::scaled(std::move(arrays),
+                      preparation() ? preparation()->from_origin() : data::Scaling{});
 }
 
 }  // namespace snug

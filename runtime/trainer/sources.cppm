@@ -1,45 +1,75 @@
 module;
+#include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
+#include <utility>
+#include <vector>
 
 module snug.trainer:sources;
 
 import snug.config;
 import snug.data;
+import :holdout;
+import :jobs;
+import :provenance;
 
 namespace snug {
 
 struct Datasets {
   data::DatasetPtr training;
   data::DatasetPtr held_out;  ///< null unless a fraction of the data validates
+  Holdout holdout;
+};
+
+/// How much is asked about the data's past.
+enum class Scrutiny : std::uint8_t {
+  None,  ///< for a plan: no sample is read, and the config alone says which are held out
+  Starting,
+  Own,  ///< the weights are this run's; see `hold_out`
 };
 
 /// Opens a run's data, all of it prepared in one way.
 class Sources {
  public:
-  /// `saved` came with the model's weights. Without it, a training table decides.
-  Sources(const config::Run& run, std::optional<data::Preparation> saved);
+  /// Both must outlive this.
+  Sources(const config::Run& run, const Listener& listener) : run_(run), listener_(listener) {}
 
-  Datasets training(const data::SampleFormat& format);
-  /// The run must have validation data, or hold some out.
+  /// See `input_shapes`. Rows of text are read now, since the longest sets the length.
+  std::vector<Shape> training_shapes() { return shapes_of(run_.data.source); }
+  std::vector<Shape> validation_shapes();
+
+  /// Has the data prepared as it was for these weights. If they tell nothing, the training table
+  /// decides.
+  void follow(Provenance weights) { weights_ = std::move(weights); }
+
+  Datasets training(const data::SampleFormat& format, Scrutiny scrutiny);
+  /// The run must have validation data of its own.
   data::DatasetPtr validation(const data::SampleFormat& format);
   /// Samples without targets, from an array or else from the CSV file `file`.
   data::DatasetPtr inputs(const std::filesystem::path& file, std::optional<data::Array> array,
                           const data::SampleFormat& format);
 
   /// None if the model has never seen a table.
-  const std::optional<data::Preparation>& preparation() const { return preparation_; }
+  const std::optional<data::Preparation>& preparation() const { return weights_.preparation; }
+  /// Of training data that is rows of text.
+  data::Rows training_rows() const;
 
  private:
-  data::DatasetPtr open(const config::Source& source, const char* purpose,
-                        const data::SampleFormat& format);
+  std::vector<Shape> shapes_of(const config::Source& source);
+  const data::Rows& rows_of(const config::Source& source);
+  data::DatasetPtr open(const config::Source& source, const data::SampleFormat& format);
+  data::DatasetPtr open_text(const config::Source& source, const data::SampleFormat& format) const;
+  data::TableOptions table_options(const config::Source& source) const;
+  bool standardizes() const { return run_.data.standardize.value_or(weights_.is_random); }
+  void decide_scaling(const data::Dataset& training, const data::SampleFormat& format);
   void require_preparation(const data::SampleFormat& format);
-  /// What the table reader does for a table.
   data::DatasetPtr from_origin(data::DatasetPtr arrays) const;
-  data::DatasetPtr scaled(data::DatasetPtr dataset) const;
 
   const config::Run& run_;
-  std::optional<data::Preparation> preparation_;
+  const Listener& listener_;
+  Provenance weights_;
+  std::map<const config::Source*, data::Rows> rows_;
 };
 
 /// The shape of a transformer's input, from an array of token ids.

@@ -12,7 +12,6 @@ module;
 #include <span>
 #include <sstream>
 #include <string>
-#include <string_view>
 #include <vector>
 
 module snug.trainer;
@@ -26,18 +25,6 @@ import snug.report;
 
 namespace snug {
 namespace {
-
-class Checksum {
- public:
-  void add(const TensorView& view) {
-    const std::string_view bytes(reinterpret_cast<const char*>(view.data), view.bytes());
-    key_ = key_.fork(std::hash<std::string_view>{}(bytes));
-  }
-  std::string text() const { return std::format("{:016x}", key_.bits()); }
-
- private:
-  RandomKey key_{0};
-};
 
 std::string text_of(const std::optional<Index>& count) {
   return count ? std::to_string(*count) : "none";
@@ -57,7 +44,7 @@ Cpu cpu_among(const config::Run& run, Ranks& ranks, const Listener& listener) {
     if (host == own[0] && cores == own[1]) ++neighbours.on_same_cores;
     cpu.isa = std::min(cpu.isa, static_cast<Isa>(static_cast<int>(isa)));
   }
-  cpu.threads = run.threads.value_or(usable_cores("/", neighbours));
+  cpu.threads = cpu_for(run, neighbours).threads;
   const int wanted = run.threads.value_or(online_cores() / ranks.on_host() / 2);
   if (neighbours.on_same_cores == 1 && usable_cores() < wanted)
     listener.notice(std::format(
@@ -91,25 +78,13 @@ void require_alike(Ranks& ranks, const config::Settings& own) {
   ranks.gather();  // so that no rank goes on if one differs
 }
 
-std::string checksum_of(const data::Dataset& dataset, const data::SampleFormat& format) {
-  const Bytes sample_bytes = data::Loader::buffer_bytes(format, 1);
-  const Arena sample(sample_bytes);
-  const TensorView input{sample.bytes().data(), format.input.shape, format.input.dtype()};
-  const TensorView target{input.data + input.bytes(), format.target.shape, format.target.dtype()};
-  const Index step = divide_up(dataset.size(), std::max<Index>(256 * mib / sample_bytes, 1));
-  Checksum checksum;
-  for (Index index = 0; index < dataset.size(); index += step) {
-    dataset.read(index, input, target);
-    checksum.add(input);
-    checksum.add(target);
-  }
-  return checksum.text();
-}
-
 std::string checksum_of(const Graph& graph, const Executor& executor) {
-  Checksum checksum;
+  data::Checksum checksum;
   for (const TensorId id : graph.persistent_tensors())
-    if (graph.tensors()[id].stored) checksum.add(executor.read(id));
+    if (graph.tensors()[id].stored) {
+      const TensorView values = executor.read(id);
+      checksum.add(std::span(values.data, values.bytes()));
+    }
   return checksum.text();
 }
 

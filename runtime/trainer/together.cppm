@@ -23,8 +23,6 @@ config::Settings common_settings(const config::Run& run);
 /// Throws InputError, naming the setting, on a rank that has another value than rank 0.
 void require_alike(Ranks& ranks, const config::Settings& own);
 
-/// Of every sample, or of 256 MiB of them that are spread evenly.
-std::string checksum_of(const data::Dataset& dataset, const data::SampleFormat& format);
 /// Of what a weights file would hold.
 std::string checksum_of(const Graph& graph, const Executor& executor);
 

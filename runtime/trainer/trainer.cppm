@@ -8,6 +8,7 @@ export import :jobs;
 export import :network;
 export import :pace;
 export import :programs;
+export import :provenance;
 export import :reducer;
 export import :together;
 export import :snapshot;

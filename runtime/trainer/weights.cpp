@@ -26,8 +26,6 @@ import snug.ranks;
 namespace snug {
 namespace {
 
-constexpr const char* preparation_key = "snug.table";
-
 bool belongs(const Graph::Tensor& tensor, Contents contents) {
   return tensor.stored || contents == Contents::WeightsAndOptimizer;
 }
@@ -81,18 +79,36 @@ void read_into(const Graph::Tensor& tensor, const std::vector<data::Array>& copi
   });
 }
 
-std::set<std::string> fixed_bf16_of(const Program& program,
-                                    const std::map<std::string, std::vector<data::Array>>& stored) {
+using Stored = std::map<std::string, std::vector<data::Array>>;
+
+std::set<std::string> frozen_names(const Program& program) {
   std::set<std::string> names;
-  for (const TensorId id : program.graph.persistent_tensors()) {
-    const Graph::Tensor& tensor = program.graph.tensors()[id];
-    if (tensor.kind == TensorKind::Parameter && tensor.type.shape.rank() == 2 &&
-        stored.contains(tensor.name) && stored.at(tensor.name)[0].is_bf16())
+  for (const TensorId id : program.graph.persistent_tensors())
+    if (const Graph::Tensor& tensor = program.graph.tensors()[id];
+        tensor.kind == TensorKind::Parameter)
       names.insert(tensor.name);
-  }
   for (const ParameterGradient& trained : program.gradients)
     names.erase(program.graph.tensors()[trained.parameter].name);
   return names;
+}
+
+std::set<std::string> fixed_bf16_of(const Program& program, const Stored& stored) {
+  std::set<std::string> names = frozen_names(program);
+  std::erase_if(names, [&](const std::string& name) {
+    const auto found = stored.find(name);
+    return found == stored.end() || found->second[0].shape().rank() != 2 ||
+           !found->second[0].is_bf16();
+  });
+  return names;
+}
+
+void add_values(data::Checksum& checksum, const data::Array& array) {
+  std::array<float, 4096> buffer;
+  for (Index at = 0, count = array.shape().elements(); at < count; at += std::ssize(buffer)) {
+    const auto values = std::span(buffer).first(std::min(std::ssize(buffer), count - at));
+    array.read(at, values);
+    checksum.add(std::as_bytes(values));
+  }
 }
 
 /// PyTorch too accepts a file without batch norm's count, and LoRA starts from a model without
@@ -175,12 +191,20 @@ StartingWeights::StartingWeights(const Program& program,
   for (const auto& [name, array] : arrays)
     if (!nn::is_derived_buffer(name))
       throw fault("holds \"" + name + "\", which the model does not have");
-  try {
-    if (metadata.contains(preparation_key))
-      preparation_ = data::parse_preparation(metadata[preparation_key], program.format);
-  } catch (const InputError& error) {
-    throw fault(std::string("has saved columns and labels that ") + error.what());
-  }
+  provenance_ = provenance_in(metadata, program.format, *file);
+}
+
+std::string StartingWeights::checksum() const {
+  data::Checksum checksum;
+  for (const auto& [name, copies] : stored_) add_values(checksum, copies[0]);
+  return checksum.text();
+}
+
+std::string StartingWeights::frozen_checksum(const Program& program) const {
+  data::Checksum checksum;
+  for (const std::string& name : frozen_names(program))
+    if (stored_.contains(name) && !nn::is_adapter(name)) add_values(checksum, stored_.at(name)[0]);
+  return checksum.text();
 }
 
 void StartingWeights::keep_bf16(std::span<Program> programs) const {
@@ -202,11 +226,6 @@ void StartingWeights::load(const Graph& graph, const Executor& executor) const {
       else
         nn::initialize(tensor, seed_, value);
     });
-}
-
-data::Metadata metadata_for(const std::optional<data::Preparation>& preparation) {
-  if (!preparation) return {};
-  return {{preparation_key, to_json(*preparation)}};
 }
 
 std::vector<data::NamedTensor> tensors_to_save(const Graph& graph, const Executor& executor,

@@ -16,6 +16,7 @@ import snug.data;
 import snug.executor;
 import snug.ranks;
 import :programs;
+import :provenance;
 
 export namespace snug {
 
@@ -31,9 +32,13 @@ class StartingWeights {
   StartingWeights(const Program& program, const std::optional<std::filesystem::path>& file,
                   std::uint64_t seed, Contents contents = Contents::Weights);
 
-  /// What was saved with weights that learned from a table.
-  const std::optional<data::Preparation>& preparation() const { return preparation_; }
-  std::optional<data::Preparation> take_preparation() { return std::exchange(preparation_, {}); }
+  const Provenance& provenance() const { return provenance_; }
+  Provenance take_provenance() { return std::exchange(provenance_, {}); }
+
+  /// Of the file's weights, whatever their dtype, shards and other names.
+  std::string checksum() const;
+  /// Of just those parameters that the program does not train.
+  std::string frozen_checksum(const Program& program) const;
 
   /// Has the program, or siblings of it, keep in BF16 the matrices that the file has so and that
   /// the program does not train.
@@ -47,11 +52,8 @@ class StartingWeights {
   std::uint64_t seed_;
   std::map<std::string, std::vector<data::Array>> stored_;  ///< a shared weight may be there twice
   std::set<std::string> fixed_bf16_;
-  std::optional<data::Preparation> preparation_;
+  Provenance provenance_;
 };
-
-/// What goes into a file of weights beside its tensors.
-data::Metadata metadata_for(const std::optional<data::Preparation>& preparation);
 
 /// Writing one throws Error if a value is not finite, since no such file should replace a good one.
 /// It asks the other `ranks` for their slices of sharded state.

@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "samples.hpp"
@@ -49,12 +50,12 @@ TEST(Csv, ReadsBackWhatWasWrittenInAnyEncoding) {
 
   for (const std::string& bytes : {text, "\xEF\xBB\xBF" + text, utf16(u"\uFEFF" + wide),
                                    utf16(u"\uFEFF" + wide, true), utf16(u"\n" + wide)}) {
-    const TextReader reader([rest = std::string_view(bytes)](std::span<char> into) mutable {
+    TextReader reader([rest = std::string_view(bytes)](std::span<char> into) mutable {
       const std::size_t count = rest.copy(into.data(), into.size());
       rest.remove_prefix(count);
       return count;
     });
-    EXPECT_TRUE(rows_of(CsvReader(reader, ',')) == rows);
+    EXPECT_TRUE(rows_of(CsvReader(std::move(reader), ',')) == rows);
   }
 }
 
@@ -64,6 +65,17 @@ TEST(Csv, KeepsNoMoreThanItsLimits) {
   };
   EXPECT_EQ(limited("1234,12345,6"), (Rows{{"1234", "1234...", ""}}));
   EXPECT_EQ(limited("\"1,\"\"234\",1        \n1      2"), (Rows{{"1,\"2...", "1"}, {"1   ..."}}));
+}
+
+TEST(Text, IsDecodedAlikeWhereverItIsCut) {
+  const std::string bytes = "a\x93\xFA\x96\x7B\x8C\xEA.";
+  for (std::size_t cut = 0; cut <= bytes.size(); ++cut) {
+    Decoder decoder("SHIFT_JIS");
+    const std::string start = decoder.decode(bytes.substr(0, cut), /*is_last=*/false);
+    EXPECT_EQ(start + decoder.decode(bytes.substr(cut)), "a日本語.");
+    EXPECT_FALSE(decoder.has_replaced());
+  }
+  EXPECT_ERROR(Decoder("UTF-9"), "is no encoding");
 }
 
 TEST(Text, ReplacesHalfASurrogatePair) {

@@ -14,7 +14,7 @@ namespace {
 
 DatasetPtr open(std::string_view text, const SampleFormat& format = tokens(8),
                 bool truncate = false) {
-  return jsonl_dataset(std::array{Workspace().write("t.jsonl", text)}, truncate, format);
+  return open_rows(std::array{Workspace().write("t.jsonl", text)}, format, {truncate}).dataset;
 }
 
 /// Inputs and then targets as letters, with '_' for padding and '-' for an ignored target.
@@ -92,7 +92,7 @@ TEST(Jsonl, RandomRowsOfSeveralFilesReadBack) {
     }
     paths.push_back(folder.write(name, json));
   }
-  const DatasetPtr rows = jsonl_dataset(paths, true, tokens(sequence));
+  const DatasetPtr rows = open_rows(paths, tokens(sequence), {.truncate = true}).dataset;
   ASSERT_EQ(rows->size(), std::ssize(expected));
   for (Index i = 0; i < rows->size(); ++i) ASSERT_EQ(sample(*rows, i, sequence), expected[i]);
 }
@@ -104,6 +104,22 @@ TEST(Jsonl, ALongRowIsRefusedAtOnceOrCut) {
                "7, which holds the longest row, or set data.truncate");
   EXPECT_EQ(open(text, tokens(7))->length(2), 7);
   EXPECT_EQ(sample(*open(text, tokens(3), true), 2, 3), "abc>bcd");
+}
+
+TEST(Jsonl, RowsThatAreCutBeforeAnyTargetAreLeftOutAndCounted) {
+  const Workspace folder;
+  const Rows rows =
+      open_rows(std::array{folder.write("t.jsonl", R"({"prompt": "abcd", "completion": "x"}
+{"prompt": "abc", "completion": "xy"}
+{"prompt": "abcdefgh", "completion": "x"}
+{"text": "ab"})")},
+                tokens(3), {.truncate = true});
+  ASSERT_EQ(rows.dataset->size(), 2);
+  EXPECT_EQ(sample(*rows.dataset, 0, 3), "abc>--x");
+  EXPECT_EQ(sample(*rows.dataset, 1, 3), "a__>b--");
+  EXPECT_EQ(rows.truncated, 1);
+  EXPECT_EQ(rows.left_out, 2);
+  EXPECT_EQ(rows.longest, 3);
 }
 
 TEST(Jsonl, NamesTheLineOfABadRow) {

@@ -92,7 +92,7 @@ TEST(Streaming, Jsonl) {
            Case{R"({"deep":)", "[", "", "too deep"},
        })
     expect_to_stream(file, [](const std::filesystem::path& path) {
-      jsonl_dataset(std::array{path}, true, tokens(64));
+      open_rows(std::array{path}, tokens(64), {.truncate = true});
     });
 }
 
@@ -102,7 +102,7 @@ TEST(Streaming, TokenizedText) {
     expect_to_stream(
         file,
         [&](const std::filesystem::path& path) {
-          text_dataset(std::array{path}, tokens(64, 480), tokenizer);
+          text_dataset(std::array{TextFile{path}}, tokens(64, 480), tokenizer);
         },
         512 * kib);
 }
@@ -134,7 +134,7 @@ TEST(Streaming, FortranOrderAtAnyShape) {
 TEST(Streaming, ReadingASampleAllocatesNothing) {
   const DatasetPtr table = table_of("x,y\n1,a\n", {.targets = {"y"}}, classes(1, 2)).dataset;
   const DatasetPtr lines =
-      jsonl_dataset(std::array{Workspace().write("t", R"({"text":"ab"})")}, false, tokens(1));
+      open_rows(std::array{Workspace().write("t", R"({"text":"ab"})")}, tokens(1)).dataset;
   std::vector<float> floats(1);
   std::vector<std::int32_t> inputs(1);
   std::vector<std::int32_t> targets(1);

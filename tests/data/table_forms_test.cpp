@@ -53,6 +53,22 @@ TEST(TableForms, GiveTheCleanResult) {
     }
 }
 
+TEST(TableForms, LettersOfAnyScriptHaveOneSpelling) {
+  const Table table = table_of("x,ԱՆՈՒՆ\n1,\u1112\u1161\u11AB\n2,한\n3,e\u0302\u0301\n4,ế\n",
+                               {.targets = {"անուն"}}, classes(1, 2));
+  EXPECT_THAT(table.schema.labels, ElementsAre("ế", "한"));
+  EXPECT_EQ(read("1,2,Maße\n3,4,Masse"), "1 2 > 1; 3 4 > 0");
+}
+
+TEST(TableForms, MayNameTheirEncoding) {
+  const auto labels = [](const char* text, const char* encoding) {
+    return table_of(text, {.targets = {"y"}, .encoding = encoding}, classes(1, 2)).schema.labels;
+  };
+  EXPECT_THAT(labels("x,y\n1,\xE4\xE0\n", "windows-1251"), ElementsAre("да"));
+  EXPECT_THAT(labels("\xEF\xBB\xBFx,y\n1,да\n", "windows-1251"), ElementsAre("да"));
+  EXPECT_ERROR(labels("x,y\n1,\xE4\xE0\n", "utf-8"), "line 2 is not valid utf-8");
+}
+
 TEST(TableForms, NeedNoHeader) {
   for (const char* text : {"1.5,-2,b\n3,4000.25,a", "1,5;-2;1;\n3;4000,25;0;\n",
                            "sep=|\r\n1.5|-2|1\r\n3|4000.25|0", "1.5e0 -2 1.0\n3 4000.25 0.0\n"})

@@ -28,8 +28,9 @@ std::string sample(const Dataset& dataset, Index index, Index extent, const Toke
 
 DatasetPtr rows_of(std::string_view text, const Tokenizer& tokenizer, std::optional<Token> end,
                    const SampleFormat& format = tokens(8, 480), bool truncate = false) {
-  return jsonl_dataset(std::array{Workspace().write("t.jsonl", text)}, truncate, format, tokenizer,
-                       end);
+  return open_rows(std::array{Workspace().write("t.jsonl", text)}, format,
+                   {.truncate = truncate, .end = end}, tokenizer)
+      .dataset;
 }
 
 std::string row(std::string_view text, const Tokenizer& tokenizer, std::optional<Token> end = {}) {
@@ -39,9 +40,8 @@ std::string row(std::string_view text, const Tokenizer& tokenizer, std::optional
 
 TEST(TokenizedText, EncodesEachFileOnItsOwn) {
   const Workspace folder;
-  folder.write("texts/b", "he the ferry");
-  folder.write("texts/a", " t");
-  const std::array paths{folder / "texts"};
+  const std::array paths{TextFile{folder.write("a", " t")},
+                         TextFile{folder.write("b", "he the ferry")}};
   const DatasetPtr windows = text_dataset(paths, tokens(2, 480), fixture("llama3"));
   ASSERT_EQ(windows->size(), 2);
   EXPECT_EQ(sample(*windows, 0, 2, fixture("llama3")), "<|begin|>/ t/ >  t/<|begin|>/");
@@ -50,8 +50,8 @@ TEST(TokenizedText, EncodesEachFileOnItsOwn) {
 
 TEST(TokenizedText, NeedsOneWindowOfKnownTokens) {
   const auto open = [](std::string_view text, Index vocabulary = 480) {
-    return text_dataset(std::array{Workspace().write("t.txt", text)}, tokens(2, vocabulary),
-                        fixture("gpt2"));
+    return text_dataset(std::array{TextFile{Workspace().write("t.txt", text)}},
+                        tokens(2, vocabulary), fixture("gpt2"));
   };
   EXPECT_ERROR(open(""), "t.txt has 0 tokens, but one sequence of 2 needs 3");
   EXPECT_ERROR(open(" the the"), "has 2 tokens");

@@ -71,7 +71,7 @@ void prepare(const std::string& stored, std::string_view table) {
   for (const data::DatasetPtr& rows :
        {data::open_table_inputs(file, options, format.input, &saved.schema),
         data::open_table(file, options, format, &saved.schema).dataset})
-    read_sample(*data::scaled(rows, saved.scaling), 0, format);
+    read_sample(*data::scaled(rows, saved.scaling, saved.target_scaling), 0, format);
 }
 
 }  // namespace

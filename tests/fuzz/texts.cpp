@@ -84,8 +84,9 @@ void jsonl(std::string_view input) {
   const auto [rows, letters] = parts_of<2>(input);
   const data::SampleFormat format{{{16}, 240}, {{16}, 240}};
   const auto end = letters.ends_with('e') ? std::optional<data::Token>('.') : std::nullopt;
-  check_samples(*data::jsonl_dataset(std::array{file_of("rows.jsonl", rows)},
-                                     letters.starts_with('t'), format, {}, end),
+  check_samples(*data::open_rows(std::array{file_of("rows.jsonl", rows)}, format,
+                                 {.truncate = letters.starts_with('t'), .end = end})
+                     .dataset,
                 format);
 }
 

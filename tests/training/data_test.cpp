@@ -1,6 +1,7 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -46,7 +47,7 @@ class Data : public testing::Test {
     return open_npy(folder.write(std::to_string(count++) + ".npy", content));
   }
   DatasetPtr text(const std::string& content, Index length, Index vocabulary = 256) const {
-    return text_dataset(std::array{folder.write("text", content)},
+    return text_dataset(std::array{TextFile{folder.write("text", content)}},
                         {{{length}, vocabulary}, {{length}, vocabulary}});
   }
 
@@ -135,7 +136,7 @@ TEST_F(Data, TextNeedsOneMoreByteThanAWindow) {
   for (const std::size_t size : {0, 1, 512})
     EXPECT_ERROR(text(std::string(size, 'a'), 512), "needs 513");
   EXPECT_EQ(text(std::string(513, 'a'), 512)->size(), 1);
-  EXPECT_ERROR(text("ab\xFF", 2, 128), "holds the byte 255");
+  EXPECT_ERROR(text("abé", 2, 128), "holds the byte 195");
 }
 
 TEST_F(Data, TextRunsAcrossFilesInNameOrder) {
@@ -143,7 +144,9 @@ TEST_F(Data, TextRunsAcrossFilesInNameOrder) {
   folder.write("corpus/a", "abc");
   folder.write("corpus/aa", "");
   folder.write("corpus/.git/index", "hidden");
-  const auto dataset = text_dataset(std::array{folder / "corpus"}, {{{2}, 256}, {{2}, 256}});
+  const auto files =
+      text_files(std::array{folder / "corpus"}, [](const auto&) { return std::nullopt; }, {});
+  const auto dataset = text_dataset(files, {{{2}, 256}, {{2}, 256}});
   ASSERT_EQ(dataset->size(), 3);
   std::array<std::int32_t, 4> tokens{};
   const TensorView pair{reinterpret_cast<std::byte*>(tokens.data()), {2, 2}, DType::I32};

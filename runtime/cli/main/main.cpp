@@ -23,8 +23,11 @@ class Parser {
 
     CLI::App* train = add_run("train", cli::train, "Plan a run, then train it",
                               "snug train run.json --resume --set memory.budget=256MiB");
-    train->add_flag("--resume", arguments_.resume, "Go on from the newest snapshot, if any");
+    CLI::Option* resume =
+        train->add_flag("--resume", arguments_.resume, "Go on from the newest snapshot, if any");
     train->add_flag("--overwrite", arguments_.overwrite, "Replace an earlier run's results");
+    train->add_flag("--new-data", arguments_.new_data, "Resume although the data has changed")
+        ->needs(resume);
     add_report(train, "the plan, the loss and the measured memory");
     add_output(train, "--trace", arguments_.trace, "Write the measured ops as a Chrome trace");
     CLI::App* plan = add_run("plan", cli::plan, "Plan a run without allocating its model",
@@ -37,6 +40,7 @@ class Parser {
     CLI::App* predict = add_run("predict", cli::predict, "Apply a model to each row of a file",
                                 "snug predict run.json new.csv > predictions.csv");
     predict->add_option("inputs", arguments_.inputs, "A CSV, NPY or IDX file")->required();
+    predict->add_flag("--probabilities", arguments_.probabilities, "Add a column for each class");
     for (CLI::App* sub : {eval, predict, add_generate()})
       sub->add_option("--weights", arguments_.weights,
                       "A safetensors file or a model folder, in place of the output folder")

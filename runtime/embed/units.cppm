@@ -1,0 +1,47 @@
+module;
+#include <optional>
+#include <span>
+#include <vector>
+
+module snug.embed:units;
+
+import snug.data;
+import snug.trainer;
+
+namespace snug {
+
+/// Lets a host give and get a table's own numbers, where the weights learned from standardised
+/// ones.
+class Units {
+ public:
+  Units() = default;
+  /// Unless it `converts`, it only keeps the preparation for saving.
+  Units(const std::optional<data::Preparation>& preparation, bool converts)
+      : metadata_(metadata_for({.preparation = preparation})) {
+    if (!preparation || !converts) return;
+    origin_ = preparation->from_origin();
+    inputs_ = preparation->scaling;
+    targets_ = preparation->target_scaling;
+  }
+
+  bool empty() const { return inputs_.empty(); }
+  const data::Metadata& metadata() const { return metadata_; }
+  const std::vector<float>& target_factors() const { return targets_.factor; }
+
+  void convert_inputs(const TensorView& inputs) const {
+    origin_.apply(std::span(inputs.floats(), inputs.elements()));
+    inputs_.apply(std::span(inputs.floats(), inputs.elements()));
+  }
+  void convert_targets(const TensorView& targets) const {
+    targets_.apply(std::span(targets.floats(), targets.elements()));
+  }
+  void restore_outputs(std::span<float> outputs) const { targets_.undo(outputs); }
+
+ private:
+  data::Metadata metadata_;
+  data::Scaling origin_;
+  data::Scaling inputs_;
+  data::Scaling targets_;
+};
+
+}  // namespace snug

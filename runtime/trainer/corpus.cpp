@@ -1,0 +1,95 @@
+module;
+#include <algorithm>
+#include <filesystem>
+#include <format>
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <system_error>
+#include <utility>
+#include <variant>
+#include <vector>
+
+module snug.trainer;
+
+import snug.config;
+import snug.data;
+import :corpus;
+import :output_folder;
+
+namespace snug {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// By their resolved paths, with what each is.
+using Places = std::map<fs::path, std::string>;
+
+Places own_places(const config::Run& run) {
+  Places places{{resolved(run.file), "the run file"}};
+  if (const auto* model = std::get_if<config::Transformer>(&run.model.family);
+      model && model->folder)
+    places[resolved(*model->folder)] = "the model folder";
+  if (const auto& folder = run.output.dir) {
+    places[resolved(*folder)] = "the output folder";
+    // The folder may be the data's own.
+    for (const fs::path& result : results_in(*folder))
+      places[resolved(result)] = "the run's output";
+  }
+  return places;
+}
+
+std::vector<data::TextFile> listed(const config::Source& source, const Places& places,
+                                   Omissions& omissions) {
+  const auto exclusion = [&](const fs::path& path) -> std::optional<std::string> {
+    if (const auto found = places.find(resolved(path)); found != places.end()) return found->second;
+    std::error_code absent;
+    if (fs::exists(metrics_in(path), absent) && fs::exists(snapshots_in(path), absent))
+      return "another run's output folder";
+    return std::nullopt;
+  };
+  return data::text_files(source.paths, exclusion, std::bind_front(&Omissions::add, &omissions));
+}
+
+std::vector<data::TextFile> validation_files(const config::Run& run, Omissions& omissions) {
+  Places places = own_places(run);
+  for (const fs::path& path : run.data.source.paths) places[resolved(path)] = "training data";
+  return listed(*run.data.validation, places, omissions);
+}
+
+}  // namespace
+
+void Omissions::add(const fs::path& path, const std::string& reason) {
+  constexpr Index most_named = 10;
+  if (count_++ < most_named) first_.push_back(std::format("{} ({})", path.string(), reason));
+}
+
+void Omissions::tell(const Listener& listener) const {
+  for (const std::string& omission : first_) listener.notice("left out of the data: " + omission);
+  if (count_ > std::ssize(first_))
+    listener.notice(std::format("left out of the data: {} more", count_ - std::ssize(first_)));
+}
+
+std::vector<data::TextFile> files_of(const config::Run& run, const config::Source& source,
+                                     Omissions& omissions) {
+  if (&source != &run.data.source) return validation_files(run, omissions);
+  std::vector<data::TextFile> files = listed(source, own_places(run), omissions);
+  if (!run.data.validation) return files;
+
+  Omissions told_later;
+  std::set<fs::path> held;
+  for (const data::TextFile& file : validation_files(run, told_later))
+    held.insert(resolved(file.path));
+  const auto is_held = [&](const data::TextFile& file) {
+    return held.contains(resolved(file.path));
+  };
+  if (std::ranges::all_of(files, is_held)) return files;  // a score on the training data is wanted
+  for (const data::TextFile& file : files)
+    if (is_held(file)) omissions.add(file.path, "validation data");
+  std::erase_if(files, is_held);
+  return files;
+}
+
+}  // namespace snug

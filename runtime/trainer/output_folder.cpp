@@ -1,0 +1,137 @@
+module;
+#include <charconv>
+#include <filesystem>
+#include <format>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <vector>
+
+module snug.trainer;
+
+import snug.config;
+import snug.data;
+import :model_folder;
+import :output_folder;
+
+namespace snug {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Leaves whatever else a user keeps there.
+void remove_results(const fs::path& folder, bool with_companions) {
+  fs::remove(weights_in(folder));
+  for (const char* extension : {".safetensors", ".partial"})
+    for (const auto& [step, file] : snapshot_files(folder, extension)) fs::remove(file);
+  if (with_companions)
+    for (const fs::path& file : companion_files(folder)) fs::remove(file);
+}
+
+/// Replaces files of the same names, and merges folders.
+void move_contents(const fs::path& from, const fs::path& to, const fs::path& except) {
+  File::create_folder(to);
+  for (const fs::path& path : std::vector<fs::path>(fs::directory_iterator(from), {})) {
+    if (fs::is_directory(path))
+      move_contents(path, to / path.filename(), except);
+    else if (path != except)
+      fs::rename(path, to / path.filename());
+  }
+}
+
+std::optional<fs::path> furthest_in(const fs::path& folder, const Listener& listener) {
+  const fs::path weights = weights_in(folder);
+  const auto snapshots = snapshot_files(folder);
+  if (snapshots.empty()) return fs::exists(weights) ? std::optional(weights) : std::nullopt;
+  const auto step =
+      fs::exists(weights) ? step_of(data::open_safetensors(weights).metadata) : std::nullopt;
+  for (const auto& [saved, file] : snapshots) {
+    if (step >= saved) break;
+    try {
+      read_snapshot(file);
+      if (step || !fs::exists(weights)) listener.notice("using the weights of " + file.string());
+      return file;
+    } catch (const DamagedSnapshot& damage) {
+      listener.notice(std::string("warning: passing over a snapshot: ") + damage.what());
+    }
+  }
+  return weights;
+}
+
+}  // namespace
+
+fs::path weights_in(const fs::path& folder) { return folder / "model.safetensors"; }
+fs::path metrics_in(const fs::path& folder) { return folder / "metrics.jsonl"; }
+fs::path snapshots_in(const fs::path& folder) { return folder / "snapshots"; }
+fs::path staging_in(const fs::path& folder) { return folder / "new-run.partial"; }
+
+std::multimap<Index, fs::path, std::greater<>> snapshot_files(const fs::path& folder,
+                                                              std::string_view extension) {
+  std::multimap<Index, fs::path, std::greater<>> files;
+  if (!fs::exists(snapshots_in(folder))) return files;
+  for (const fs::directory_entry& entry : fs::directory_iterator(snapshots_in(folder))) {
+    const fs::path& path = entry.path();
+    const auto step = number_between(path.filename().string(), "step-", ".safetensors");
+    if (step && path.extension() == extension) files.emplace(*step, path);
+  }
+  return files;
+}
+
+std::optional<Index> number_between(std::string_view text, std::string_view before,
+                                    std::string_view after) {
+  if (!text.starts_with(before)) return std::nullopt;
+  Index number = 0;
+  const char* const last = text.data() + text.size();
+  const auto [end, error] = std::from_chars(text.data() + before.size(), last, number);
+  const bool found = error == std::errc{} && std::string_view(end, last).starts_with(after);
+  return found ? std::optional(number) : std::nullopt;
+}
+
+std::vector<fs::path> results_in(const fs::path& folder) {
+  std::vector<fs::path> results = companion_files(folder);
+  results.insert(results.end(), {weights_in(folder), metrics_in(folder), snapshots_in(folder),
+                                 staging_in(folder)});
+  return results;
+}
+
+void publish_staged(const fs::path& folder, bool with_companions) {
+  // The weights are written last and moved last, so they mark a whole run. The metrics move first,
+  // so they mark that the earlier results are still there.
+  const fs::path staged = staging_in(folder);
+  if (!fs::exists(weights_in(staged))) return;
+  if (fs::exists(metrics_in(staged))) {
+    remove_results(folder, with_companions);
+    fs::rename(metrics_in(staged), metrics_in(folder));
+  }
+  move_contents(staged, folder, weights_in(staged));
+  fs::rename(weights_in(staged), weights_in(folder));
+  fs::remove_all(staged);
+}
+
+std::optional<fs::path> trained_weights(const config::Run& run, const Listener& listener) {
+  if (!run.output.dir) return std::nullopt;
+  const fs::path staged = staging_in(*run.output.dir);
+  if (fs::exists(weights_in(staged))) return weights_in(staged);
+  if (!snapshot_files(staged).empty())
+    listener.notice("using the earlier results, since the run in " + staged.string() +
+                    " has not ended");
+  return furthest_in(*run.output.dir, listener);
+}
+
+std::optional<fs::path> latest_weights(const config::Run& run, const Listener& listener) {
+  if (auto trained = trained_weights(run, listener)) return trained;
+  if (!run.model.weights)
+    throw InputError(
+        std::format("there are no trained weights{}, and random ones would give nonsense; train "
+                    "first, or pass --weights",
+                    run.output.dir ? " in " + run.output.dir->string() : ""));
+  listener.notice(
+      "found no trained weights in an output folder; using the model's starting weights from " +
+      run.model.weights->string());
+  return run.model.weights;
+}
+
+}  // namespace snug
