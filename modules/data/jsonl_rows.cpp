@@ -1,26 +1,23 @@
 module;
 #include <algorithm>
 #include <array>
-#include <boost/json/basic_parser_impl.hpp>
 #include <cstddef>
 #include <format>
 #include <functional>
-#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 module snug.data;
 
+import :json_events;
 import :jsonl_rows;
 import :streams;
 
 namespace snug::data {
 namespace {
-
-namespace json = boost::json;
-using boost::system::error_code;
 
 /// The value of one of the keys that hold text.
 struct Passage {
@@ -28,161 +25,147 @@ struct Passage {
   bool present = false;
   std::vector<Token> tokens;  ///< the first ones
   Index count = 0;
-  Token last = 0;
+  std::optional<Token> last;  ///< that is not white space
 };
 
-/// Takes the events of Boost.JSON's parser for one line. Faults are thrown through the parser.
-class RowHandler {
+/// Takes the events of one line at a time.
+class RowHandler final : public JsonHandler {
  public:
-  static constexpr std::size_t max_object_size = std::numeric_limits<std::size_t>::max();
-  static constexpr std::size_t max_array_size = max_object_size;
-  static constexpr std::size_t max_key_size = max_object_size;
-  static constexpr std::size_t max_string_size = max_object_size;
-
   RowHandler(const Tokenizer& tokenizer, std::optional<Token> end, Index most_tokens)
-      : leading_(tokenizer.leading()),
-        trailing_(tokenizer.trailing()),
+      : tokenizer_(end ? tokenizer.with_end_token(*end) : tokenizer),
+        leading_(tokenizer.leading()),
         end_(end),
         most_tokens_(most_tokens),
         encoder_(tokenizer, "the text", [this](Token token) {
-          if (open_->count++ < most_tokens_) open_->tokens.push_back(token);
-          open_->last = token;
+          // The leading ids may be among the first, and are then dropped.
+          if (open_->count++ < most_tokens_ + std::ssize(leading_)) open_->tokens.push_back(token);
+          if (!tokenizer_.is_space(token)) open_->last = token;
         }) {}
 
-  void fill(TokenRow& row) const {
+  /// Gives the line's row, and makes ready for the next.
+  void finish(TokenRow& row) {
     const auto& [text, prompt, completion] = passages_;
     if (text.present && (prompt.present || completion.present))
       throw InputError(std::format(R"(the row has both "text" and "{}"; keep one kind)",
                                    prompt.present ? prompt.key : completion.key));
     if (!text.present && !(prompt.present && completion.present))
       throw InputError(R"(the row needs "text", or both "prompt" and "completion")");
-    row.tokens.clear();
-    row.count = 0;
-    row.prompt = prompt.present ? std::ssize(leading_) + prompt.count : 0;
+
+    std::vector<Token>& tokens = row.tokens;
+    tokens.clear();
     std::optional<Token> last;
-    const auto append = [&](Token token) {
-      if (row.count++ < most_tokens_) row.tokens.push_back(token);
-      last = token;
-    };
-    std::ranges::for_each(leading_, append);
     for (const Passage& passage : passages_) {
-      std::ranges::for_each(passage.tokens, append);
-      row.count += passage.count - std::ssize(passage.tokens);
-      if (passage.count > 0) last = passage.last;
+      tokens.insert(tokens.end(), passage.tokens.begin(), passage.tokens.end());
+      if (passage.last) last = passage.last;
     }
-    std::ranges::for_each(trailing_, append);
-    if (end_ && last != end_) append(*end_);
+    const Index repeated = std::ranges::mismatch(tokens, leading_).in1 - tokens.begin();
+    tokens.insert(tokens.begin() + repeated, leading_.begin() + repeated, leading_.end());
+    const std::vector<Token> closing = tokenizer_.closing(last, end_);
+    tokens.insert(tokens.end(), closing.begin(), closing.end());
+
+    const Index start = std::ssize(leading_);
+    row.count =
+        start - repeated + text.count + prompt.count + completion.count + std::ssize(closing);
+    row.prompt = prompt.present ? start + std::max<Index>(prompt.count - repeated, 0) : 0;
+    tokens.resize(std::min(row.count, most_tokens_));
+    for (Passage& passage : passages_) passage = {passage.key};
   }
 
-  bool on_document_begin(error_code& /*error*/) {
-    for (Passage& passage : passages_) {
-      passage.present = false;
-      passage.tokens.clear();
-      passage.count = 0;
-    }
-    return true;
-  }
-
-  bool on_key_part(std::string_view part, auto&&... /*rest*/) {
+  void on_key(std::string_view part, bool last) override {
     constexpr std::size_t longer_than_ours = 16;
     key_ += part.substr(0, longer_than_ours - key_.size());
-    return true;
-  }
-  bool on_key(std::string_view part, auto&&... /*rest*/) {
-    on_key_part(part);
-    auto* const found = std::ranges::find(passages_, key_, &Passage::key);
-    key_.clear();
-    if (depth_ > 1 || found == passages_.end()) return true;
+    if (!last) return;
+    auto* const found = std::ranges::find(passages_, std::exchange(key_, {}), &Passage::key);
+    if (depth_ > 1) return;
+    in_other_key_ = found == passages_.end();
+    if (in_other_key_) return;
     if (found->present) throw InputError(std::format(R"("{}" appears twice)", found->key));
     found->present = true;
     open_ = found;
-    return true;
   }
 
-  bool on_string_part(std::string_view part, auto&&... /*rest*/) {
-    if (!open_) return other_value("a string");
-    encoder_.write(part);
-    return true;
-  }
-  bool on_string(std::string_view part, auto&&... /*rest*/) {
-    on_string_part(part);
-    if (open_) encoder_.finish();
-    open_ = nullptr;
-    return true;
+  void on_string(std::string_view part, bool last) override {
+    if (open_) {
+      encoder_.write(part);
+      if (last) encoder_.finish();
+    } else {
+      check_place(JsonKind::String);
+    }
+    if (last) end_value();
   }
 
-  bool on_object_begin(auto&&... /*rest*/) { return depth_++ == 0 || other_value("an object"); }
-  bool on_array_begin(auto&&... /*rest*/) { return other_value("an array") && ++depth_ > 0; }
-  bool on_object_end(auto&&... /*rest*/) { return depth_-- > 0; }
-  bool on_array_end(auto&&... /*rest*/) { return depth_-- > 0; }
-  bool on_int64(auto /*value*/, std::string_view /*text*/, auto&&... /*rest*/) const {
-    return other_value("a number");
+  void on_scalar(JsonKind kind, double /*number*/) override {
+    check_place(kind);
+    end_value();
   }
-  bool on_uint64(auto /*value*/, std::string_view /*text*/, auto&&... /*rest*/) const {
-    return other_value("a number");
+
+  void on_open(JsonKind kind) override {
+    if (depth_ > 0 || kind != JsonKind::Object) check_place(kind);
+    ++depth_;
   }
-  bool on_double(auto /*value*/, std::string_view /*text*/, auto&&... /*rest*/) const {
-    return other_value("a number");
+
+  void on_close() override {
+    --depth_;
+    end_value();
   }
-  bool on_bool(auto&&... /*rest*/) const { return other_value("true or false"); }
-  bool on_null(auto&&... /*rest*/) const { return other_value("null"); }
-  static bool on_number_part(std::string_view /*part*/, auto&&... /*rest*/) { return true; }
-  static bool on_comment_part(std::string_view /*part*/, auto&&... /*rest*/) { return true; }
-  static bool on_comment(std::string_view /*part*/, auto&&... /*rest*/) { return true; }
-  static bool on_document_end(auto&&... /*rest*/) { return true; }
+
+  bool ignores_text() const override { return in_other_key_; }
 
  private:
-  /// Passes over a value, unless it stands where the row or a text should.
-  bool other_value(std::string_view kind) const {
+  /// Refuses a value that stands where the row or a text should.
+  void check_place(JsonKind kind) const {
+    static constexpr std::array names{"null",     "true or false", "a number",
+                                      "a string", "an array",      "an object"};
+    const char* name = names.at(static_cast<std::size_t>(kind));
     if (depth_ == 0)
-      throw InputError(std::format("each line must hold one JSON object, but this is {}", kind));
-    if (open_) throw InputError(std::format(R"("{}" must be a string, not {})", open_->key, kind));
-    return true;
+      throw InputError(std::format("each line must hold one JSON object, but this is {}", name));
+    if (open_) throw InputError(std::format(R"("{}" must be a string, not {})", open_->key, name));
   }
 
+  void end_value() {
+    open_ = nullptr;
+    in_other_key_ = depth_ > 1;
+  }
+
+  Tokenizer tokenizer_;
   std::vector<Token> leading_;
-  std::vector<Token> trailing_;
   std::optional<Token> end_;
   Index most_tokens_;
   Tokenizer::Encoder encoder_;
   std::array<Passage, 3> passages_{{{"text"}, {"prompt"}, {"completion"}}};
   Passage* open_ = nullptr;  ///< whose value comes next
+  bool in_other_key_ = false;
   std::string key_;
   int depth_ = 0;
 };
 
-using Parser = json::basic_parser<RowHandler>;
-
-void parse_line(TextReader& text, Parser& parser) {
-  parser.reset();
-  error_code error;
+void parse_line(TextReader& text, JsonParser& parser) try {
   for (bool more = true; more;) {
     const std::string_view piece = text.peek();
     const std::string_view part(piece.begin(), std::ranges::find_if(piece, [](char letter) {
                                   return letter == '\n' || letter == '\r';
                                 }));
     more = !piece.empty() && part.size() == piece.size();
-    const std::size_t used = parser.write_some(more, part.data(), part.size(), error);
-    if (error == json::error::incomplete)
-      throw InputError("the JSON does not end on this line; each line must hold one object");
-    if (error) {
-      const bool encoding = used < part.size() && static_cast<unsigned char>(part[used]) >= 0x80;
-      throw InputError(std::format("this is not valid JSON{} ({})", encoding ? " in UTF-8" : "",
-                                   error.message()));
-    }
-    if (used < part.size()) throw InputError("something follows the JSON object on its line");
-    text.skip(used);
+    parser.write(part);
+    text.skip(part.size());
   }
+  parser.finish();
+} catch (const JsonError& error) {
+  using enum JsonError::Cause;
+  if (error.cause == Incomplete)
+    throw InputError("the JSON does not end on this line; each line must hold one object");
+  if (error.cause == TextAfterEnd)
+    throw InputError("something follows the JSON object on its line");
+  throw InputError(std::format("this is not valid JSON{} ({})",
+                               error.cause == Encoding ? " in UTF-8" : "", error.what()));
 }
 
 }  // namespace
 
 void for_each_row(const File& file, const Tokenizer& tokenizer, std::optional<Token> end,
                   Index most_tokens, const std::function<void(const TokenRow&)>& take) {
-  json::parse_options options;
-  options.max_depth = 256;
-  options.allow_infinity_and_nan = true;  // Python writes them
-  Parser parser(options, tokenizer, end, most_tokens);
+  RowHandler handler(tokenizer, end, most_tokens);
+  JsonParser parser(handler, {});
   TextReader text = text_of(file);
   TokenRow row;
   for (row.line = 1;; ++row.line) {
@@ -191,7 +174,7 @@ void for_each_row(const File& file, const Tokenizer& tokenizer, std::optional<To
     if (text.take_line_end()) continue;
     try {
       parse_line(text, parser);
-      parser.handler().fill(row);
+      handler.finish(row);
     } catch (const InputError& error) {
       throw InputError(std::format("{}: line {}: {}", file.name(), row.line, error.what()));
     }

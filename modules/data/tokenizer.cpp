@@ -5,15 +5,18 @@ module;
 #include <format>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <ranges>
 #include <span>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <utility>
 #include <vector>
 
 module snug.data;
 
+import :tokenizer_config;
 import :tokenizer_rules;
 import :tokenizer_stages;
 import :tokenizer_vocabulary;
@@ -24,12 +27,20 @@ namespace {
 constexpr std::size_t part_bytes = 32768;
 constexpr std::size_t longest_character = 4;
 
+bpe::Rules rules_in(const std::filesystem::path& path) {
+  std::error_code absent;
+  const auto name = std::filesystem::is_directory(path, absent) ? path / "tokenizer.json" : path;
+  const File file = File::open(name);
+  const bool in_folder = name.filename() == "tokenizer.json";
+  return bpe::read_rules(file, in_folder ? bpe::read_config(name.parent_path()) : bpe::Config());
+}
+
 }  // namespace
 
 Tokenizer::Tokenizer() = default;
 
-Tokenizer::Tokenizer(const std::filesystem::path& file)
-    : rules_(std::make_shared<const bpe::Rules>(bpe::read_rules(File::open(file)))) {}
+Tokenizer::Tokenizer(const std::filesystem::path& path)
+    : rules_(std::make_shared<const bpe::Rules>(rules_in(path))) {}
 
 Index Tokenizer::size() const { return rules_ ? rules_->size : 256; }
 
@@ -41,36 +52,82 @@ std::vector<Token> Tokenizer::trailing() const {
   return rules_ ? rules_->trailing : std::vector<Token>();
 }
 
+std::optional<Token> Tokenizer::eos_token() const { return rules_ ? rules_->eos : std::nullopt; }
+
+std::optional<std::string> Tokenizer::added_text(Token token) const {
+  if (!rules_) return std::nullopt;
+  for (const std::vector<bpe::AddedToken>& group : rules_->added)
+    for (const bpe::AddedToken& added : group)
+      if (added.id == token) return added.content;
+  return std::nullopt;
+}
+
+Tokenizer Tokenizer::with_end_token(Token token) const {
+  Tokenizer copy = *this;
+  copy.ends_.push_back(token);
+  return copy;
+}
+
+bool Tokenizer::is_end(Token token) const { return std::ranges::count(ends_, token) > 0; }
+
+bool Tokenizer::is_space(Token token) const {
+  const bool white = rules_ ? std::ranges::binary_search(rules_->spaces, token)
+                            : bpe::is_white_space(decode(token));
+  return white && !is_end(token);
+}
+
+std::vector<Token> Tokenizer::closing(std::optional<Token> last, std::optional<Token> end) const {
+  std::vector<Token> tokens = trailing();
+  const auto ends = [&](Token token) { return token == end || is_end(token); };
+  const bool ended = (last && ends(*last)) || std::ranges::any_of(tokens, ends);
+  if (last && std::ranges::count(tokens, *last) > 0) tokens.clear();
+  if (end && !ended) tokens.push_back(*end);
+  return tokens;
+}
+
 std::vector<Token> Tokenizer::encode(std::string_view text) const {
-  std::vector<Token> tokens = leading();
-  Encoder encoder(*this, "the text", [&](Token token) { tokens.push_back(token); });
-  encoder.write(text);
-  encoder.finish();
-  for (const Token token : trailing()) tokens.push_back(token);
+  std::vector<Token> tokens;
+  encode_whole(
+      "the text", [&](Encoder& encoder) { encoder.write(text); },
+      [&](Token token) { tokens.push_back(token); });
   return tokens;
 }
 
 void Tokenizer::encode(const File& file, const std::function<void(Token)>& take) const {
-  for (const Token token : leading()) take(token);
-  Encoder encoder(*this, file.name(), [&](Token token) { take(token); });
-  std::string part;
-  for (Bytes at = 0, end = file.size(); at < end; at += std::ssize(part)) {
-    part.resize(std::min<Bytes>(part_bytes, end - at));
-    file.read(at, std::as_writable_bytes(std::span(part)));
-    encoder.write(part);
-  }
+  const auto write = [&](Encoder& encoder) {
+    std::string part;
+    for (Bytes at = 0, end = file.size(); at < end; at += std::ssize(part)) {
+      part.resize(std::min<Bytes>(part_bytes, end - at));
+      file.read(at, std::as_writable_bytes(std::span(part)));
+      encoder.write(part);
+    }
+  };
+  encode_whole(file.name(), write, take);
+}
+
+void Tokenizer::encode_whole(std::string name, const std::function<void(Encoder&)>& write,
+                             const std::function<void(Token)>& take) const {
+  const std::vector<Token> start = leading();
+  for (const Token token : start) take(token);
+  std::span<const Token> repeatable = start;  // what the text may still repeat of them
+  const bool closes = !trailing().empty();
+  std::optional<Token> last;
+  Encoder encoder(*this, std::move(name), [&](Token token) {
+    const bool repeats = !repeatable.empty() && token == repeatable.front();
+    repeatable = repeatable.subspan(repeats ? 1 : repeatable.size());
+    if (repeats) return;
+    if (closes && !is_space(token)) last = token;
+    take(token);
+  });
+  write(encoder);
   encoder.finish();
-  for (const Token token : trailing()) take(token);
+  for (const Token token : closing(last)) take(token);
 }
 
 std::string Tokenizer::decode(Token token) const {
   if (!rules_) return token >= 0 && token < 256 ? std::string{static_cast<char>(token)} : "";
   const std::string_view spelling = rules_->vocabulary.spelling(token);
-  if (!spelling.empty()) return bpe::bytes_of(spelling);
-  for (const std::vector<bpe::AddedToken>& group : rules_->added)
-    for (const bpe::AddedToken& added : group)
-      if (added.id == token) return added.content;
-  return "";
+  return spelling.empty() ? added_text(token).value_or("") : bpe::bytes_of(spelling);
 }
 
 Tokenizer::Encoder::Encoder(const Tokenizer& tokenizer, std::string name,

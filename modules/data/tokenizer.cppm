@@ -3,6 +3,7 @@ module;
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,8 +28,10 @@ class Tokenizer {
 
   /// Bytes as tokens: 256 ids, and any bytes are text.
   Tokenizer();
-  /// A byte-level BPE in Hugging Face's tokenizer.json. An InputError names the file and the cause.
-  explicit Tokenizer(const std::filesystem::path& file);
+  /// A byte-level BPE from a model folder or its tokenizer.json, as Transformers reads it with the
+  /// files beside it. A file of another name is read alone. An InputError names the file and the
+  /// cause.
+  explicit Tokenizer(const std::filesystem::path& path);
 
   bool is_bytes() const { return !rules_; }
   /// One more than the greatest id.
@@ -38,7 +41,21 @@ class Tokenizer {
   std::vector<Token> leading() const;
   std::vector<Token> trailing() const;
 
-  /// The ids that the `tokenizers` library gives, with the leading and trailing ones. Throws
+  /// The eos_token that the folder names.
+  std::optional<Token> eos_token() const;
+  /// The text that stands for an added token.
+  std::optional<std::string> added_text(Token token) const;
+
+  /// A copy that knows one more token as the end of a text. The model says which those are.
+  Tokenizer with_end_token(Token token) const;
+  bool is_end(Token token) const;
+  /// Whether the token is all white space, and no end token.
+  bool is_space(Token token) const;
+  /// What follows a text whose last token, white space apart, is `last`: the trailing ids and then
+  /// `end`, each unless the text is ended so already.
+  std::vector<Token> closing(std::optional<Token> last, std::optional<Token> end = {}) const;
+
+  /// The text's ids, with the leading and trailing ones unless it has them itself. Throws
   /// InputError for text that is not UTF-8, or that has a word of more than 256 KiB.
   std::vector<Token> encode(std::string_view text) const;
   /// The same for all of a file, in bounded memory.
@@ -48,7 +65,11 @@ class Tokenizer {
   std::string decode(Token token) const;
 
  private:
+  void encode_whole(std::string name, const std::function<void(Encoder&)>& write,
+                    const std::function<void(Token)>& take) const;
+
   std::shared_ptr<const bpe::Rules> rules_;
+  std::vector<Token> ends_;
 };
 
 /// Encodes texts that come in parts, without the leading and trailing ids. The ids do not depend on

@@ -13,6 +13,7 @@ module;
 
 module snug.data;
 
+import :tokenizer_config;
 import :tokenizer_regex;
 import :tokenizer_rules;
 import :tokenizer_stages;

@@ -1,11 +1,9 @@
 module;
 #include <algorithm>
-#include <boost/json/basic_parser_impl.hpp>
 #include <cmath>
 #include <cstddef>
 #include <format>
 #include <functional>
-#include <limits>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -13,61 +11,70 @@ module;
 
 module snug.data;
 
+import :json_events;
 import :streams;
 import :tokenizer_json;
 
 namespace snug::data::bpe {
 namespace {
 
-namespace json = boost::json;
 using Kind = Json::Kind;
 
-/// Takes the events of Boost.JSON's parser. Faults are thrown through the parser.
-class OutlineHandler {
- public:
-  static constexpr std::size_t max_object_size = std::numeric_limits<std::size_t>::max();
-  static constexpr std::size_t max_array_size = max_object_size;
-  static constexpr std::size_t max_key_size = mib;
-  static constexpr std::size_t max_string_size = mib;
+constexpr Bytes largest_file = 128 * mib;
 
-  explicit OutlineHandler(const TakeItem& take) : take_(&take) {}
+class OutlineHandler final : public JsonHandler {
+ public:
+  OutlineHandler(const WantsKey& wants, const TakeItem& take) : wants_(wants), take_(take) {}
 
   Json root() && { return std::move(root_); }
 
-  bool on_key_part(std::string_view part, auto&&... /*rest*/) {
-    key_ += part;
-    return true;
+  void on_key(std::string_view part, bool last) override {
+    if (ignoring_) return;
+    append(key_, part);
+    ignoring_ = last && open_.size() == 1 && !wants_(key_);
+    if (ignoring_) key_.clear();
   }
-  bool on_key(std::string_view part, auto&&... /*rest*/) { return on_key_part(part); }
-  bool on_string_part(std::string_view part, auto&&... /*rest*/) {
-    text_ += part;
-    return true;
+
+  void on_string(std::string_view part, bool last) override {
+    if (!ignoring_) append(text_, part);
+    if (last) on_scalar(Kind::String, 0);
   }
-  bool on_string(std::string_view part, auto&&... /*rest*/) {
-    return on_string_part(part) && add(start(Kind::String));
+
+  void on_scalar(Kind kind, double number) override {
+    if (ignoring_)
+      ignoring_ = ignored_depth_ > 0;
+    else
+      add(start(kind, number));
   }
-  bool on_object_begin(auto&&... /*rest*/) { return open(Kind::Object); }
-  bool on_array_begin(auto&&... /*rest*/) { return open(Kind::Array); }
-  bool on_object_end(auto&&... /*rest*/) { return close(); }
-  bool on_array_end(auto&&... /*rest*/) { return close(); }
-  bool on_int64(auto value, std::string_view /*text*/, auto&&... /*rest*/) {
-    return add(start(Kind::Number, static_cast<double>(value)));
+
+  void on_open(Kind kind) override {
+    if (ignoring_) {
+      ++ignored_depth_;
+      return;
+    }
+    open_.push_back(start(kind));
+    if (in_long_list()) held_before_item_ = held_;
   }
-  bool on_uint64(auto value, std::string_view text, auto&&... /*rest*/) {
-    return on_int64(value, text);
+
+  void on_close() override {
+    if (ignoring_) {
+      ignoring_ = --ignored_depth_ > 0;
+      return;
+    }
+    Json value = std::move(open_.back());
+    open_.pop_back();
+    add(std::move(value));
   }
-  bool on_double(auto value, std::string_view text, auto&&... /*rest*/) {
-    return on_int64(value, text);
-  }
-  bool on_bool(bool value, auto&&... /*rest*/) { return add(start(Kind::Bool, value ? 1 : 0)); }
-  bool on_null(auto&&... /*rest*/) { return add(start(Kind::Null)); }
-  static bool on_number_part(std::string_view /*part*/, auto&&... /*rest*/) { return true; }
-  static bool on_comment_part(std::string_view /*part*/, auto&&... /*rest*/) { return true; }
-  static bool on_comment(std::string_view /*part*/, auto&&... /*rest*/) { return true; }
-  static bool on_document_begin(auto&&... /*rest*/) { return true; }
-  static bool on_document_end(auto&&... /*rest*/) { return true; }
+
+  bool ignores_text() const override { return ignoring_; }
 
  private:
+  static void append(std::string& text, std::string_view part) {
+    if (std::ssize(text) + std::ssize(part) > mib)
+      throw InputError("a string is longer than 1 MiB");
+    text += part;
+  }
+
   Json start(Kind kind, double number = 0) {
     if (!open_.empty() && open_.back().kind == Kind::Array) key_ = open_.back().key;
     held_ += Bytes{sizeof(Json)} + std::ssize(key_) + std::ssize(text_);
@@ -75,43 +82,33 @@ class OutlineHandler {
     return {kind, std::exchange(key_, {}), std::exchange(text_, {}), number};
   }
 
-  bool open(Kind kind) {
-    open_.push_back(start(kind));
-    if (in_long_list()) held_before_item_ = held_;
-    return true;
-  }
-
-  bool close() {
-    Json value = std::move(open_.back());
-    open_.pop_back();
-    return add(std::move(value));
-  }
-
-  bool add(Json value) {
+  void add(Json value) {
     if (open_.empty()) {
       root_ = std::move(value);
     } else if (in_long_list()) {
-      (*take_)(open_.back(), value);
+      take_(open_.back(), value);
       held_ = held_before_item_;
     } else {
       open_.back().items.push_back(std::move(value));
     }
-    return true;
   }
 
   bool in_long_list() const {
     using namespace std::string_view_literals;
-    return open_.size() == 3 && open_[1].key == "model"sv &&
+    return take_ && open_.size() == 3 && open_[1].key == "model"sv &&
            (open_[2].key == "vocab"sv || open_[2].key == "merges"sv);
   }
 
-  const TakeItem* take_;
+  const WantsKey& wants_;
+  const TakeItem& take_;
   Json root_;
   std::vector<Json> open_;
   std::string key_;
   std::string text_;
   Bytes held_ = 0;
   Bytes held_before_item_ = 0;
+  bool ignoring_ = false;  ///< in a member that is not wanted
+  int ignored_depth_ = 0;
 };
 
 void expect(const Json& value, bool holds, std::string_view what) {
@@ -123,11 +120,8 @@ void expect(const Json& value, bool holds, std::string_view what) {
 const Json& Json::operator[](std::string_view name) const {
   static const Json null;
   expect(*this, kind == Kind::Object, "an object");
-  const auto found = std::ranges::find(items, name, &Json::key);
-  if (found == items.end()) return null;
-  if (std::ranges::count(items, name, &Json::key) > 1)
-    throw InputError(std::format(R"("{}" appears twice)", name));
-  return *found;
+  const auto found = std::ranges::find(items.rbegin(), items.rend(), name, &Json::key);
+  return found == items.rend() ? null : *found;
 }
 
 const Json& Json::at(std::string_view name) const {
@@ -157,23 +151,15 @@ Token Json::id() const {
   return static_cast<Token>(number);
 }
 
-Json read_outline(const File& file, const TakeItem& take) {
-  json::basic_parser<OutlineHandler> parser(json::parse_options(), take);
-  TextReader text = text_of(file);
-  Index line = 1;
-  for (bool more = true; more;) {
-    const std::string_view piece = text.peek();
-    more = !piece.empty();
-    boost::system::error_code error;
-    const std::size_t used = parser.write_some(more, piece.data(), piece.size(), error);
-    line += std::ranges::count(piece.substr(0, used), '\n');
-    if (!error && used < piece.size()) error = json::error::extra_data;
-    if (error)
-      throw InputError(
-          std::format("line {}: this is not valid JSON in UTF-8 ({})", line, error.message()));
-    text.skip(used);
-  }
-  return std::move(parser.handler()).root();
+Json read_outline(const File& file, const WantsKey& wants, const TakeItem& take) try {
+  if (file.size() == 0) throw InputError("it is empty");
+  require_size(file.size(), largest_file);
+  OutlineHandler handler(wants, take);
+  JsonParser(handler, {.comments = true}).read(text_of(file));
+  return std::move(handler).root();
+} catch (const JsonError& error) {
+  throw InputError(
+      std::format("line {}: this is not valid JSON in UTF-8 ({})", error.line, error.what()));
 }
 
 }  // namespace snug::data::bpe

@@ -1,4 +1,4 @@
-// A tokenizer.json as a small tree, with its two long lists streamed.
+// A tokenizer's file as a small tree, with the two long lists of tokenizer.json streamed.
 module;
 #include <functional>
 #include <string>
@@ -8,13 +8,14 @@ module;
 module snug.data:tokenizer_json;
 
 import snug.memory;
+import :json_events;
 import :tokenizer;
 
 namespace snug::data::bpe {
 
 /// An accessor throws InputError if the value is of another kind.
 struct Json {
-  enum class Kind { Null, Bool, Number, String, Array, Object };
+  using Kind = JsonKind;
 
   Kind kind = Kind::Null;
   std::string key;  ///< its own; in an array, the array's
@@ -25,7 +26,7 @@ struct Json {
   bool is_null() const { return kind == Kind::Null; }
   /// Throws if there is no such member.
   const Json& at(std::string_view name) const;
-  /// Null if there is no such member.
+  /// Null if there is no such member. Of a repeated key the last counts, as in Transformers.
   const Json& operator[](std::string_view name) const;
 
   const std::vector<Json>& list() const;
@@ -37,7 +38,10 @@ struct Json {
 /// Called with model.vocab or model.merges, and one of its items.
 using TakeItem = std::function<void(const Json& list, const Json& item)>;
 
-/// All of the file but for those items.
-Json read_outline(const File& file, const TakeItem& take);
+using WantsKey = std::function<bool(std::string_view key)>;
+
+/// The members of the file's object that are wanted, but for those items. The others may have any
+/// size, and any flaw in their strings.
+Json read_outline(const File& file, const WantsKey& wants, const TakeItem& take = {});
 
 }  // namespace snug::data::bpe

@@ -9,19 +9,12 @@ module snug.data:tokenizer_rules;
 
 import snug.memory;
 import :tokenizer;
+import :tokenizer_config;
 import :tokenizer_json;
 import :tokenizer_regex;
 import :tokenizer_vocabulary;
 
 namespace snug::data::bpe {
-
-struct AddedToken {
-  std::string content;
-  Token id = 0;
-  bool single_word = false;
-  bool lstrip = false;
-  bool rstrip = false;
-};
 
 /// What becomes of a delimiter.
 enum class Behavior { Isolated, Removed, Contiguous, MergedWithPrevious, MergedWithNext };
@@ -48,13 +41,15 @@ struct Rules {
 
   std::vector<Token> leading;
   std::vector<Token> trailing;
+  std::optional<Token> eos;
+  std::vector<Token> spaces;  ///< the ids that are all white space, in order
   Index size = 0;
 };
 
 /// Throws an InputError that names the file.
-Rules read_rules(const File& file);
+Rules read_rules(const File& file, const Config& config);
 
 /// Reads the steps around the model, and refuses any that is not implemented.
-void read_steps(const Json& root, Rules& rules);
+void read_steps(const Json& root, const Config& config, Rules& rules);
 
 }  // namespace snug::data::bpe

@@ -11,6 +11,7 @@ module;
 module snug.data:tokenizer_stages;
 
 import :tokenizer;
+import :tokenizer_config;
 import :tokenizer_rules;
 
 namespace snug::data::bpe {

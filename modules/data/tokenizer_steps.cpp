@@ -11,6 +11,7 @@ module;
 
 module snug.data;
 
+import :tokenizer_config;
 import :tokenizer_json;
 import :tokenizer_regex;
 import :tokenizer_rules;
@@ -27,6 +28,8 @@ constexpr std::string_view word_pattern =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 /// Digits follows Rust's tables, which have the numbers of Unicode 17 too.
 constexpr std::string_view digit_pattern = R"([\p{N}\x{11DE0}-\x{11DE9}\x{16FF4}-\x{16FF6}])";
+
+Split gpt2_words() { return {Regex(translate_pattern(word_pattern))}; }
 
 const std::string& type_of(const Json& step) { return step.at("type").string(); }
 
@@ -75,8 +78,7 @@ void read_pre_tokenizers(const Steps& steps, Rules& rules) {
     } else if (type == "ByteLevel") {
       byte_level = true;
       rules.add_prefix_space = step->at("add_prefix_space").flag();
-      if ((*step)["use_regex"].flag(true))
-        rules.words = Split{Regex(translate_pattern(word_pattern))};
+      if ((*step)["use_regex"].flag(true)) rules.words = gpt2_words();
     } else {
       refuse("pre-tokenizer", *step);
     }
@@ -121,13 +123,17 @@ void read_post_processors(const Steps& steps, Rules& rules) {
 
 }  // namespace
 
-void read_steps(const Json& root, Rules& rules) {
-  for (const Json* step : flatten(root["normalizer"], "normalizers")) refuse("normalizer", *step);
-  read_pre_tokenizers(flatten(root["pre_tokenizer"], "pretokenizers"), rules);
+// Truncation and padding are what the last call before saving left there. Transformers sets them
+// anew for each call, so they are not read.
+void read_steps(const Json& root, const Config& config, Rules& rules) {
+  if (config.is_gpt2) {
+    rules.add_prefix_space = config.add_prefix_space;
+    rules.words = gpt2_words();
+  } else {
+    for (const Json* step : flatten(root["normalizer"], "normalizers")) refuse("normalizer", *step);
+    read_pre_tokenizers(flatten(root["pre_tokenizer"], "pretokenizers"), rules);
+  }
   read_post_processors(flatten(root["post_processor"], "processors"), rules);
-  for (const char* name : {"truncation", "padding"})
-    if (!root[name].is_null())
-      throw InputError(std::format(R"("{}" is not supported; set it to null)", name));
 }
 
 }  // namespace snug::data::bpe

@@ -19,6 +19,10 @@ void append_spelling(std::string& spelling, unsigned char byte);
 /// The reverse. A token with any other character stands for itself.
 std::string bytes_of(std::string_view spelling);
 
+inline bool is_white_space(std::string_view bytes) {
+  return bytes.find_first_not_of(" \t\n\v\f\r") == std::string_view::npos;
+}
+
 /// A hash table of positions in an array that its owner keeps.
 class Slots {
  public:

@@ -118,7 +118,6 @@ TEST(Tokenizer, RefusesByNameWhatWouldChangeTheIds) {
            {R"("/model/byte_fallback": true)", "model.byte_fallback is not"},
            {R"("/model/end_of_word_suffix": "</w>")", "model.end_of_word_suffix is not"},
            {R"("/normalizer": {"type": "NFC"})", "the normalizer NFC is not"},
-           {R"("/truncation": {"max_length": 8})", R"("truncation" is not)"},
            {R"("/pre_tokenizer": null)", "no ByteLevel pre-tokenizer"},
            {R"("/pre_tokenizer/type": "Metaspace")", "the pre-tokenizer Metaspace is not"},
            {R"("/pre_tokenizer/pretokenizers/-": {"type": "Digits"})", "Digits after ByteLevel"},
