@@ -23,7 +23,10 @@ void Field::reject(const std::string& fault) const {
 
 void Field::reject_value(std::string_view wanted) const {
   if (!value_) reject(std::format("is required: {}", wanted));
-  std::string given = to_text(*value_);
+  const bool unread = is(Kind::Unread);
+  if (unread && value_->text.find_first_of("{[\"") == 0)
+    reject(std::format("has a value that cannot be read ({})", flaw_of(*value_)));
+  std::string given = unread ? value_->text : to_text(*value_);
   if (value_->kind == Kind::Number && !value_->integer) given = std::format("{}", value_->number);
   if (given.size() > 40) given = given.substr(0, 37) + "...";
   reject(std::format("must be {}, not {}", wanted, given));
