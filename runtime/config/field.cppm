@@ -102,6 +102,9 @@ Transformer read_transformer(const Field& model);
 /// which it refuses any that it does not know.
 void read_gpt2(const Field& config, const Field& own, Transformer& model);
 void read_llama(const Field& config, const Field& own, Transformer& model);
+/// Transformers has three keys for RoPE, of which one may hide another. Makes those in `config`
+/// agree on the run's `own` settings, and for the rest on those of the folder's `base`.
+void settle_rope(const Json& base, const Json& own, Json& config);
 /// Adds the keys that both families have.
 std::vector<std::string> with_common_keys(std::vector<std::string> keys);
 Activation read_activation(const Field& name, Activation otherwise);

@@ -7,36 +7,64 @@ module;
 #include <numbers>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 module snug.config;
 
 import :field;
+import :json;
 
 namespace snug::config {
 namespace {
 
 constexpr Index most_head_width = 1 << 16;
 
+/// The member, unless it is null or an empty object, which Transformers passes over.
+const Json* given(const Json& config, const char* key) {
+  const Json* member = config.find(key);
+  if (!member || member->kind == Json::Kind::Null) return nullptr;
+  return member->kind == Json::Kind::Object && member->items.empty() ? nullptr : member;
+}
+
+const Json* rope_of(const Json& config) {
+  const Json* scaling = given(config, "rope_scaling");
+  return scaling ? scaling : given(config, "rope_parameters");
+}
+
+const Json* theta_of(const Json& config) {
+  const Json* rope = rope_of(config);
+  const Json* inner = rope ? given(*rope, "rope_theta") : nullptr;
+  return inner ? inner : given(config, "rope_theta");
+}
+
+/// The key of the object that Transformers reads.
+Field rope_in(const Field& config) {
+  return config[config["rope_scaling"].object().items.empty() ? "rope_parameters" : "rope_scaling"];
+}
+
 /// Llama 3 slows the rotations that are long beside its first context, keeps the short ones, and
 /// blends the two between.
-void stretch_long_waves(const Field& rope, std::vector<float>& frequencies) {
+void stretch_long_waves(const Field& config, Index positions, std::vector<float>& frequencies) {
+  const Field rope = rope_in(config);
   const double factor = rope["factor"].number(positive);
   const double low = rope["low_freq_factor"].number(positive);
   const double high = rope["high_freq_factor"].number(positive);
   if (high <= low) rope["high_freq_factor"].reject("must be above low_freq_factor");
-  const auto context = static_cast<double>(rope["original_max_position_embeddings"].integer(1));
+  Index context = positions;
+  for (const Field& place : {rope, config})
+    place["original_max_position_embeddings"].read(context, 1);
   for (float& frequency : frequencies) {
-    const double turns = context * frequency / (2 * std::numbers::pi);
+    const double turns = static_cast<double>(context) * frequency / (2 * std::numbers::pi);
     const double kept = std::clamp((turns - low) / (high - low), 0.0, 1.0);
     frequency = static_cast<float>(frequency * (kept + (1 - kept) / factor));
   }
 }
 
-std::vector<float> read_frequencies(const Field& config, Index head_width) {
-  const Field rope = config[config["rope_scaling"] ? "rope_scaling" : "rope_parameters"];
+std::vector<float> read_frequencies(const Field& config, Index head_width, Index positions) {
+  const Field rope = rope_in(config);
   float theta = 10'000;
-  for (const Field& place : {config, config["rope_parameters"], rope}) {
+  for (const Field& place : {config, rope}) {
     place["rope_theta"].read(theta, positive);
     if (const Field part = place["partial_rotary_factor"]; part && part.number(any_number) != 1)
       part.reject("is not implemented");
@@ -50,7 +78,7 @@ std::vector<float> read_frequencies(const Field& config, Index head_width) {
 
   const Field type = rope[rope["rope_type"] ? "rope_type" : "type"];
   if (type.is("llama3")) {
-    stretch_long_waves(rope, frequencies);
+    stretch_long_waves(config, positions, frequencies);
   } else if (type.is("linear")) {
     for (float& frequency : frequencies)
       frequency /= static_cast<float>(rope["factor"].number(positive));
@@ -63,6 +91,27 @@ std::vector<float> read_frequencies(const Field& config, Index head_width) {
 }
 
 }  // namespace
+
+void settle_rope(const Json& base, const Json& own, Json& config) {
+  const bool own_scaling = own.has("rope_scaling") || own.has("rope_parameters");
+  if (!own_scaling && !given(own, "rope_theta")) return;
+  const Json* chosen = rope_of(own_scaling ? own : base);
+  if (chosen && chosen->kind != Json::Kind::Object) return;  // reading it names the fault
+
+  // Each of the three may come from the run, and the theta from inside either of the other two.
+  const Json* theta = theta_of(own);
+  if (const Json* parameters = given(own, "rope_parameters"); parameters && !theta)
+    theta = given(*parameters, "rope_theta");
+  if (!theta) theta = theta_of(base);
+
+  Json rope = chosen ? *chosen : Json{.kind = Json::Kind::Object};
+  if (!rope.has("rope_type") && !rope.has("type")) rope.set("rope_type", string_json("default"));
+  const bool has_parameters = given(config, "rope_parameters") != nullptr;
+  if (theta && (has_parameters || rope.has("rope_theta"))) rope.set("rope_theta", *theta);
+  if (theta && (!has_parameters || config.has("rope_theta"))) config.set("rope_theta", *theta);
+  if (has_parameters) config.set("rope_parameters", rope);
+  if (given(config, "rope_scaling")) config.set("rope_scaling", chosen ? std::move(rope) : Json{});
+}
 
 void read_llama(const Field& config, const Field& own, Transformer& model) {
   own.allow(with_common_keys(
@@ -100,10 +149,10 @@ void read_llama(const Field& config, const Field& own, Transformer& model) {
   model.tie_head = model.attention_bias = model.mlp_bias = false;
   config["attention_bias"].read(model.attention_bias);
   config["mlp_bias"].read(model.mlp_bias);
-  if (own["rope_theta"] && config["rope_parameters"]["rope_theta"])
-    own["rope_theta"].reject(
-        "would give way to rope_parameters.rope_theta, so set rope_parameters");
-  model.frequencies = read_frequencies(config, model.head_width);
+  if (const Field outer = own["rope_theta"], inner = rope_in(own)["rope_theta"];
+      outer && inner && outer.number(positive) != inner.number(positive))
+    outer.reject(std::format("would give way to {}; keep one", inner.where()));
+  model.frequencies = read_frequencies(config, model.head_width, model.positions);
   config["pad_token_id"].read(model.padding, -INT32_MAX);
 }
 

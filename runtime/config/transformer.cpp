@@ -6,7 +6,6 @@ module;
 #include <format>
 #include <optional>
 #include <string>
-#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -14,37 +13,21 @@ module snug.config;
 
 import :field;
 import :json;
+import :model_files;
 
 namespace snug::config {
 namespace {
 
 using Family = Transformer::Family;
 
-Json text(std::string value) { return {.kind = Json::Kind::String, .text = std::move(value)}; }
-
-bool has_file(const Path& folder, const char* name) {
-  std::error_code absent;
-  return std::filesystem::exists(folder / name, absent);
-}
-
-Json object_in(const Path& file) {
-  const std::string contents = read_text(file, largest_settings);
-  try {
-    const Json document = parse_json(contents);
-    return Field(&document, "", file).object();
-  } catch (const InputError& error) {
-    throw InputError(file.string() + ": " + error.what());
-  }
-}
-
 Json config_in(const Field& path) {
-  const Path folder = path.path();
-  if (!has_file(folder, "config.json"))
+  std::optional<Json> config = read_model_file(path.path(), "config.json");
+  if (!config)
     path.reject(std::format(
-        "is {}, which is no folder with a config.json; examples/download_model.py fetches a model "
-        "by its name",
-        folder.string()));
-  return object_in(folder / "config.json");
+        "is {}, which is no folder with a config.json; to fetch a model by its name, install "
+        "huggingface_hub and run: hf download NAME --local-dir FOLDER",
+        path.path().string()));
+  return std::move(*config);
 }
 
 /// Files also give ids such as -1, for none.
@@ -58,21 +41,10 @@ std::vector<Index> tokens_of(const Field& ids, const Transformer& model) {
 
 /// A model that was tuned to chat names the token that ends its turn there.
 void read_generation_config(const Path& folder, Transformer& model) {
-  if (!has_file(folder, "generation_config.json")) return;
-  const Path file = folder / "generation_config.json";
-  const Json document = object_in(file);
-  for (const Index id :
-       tokens_of(Field(&document, file.string() + ":", file)["eos_token_id"], model))
-    model.end_tokens.push_back(id);
-}
-
-std::optional<Path> tokenizer_in(const Path& folder) {
-  // Other files in place of tokenizer.json mean that bytes would be the wrong tokens, so asking for
-  // the missing file is left to give the error, if text is ever read.
-  const bool has_one = std::ranges::any_of(
-      std::array{"tokenizer.json", "tokenizer_config.json", "tokenizer.model", "vocab.json"},
-      [&](const char* name) { return has_file(folder, name); });
-  return has_one ? std::optional(folder / "tokenizer.json") : std::nullopt;
+  const std::optional<Json> document = read_model_file(folder, "generation_config.json");
+  if (!document) return;
+  const Field file(&*document, (folder / "generation_config.json").string() + ":", folder);
+  for (const Index id : tokens_of(file["eos_token_id"], model)) model.end_tokens.push_back(id);
 }
 
 void read_config(const Field& config, const Field& own, Transformer& model) {
@@ -109,18 +81,6 @@ Lora read_lora(const Field& field, Family family) {
   return lora;
 }
 
-/// What Transformers needs to load the float32 result, and to see the same special tokens.
-std::string output_config(Json config) {
-  for (const char* key : {"dtype", "torch_dtype"})
-    if (config.find(key)) config.set(key, text("float32"));
-  for (const char* key : {"bos_token_id", "eos_token_id"})
-    if (!config.find(key)) config.set(key, {});
-  for (Json& member : config.items)  // it refuses 1 for 1.0 in these
-    for (const char* key : {"initializer_range", "layer_norm_epsilon", "rms_norm_eps"})
-      if (member.key == key) member.integer.reset();
-  return to_text(config);
-}
-
 }  // namespace
 
 std::vector<std::string> with_common_keys(std::vector<std::string> keys) {
@@ -135,6 +95,7 @@ std::vector<std::string> with_common_keys(std::vector<std::string> keys) {
                            "auto_map",
                            "pruned_heads",
                            "is_causal",
+                           tokenizer_key,
                            "_name_or_path",
                            "architectures",
                            "dtype",
@@ -169,37 +130,47 @@ Transformer read_transformer(const Field& model) {
   if (!model["path"] && !own) model.reject("needs a path to a model folder, or a config");
 
   Transformer result;
-  Json config{.kind = Json::Kind::Object};
+  Json base{.kind = Json::Kind::Object};
   std::string origin = own.where();
   if (model["path"]) {
     result.folder = model["path"].path();
-    config = config_in(model["path"]);
-    result.tokenizer = tokenizer_in(*result.folder);
+    base = config_in(model["path"]);
     origin = (*result.folder / "config.json").string() + (own ? " with " + origin : "") + ":";
   }
-  for (const Json& member : own.object().items) config.set(member.key, member);
+  const Json overrides = own.object();
+  Json config = base;
+  for (const Json& member : overrides.items) config.set(member.key, member);
+  settle_rope(base, overrides, config);
 
   const Path no_folder;
-  read_config(Field(&config, origin, no_folder), own, result);
-  if (result.folder) read_generation_config(*result.folder, result);
+  const Field whole(&config, origin, no_folder);
+  read_config(whole, own, result);
+  result.tokenizer = find_tokenizer(model, whole, result.vocabulary);
+  result.own_end_tokens = overrides.has("eos_token_id");
+  if (result.folder) {
+    for (const Field& id : own["eos_token_id"].one_or_many()) id.integer(-1, result.vocabulary - 1);
+    if (!result.own_end_tokens) read_generation_config(*result.folder, result);
+  }
   if (model["lora"]) {
     result.lora = read_lora(model["lora"], result.family);
     const auto is_dropout = [](const Json& member) {
       return member.key.find("drop") != std::string::npos;
     };
-    if (!model["weights"] && std::ranges::all_of(own.object().items, is_dropout))
+    if (!model["weights"] && std::ranges::all_of(overrides.items, is_dropout))
       result.lora->base = result.folder;
   }
-  result.json = output_config(std::move(config));
+  describe_output(std::move(config), overrides, result);
   return result;
 }
 
 std::string adapter_config(const Transformer& model) {
   Json targets{.kind = Json::Kind::List};
-  for (const std::string& target : model.lora->targets) targets.items.push_back(text(target));
-  const Json base = model.lora->base
-                        ? text(std::filesystem::absolute(*model.lora->base).lexically_normal())
-                        : Json{};
+  for (const std::string& target : model.lora->targets)
+    targets.items.push_back(string_json(target));
+  const Json base =
+      model.lora->base
+          ? string_json(std::filesystem::absolute(*model.lora->base).lexically_normal())
+          : Json{};
   return std::format(
       R"({{"peft_type":"LORA","task_type":"CAUSAL_LM","base_model_name_or_path":{},"r":{},)"
       R"("lora_alpha":{},"lora_dropout":0.0,"bias":"none","target_modules":{},)"

@@ -2,6 +2,7 @@
 module;
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -52,12 +53,23 @@ struct Transformer {
   std::optional<Index> padding;    ///< the token whose embedding is not trained
   std::optional<Index> first_token;
   std::vector<Index> end_tokens;
+  bool own_end_tokens = false;  ///< the run gave them, so they replace the tokenizer's too
 
-  std::string json;  ///< the config.json of the trained model
+  /// The whole text of each file that the output folder gets in place of a copy, by its name.
+  std::map<std::string, std::string> rewritten;
   std::optional<Path> folder;
   std::optional<Path> tokenizer;  ///< none takes bytes as tokens
   std::optional<Lora> lora;
 };
+
+// These amend `rewritten` with what only the tokenizer and the data can tell.
+
+/// Makes Transformers stop generating at the token too.
+void add_end_token(Transformer& model, Index token);
+/// Names the tokenizer's eos_token, or none.
+void set_eos_token(Transformer& model, const std::optional<std::string>& text);
+/// Leaves out that the tokens are bytes.
+void omit_bytes_mark(Transformer& model);
 
 /// PEFT's adapter_config.json, for a model that has LoRA.
 std::string adapter_config(const Transformer& model);
