@@ -134,7 +134,7 @@ GenerationReport generate_run(const config::Run& run, const GenerateOptions& opt
   for (Context context(program, executor, capacity); std::ssize(text) < longest;) {
     const RandomKey key = RandomKey(run.seed).fork("generate").fork(text.size());
     const Token next = choose(context.after(text), options, key);
-    report.ended = std::ranges::count(model->end_tokens, next) > 0;
+    report.ended = tokenizer.is_end(next);
     if (report.ended) break;
     text.push_back(next);
     report.token_ids.push_back(next);

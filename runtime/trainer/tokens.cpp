@@ -1,6 +1,13 @@
 module;
+#include <algorithm>
 #include <filesystem>
+#include <format>
+#include <map>
 #include <optional>
+#include <string>
+#include <system_error>
+#include <utility>
+#include <variant>
 #include <vector>
 
 module snug.trainer;
@@ -10,15 +17,50 @@ import snug.data;
 import :tokens;
 
 namespace snug {
+namespace {
+
+data::Tokenizer load_tokenizer(const std::filesystem::path& file) {
+  std::error_code absent;
+  if (!std::filesystem::exists(file, absent))
+    throw InputError(std::format(
+        R"({} does not exist, and text needs the tokenizer that the model was trained with; put it )"
+        R"(there, or if the model learned from bytes, set model.config.snug_tokenizer to "bytes")",
+        file.string()));
+  return data::Tokenizer(file);
+}
+
+}  // namespace
 
 data::Tokenizer tokenizer_of(const config::Transformer& model) {
-  return model.tokenizer ? data::Tokenizer(*model.tokenizer) : data::Tokenizer();
+  data::Tokenizer tokenizer =
+      model.tokenizer ? load_tokenizer(*model.tokenizer) : data::Tokenizer();
+  if (const auto end = end_token_of(model, tokenizer)) tokenizer = tokenizer.with_end_token(*end);
+  for (const Index id : model.end_tokens)
+    tokenizer = tokenizer.with_end_token(static_cast<data::Token>(id));
+  return tokenizer;
 }
 
 std::optional<data::Token> end_token_of(const config::Transformer& model,
-                                        const data::Tokenizer& /*tokenizer*/) {
+                                        const data::Tokenizer& tokenizer) {
+  const std::optional<data::Token> eos = tokenizer.eos_token();
+  if (eos && (!model.own_end_tokens || std::ranges::count(model.end_tokens, *eos) > 0)) return eos;
   if (model.end_tokens.empty()) return std::nullopt;
   return static_cast<data::Token>(model.end_tokens[0]);
+}
+
+std::map<std::string, std::string> rewritten_files(const config::Run& run) {
+  using enum config::Source::Format;
+  config::Transformer model = std::get<config::Transformer>(run.model.family);
+  if (run.data.source.format == Text || run.data.source.format == Jsonl) {
+    const data::Tokenizer tokenizer = tokenizer_of(model);
+    const std::optional<data::Token> end = end_token_of(model, tokenizer);
+    if (end && *end < model.vocabulary) config::add_end_token(model, *end);
+    if (end && tokenizer.eos_token() && end != tokenizer.eos_token())
+      config::set_eos_token(model, tokenizer.added_text(*end));
+  } else if (!run.model.weights && model.vocabulary > 256) {
+    config::omit_bytes_mark(model);  // it learns all it knows from ids that are not bytes
+  }
+  return std::move(model.rewritten);
 }
 
 }  // namespace snug
