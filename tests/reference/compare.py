@@ -11,9 +11,9 @@ from typing import Any
 
 import oracle
 import texts
+from huggingface_hub import snapshot_download
 from measure import Bench
 from safetensors.torch import load_file
-from transformers import AutoTokenizer
 
 ROOT = Path(__file__).resolve().parents[2]
 MODELS = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
@@ -75,17 +75,14 @@ class Comparison:
         figure = f"{len(faults)} missing or unexpected" + "".join(f": {key}" for key in faults[:1])
         self.bench.report(f"{what}: keys", figure, "none", not faults)
         self.near(f"{what}: loss", [loss], [oracle.loss(model, self.validation)], LOSS_BOUND)
-        own, reference = (
-            AutoTokenizer.from_pretrained(source).encode(texts.VARIED)
-            for source in (folder, self.model)
-        )
+        own, reference = (oracle.encode(source, texts.VARIED) for source in (folder, self.model))
         self.same(f"{what}: tokenizer", own, reference)
 
     def tokenizing(self) -> None:
         text, path = texts.PROSE + texts.VARIED, self.work / "varied"
         path.write_bytes(text.encode())
         words = subprocess.check_output(
-            [self.bench.programs / "snug", "tokenize", self.model / "tokenizer.json", path]
+            [self.bench.programs / "snug", "tokenize", self.model, path]
         )
         self.same("token ids", list(map(int, words.split())), oracle.encode(self.model, text))
 
@@ -135,8 +132,8 @@ def folder_of(model: str) -> Path:
     if Path(model).is_dir():
         return Path(model).resolve()
     folder = ROOT / "build/models" / model
-    if subprocess.call([sys.executable, ROOT / "examples/download_model.py", model, folder]):
-        raise SystemExit(f"{model} is neither a folder nor a model that could be downloaded")
+    files = ["*.json", "*.jinja", "model*.safetensors"]
+    snapshot_download(model, local_dir=folder, allow_patterns=files, ignore_patterns="*/*")
     return folder
 
 

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 import transformers
 from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict
-from tokenizers import Tokenizer
 from torch import Tensor
 from torch.nn import functional
 
@@ -50,12 +49,12 @@ def fresh_adapter(folder: Path, lora: Json) -> tuple[Json, dict[str, list[int]]]
     return model.peft_config["default"].to_dict(), shapes
 
 
-def tokenizer(folder: Path) -> Tokenizer:
-    return Tokenizer.from_file(str(folder / "tokenizer.json"))
+def tokenizer(folder: Path) -> Any:
+    return transformers.AutoTokenizer.from_pretrained(folder)
 
 
 def encode(folder: Path, text: str) -> list[int]:
-    return list(tokenizer(folder).encode(text).ids)
+    return list(tokenizer(folder).encode(text))
 
 
 def windows(folder: Path, text: str, sequence: int) -> Tensor:
