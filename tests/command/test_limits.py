@@ -56,7 +56,7 @@ class Documents(LimitTest):
     def test_a_large_file_is_not_read(self):
         huge = self.sparse("config.json", TIB)
         self.past("train", huge, says="config.json: it is larger than the limit of 1 MiB")
-        self.run_past(synthetic_run({"type": "transformer", "path": "."}), says="limit of 1 MiB")
+        self.run_past(synthetic_run({"type": "transformer", "path": "."}), says="limit of 16 MiB")
         self.past("solve", huge, "--budget", 1, says="limit of 32 MiB")
         self.past("tokenize", huge, huge, says="limit of 128 MiB")
         self.past("pack", huge, says="limit of 64 MiB")

@@ -21,7 +21,7 @@ class ModelFolders(CommandTest):
         self.write(name, json.loads((self.folder / name).read_text()) | keys)
 
     def test_what_is_missing_is_named(self):
-        self.refused(self.llama, "model.path=openai/gpt2", says="download_model.py")
+        self.refused(self.llama, "model.path=openai/gpt2", says="hf download")
         (self.model / "tokenizer.json").unlink()
         self.refused(self.llama, says="tokenizer.json")
         shard = min(self.model.glob("*.safetensors"))

@@ -44,6 +44,7 @@ class Output(CommandTest):
         self.assertLess(after["perplexity"], 2)
         self.assertAlmostEqual(after["loss"], trained["validation_loss"], places=5)
         config = run["model"]["config"] | {"bos_token_id": None, "eos_token_id": None}
+        config["snug_tokenizer"] = "bytes"
         self.assertEqual(json.loads((self.folder / "out/config.json").read_text()), config)
 
     def test_validating_changes_no_weight(self):

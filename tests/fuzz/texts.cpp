@@ -100,12 +100,15 @@ void tokenizer(std::string_view input) {
     loaded.decode(token);
   }
 
-  std::vector<data::Token> pieced = loaded.leading();
-  data::Tokenizer::Encoder encoder(loaded, "it", [&](data::Token id) { pieced.push_back(id); });
-  for (std::size_t at = 0; at < text.size(); at += 3) encoder.write(text.substr(at, 3));
-  encoder.finish();
-  for (const data::Token token : loaded.trailing()) pieced.push_back(token);
-  require(pieced == whole, "the ids do not depend on where a text is cut");
+  const auto in_parts = [&loaded](std::string_view all, std::size_t size) {
+    std::vector<data::Token> ids;
+    data::Tokenizer::Encoder encoder(loaded, "it", [&](data::Token id) { ids.push_back(id); });
+    for (std::size_t at = 0; at < all.size(); at += size) encoder.write(all.substr(at, size));
+    encoder.finish();
+    return ids;
+  };
+  require(in_parts(text, 3) == in_parts(text, text.size()),
+          "the ids do not depend on where a text is cut");
 }
 
 }  // namespace snug::fuzz

@@ -46,8 +46,9 @@ class Parser {
                       "A safetensors file or a model folder, in place of the output folder")
           ->type_name("PATH");
     CLI::App* tokenize = add("tokenize", cli::tokenize, "Print the token ids of a text",
-                             "snug tokenize gpt2/tokenizer.json story.txt");
-    tokenize->add_option("tokenizer", arguments_.file, "A tokenizer.json")->required();
+                             "snug tokenize gpt2 story.txt");
+    tokenize->add_option("tokenizer", arguments_.file, "A model folder or a tokenizer.json")
+        ->required();
     tokenize->add_option("text", arguments_.inputs, "A UTF-8 file")->required();
 
     CLI::App* solve = add_search("solve", cli::solve, "Schedule a graph from any framework",
