@@ -5,6 +5,7 @@ export import :bytes;
 export import :cpu;
 export import :csv;
 export import :decoder;
+export import :deadline;
 export import :epilogue;
 export import :errors;
 export import :ids;

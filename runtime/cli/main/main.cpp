@@ -174,7 +174,7 @@ class Parser {
                        const char* example) {
     CLI::App* sub = add(name, command, purpose, example);
     sub->add_option("file", arguments_.file, "The problem")->required();
-    sub->add_option("--seconds", arguments_.seconds, "About how long to search")
+    sub->add_option("--seconds", arguments_.seconds, "The time limit, on the wall clock")
         ->check(CLI::Range(0.0, 1e6));
     return sub;
   }
