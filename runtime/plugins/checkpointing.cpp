@@ -41,6 +41,7 @@ Schedule from_chain_actions(const Problem& problem, std::span<const snug_action>
 /// The host's end of the callbacks. A fault is kept for later, since none may cross the ABI.
 struct Inbox {
   const Problem& problem;
+  Deadline deadline;
   std::vector<Schedule> schedules;
   std::string explanation;
   std::string fault;
@@ -62,6 +63,10 @@ struct Inbox {
   static void explain(void* host, const char* message) noexcept {
     static_cast<Inbox*>(host)->explanation = message ? message : "";
   }
+
+  static double seconds_left(void* host) noexcept {
+    return static_cast<Inbox*>(host)->deadline.seconds_left();
+  }
 };
 
 }  // namespace
@@ -82,7 +87,7 @@ Answer ask(const Plugin& strategy, const Problem& problem, const Question& quest
   std::vector<snug_action> start;
   for (const OpId op : question.start) start.push_back({SNUG_RUN_OP, static_cast<uint32_t>(op)});
 
-  Inbox inbox{problem};
+  Inbox inbox{problem, question.deadline};
   const snug_plan_request request{
       .size = sizeof(snug_plan_request),
       .problem = view.get(),
@@ -90,14 +95,16 @@ Answer ask(const Plugin& strategy, const Problem& problem, const Question& quest
       .budget_bytes = static_cast<std::uint64_t>(std::max<Bytes>(question.budget, 0)),
       .workspace_bytes = static_cast<std::uint64_t>(question.workspace),
       .seed = question.seed,
-      .effort = question.effort,
+      // A plugin that is older than `seconds_left` heeds the effort alone.
+      .effort = std::min(question.effort, question.deadline.seconds_left()),
       .start = start.data(),
       .start_count = start.size(),
       .host = &inbox,
       .keep_layers = Inbox::receive<schedule_keeping>,
       .chain_schedule = Inbox::receive<from_chain_actions>,
       .graph_schedule = Inbox::receive<from_graph_actions>,
-      .explain = Inbox::explain};
+      .explain = Inbox::explain,
+      .seconds_left = Inbox::seconds_left};
   const snug_status status = call(strategy.name, entry_of(strategy).checkpointing->plan, &request);
 
   check_status(strategy, status, inbox.explanation);

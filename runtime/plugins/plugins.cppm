@@ -76,6 +76,7 @@ struct Question {
   std::uint64_t seed = 0;
   double effort = 0;
   Schedule start;
+  Deadline deadline;
 };
 
 struct Answer {

@@ -66,12 +66,12 @@ TEST(PluginAbi, KeepsItsLayout) {
   }
   {
     using Struct = snug_plan_request;
-    EXPECT_EQ(sizeof(Struct), 112);
+    EXPECT_EQ(sizeof(Struct), 120);
     EXPECT_THAT(
         (std::array{AT(size), AT(problem), AT(options), AT(budget_bytes), AT(workspace_bytes),
                     AT(seed), AT(effort), AT(start), AT(start_count), AT(host), AT(keep_layers),
-                    AT(chain_schedule), AT(graph_schedule), AT(explain)}),
-        ElementsAre(0, 8, 16, 24, 32, 40, 48, 56, 64, 72, 80, 88, 96, 104));
+                    AT(chain_schedule), AT(graph_schedule), AT(explain), AT(seconds_left)}),
+        ElementsAre(0, 8, 16, 24, 32, 40, 48, 56, 64, 72, 80, 88, 96, 104, 112));
   }
   {
     using Struct = snug_checkpointing;

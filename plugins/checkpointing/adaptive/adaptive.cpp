@@ -40,7 +40,7 @@ snug_status plan(const sdk::Request& request) {
   const sdk::Graph graph(request);
   sdk::Profiler profiler(request);
 
-  if (const std::optional<sdk::Order> order = simulate(graph, shares.of(budget));
+  if (const std::optional<sdk::Order> order = simulate(request, graph, shares.of(budget));
       order && sdk::highest(profiler.profile(*order)) <= budget) {
     request.graph_schedule(*order);
     return SNUG_OK;
@@ -52,10 +52,10 @@ snug_status plan(const sdk::Request& request) {
   std::uint64_t least = sdk::highest(profiler.profile(smallest));
   constexpr int patience = 4;
   std::uint64_t capacity = least;
-  for (int tries_left = patience; tries_left > 0 && least > budget;) {
+  for (int tries_left = patience; tries_left > 0 && least > budget && !request.out_of_time();) {
     --tries_left;
     capacity -= capacity / 6;
-    std::optional<sdk::Order> order = simulate(graph, shares.of(capacity));
+    std::optional<sdk::Order> order = simulate(request, graph, shares.of(capacity));
     const std::uint64_t peak = order ? sdk::highest(profiler.profile(*order)) : least;
     if (peak >= least) continue;
     smallest = std::move(*order);

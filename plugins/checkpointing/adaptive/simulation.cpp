@@ -17,8 +17,9 @@ namespace {
 
 class Simulation {
  public:
-  Simulation(const sdk::Graph& graph, WaterMarks marks)
-      : graph_(graph),
+  Simulation(const sdk::Request& request, const sdk::Graph& graph, WaterMarks marks)
+      : poll_(request),
+        graph_(graph),
         marks_(marks),
         regions_(graph),
         states_(graph.tensor_count()),
@@ -39,7 +40,10 @@ class Simulation {
       const auto ops = std::span(order_).subspan(first);
       for (const std::uint32_t id : ops)
         for (const std::uint32_t input : sdk::inputs(graph_.op(id))) ++states_[input].locks;
-      for (const std::uint32_t id : ops) execute(id);
+      for (const std::uint32_t id : ops) {
+        execute(id);
+        if (poll_.out_of_time()) return std::nullopt;
+      }
       for (const std::uint32_t tensor : expiring_[turn_]) release(tensor);
       if (graph_.excessive(order_.size(), cost_)) return std::nullopt;
     }
@@ -106,13 +110,14 @@ class Simulation {
     });
     std::vector<std::pair<double, std::uint32_t>> victims;
     for (const std::uint32_t tensor : cache_)
-      if (states_[tensor].locks == 0 && states_[tensor].used_at < clock_)
+      if (states_[tensor].locks == 0 && states_[tensor].used_at < clock_ && !poll_.out_of_time())
         victims.emplace_back(worth(tensor), tensor);
     // Ranking a large cache has to pay for itself, however close the marks are.
     const std::size_t most_left = victims.size() - victims.size() / 256;
 
     std::priority_queue queue(std::greater{}, std::move(victims));
     while (!queue.empty() && (used_ + wanted > marks_.low || queue.size() > most_left)) {
+      if (poll_.out_of_time()) return;
       const auto [ranked_at, tensor] = queue.top();
       queue.pop();
       if (const double now = worth(tensor); now > ranked_at)
@@ -145,6 +150,7 @@ class Simulation {
     if (graph_.last_need(tensor) >= turn_) regions_.add(tensor);
   }
 
+  sdk::DeadlinePoll poll_;
   const sdk::Graph& graph_;
   WaterMarks marks_;
   Regions regions_;
@@ -162,8 +168,9 @@ class Simulation {
 
 }  // namespace
 
-std::optional<sdk::Order> simulate(const sdk::Graph& graph, WaterMarks marks) {
-  return Simulation(graph, marks).run();
+std::optional<sdk::Order> simulate(const sdk::Request& request, const sdk::Graph& graph,
+                                   WaterMarks marks) {
+  return Simulation(request, graph, marks).run();
 }
 
 }  // namespace snug::adaptive

@@ -35,7 +35,7 @@ snug_status plan(const snug::sdk::Request& request) {
   const Graph graph(request);
   const Bytes budget = clamped(raw.budget_bytes);
   const Bytes least = graph.least_peak();
-  const Solution found = search(graph, starting_order(raw),
+  const Solution found = search(request, graph, starting_order(raw),
                                 {.budget = std::max(budget, least),
                                  .workspace = clamped(raw.workspace_bytes),
                                  .effort = raw.effort,

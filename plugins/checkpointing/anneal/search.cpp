@@ -12,6 +12,8 @@
 namespace anneal {
 namespace {
 
+using snug::sdk::Request;
+
 /// A value that goes from `first` to `last` in equal ratios.
 struct Ramp {
   double first;
@@ -44,10 +46,34 @@ constexpr double least_gain = 1e-9;
 /// About the work after which a fresh round gains more than a longer one.
 double work_for_a_round(double ops) { return 2e-4 * ops + 4e-6 * ops * ops; }
 
+/// How far a round must have come by now, to have cooled when only `reserve` seconds are left. So a
+/// slow processor gets a shorter round, and not one that stops while it is hot.
+class RoundClock {
+ public:
+  RoundClock(const Request& request, double reserve)
+      : request_(request), reserve_(reserve), seconds_(request.seconds_left() - reserve) {}
+
+  double least_progress() const {
+    if (std::isinf(seconds_)) return 0;
+    const double left = request_.seconds_left() - reserve_;
+    return left > 0 ? 1 - left / ((1 - slack) * seconds_) : 1;
+  }
+
+ private:
+  /// A round may lag by this share, so that a brief stall does not change its result.
+  static constexpr double slack = 0.1;
+
+  Request request_;
+  double reserve_;
+  double seconds_;
+};
+
 class Search {
  public:
-  Search(const Graph& graph, const Order& start, const Task& task)
-      : graph_(graph),
+  Search(const Request& request, const Graph& graph, const Order& start, const Task& task)
+      : request_(request),
+        poll_(request),
+        graph_(graph),
         budget_(task.budget),
         longest_(State::longest_within(graph, task.workspace)),
         random_(task.seed),
@@ -60,9 +86,13 @@ class Search {
     const double enough = work_for_a_round(ops);
     const double rounds = std::clamp(std::floor((effort - tidying) / enough), 1.0, most_rounds);
     const double work = std::min((effort - tidying) / rounds, 2 * enough);
-    for (int round = 0; round < rounds && work > 0 && !optimal(); ++round)
-      anneal(work, typical_cost() * (round == 0 ? 1 : heat.at(random_.uniform())));
-    tidy(tidying);
+    const double reserve = std::min(request_.seconds_left() / 10, tidying);
+    for (int round = 0; round < rounds && work > 0 && !optimal(); ++round) {
+      if (request_.seconds_left() <= reserve) break;
+      anneal(work, typical_cost() * (round == 0 ? 1 : heat.at(random_.uniform())),
+             RoundClock(request_, reserve));
+    }
+    if (!request_.out_of_time()) tidy(tidying);
     return std::move(best_);
   }
 
@@ -92,7 +122,7 @@ class Search {
   }
 
   /// One round from the best schedule. It minimises cost + price x excess, and steers the price.
-  void anneal(double work, double cost_unit) {
+  void anneal(double work, double cost_unit, const RoundClock& clock) {
     State state(graph_, best_.order, longest_);
     Moves moves(graph_, state.timeline(), state.profile(), random_);
     const double price_unit = cost_unit / graph_.mean_bytes();
@@ -102,7 +132,8 @@ class Search {
       state.profile().set_limit(limit(progress));
       const bool met = run_epoch(state, moves, price, cost_unit * temperature.at(progress));
       const double push = met ? 1 - 1 / share_within_limit.at(progress) : 1;
-      const double before = std::exchange(progress, (state.work() - begun) / work);
+      const double before = progress;
+      progress = std::max((state.work() - begun) / work, clock.least_progress());
       // Where a round has few epochs, one of them must not undo all the others.
       price *= std::exp(std::clamp(price_growth * (progress - before) * push, -1.0, 1.0));
       price = std::max(price, least_price.at(progress) * price_unit);
@@ -112,7 +143,7 @@ class Search {
   /// Whether the schedule was within the limit at any time.
   bool run_epoch(State& state, Moves& moves, double price, double warmth) {
     bool met = state.profile().excess() == 0;
-    for (int move = 0; move < moves_per_epoch; ++move) {
+    for (int move = 0; move < moves_per_epoch && !poll_.out_of_time(); ++move) {
       moves.propose();
       const double allowance = -warmth * std::log(random_.uniform());
       if (!state.settle(price, allowance) || state.profile().excess() > 0) continue;
@@ -131,8 +162,8 @@ class Search {
     Moves moves(graph_, timeline, state.profile(), random_);
     const Bytes allowed = std::max(budget_, best_.peak);
     state.profile().set_limit(allowed);
-    const double deadline = state.work() + work;
-    for (std::uint32_t turn = 0; state.work() < deadline; ++turn) {
+    const double end = state.work() + work;
+    for (std::uint32_t turn = 0; state.work() < end && !poll_.out_of_time(); ++turn) {
       moves.shift();
       state.settle_greedily();
       if (const StepId step = timeline.at(turn % timeline.size()); timeline.repeated(step)) {
@@ -144,6 +175,8 @@ class Search {
     if (state.peak() <= allowed) best_ = state.solution();
   }
 
+  Request request_;
+  snug::sdk::DeadlinePoll poll_;
   const Graph& graph_;
   Bytes budget_;
   std::size_t longest_;
@@ -153,8 +186,8 @@ class Search {
 
 }  // namespace
 
-Solution search(const Graph& graph, const Order& start, const Task& task) {
-  return Search(graph, start, task).run(task.effort);
+Solution search(const Request& request, const Graph& graph, const Order& start, const Task& task) {
+  return Search(request, graph, start, task).run(task.effort);
 }
 
 }  // namespace anneal

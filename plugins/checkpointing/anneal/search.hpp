@@ -4,6 +4,8 @@
 #include "graph.hpp"
 #include "state.hpp"
 
+#include <snug/checkpointing.hpp>
+
 #include <cstdint>
 
 namespace anneal {
@@ -16,7 +18,8 @@ struct Task {
 };
 
 /// The cheapest schedule found that fits, else the one with the lowest peak. By that ranking it is
-/// no worse than `start`, which must be valid and not empty.
-Solution search(const Graph& graph, const Order& start, const Task& task);
+/// no worse than `start`, which must be valid and not empty. The request gives the deadline.
+Solution search(const snug::sdk::Request& request, const Graph& graph, const Order& start,
+                const Task& task);
 
 }  // namespace anneal

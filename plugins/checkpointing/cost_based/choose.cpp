@@ -41,13 +41,15 @@ std::vector<Summit> summits_above(const Trace& trace, std::uint64_t level) {
 
 /// The best first.
 std::vector<Candidate> candidates_for(const sdk::Graph& graph, const Trace& trace,
-                                      std::span<Summit> summits, Thresholds thresholds) {
+                                      std::span<Summit> summits, Thresholds thresholds,
+                                      sdk::DeadlinePoll& poll) {
   Appraiser appraiser(graph, trace);
   std::vector<Candidate> candidates;
   for (const Gap& gap : appraiser.gaps()) {
     const std::span lowered(std::ranges::upper_bound(summits, gap.from, {}, &Summit::step),
                             std::ranges::lower_bound(summits, gap.to, {}, &Summit::step));
     if (lowered.empty()) continue;
+    if (poll.out_of_time()) return {};
     std::optional<Quote> quote = appraiser.quote(gap, lowered.back().step);
     if (!quote || quote->drop.bytes < thresholds.least_bytes ||
         quote->drop.cost_per_byte() > thresholds.most_cost_per_byte)
@@ -83,10 +85,10 @@ class Claims {
 };
 
 std::vector<Drop> choose(const sdk::Graph& graph, const Trace& trace, std::span<Summit> summits,
-                         Thresholds thresholds) {
+                         Thresholds thresholds, sdk::DeadlinePoll& poll) {
   Claims claims(graph);
   std::vector<Drop> drops;
-  for (Candidate& candidate : candidates_for(graph, trace, summits, thresholds)) {
+  for (Candidate& candidate : candidates_for(graph, trace, summits, thresholds, poll)) {
     if (std::ranges::none_of(candidate.summits, [](Summit s) { return s.excess > 0; }) ||
         !claims.admit(candidate.quote))
       continue;
@@ -99,15 +101,17 @@ std::vector<Drop> choose(const sdk::Graph& graph, const Trace& trace, std::span<
 
 }  // namespace
 
-std::vector<Drop> drops_within(const sdk::Graph& graph, const Trace& trace, Thresholds thresholds) {
+std::vector<Drop> drops_within(const sdk::Graph& graph, const Trace& trace, Thresholds thresholds,
+                               sdk::DeadlinePoll& poll) {
   const auto step = std::ranges::max_element(trace.memory) - trace.memory.begin();
   Summit peak{static_cast<std::uint32_t>(step), trace.peak};
-  return choose(graph, trace, {&peak, 1}, thresholds);
+  return choose(graph, trace, {&peak, 1}, thresholds, poll);
 }
 
-std::vector<Drop> drops_down_to(const sdk::Graph& graph, const Trace& trace, std::uint64_t level) {
+std::vector<Drop> drops_down_to(const sdk::Graph& graph, const Trace& trace, std::uint64_t level,
+                                sdk::DeadlinePoll& poll) {
   std::vector<Summit> summits = summits_above(trace, level);
-  return choose(graph, trace, summits, {});
+  return choose(graph, trace, summits, {}, poll);
 }
 
 }  // namespace snug::cost_based

@@ -9,12 +9,17 @@
 namespace snug::cost_based {
 
 Search::Search(const sdk::Request& request, const sdk::Graph& graph)
-    : graph_(graph), profiler_(request), trace_(trace_of(graph, profiler_, {})) {}
+    : request_(request),
+      poll_(request),
+      graph_(graph),
+      profiler_(request),
+      trace_(trace_of(graph, profiler_, {})) {}
 
 void Search::follow(Thresholds thresholds) {
+  if (request_.out_of_time()) return;
   const std::uint64_t peak = trace_.peak;
   const std::size_t count = drops_.size();
-  add(drops_within(graph_, trace_, thresholds));
+  add(drops_within(graph_, trace_, thresholds, poll_));
   if (trace_.peak > peak) keep_first(count);
 }
 
@@ -26,8 +31,9 @@ void Search::descend_to(std::uint64_t budget) {
   std::uint64_t lowest = trace_.peak;
   std::size_t drops_at_lowest = drops_.size();
   for (int round = 0, last_round = patience; round < last_round && lowest > budget; ++round) {
+    if (request_.out_of_time()) break;
     const std::uint64_t level = trace_.peak - trace_.peak / slices - 1;
-    std::vector<Drop> drops = drops_down_to(graph_, trace_, level);
+    std::vector<Drop> drops = drops_down_to(graph_, trace_, level, poll_);
     if (drops.empty()) break;
     add(std::move(drops));
     if (graph_.excessive(trace_.order.size(), trace_.cost)) break;
@@ -47,11 +53,12 @@ void Search::take_back(std::uint64_t limit) {
   std::ranges::stable_sort(drops_, std::greater{}, &Drop::cost_per_byte);
   // Needless drops come in runs, so each success doubles the number that are tried at once.
   std::size_t batch = 1;
-  for (std::size_t next = 0; next < drops_.size() && trials > 0;) {
+  for (std::size_t next = 0; next < drops_.size() && trials > 0 && !poll_.out_of_time();) {
     if (!may_have_room(drops_[next], limit)) {
       ++next;
       continue;
     }
+    if (request_.out_of_time()) return;
     --trials;
     batch = std::min(batch, drops_.size() - next);
     if (try_without(std::span(drops_).subspan(next, batch), limit)) {
@@ -66,11 +73,13 @@ void Search::take_back(std::uint64_t limit) {
 }
 
 void Search::add(std::vector<Drop> drops) {
+  if (drops.empty()) return;
   std::ranges::move(drops, std::back_inserter(drops_));
   trace_ = trace_of(graph_, profiler_, drops_);
 }
 
 void Search::keep_first(std::size_t count) {
+  if (count == drops_.size()) return;
   drops_.resize(count);
   trace_ = trace_of(graph_, profiler_, drops_);
 }

@@ -15,7 +15,8 @@
 
 namespace snug::cost_based {
 
-/// Each part traces the schedule a bounded number of times, so it takes about linear time.
+/// Each part traces the schedule a bounded number of times, so it takes about linear time. At
+/// the request's deadline each stops, with the best that it has.
 class Search {
  public:
   Search(const sdk::Request& request, const sdk::Graph& graph);
@@ -38,6 +39,8 @@ class Search {
   bool may_have_room(const Drop& drop, std::uint64_t limit) const;
   bool try_without(std::span<Drop> drops, std::uint64_t limit);
 
+  sdk::Request request_;
+  sdk::DeadlinePoll poll_;
   const sdk::Graph& graph_;
   sdk::Profiler profiler_;
   std::vector<Drop> drops_;

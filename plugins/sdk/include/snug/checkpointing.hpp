@@ -3,8 +3,10 @@
 
 #include <snug/plugin.hpp>
 
+#include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <limits>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -38,6 +40,14 @@ class Request {
   const snug_value& option(std::string_view name) const { return member(*raw_->options, name); }
   const snug_plan_request& raw() const { return *raw_; }
 
+  /// Infinite if there is no deadline, or if the host is too old to set one.
+  double seconds_left() const {
+    return raw_->size > offsetof(snug_plan_request, seconds_left) && raw_->seconds_left
+               ? raw_->seconds_left(raw_->host)
+               : std::numeric_limits<double>::infinity();
+  }
+  bool out_of_time() const { return seconds_left() <= 0; }
+
   void keep_layers(std::span<const std::uint32_t> kept) const {
     raw_->keep_layers(raw_->host, kept.data(), kept.size());
   }
@@ -63,6 +73,24 @@ class Request {
 
  private:
   const snug_plan_request* raw_;
+};
+
+/// `out_of_time` for an inner loop: only one call in several reads the clock.
+class DeadlinePoll {
+ public:
+  explicit DeadlinePoll(const Request& request) : request_(request) {}
+
+  bool out_of_time() {
+    if (!passed_ && calls_++ % calls_per_reading == 0) passed_ = request_.out_of_time();
+    return passed_;
+  }
+
+ private:
+  static constexpr std::uint32_t calls_per_reading = 16;
+
+  Request request_;
+  std::uint32_t calls_ = 0;
+  bool passed_ = false;
 };
 
 template <snug_status (*Plan)(const Request&), std::uint32_t Flags = 0>

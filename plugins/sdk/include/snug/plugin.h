@@ -173,8 +173,8 @@ typedef struct snug_plan_request {
   uint64_t budget_bytes;    /* for all but the persistent tensors */
   uint64_t workspace_bytes; /* the most that the plugin itself should allocate */
   uint64_t seed;
-  /* A bound on search, in work that takes about this many seconds. Count steps and read no clock,
-   * so that the same request gets the same answer. */
+  /* A bound on search, in work that takes about this many seconds. Count steps and read no clock
+   * but `seconds_left`, so that the same request with no deadline gets the same answer. */
   double effort;
   /* For a SNUG_REFINES strategy, the best graph schedule known so far; may be empty. */
   const snug_action* start;
@@ -190,6 +190,12 @@ typedef struct snug_plan_request {
   void (*graph_schedule)(void* host, const snug_action* actions, uint64_t count);
   /* Says why a status other than SNUG_OK is about to be returned. */
   void (*explain)(void* host, const char* message);
+
+  /* An older host's request ends here: check `size` before reading on. */
+
+  /* The time until the host's deadline: 0 once it has passed, and infinity if there is none, as in
+   * all planning for training. At 0, give the best answer so far and return. It reads a clock. */
+  double (*seconds_left)(void* host);
 } snug_plan_request;
 
 enum {
