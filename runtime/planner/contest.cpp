@@ -47,10 +47,10 @@ Size::Size(const PlanRequest& request, Index samples)
       least_cost(batch_cost(workload.problem, baseline(workload.problem), request.batch, samples)) {
 }
 
-bool Contest::enter(const Plugin& strategy, const Size& size) {
+bool Contest::enter(const Plugin& strategy, const Size& size, const Deadline& deadline) {
   const Index changes_before = changes_of_lead_;
   const bool negotiates = goal_ == Goal::Fastest && strategy.uses_budget && request_.addresses;
-  Bytes budget = goal_ == Goal::Fastest ? size.room : 0;
+  Bytes budget = goal_ == Goal::Smallest ? 0 : size.room;
 
   if (goal_ == Goal::Smallest && strategy.uses_budget)
     for (const Bytes milder : milder_budgets(request_, size.workload.problem))
@@ -62,7 +62,7 @@ bool Contest::enter(const Plugin& strategy, const Size& size) {
   for (int round = 0; round < most_rounds; ++round) {
     std::optional<Bytes> slack;
     bool recomputes = false;
-    for (const Schedule& answer : answer_of(strategy, size, budget).schedules) {
+    for (const Schedule& answer : answer_of(strategy, size, budget, deadline).schedules) {
       const Bytes left = judge(strategy, size, answer);
       slack = std::max(slack.value_or(left), left);
       recomputes = recomputes || answer.size() > size.workload.problem.ops.size();
@@ -76,15 +76,17 @@ bool Contest::enter(const Plugin& strategy, const Size& size) {
   return changes_of_lead_ > changes_before;
 }
 
-Answer Contest::answer_of(const Plugin& strategy, const Size& size, Bytes budget) {
+Answer Contest::answer_of(const Plugin& strategy, const Size& size, Bytes budget,
+                          const Deadline& deadline) {
   if (failed_.contains(&strategy)) return {};
   const bool named = request_.strategy == strategy.name;
-  const Bytes spare = goal_ == Goal::Fastest ? request_.budget : 0;
+  const Bytes spare = goal_ == Goal::Smallest ? 0 : request_.budget;
   Question question{.options = named ? request_.options : "{}",
                     .budget = budget,
                     .workspace = request_.workspace.value_or(workspace_within(spare)),
                     .seed = request_.seed,
-                    .effort = request_.effort};
+                    .effort = request_.effort,
+                    .deadline = deadline};
   if (strategy.refines && leader_ && leader_->micro_batch == size.micro_batch)
     question.start = leader_->schedule;
   try {
@@ -97,7 +99,7 @@ Answer Contest::answer_of(const Plugin& strategy, const Size& size, Bytes budget
                          "\": " + fault.what());
       }
     }
-    if (goal_ == Goal::Fastest) outcome_.proven_infeasible = answer.proven_infeasible;
+    if (goal_ != Goal::Smallest) outcome_.proven_infeasible = answer.proven_infeasible;
     return answer;
   } catch (const OptionsRefused&) {
     if (named) throw;
@@ -122,8 +124,10 @@ Bytes Contest::judge(const Plugin& strategy, const Size& size, const Schedule& a
   choice.bytes = size.fixed + steps +
                  peak_of(lifetimes_of(problem, choice.schedule, request_.sharing).buffers);
 
+  const bool by_size = goal_ == Goal::Smallest ||
+                       (goal_ == Goal::Closest && (!leader_ || leader_->bytes > request_.budget));
   const auto leads = [&] {
-    if (goal_ == Goal::Smallest) return !leader_ || choice.bytes < leader_->bytes;
+    if (by_size) return !leader_ || choice.bytes < leader_->bytes;
     return choice.bytes <= request_.budget && choice.cost >= least_cost_ &&
            (!leader_ || costs_less(choice.cost, leader_->cost));
   };

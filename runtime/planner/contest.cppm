@@ -30,7 +30,8 @@ inline bool costs_less(double cost, double other) { return cost < other * (1 - 1
 /// Puts questions to strategies, judges their answers and keeps the winner.
 class Contest {
  public:
-  enum class Goal { Fastest, Smallest };
+  /// `Closest` is the fastest that fits, and until one does, the smallest.
+  enum class Goal { Fastest, Smallest, Closest };
 
   /// `outcome` collects the warnings, which outlive one contest. No plan that costs less than
   /// `least_cost` may be the fastest.
@@ -38,7 +39,7 @@ class Contest {
       : request_(request), goal_(goal), outcome_(outcome), least_cost_(least_cost) {}
 
   /// Returns whether the strategy took the lead. One that refines starts from the leader.
-  bool enter(const Plugin& strategy, const Size& size);
+  bool enter(const Plugin& strategy, const Size& size, const Deadline& deadline = {});
 
   const PlanRequest& request() const { return request_; }
   std::optional<Choice>& leader() { return leader_; }
@@ -46,7 +47,8 @@ class Contest {
   bool can_improve(double cost) const { return !leader_ || cost < leader_->cost * 0.998; }
 
   /// Its schedules are valid. There are none if the strategy fails and was not asked for by name.
-  Answer answer_of(const Plugin& strategy, const Size& size, Bytes budget);
+  Answer answer_of(const Plugin& strategy, const Size& size, Bytes budget,
+                   const Deadline& deadline = {});
 
  private:
   /// Returns the budget that the answer leaves unused, which is negative if it does not fit.

@@ -75,6 +75,10 @@ struct Outcome {
 /// Throws InputError if a strategy that was asked for by name fails or gives a wrong answer.
 Outcome find_plan(const Catalog& catalog, const PlanRequest& request);
 
+/// The same against the clock, for a request with one size and no addresses or tier. If nothing
+/// fits, the choice is the smallest that was seen. Unlike a plan, it may differ from run to run.
+Outcome find_schedule(const Catalog& catalog, PlanRequest request, const Deadline& deadline);
+
 /// The cost of a batch: the update once, and the rest for each micro-batch.
 double batch_cost(const Problem& problem, const Schedule& schedule, Index batch, Index micro_batch);
 

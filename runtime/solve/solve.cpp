@@ -16,6 +16,16 @@ import snug.planner;
 namespace snug {
 namespace {
 
+/// Of the seconds. The rest is for the other strategies, so that a fast machine needs no cutting
+/// short.
+constexpr double share_for_refining = 0.9;
+
+const char* failure_of(const Solution& solution) {
+  if (solution.proven_infeasible) return "it is proven that no schedule";
+  return solution.out_of_time ? "time ran out, and no schedule was found that"
+                              : "no schedule was found that";
+}
+
 Problem problem_of(const std::vector<config::Node>& nodes) {
   Problem problem;
   for (const config::Node& node : nodes) {
@@ -31,24 +41,28 @@ Problem problem_of(const std::vector<config::Node>& nodes) {
 
 Solution solve_graph(const std::vector<config::Node>& nodes, const SolveOptions& options) {
   const Problem problem = problem_of(nodes);
-  const Outcome outcome =
-      find_plan(Catalog(), {.workload = [&](Index) { return Workload{problem}; },
-                            .budget = options.budget,
-                            .strategy = options.strategy,
-                            .reorder = false,
-                            .addresses = false,
-                            .steady = false,
-                            .effort = options.effort,
-                            .workspace = gib});
-
   const Schedule listed = baseline(problem);
+  const Bytes baseline_peak = peak_of(lifetimes_of(problem, listed).buffers);
+  const Catalog catalog;
+
+  const Deadline deadline = options.deadline.leaving_time_to_finish();
+  const Outcome outcome = find_schedule(catalog,
+                                        {.workload = [&](Index) { return Workload{problem}; },
+                                         .budget = options.budget,
+                                         .strategy = options.strategy,
+                                         .reorder = false,
+                                         .addresses = false,
+                                         .effort = share_for_refining * options.effort,
+                                         .workspace = gib},
+                                        deadline);
   Solution solution{.fits = outcome.fits,
                     .proven_infeasible = !outcome.fits && outcome.proven_infeasible,
+                    .out_of_time = deadline.overdue(),
                     .budget = options.budget,
                     .strategy = outcome.choice.strategy,
                     .peak = outcome.choice.bytes,
                     .cost = outcome.choice.cost,
-                    .baseline_peak = peak_of(lifetimes_of(problem, listed).buffers),
+                    .baseline_peak = baseline_peak,
                     .baseline_cost = cost_of(problem, listed),
                     .warnings = outcome.warnings};
   for (const OpId op : outcome.choice.schedule) solution.schedule.push_back(problem.ops[op].name);
@@ -57,10 +71,8 @@ Solution solve_graph(const std::vector<config::Node>& nodes, const SolveOptions&
 
 std::string to_text(const Solution& solution) {
   if (!solution.fits)
-    return std::format(
-        "{} fits in {}; the lowest peak found is {}",
-        solution.proven_infeasible ? "it is proven that no schedule" : "no schedule was found that",
-        solution.budget, solution.peak);
+    return std::format("{} fits in {}; the lowest peak found is {}", failure_of(solution),
+                       solution.budget, solution.peak);
   const double extra =
       solution.cost > solution.baseline_cost ? solution.cost / solution.baseline_cost - 1 : 0;
   return std::format("peak {} (baseline {}) for {:.2f}% extra cost, by {}", solution.peak,

@@ -14,12 +14,15 @@ export namespace snug {
 struct SolveOptions {
   Bytes budget = 0;
   std::optional<std::string> strategy;  ///< none takes the best of all
-  double effort = 0;                    ///< search that takes about this many seconds
+  double effort = 0;                    ///< the seconds that it may take
+  /// They count from when the options are made, so make those before reading the graph.
+  Deadline deadline = Deadline::after(effort);
 };
 
 struct Solution {
   bool fits = false;  ///< if not, this is the schedule with the lowest peak found
   bool proven_infeasible = false;
+  bool out_of_time = false;
   Bytes budget = 0;
   std::string strategy;
   std::vector<std::string> schedule;
