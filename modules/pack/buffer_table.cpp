@@ -159,13 +159,16 @@ class RowParser {
   const CsvRow& row_;
 };
 
-void check_size(const Header& header, std::string_view rows) {
+/// Returns the number of lines.
+Index checked_size(const Header& header, std::string_view rows) {
   if (header.columns > limits.cells)
     throw InputError(
         std::format("line {}: the header has more than {} columns", header.line, limits.cells));
-  for (Index lines = 0; !rows.empty(); take_line(rows))
+  Index lines = 0;
+  for (; !rows.empty(); take_line(rows))
     if (++lines > most_lines)
       throw InputError(std::format("more than {} lines follow the header", most_lines));
+  return lines;
 }
 
 /// A spreadsheet's row of totals would pass for one more buffer.
@@ -183,13 +186,14 @@ bool ends_with_totals(const BufferTable& table) {
 
 BufferTable parse_buffer_table(std::string_view utf8_text) {
   const Header header = take_header(utf8_text);
-  check_size(header, utf8_text);
+  const Index most_rows = checked_size(header, utf8_text);
   for (const std::string_view name : column_names)
     if (std::ranges::count(header.names, name) > 1)
       throw InputError(std::format(R"(line {}: two columns are named "{}")", header.line, name));
 
   BufferTable table;
   std::unordered_map<std::string, std::size_t> lines;  // by id
+  lines.reserve(most_rows);
   for (CsvReader reader(TextReader(utf8_text), header.separator, limits, header.line + 1);
        reader.next();) {
     const CsvRow& row = reader.row();

@@ -3,9 +3,9 @@ module;
 #include <cstddef>
 #include <functional>
 #include <limits>
-#include <numeric>
 #include <span>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 module snug.pack;
@@ -17,13 +17,13 @@ namespace {
 
 /// The buffers that take space, by start, each ahead of those whose lifetimes it contains.
 std::vector<std::size_t> outermost_first(std::span<const Buffer> buffers) {
-  std::vector<std::size_t> order;
+  // Sorting the keys themselves, and not indices to them, spares a cache miss in each comparison.
+  std::vector<std::tuple<Index, Index, std::size_t>> keys;
   for (std::size_t i = 0; i < buffers.size(); ++i)
-    if (buffers[i].size > 0) order.push_back(i);
-  std::ranges::stable_sort(order, [&](std::size_t a, std::size_t b) {
-    return std::tie(buffers[a].lower, buffers[b].upper) <
-           std::tie(buffers[b].lower, buffers[a].upper);
-  });
+    if (buffers[i].size > 0) keys.emplace_back(buffers[i].lower, ~buffers[i].upper, i);
+  std::ranges::sort(keys);
+  std::vector<std::size_t> order(keys.size());
+  std::ranges::transform(keys, order.begin(), [](const auto& key) { return std::get<2>(key); });
   return order;
 }
 
@@ -42,17 +42,17 @@ std::vector<bool> find_outlived(std::span<const Buffer> buffers,
 
 /// Fills in a cluster's blocks and loads. A section ends at the first release after an allocation.
 void cut_into_sections(std::span<const Buffer> buffers, Cluster& cluster) {
-  std::vector<BlockId> releases(cluster.buffers.size());
-  std::iota(releases.begin(), releases.end(), 0);
   const auto buffer = [&](BlockId id) -> const Buffer& { return buffers[cluster.buffers[id]]; };
-  std::ranges::sort(releases, {}, [&](BlockId id) { return buffer(id).upper; });
+  std::vector<std::pair<Index, BlockId>> releases(cluster.buffers.size());
+  for (BlockId id = 0; id < releases.size(); ++id) releases[id] = {buffer(id).upper, id};
+  std::ranges::sort(releases);
 
   cluster.blocks.resize(releases.size());
   BlockId next = 0;
   Bytes live = 0;
-  for (const BlockId released : releases) {
+  for (const auto& [upper, released] : releases) {
     const BlockId first = next;
-    for (; next < releases.size() && buffer(next).lower < buffer(released).upper; ++next) {
+    for (; next < releases.size() && buffer(next).lower < upper; ++next) {
       cluster.blocks[next] = {buffer(next).size, static_cast<Section>(cluster.loads.size())};
       live += buffer(next).size;
     }

@@ -16,9 +16,6 @@ using BlockId = std::uint32_t;
 /// Time is counted in sections: one for each largest set of buffers that are live together.
 using Section = std::uint32_t;
 
-/// Steps of work, each about one turn of a simple loop.
-using Work = std::int64_t;
-
 /// A buffer that is live over the sections [begin, end).
 struct Block {
   Bytes size;

@@ -13,11 +13,11 @@ module snug.pack;
 import :cluster;
 import :greedy;
 import :skyline;
+import :work;
 
 namespace snug {
 namespace {
 
-constexpr int quick_passes = 12;
 constexpr int most_passes = 400;
 
 /// What goes lowest. No one rule suits every shape of program.
@@ -59,20 +59,19 @@ void promote_highest(const Cluster& cluster, const Layout& layout, std::vector<B
 }  // namespace
 
 // The rules take turns, and each learns from its last pass what it should have placed sooner.
-Layout pack_greedily(const Cluster& cluster, Bytes goal, Work& budget) {
-  WaitingBlocks waiting(cluster.blocks);
+void pack_greedily(const Cluster& cluster, Bytes goal, int least_passes, Work reserve,
+                   WorkBudget& budget, Layout& best) {
+  if (!best.offsets.empty() && best.height <= goal) return;
+  WaitingBlocks waiting(cluster.blocks, budget);
   std::array<std::vector<BlockId>, rules.size()> orders;
-  Layout best;
-  for (int pass = 0; pass < (waiting.work() < budget ? most_passes : quick_passes); ++pass) {
+  for (int pass = 0; pass < (budget.left() > reserve ? most_passes : least_passes); ++pass) {
     const std::size_t turn = pass % rules.size();
     if (orders[turn].empty()) orders[turn] = order_by(rules[turn], cluster);
     Layout layout = stack_up(cluster, orders[turn], waiting);
     promote_highest(cluster, layout, orders[turn]);
-    if (pass == 0 || layout.height < best.height) best = std::move(layout);
+    if (best.offsets.empty() || layout.height < best.height) best = std::move(layout);
     if (best.height <= goal) break;
   }
-  budget -= waiting.work();
-  return best;
 }
 
 }  // namespace snug

@@ -12,6 +12,7 @@ module snug.pack;
 import :cluster;
 import :guide;
 import :partial_layout;
+import :work;
 
 namespace snug {
 namespace {
@@ -51,7 +52,7 @@ std::int64_t Guide::restart() {
 }
 
 // Of the sections that the lowest blocks cover, the one most likely to fail gets its best block.
-BlockId Guide::choose(const PartialLayout& layout, Work& budget) {
+BlockId Guide::choose(const PartialLayout& layout, WorkBudget& budget) {
   Bytes level = std::numeric_limits<Bytes>::max();
   for (const BlockId id : layout.pending()) {
     if (layout.floor(id) > level) continue;
@@ -68,7 +69,7 @@ BlockId Guide::choose(const PartialLayout& layout, Work& budget) {
     for (section = std::max(section, block.begin); section < block.end; ++section)
       if (risk(section) > risk(riskiest)) riskiest = section;
   }
-  budget -= std::ssize(layout.pending()) + 6 * std::ssize(lowest_);
+  budget.spend(std::ssize(layout.pending()) + 6 * std::ssize(lowest_));
   return std::ranges::max(lowest_, {}, [&](BlockId id) {
     return cluster_.blocks[id].covers(riskiest) ? merits_[id] : -1;
   });

@@ -8,6 +8,7 @@ module snug.pack:guide;
 import snug.schedule;
 import :cluster;
 import :partial_layout;
+import :work;
 
 namespace snug {
 
@@ -21,7 +22,7 @@ class Guide {
   std::int64_t restart();
 
   /// A pending block whose floor is the lowest of all.
-  BlockId choose(const PartialLayout& layout, Work& budget);
+  BlockId choose(const PartialLayout& layout, WorkBudget& budget);
 
   void note_overflow(Section section);
 

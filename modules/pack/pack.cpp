@@ -1,5 +1,6 @@
 module;
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <format>
 #include <numeric>
@@ -11,9 +12,11 @@ module;
 module snug.pack;
 
 import :cluster;
+import :good_fit;
 import :greedy;
 import :guide;
 import :search;
+import :work;
 
 namespace snug {
 namespace {
@@ -38,14 +41,22 @@ class Packer {
       : buffers_(buffers),
         capacity_(options.capacity),
         lower_bound_(peak_of(buffers)),
-        budget_(impossible() ? 0 : work_in(options.effort)),
-        parts_(decompose(buffers)) {
+        deadline_(options.deadline),
+        budget_(impossible() ? 0 : work_in(options.effort), deadline_),
+        parts_(decompose(buffers)),
+        layouts_(parts_.clusters.size()) {
     for (const Buffer& buffer : buffers) grain_ = std::gcd(grain_, buffer.size);
   }
 
   Packing run() && {
-    pack_all_greedily();
-    if (budget_ > 0 && !layouts_.empty()) search_tallest();
+    try {
+      if (deadline_.passed()) throw OutOfTime();
+      pack_all_greedily();
+      if (!layouts_.empty()) search_tallest();
+    } catch (const OutOfTime&) {
+      for (std::size_t index = 0; index < layouts_.size(); ++index)
+        if (layouts_[index].offsets.empty()) layouts_[index] = good_fit(parts_.clusters[index]);
+    }
     return finish();
   }
 
@@ -55,16 +66,22 @@ class Packer {
 
   /// More passes are what helps a cluster too large to search, so they get a share of the budget.
   void pack_all_greedily() {
-    Work share = budget_ / 3;
-    budget_ -= share;
-    for (const Cluster& cluster : parts_.clusters)
-      layouts_.push_back(pack_greedily(cluster, goal(), share));
-    budget_ += share;
+    const auto pack_each = [&](int least_passes, Work reserve) {
+      for (std::size_t index = 0; index < layouts_.size(); ++index)
+        pack_greedily(parts_.clusters[index], goal(), least_passes, reserve, budget_,
+                      layouts_[index]);
+    };
+    // The tallest cluster sets the height, so against the clock each gets one pass before any two.
+    if (layouts_.size() > 1 && std::isfinite(deadline_.seconds_left()))
+      pack_each(1, budget_.left());
+    const Work share = std::max<Work>(budget_.left(), 0) / 3;
+    pack_each(quick_passes, budget_.left() - share);
   }
 
   void search_tallest() {
     std::vector<std::optional<Guide>> guides(layouts_.size());
-    for (int setbacks = 0; budget_ > 0 && !impossible(); budget_ -= std::ssize(layouts_)) {
+    for (int setbacks = 0; budget_.left() > 0 && !impossible();
+         budget_.spend(std::ssize(layouts_))) {
       const auto tallest = std::ranges::max_element(layouts_, {}, &Layout::height);
       if (tallest->height <= goal()) return;
       const auto index = tallest - layouts_.begin();
@@ -101,7 +118,8 @@ class Packer {
   std::span<const Buffer> buffers_;
   std::optional<Bytes> capacity_;
   Bytes lower_bound_;  ///< on the height; it rises with each proof
-  Work budget_;
+  Deadline deadline_;
+  WorkBudget budget_;
   Bytes grain_ = 0;  ///< divides every size, and so every height
   Decomposition parts_;
   std::vector<Layout> layouts_;  ///< the lowest so far, by cluster

@@ -17,6 +17,8 @@ struct PackOptions {
   /// A bound on search, in work that takes about this many seconds. It counts steps and reads no
   /// clock, so results repeat. At 0 only the quick methods run.
   double effort = 0;
+  /// Cuts short the search, and if need be the quick methods too.
+  Deadline deadline;
 };
 
 /// For a plan whose quick packing misses a budget that its live bytes meet.

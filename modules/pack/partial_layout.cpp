@@ -13,10 +13,11 @@ module snug.pack;
 
 import :cluster;
 import :partial_layout;
+import :work;
 
 namespace snug {
 
-PartialLayout::PartialLayout(const Cluster& cluster, Bytes capacity, Work& budget)
+PartialLayout::PartialLayout(const Cluster& cluster, Bytes capacity, WorkBudget& budget)
     : blocks_(cluster.blocks),
       capacity_(capacity),
       budget_(budget),
@@ -47,7 +48,7 @@ bool PartialLayout::place(BlockId id) {
     begin = std::min(begin, blocks_[other].begin);
     end = std::max(end, blocks_[other].end);
   }
-  budget_ -= std::ssize(pending_) + block.length();
+  budget_.spend(std::ssize(pending_) + block.length());
   return fits(begin, end, level, top);
 }
 
@@ -60,7 +61,7 @@ void PartialLayout::undo_place() {
   places_.pop_back();
   for (Section section = block.begin; section < block.end; ++section) loads_[section] += block.size;
   pending_.insert(std::ranges::lower_bound(pending_, id), id);
-  budget_ -= std::ssize(pending_) + block.length();
+  budget_.spend(std::ssize(pending_) + block.length());
 }
 
 bool PartialLayout::lift(BlockId id, Bytes floor) {
@@ -84,7 +85,7 @@ bool PartialLayout::fits(Section begin, Section end, Bytes from, Bytes to) {
     if (loads_[section] > capacity_ - to) tight_.push_back(section);
   }
   tight_before_[end] = static_cast<Section>(tight_.size());
-  budget_ -= end - begin;
+  budget_.spend(end - begin);
   if (tight_.empty()) return true;
 
   const auto tight_range = [&](BlockId id) {
@@ -99,7 +100,7 @@ bool PartialLayout::fits(Section begin, Section end, Bytes from, Bytes to) {
   }
   std::ranges::sort(raised_, std::greater{},
                     [](const Bound& bound) { return std::pair(bound.least, bound.block); });
-  budget_ -= std::ssize(pending_) + 4 * std::ssize(raised_) * std::bit_width(raised_.size());
+  budget_.spend(std::ssize(pending_) + 4 * std::ssize(raised_) * std::bit_width(raised_.size()));
 
   rooms_.assign(tight_.size(), capacity_);
   for (std::size_t count = 1; const auto [id, floor] : raised_) {
@@ -108,7 +109,7 @@ bool PartialLayout::fits(Section begin, Section end, Bytes from, Bytes to) {
     const std::span rooms = std::span(rooms_).subspan(first, last - first);
     Bytes signs = 0;  // unlike a minimum, this vectorises on every processor
     for (Bytes& room : rooms) signs |= (room -= size) - floor;
-    budget_ -= std::ssize(rooms) / 2;
+    budget_.spend(std::ssize(rooms) / 2);
     if (signs < 0) {
       const auto least = std::ranges::min_element(rooms);
       explain(tight_[first + (least - rooms.begin())], *least, std::span(raised_).first(count));

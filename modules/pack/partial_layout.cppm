@@ -9,6 +9,7 @@ module snug.pack:partial_layout;
 
 import snug.schedule;
 import :cluster;
+import :work;
 
 namespace snug {
 
@@ -29,7 +30,7 @@ struct Overflow {
 class PartialLayout {
  public:
   /// The capacity must hold the load of every section.
-  PartialLayout(const Cluster& cluster, Bytes capacity, Work& budget);
+  PartialLayout(const Cluster& cluster, Bytes capacity, WorkBudget& budget);
 
   std::span<const BlockId> pending() const { return pending_; }  ///< in order of `begin`
   Bytes floor(BlockId id) const { return floors_[id]; }          ///< once placed, its offset
@@ -51,7 +52,7 @@ class PartialLayout {
 
   std::span<const Block> blocks_;
   Bytes capacity_;
-  Work& budget_;
+  WorkBudget& budget_;
   std::vector<BlockId> pending_;
   std::vector<Bytes> floors_;
   std::vector<Bytes> loads_;

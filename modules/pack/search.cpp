@@ -19,6 +19,7 @@ import :cluster;
 import :guide;
 import :partial_layout;
 import :search;
+import :work;
 
 namespace snug {
 namespace {
@@ -45,7 +46,7 @@ struct Decision {
 
 class Attempt {
  public:
-  Attempt(const Cluster& cluster, Bytes capacity, Guide& guide, Work& budget)
+  Attempt(const Cluster& cluster, Bytes capacity, Guide& guide, WorkBudget& budget)
       : blocks_(cluster.blocks),
         partial_(cluster, capacity, budget),
         guide_(guide),
@@ -63,7 +64,7 @@ class Attempt {
         if (!back_to_culprit()) return Verdict::Impossible;
         if (exhausted()) return Verdict::Undecided;
       }
-      budget_ -= work_per_decision;
+      budget_.spend(work_per_decision);
     }
     return Verdict::Found;
   }
@@ -80,7 +81,7 @@ class Attempt {
  private:
   bool exhausted() const {
     const std::size_t held = partial_.bytes_held() + path_.size() * sizeof(Decision) + bytes_held_;
-    return budget_ <= 0 || lifts_left_ <= 0 || held > memory_limit_;
+    return budget_.left() <= 0 || lifts_left_ <= 0 || held > memory_limit_;
   }
 
   bool holds(const Bound& bound) const { return partial_.floor(bound.block) >= bound.least; }
@@ -89,7 +90,7 @@ class Attempt {
   bool back_to_culprit() {
     for (; !path_.empty(); path_.pop_back()) {
       const Decision& last = path_.back();
-      budget_ -= work_per_decision + std::ssize(reason_);
+      budget_.spend(work_per_decision + std::ssize(reason_));
       last.lifted() ? partial_.undo_lift() : partial_.undo_place();
       bytes_held_ -= last.bytes_held();
       const auto broken = std::ranges::find_if(reason_, [&](const Bound& b) { return !holds(b); });
@@ -117,7 +118,7 @@ class Attempt {
     }
     decision.premises.push_back({decision.block, push - blocks_[decision.block].size});
     bytes_held_ += decision.bytes_held();
-    budget_ -= work_per_decision + 8 * std::ssize(reason_);
+    budget_.spend(work_per_decision + 8 * std::ssize(reason_));
     --lifts_left_;
     return partial_.lift(decision.block, floor);
   }
@@ -130,14 +131,14 @@ class Attempt {
     // Only the strongest bound on each block stays.
     std::ranges::sort(reason_, std::greater{},
                       [](const Bound& bound) { return std::pair(bound.block, bound.least); });
-    budget_ -= 24 * std::ssize(reason_);
+    budget_.spend(24 * std::ssize(reason_));
     reason_.erase(std::ranges::unique(reason_, {}, &Bound::block).begin(), reason_.end());
   }
 
   std::span<const Block> blocks_;
   PartialLayout partial_;
   Guide& guide_;
-  Work& budget_;
+  WorkBudget& budget_;
   std::size_t memory_limit_;
   std::int64_t lifts_left_;
   std::vector<Decision> path_;
@@ -147,7 +148,8 @@ class Attempt {
 
 }  // namespace
 
-Verdict search(const Cluster& cluster, Bytes capacity, Guide& guide, Work& budget, Layout& layout) {
+Verdict search(const Cluster& cluster, Bytes capacity, Guide& guide, WorkBudget& budget,
+               Layout& layout) {
   Attempt attempt(cluster, capacity, guide, budget);
   const Verdict verdict = attempt.run();
   if (verdict == Verdict::Found) layout = attempt.layout();

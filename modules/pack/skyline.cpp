@@ -14,11 +14,15 @@ module snug.pack;
 
 import :cluster;
 import :skyline;
+import :work;
 
 namespace snug {
 
-WaitingBlocks::WaitingBlocks(std::span<const Block> blocks)
-    : blocks_(blocks), nodes_(2 * std::bit_ceil(blocks.size())), leaves_(blocks.size()) {
+WaitingBlocks::WaitingBlocks(std::span<const Block> blocks, WorkBudget& budget)
+    : blocks_(blocks),
+      budget_(budget),
+      nodes_(2 * std::bit_ceil(blocks.size())),
+      leaves_(blocks.size()) {
   std::vector<BlockId> ids(blocks.size());
   std::iota(ids.begin(), ids.end(), 0);
   arrange(ids, 1, true);
@@ -59,11 +63,11 @@ void WaitingBlocks::refresh(std::size_t node) {
   nodes_[node] = {std::min(left.first, right.first),
                   std::max(left.latest_begin, right.latest_begin),
                   std::min(left.earliest_end, right.earliest_end)};
-  work_ += 4;
+  budget_.spend(4);
 }
 
 WaitingBlocks::Rank WaitingBlocks::find(std::size_t node, Section begin, Section end, Rank best) {
-  work_ += 6;
+  budget_.spend(6);
   const Node& here = nodes_[node];
   if (here.first >= best || here.latest_begin < begin || here.earliest_end > end) return best;
   const Block& first = blocks_[order_[here.first]];

@@ -10,6 +10,7 @@ module snug.pack:skyline;
 
 import snug.schedule;
 import :cluster;
+import :work;
 
 namespace snug {
 
@@ -17,15 +18,13 @@ namespace snug {
 /// takes O(sqrt n) steps at worst.
 class WaitingBlocks {
  public:
-  explicit WaitingBlocks(std::span<const Block> blocks);
+  WaitingBlocks(std::span<const Block> blocks, WorkBudget& budget);
 
   /// Makes every block wait. The order must outlive the calls to `take`.
   void fill(std::span<const BlockId> order);
 
   /// Removes the first block in the order that lies within the sections [begin, end).
   std::optional<BlockId> take(Section begin, Section end);
-
-  Work work() const { return work_; }
 
  private:
   using Rank = std::uint32_t;
@@ -43,10 +42,10 @@ class WaitingBlocks {
   Rank find(std::size_t node, Section begin, Section end, Rank best);
 
   std::span<const Block> blocks_;
+  WorkBudget& budget_;
   std::span<const BlockId> order_;
   std::vector<Node> nodes_;
   std::vector<std::uint32_t> leaves_;  ///< by block
-  Work work_ = 0;
 };
 
 /// Builds upward from the base. Each valley of the skyline gets the first block in `order` that

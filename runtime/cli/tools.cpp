@@ -40,11 +40,11 @@ int pack(const Arguments& arguments) {
   json::object result{{"height", placement.height}, {"lower_bound", placement.lower_bound}};
 
   if (!placement.fits) {
-    const std::string message = std::format(
-        "{} {}; the lowest packing found is {}, and {} are live at once",
-        placement.proven_impossible ? "it is proven impossible to fit the buffers in"
-                                    : "none found: the search ended without a packing in",
-        *capacity, placement.height, placement.lower_bound);
+    const std::string message =
+        std::format("{} {}; the lowest packing found is {}, and {} are live at once",
+                    placement.proven_impossible ? "it is proven impossible to fit the buffers in"
+                                                : "none found: time ran out without a packing in",
+                    *capacity, placement.height, placement.lower_bound);
     result.insert({{"error", message},
                    {"minimum_budget_bytes", placement.height},
                    {"proven", placement.proven_impossible}});
@@ -52,13 +52,15 @@ int pack(const Arguments& arguments) {
     return fail(message, DoesNotFit, false);
   }
   notice(std::format("height {}; {} are live at once", placement.height, placement.lower_bound));
+  if (!arguments.json) {
+    Results().write(placement.table);
+    return Done;
+  }
   json::object& offsets = result["offsets"].emplace_object();
+  offsets.reserve(placement.ids.size());
   for (std::size_t i = 0; i < placement.ids.size(); ++i)
     offsets[placement.ids[i]] = placement.offsets[i];
-  if (arguments.json)
-    show(json::serialize(result) + '\n');
-  else
-    Results().write(placement.table);
+  show(json::serialize(result) + '\n');
   return Done;
 }
 

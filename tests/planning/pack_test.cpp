@@ -236,6 +236,29 @@ TEST(Pack, TakesAHundredThousandBuffers) {
   }
 }
 
+TEST(Pack, PacksTolerablyWithNoTimeAtAll) {
+  const PackOptions late{.effort = 1e6, .deadline = Deadline::after(0).share(0)};
+  for (int seed = 0; seed < 100; ++seed) {
+    Dice dice(seed);
+    for (const Buffers& buffers :
+         {scattered(dice, 200, dice.roll(2, 200)), training_step(dice, 50)}) {
+      const Packing packing = pack(buffers, late);
+      ASSERT_TRUE(is_valid(buffers, packing)) << seed;
+      EXPECT_LT(packing.height, 2 * peak_of(buffers)) << seed;
+    }
+  }
+}
+
+TEST(Pack, StopsAnEndlessEffortAtItsDeadline) {
+  Dice dice(1);
+  for (const Buffers& buffers : {always_full(dice, 1000, 2000), scattered(dice, 30'000, 30'000)})
+    for (const bool has_capacity : {false, true}) {
+      PackOptions options{.effort = 1e6, .deadline = Deadline::after(0)};
+      if (has_capacity) options.capacity = peak_of(buffers);
+      EXPECT_TRUE(is_valid(buffers, pack(buffers, options)));
+    }
+}
+
 TEST(Pack, TakesExtremeValues) {
   constexpr Index most = std::numeric_limits<Index>::max();
   constexpr Index least = std::numeric_limits<Index>::min();
