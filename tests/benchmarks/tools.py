@@ -2,6 +2,7 @@
 
 import csv
 import json
+import random
 import subprocess
 import tempfile
 from itertools import accumulate, pairwise
@@ -36,6 +37,35 @@ def peak_and_cost(nodes: dict[str, Any], schedule: list[str]) -> tuple[int, floa
     return max(accumulate(changes)), sum(nodes[name]["cost"] for name in schedule)
 
 
+def on_time(bench: Bench, what: str, text: str, verb: str, *flags: object) -> None:
+    """Reports how long a problem takes that is too large for its `--seconds`."""
+    with tempfile.NamedTemporaryFile("w") as file:
+        file.write(text)
+        file.flush()
+        seconds = bench.snug(verb, file.name, *flags, "--seconds", 2)["seconds"]
+    bench.report(f"{what}, --seconds 2", f"{seconds:.2f} s", "2.2 s", seconds <= 2.2)
+
+
+def random_graph(count: int) -> str:
+    draw = random.Random(1)
+    nodes = [
+        {
+            "name": str(i),
+            "size": draw.randint(1, 1000),
+            "cost": draw.randint(1, 100),
+            "inputs": [str(j) for j in {i - 1, *draw.choices(range(i), k=4)}] if i else [],
+        }
+        for i in range(count)
+    ]
+    return json.dumps({"version": 1, "nodes": nodes})
+
+
+def random_table(count: int) -> str:
+    draw = random.Random(1)
+    rows = (f"{i},{i},{i + draw.randint(1, 100)},{draw.randint(1, 10**6)}" for i in range(count))
+    return "\n".join(["id,lower,upper,size", *rows])
+
+
 def solve(bench: Bench) -> None:
     """solve: extra cost at a share of the baseline peak"""
     for graph, records in PUBLISHED.items():
@@ -55,6 +85,7 @@ def solve(bench: Bench) -> None:
                 record is None
                 or (peak <= budget and round(extra, 1) <= record and result["seconds"] <= 10),
             )
+    on_time(bench, "50,000 random nodes", random_graph(50_000), "solve", "--budget", 10**6)
 
 
 def optimum(bench: Bench) -> None:
@@ -96,3 +127,4 @@ def pack(bench: Bench) -> None:
     excess = checked_height(table, result["offsets"]) / result["lower_bound"] - 1
     figure = f"{excess:.2%} over the bound in {result['seconds']:.1f} s"
     bench.report("pangu", figure, "2% in 5 s", excess <= 0.02 and result["seconds"] <= 5)
+    on_time(bench, "200,000 random buffers", random_table(200_000), "pack")

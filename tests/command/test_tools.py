@@ -1,6 +1,12 @@
 """`snug solve` and `snug pack`."""
 
+import random
+import resource
+
 from support import CommandTest
+
+# Far more than a bounded run takes, and far less than an unbounded one.
+GENEROUS = {resource.RLIMIT_CPU: 20}
 
 
 def node(name, size=1, *inputs, cost=1):
@@ -56,6 +62,23 @@ class Solve(CommandTest):
             self.assertIn(says, error)
             self.assertIn('"x"', error)
 
+    def test_a_small_graph_is_solved_in_no_time(self):
+        path = self.write("graph.json", {"version": 1, "nodes": GRAPH})
+        result = self.command("solve", path, "--budget", 12, "--seconds", 0)
+        self.assertEqual(result.out.split(), list("abcdae"))
+
+    def test_seconds_bound_every_strategy(self):
+        draw = random.Random(1)
+        nodes = [node("0")]
+        for i in range(1, 20_000):
+            inputs = {i - 1, *(draw.randrange(i) for _ in range(4))}
+            nodes.append(node(str(i), draw.randint(1, 1000), *map(str, inputs)))
+        path = self.write("graph.json", {"version": 1, "nodes": nodes})
+        for strategy in ("auto", "anneal", "cost_based", "adaptive"):
+            flags = ["--budget", 10_000, "--strategy", strategy, "--seconds", 0.01]
+            result = self.command("solve", path, *flags, status=3, limits=GENEROUS)
+            self.assertIn("time ran out", result.err)
+
     def test_a_long_chain_overflows_no_stack(self):
         chain = [node("0")] + [node(str(i), 1, str(i - 1)) for i in range(1, 100_000)]
         self.assertEqual(len(self.solve(chain, 2)["schedule"]), 100_000)
@@ -72,6 +95,17 @@ class Pack(CommandTest):
         self.assertIn(
             "proven impossible", self.command("pack", path, "--capacity", 7, status=3).err
         )
+
+    def test_when_time_runs_out_it_gives_what_it_has(self):
+        draw = random.Random(1)
+        rows = "".join(
+            f"{i},{i},{i + draw.randint(1, 100)},{draw.randint(1, 10**6)}\n" for i in range(50_000)
+        )
+        words = ["pack", self.write("b.csv", "id,lower,upper,size\n" + rows), "--seconds", 0.01]
+        found = self.command(*words, "--json", limits=GENEROUS).json
+        self.assertEqual(len(found["offsets"]), 50_000)
+        words += ["--capacity", found["lower_bound"]]
+        self.assertIn("time ran out", self.command(*words, status=3, limits=GENEROUS).err)
 
     def test_a_bad_row_is_named(self):
         for row in ("bad,2,2,4", "bad,0,1,-4", "bad,0,1,99999999999999999999"):
