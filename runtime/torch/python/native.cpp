@@ -9,12 +9,14 @@
 #include <nanobind/stl/vector.h>
 
 #include <array>
+#include <bit>
 #include <format>
 #include <span>
 #include <tuple>
 
 #include "batches.hpp"
 #include "chain.hpp"
+#include "hash.hpp"
 
 import snug.config;
 import snug.pack;
@@ -68,6 +70,19 @@ std::tuple<std::vector<std::int64_t>, std::int64_t, std::int64_t> pack(
                                   *options.capacity, packing.height),
                       packing.height);
   return {packing.offsets, packing.height, snug::peak_of(buffers)};
+}
+
+using Sizes = std::vector<std::int64_t>;
+
+/// Python has addresses only as numbers.
+std::vector<std::uint64_t> hash_arrays_at(
+    const std::vector<std::tuple<std::uintptr_t, Sizes, Sizes, std::int64_t>>& places,
+    std::uintptr_t parallel_for) {
+  std::vector<Array> arrays;
+  arrays.reserve(places.size());
+  for (const auto& [address, shape, strides, item_bytes] : places)
+    arrays.push_back({std::bit_cast<const void*>(address), shape, strides, item_bytes});
+  return hash_arrays(arrays, std::bit_cast<ParallelFor>(parallel_for));
 }
 
 void bind_measurements(nb::module_& module) {
@@ -178,4 +193,6 @@ NB_MODULE(native, module) {
   snug_torch::bind_plans(module);
   snug_torch::bind_batches(module);
   snug_torch::bind_tools(module);
+  module.def("hash_arrays", &snug_torch::hash_arrays_at,
+             nanobind::call_guard<nanobind::gil_scoped_release>());
 }

@@ -90,6 +90,9 @@ class Solution:
     strategy: str
     warnings: list[str]
 
+def hash_arrays(
+    places: Sequence[tuple[int, Sequence[int], Sequence[int], int]], parallel_for: int, /
+) -> list[int]: ...
 def pick_micro_batch(samples: int, budget: int, plain_peak: Callable[[int], int], /) -> int: ...
 def solve(graph: str, budget: str, strategy: str | None, seconds: float, /) -> Solution: ...
 def pack(
