@@ -17,6 +17,7 @@ class Ledger:
     """Marks are set while it is open, and looked up afterwards."""
 
     def __init__(self) -> None:
+        self.is_open = False
         self._marks = 0
         self._levels = [0]
         self._positions: list[int] = []  # of each mark, among the levels
@@ -31,10 +32,12 @@ class Ledger:
         os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or it prints as it starts and stops
         collects = gc.isenabled()
         gc.disable()  # what the collector frees is not the model's
+        self.is_open = True
         try:
             with profile(profile_memory=True) as profiler:
                 yield
         finally:
+            self.is_open = False
             if collects:
                 gc.enable()
         for event in sorted(profiler.kineto_results.events(), key=lambda event: event.start_ns()):

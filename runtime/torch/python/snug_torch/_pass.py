@@ -1,11 +1,12 @@
 """One forward and backward pass under a plan.
 
 Autograd builds the very graph of the plain model, so it sums gradients in the same order. Only what
-the graph saves is dropped, and filled in again before each block's backward pass.
+the graph saves is dropped, and filled in again before each block's backward pass. So the
+gradients are right if all that is filled in has the fingerprint of what was dropped.
 """
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
@@ -13,6 +14,8 @@ import torch
 from torch import Tensor
 
 from ._errors import Error
+from ._fingerprint import Fingerprint, fingerprints
+from ._graph import next_node_number, nodes_behind, workspaces_of
 from ._links import Outputs, View, view_in
 from ._products import NeedsInput, Products, Recorder, Reuser
 from ._recording import Block, Call, Habits, Recording, frozen
@@ -28,30 +31,41 @@ class _Complete(BaseException):
 class _Saved:
     """What autograd holds in the place of a tensor. These alone keep a pass alive."""
 
-    def __init__(self, owner: "Pass", layer: int) -> None:
+    def __init__(self, owner: "Pass", layer: int, tensor: Tensor) -> None:
         self._owner, self._layer = owner, layer
-        self._tensor: Tensor | None = None
-        self._version = 0
+        self._shape = tensor.shape
+        self.tensor: Tensor | None = None
         self.view: View | None = None
+        self.fingerprint: Fingerprint | None = None  # a kernel's workspace has none
+        self.is_spoiled = False  # by a write after it was saved
+        self.fill(tensor)
 
     def fill(self, tensor: Tensor) -> None:
-        self._tensor = tensor.detach() if tensor.grad_fn else tensor  # or the graph holds itself
+        self.tensor = tensor.detach() if tensor.grad_fn else tensor  # or the graph holds itself
         self._version = version_of(tensor)
 
-    def is_empty(self) -> bool:
-        return self._tensor is None
+    def drop(self) -> None:
+        self._note_writes()
+        self.tensor = None
+
+    def awaits_recomputation(self) -> bool:
+        return self.tensor is None and self.view is None and not self.is_spoiled
 
     def unpack(self) -> Tensor:
         self._owner.reach(self._layer)
         block = self._owner.habits[self._layer].block
-        if self._tensor is None:
-            raise Error(f"{block} lost its activations to an earlier error; run the model again")
-        if version_of(self._tensor) != self._version:
+        self._note_writes()
+        if self.is_spoiled:
             raise Error(
-                f"a tensor of shape {list(self._tensor.shape)} that {block} saved for its "
+                f"a tensor of shape {list(self._shape)} that {block} saved for its "
                 "gradient has been modified by an inplace operation"
             )
-        return self._tensor
+        if self.tensor is None:
+            raise Error(f"{block} lost its activations to an earlier error; run the model again")
+        return self.tensor
+
+    def _note_writes(self) -> None:
+        self.is_spoiled |= self.tensor is not None and version_of(self.tensor) != self._version
 
 
 class _Layer:
@@ -62,6 +76,7 @@ class _Layer:
         self.saved: list[tuple[weakref.ref[_Saved], torch.Size, torch.dtype]] = []
         self.products: Products | None = None
         self._links: dict[int, tuple[Tensor, int]] = {}
+        self._outputs: dict[int, Fingerprint] = {}  # those that a recomputation passes on
 
     def hold(self, links: dict[int, Tensor]) -> None:
         self._links = {position: (link, version_of(link)) for position, link in links.items()}
@@ -71,11 +86,27 @@ class _Layer:
             raise Error(f"the input of {self.habits.block} was changed in place after the call")
         return {position: link for position, (link, _) in self._links.items()}
 
+    def drop(
+        self,
+        dropped: Mapping[_Saved, Tensor],
+        workspaces: Collection[object],
+        outputs: Mapping[int, Tensor],
+    ) -> None:
+        """Keeps only the fingerprints, by which recomputations are checked."""
+        checked = {saved: tensor for saved, tensor in dropped.items() if saved not in workspaces}
+        found = iter(fingerprints([*checked.values(), *outputs.values()]))
+        for saved in checked:
+            saved.fingerprint = next(found)
+        self._outputs = dict(zip(outputs, found, strict=True))
+        for saved in dropped:
+            saved.drop()
+
     def repeat(self, run: native.BlockRun, needs_outputs: bool) -> list[Tensor]:
-        wanted = {index for index, saved in self._live() if saved.view is None and saved.is_empty()}
-        wanted = wanted if run.keeps_saved else set()
+        live = self.live() if run.keeps_saved else {}
+        wanted = {turn: s for turn, s in live.items() if s.awaits_recomputation()}
         records = run.keeps_products and not run.from_products
         stops_early = not needs_outputs and not records
+        found: dict[_Saved, Tensor] = {}
         turn = -1
 
         def pack(tensor: Tensor) -> None:
@@ -83,22 +114,38 @@ class _Layer:
             turn += 1
             if turn >= len(self.saved) or self.saved[turn][1:] != (tensor.shape, tensor.dtype):
                 raise self._other_result()
-            if turn in wanted and (saved := self.saved[turn][0]()):
-                saved.fill(tensor)
-                wanted.remove(turn)
-            if stops_early and not wanted:
-                raise _Complete
+            if turn in wanted:
+                found[wanted[turn]] = tensor.detach()
+                # If they differ, the rest decides: RReLU saves its noise before it draws that.
+                if stops_early and len(found) == len(wanted) and self._refill(found):
+                    raise _Complete
 
         outputs: list[Tensor] = []
         if wanted or not stops_early:
             with suppress(_Complete), saving(pack, self._unpack_within):
                 outputs = self._go_forward(run)
-                if turn + 1 != len(self.saved):
+                passed_on = outputs if needs_outputs else None
+                if turn + 1 != len(self.saved) or not self._refill(found, passed_on):
                     raise self._other_result()
         self.settle(run, outputs)
         if not run.keeps_input:
             self.hold({})
         return outputs
+
+    def _refill(
+        self, found: Mapping[_Saved, Tensor], outputs: Sequence[Tensor] | None = None
+    ) -> bool:
+        """Fills in nothing, unless these and the outputs are what they were at first."""
+        pairs = [(t, saved.fingerprint) for saved, t in found.items() if saved.fingerprint]
+        if outputs is not None:
+            if any(index >= len(outputs) for index in self._outputs):
+                return False
+            pairs += ((outputs[index], first) for index, first in self._outputs.items())
+        if fingerprints([tensor for tensor, _ in pairs]) != [first for _, first in pairs]:
+            return False
+        for saved, tensor in found.items():
+            saved.fill(tensor)
+        return True
 
     def _go_forward(self, run: native.BlockRun) -> list[Tensor]:
         assert self.recording is not None
@@ -128,24 +175,35 @@ class _Layer:
 
     def fill_views(self) -> None:
         links = self.links()
-        for _, saved in self._live():
-            if saved.view:
+        found: dict[_Saved, Tensor] = {}
+        for saved in self.live().values():
+            if saved.view and not saved.is_spoiled:
                 link = links.get(saved.view.position)
                 if link is None or link.stride() != saved.view.link_strides:
                     raise self._other_result()
-                saved.fill(saved.view.of(link))
+                found[saved] = saved.view.of(link)
+        if found and not self._refill(found):
+            raise Error(
+                f"the input of {self.habits.block} is not what the block saved of it; it must not "
+                "write over its input unless it did so when it was measured"
+            )
 
-    def _live(self) -> list[tuple[int, _Saved]]:
-        return [(index, saved) for index, entry in enumerate(self.saved) if (saved := entry[0]())]
+    def live(self) -> dict[int, _Saved]:
+        """By their turn."""
+        return {turn: saved for turn, entry in enumerate(self.saved) if (saved := entry[0]())}
 
     def _other_result(self) -> Error:
         return Error(
-            f"{self.habits.block} did other things when it was recomputed; it must do the same "
-            "for the same arguments, attributes and random state"
+            f"{self.habits.block} did other things when it was recomputed, so its gradients would "
+            "be wrong; keep its hooks and all that it reads as they are until the backward pass, "
+            "and keep its state in its arguments, buffers or attributes"
         )
 
     def _unpack_within(self, _: None) -> Tensor:
-        raise Error(f"{self.habits.block} takes gradients inside its forward pass")
+        raise Error(
+            f"{self.habits.block} takes gradients inside its forward pass, or the loss uses a "
+            "tensor that a hook kept from its recomputation"
+        )
 
 
 class Pass:
@@ -154,6 +212,8 @@ class Pass:
         self._layers: list[_Layer | None] = []
         self._outputs = Outputs()
         self._unreached = len(plans)  # by the backward pass
+        repeats = (run for plan in plans for run in plan.before_backward)
+        self._passing_on = {run.block for run in repeats if run.keeps_output}
 
     def call(self, block: Block, call: Call) -> Any:
         index = len(self._layers)
@@ -213,24 +273,34 @@ class Pass:
         self._layers.append(layer)
         if plan.first.keeps_input:
             layer.hold({p: frozen(call.tensors[p], p in habits.overwritten) for p in habits.links})
-        steady = {p: call.tensors[p] for p in habits.links if p not in habits.overwritten}
+        steady = {p: call.tensors[p].detach() for p in habits.links if p not in habits.overwritten}
         held = layer.recording.held_addresses() if layer.recording else {NOWHERE}
 
         def pack(tensor: Tensor) -> _Saved:
-            saved = _Saved(self, index)
+            saved = _Saved(self, index, tensor)
             layer.saved.append((weakref.ref(saved), tensor.shape, tensor.dtype))
-            if address(tensor) in held:
-                saved.fill(tensor)
-            elif view := view_in(tensor, steady):
-                saved.view = view
-            elif plan.first.keeps_saved:
-                saved.fill(tensor)
             return saved
 
+        first_node = next_node_number()
         with saving(pack, _Saved.unpack), layer.recorder_for(plan.first):
             result = habits.block.forward(*call.args, **call.kwargs)
-        layer.settle(plan.first, flatten(result)[1])
+        outputs = flatten(result)[1]
+
+        # The plan has room for all that a block saves until it returns.
+        dropped: dict[_Saved, Tensor] = {}
+        for saved in layer.live().values():
+            if saved.tensor is not None and address(saved.tensor) not in held:
+                saved.view = view_in(saved.tensor, steady)
+                if saved.view or not plan.first.keeps_saved:
+                    dropped[saved] = saved.tensor
+        workspaces = set(workspaces_of(nodes_behind(outputs, since=first_node)))
+        passed_on = self._links_from(index).values() if index in self._passing_on else ()
+        layer.drop(dropped, workspaces, {i: t for i, t in enumerate(outputs) if i in passed_on})
+        layer.settle(plan.first, outputs)
         return result
+
+    def _links_from(self, index: int) -> Mapping[int, int]:
+        return self.habits[index + 1].links if index + 1 < len(self.habits) else {}
 
     def _repeat(self, run: native.BlockRun) -> None:
         layer = self._layers[run.block]

@@ -22,9 +22,13 @@ def storages(tensors: Iterable[Tensor]) -> dict[int, int]:
 
 def duplicate(tensor: Tensor) -> Tensor:
     """With the same strides, on which the order of a kernel's sums may depend."""
-    if tensor.layout != torch.strided or 0 in tensor.stride():
+    if tensor.layout != torch.strided:
         return tensor.clone()
-    return tensor.new_empty_strided(tensor.shape, tensor.stride()).copy_(tensor)
+    if 0 not in tensor.stride():
+        return tensor.new_empty_strided(tensor.shape, tensor.stride()).copy_(tensor)
+    distinct = tensor[tuple(slice(None if stride else 1) for stride in tensor.stride())]
+    copy = tensor.new_empty_strided(distinct.shape, distinct.stride()).copy_(distinct)
+    return copy.expand(tensor.shape)
 
 
 class WriteWatch:

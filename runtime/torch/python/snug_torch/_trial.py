@@ -2,16 +2,18 @@
 
 import time
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.graph import get_gradient_edge
+from torch.autograd.graph import Node, get_gradient_edge
 
 from ._errors import Error
+from ._fingerprint import fingerprints
+from ._graph import next_node_number, nodes_behind, workspaces_of
 from ._ledger import Ledger
 from ._links import view_in
 from ._products import NeedsInput, Products, Recorder, Reuser
@@ -23,12 +25,22 @@ from ._watching import WeightGuard
 
 
 class Run:
-    """One forward run: what it saved, its time, and the marks around it."""
+    """One forward run: what it saved, its time, and the marks around it.
 
-    def __init__(self, ledger: Ledger, forward: Callable[[], Any], keeps_saved: bool) -> None:
+    `inputs` are the addresses of what it is given, which may be blank.
+    """
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        forward: Callable[[], Any],
+        keeps_saved: bool,
+        inputs: Collection[int] = (),
+    ) -> None:
         self.saved: list[Tensor] = []
         self.digest: list[object] = []  # the same for runs that do the same
         self.first = ledger.mark()
+        first_node = next_node_number()
 
         def pack(tensor: Tensor) -> Tensor | Layout:
             self.digest.append((tensor.shape, tensor.dtype))
@@ -42,11 +54,36 @@ class Run:
             self.result = forward()
         self.seconds = _clock() - self.started
         self.structure, self.outputs = flatten(self.result)
+        nodes = nodes_behind(self.outputs, since=first_node)
+        confine(nodes, ledger)
+        workspaces = set(map(id, workspaces_of(nodes)))
+        found = fingerprints([*self.outputs, *self.saved])
         self.last = ledger.mark()
-        self.digest += map(_digest, self.outputs)
+        self.digest += found[: len(self.outputs)]
+        self._saved_values = [
+            None if id(tensor) in workspaces or address(tensor) in inputs else fingerprint
+            for tensor, fingerprint in zip(self.saved, found[len(self.outputs) :], strict=True)
+        ]
+
+    def repeats(self, other: "Run") -> bool:
+        return (self.digest, self._saved_values) == (other.digest, other._saved_values)
 
     def release(self) -> None:
         self.saved, self.result, self.outputs = [], None, []
+
+
+def confine(nodes: Iterable[Node], ledger: Ledger) -> None:
+    """The graphs of measuring have meaningless gradients, and a hook may keep a tensor of one."""
+
+    def refuse_afterwards(_: object) -> None:
+        if not ledger.is_open:
+            raise Error(
+                "the loss uses a tensor that a hook kept while the model was measured for a new "
+                "input; drop what the hooks kept, and call the model again"
+            )
+
+    for node in nodes:
+        node.register_prehook(refuse_afterwards)
 
 
 def _unpack(saved: Tensor | Layout) -> Tensor:
@@ -58,14 +95,6 @@ def _clock() -> float:
     if torch.accelerator.is_available():
         torch.accelerator.synchronize()
     return time.perf_counter()
-
-
-def _digest(tensor: Tensor) -> object:
-    if tensor.layout != torch.strided:
-        return tensor.shape
-    # An accelerator may round differently each time.
-    repeats = tensor.is_cpu and tensor.is_floating_point()
-    return tensor.shape, tensor.stride(), tensor.dtype, repeats and repr(tensor.sum().item())
 
 
 class Trial:
@@ -95,7 +124,7 @@ class Trial:
         self.base = ledger.mark()
         self._go_forward_and_back(len(call.tensors), link_bytes, weights)
         self._links = {}
-        if self.cheap and self.cheap.digest != self.whole.digest:
+        if self.cheap and not self.cheap.repeats(self.whole):
             self.cheap = None
 
     def require_same(self, real: Run) -> None:
@@ -118,7 +147,7 @@ class Trial:
                 with mode:
                     return forward()
 
-            return Run(self._ledger, in_mode, keeps_saved)
+            return Run(self._ledger, in_mode, keeps_saved, set(map(address, inputs)))
 
     def _discover(self, call: Call) -> Products:
         """Runs it on copies of everything, to see which it writes to."""
