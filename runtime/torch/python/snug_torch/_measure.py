@@ -15,15 +15,15 @@ import torch
 from torch import Tensor, nn
 
 from ._errors import Error
-from ._graph import nodes_behind
+from ._graph import next_node_number, nodes_behind
 from ._ledger import Ledger
 from ._links import Outputs
 from ._recording import Block, Call, Habits
 from ._stand_ins import Gradients, loss_of, stand_in
-from ._state import ModuleState, hooks_kept, random_state_kept
+from ._state import ModuleState, gradient_hooks_muted, hooks_kept, random_state_kept
 from ._storage import WriteWatch, duplicate, storages, version_of
 from ._structure import flatten
-from ._trial import Run, Trial
+from ._trial import Run, Trial, confine
 from ._watching import WeightGuard
 from .lib import native
 
@@ -216,6 +216,7 @@ def _leaving_no_trace(model: nn.Module, devices: set[torch.device]) -> Iterator[
         random_state_kept(devices),
         hooks_kept(model),
         state.in_force(copies),
+        gradient_hooks_muted(model),
         ExitStack() as stack,
     ):
         # A gradient is freed at once, as it is when it is added to `grad`.
@@ -249,11 +250,12 @@ def measure(model: nn.Module, call: Call, run: Callable[[Intercept, Call], Any])
         _leaving_no_trace(model, set(devices)),
         survey.ledger.open(devices[0] if devices else torch.device("cpu")),
     ):
-        start = survey.ledger.mark()
+        start, first_node = survey.ledger.mark(), next_node_number()
         with survey.guard:
             result = run(survey.call, Call(*call.structure.filled([copy for _, copy in pairs])))
         if not survey.layers:
             raise Error("the model called none of its blocks; name those that it calls in `blocks`")
+        confine(nodes_behind(flatten(result)[1], since=first_node), survey.ledger)
         survey.go_backward(result, [leaf for leaf, _ in pairs if leaf.requires_grad])
         del result
         for layer in survey.layers:

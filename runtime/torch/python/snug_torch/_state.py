@@ -63,6 +63,25 @@ def hooks_kept(root: nn.Module) -> Iterator[None]:
             table.update(hooks)
 
 
+@contextmanager
+def gradient_hooks_muted(root: nn.Module) -> Iterator[None]:
+    """They stay in their places, since a module with such a hook has another graph."""
+    tables = [weight._backward_hooks for weight in root.parameters()]
+    tables += (t for m in root.modules() for t in (m._backward_hooks, m._backward_pre_hooks))
+    before = [(table, table.copy()) for table in tables if table]
+    try:
+        for table, hooks in before:
+            table.update(dict.fromkeys(hooks, _ignore))
+        yield
+    finally:
+        for table, hooks in before:
+            table.update(hooks)
+
+
+def _ignore(*_: object) -> None:
+    pass
+
+
 class RandomState:
     """Of PyTorch on some devices, of Python, and of NumPy if it is in use."""
 
