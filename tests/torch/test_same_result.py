@@ -127,14 +127,20 @@ class SameResult(Case):
             frozen.requires_grad_(False)
         self.assert_same_in_any_budget(model, x)
 
-    def test_with_python_random_and_a_generator_of_its_own(self):
+    def test_with_python_random_and_generators_of_its_own(self):
         def noisy(block, x):
             noise = torch.rand(x.shape, generator=block.generator)
+            noise += sum(generator.random() for generator in block.others)
             return (block.linear(x) * noise * random.random()).tanh()
 
         model = nn.Sequential(*(Function(noisy) for _ in range(5)))
         for block in model:
             block.generator = torch.Generator().manual_seed(3)
+            block.others = (
+                random.Random(4),
+                numpy.random.default_rng(5),
+                numpy.random.RandomState(6),
+            )
         self.assert_same_in_any_budget(model, torch.randn(512, 32))
 
     def test_with_numpy_random(self):

@@ -5,11 +5,13 @@ Containers are copied on the way, so a block that appends to a list or to a cach
 
 import copy
 import dataclasses
+import random
+import sys
 from collections import deque
 from collections.abc import Callable, Sequence
 from enum import Enum
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -19,6 +21,14 @@ _ATOMS = {type(None), bool, int, float, str, torch.dtype, torch.device, torch.Si
 
 def is_constant(value: object) -> bool:
     return type(value) in _ATOMS or (type(value) is tuple and _ATOMS.issuperset(map(type, value)))
+
+
+def _is_generator(value: object) -> bool:
+    """Of random numbers, with a state that can be copied."""
+    if isinstance(value, torch.Generator) or type(value) is random.Random:
+        return True
+    numpy = sys.modules.get("numpy.random")
+    return numpy is not None and isinstance(value, numpy.Generator | numpy.RandomState)
 
 
 class _Slot(int):
@@ -34,9 +44,14 @@ def _fields(value: object) -> list[str]:
     return list(getattr(value, "__dict__", ()))
 
 
+class _Depth(NamedTuple):
+    enters_objects: bool
+    copies_generators: bool
+
+
 class _Copier:
-    def __init__(self, leaf: type, replace: Callable[[Any], Any], enters_objects: bool) -> None:
-        self.leaf, self.replace, self.enters_objects = leaf, replace, enters_objects
+    def __init__(self, leaf: type, replace: Callable[[Any], Any], depth: _Depth) -> None:
+        self.leaf, self.replace, self.depth = leaf, replace, depth
         self.copies: dict[int, Any] = {}  # so that what was one thing stays one
 
     def __call__(self, value: Any) -> Any:
@@ -56,11 +71,11 @@ class _Copier:
             for key, item in value.items() if isinstance(value, dict) else enumerate(value):
                 result[key] = self(item)
             return result
-        if isinstance(value, torch.Generator):
-            return value.clone_state()
+        if _is_generator(value):
+            return copy.deepcopy(value) if self.depth.copies_generators else value
         if isinstance(value, set):
             return value.copy()
-        return self._copy_object(value) if self.enters_objects else value
+        return self._copy_object(value) if self.depth.enters_objects else value
 
     def _copy_object(self, value: Any) -> Any:
         fields = _fields(value)
@@ -76,22 +91,25 @@ class _Copier:
 class Structure:
     """A value without its tensors."""
 
-    def __init__(self, template: Any, enters_objects: bool) -> None:
-        self._template, self._enters_objects = template, enters_objects
+    def __init__(self, template: Any, depth: _Depth) -> None:
+        self._template, self._depth = template, depth
 
     def filled(self, tensors: Sequence[Tensor]) -> Any:
-        copier = _Copier(_Slot, tensors.__getitem__, self._enters_objects)
+        copier = _Copier(_Slot, tensors.__getitem__, self._depth)
         return copier(self._template)
 
 
-def flatten(value: Any, enters_objects: bool = True) -> tuple[Structure, list[Tensor]]:
+def flatten(
+    value: Any, enters_objects: bool = True, copies_generators: bool = True
+) -> tuple[Structure, list[Tensor]]:
     tensors: list[Tensor] = []
 
     def take(tensor: Tensor) -> _Slot:
         tensors.append(tensor)
         return _Slot(len(tensors) - 1)
 
-    return Structure(_Copier(Tensor, take, enters_objects)(value), enters_objects), tensors
+    depth = _Depth(enters_objects, copies_generators)
+    return Structure(_Copier(Tensor, take, depth)(value), depth), tensors
 
 
 def outline(tensor: Tensor) -> object:
