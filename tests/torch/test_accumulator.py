@@ -67,6 +67,18 @@ class KnownFaults(Case):
         for _ in range(2):
             one.accumulator.backward(lambda x: one.model(x).mean() * outside, torch.ones(4, 1))
             self.assertEqual((one.model.weight.grad, outside.grad), (1, 1))
+        one.gradient(1, 1)
+        self.assertIsNone(outside.grad)
+
+    def test_a_generator_in_the_batch_draws_anew(self):
+        one, draws = OneWeight(4, micro_batch=1), set()
+
+        def loss(items, generator):
+            draws.add(torch.rand((), generator=generator).item())
+            return one.loss(items)
+
+        one.accumulator.backward(loss, torch.ones(4), torch.Generator().manual_seed(0))
+        self.assertEqual(len(draws), 4)
 
     def test_a_failure_midway_leaves_nothing_in_the_next_update(self):
         one = OneWeight(4, torch.bfloat16, micro_batch=2)

@@ -20,6 +20,7 @@ from ._recording import Block, Call
 from ._settings import Paths, settings_text
 from ._state import autocast_now
 from ._structure import describe, outline
+from ._wrappers import silenced, wrappers_in
 from .lib import native
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -151,7 +152,8 @@ class Fitted(_Forward):
         key = self._key(call)
         if key not in self._planned:
             _require_measurable(self.module)
-            self._planned[key] = _Planned(measure(self.module, call, self._run))
+            with silenced(*wrappers_in(self.module)):
+                self._planned[key] = _Planned(measure(self.module, call, self._run))
         planned = self._planned[key]
         if only_measuring.get() is self:
             raise Measured(planned.measurement.chain.plain_peak)
