@@ -60,6 +60,8 @@ TEST(Accumulator, WeightsOutsideTheModelAreAveragedToo) {
         [&](const Tensor& y, const Tensor& counts) { return counted_mean(y * scale, counts); });
     EXPECT_EQ(scale.grad().item<float>(), 3);
   }
+  one.gradient({1, 1});
+  EXPECT_FALSE(scale.grad().defined());
 }
 
 TEST(Accumulator, HalfPrecisionIsSummedWide) {

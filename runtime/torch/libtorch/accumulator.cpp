@@ -14,8 +14,17 @@ namespace {
 /// The sums of the weights' gradients. Half precision would soon drop terms, so those are wide.
 class Sums {
  public:
-  explicit Sums(torch::nn::Module& model) {
+  Sums(torch::nn::Module& model, const std::vector<detail::WeakTensor>& earlier) {
     for (const at::Tensor& weight : model.parameters()) include(weight);
+    for (const detail::WeakTensor& weight : earlier)
+      if (auto alive = weight.lock()) include(at::Tensor(std::move(alive)));
+  }
+
+  std::vector<detail::WeakTensor> weights() const {
+    std::vector<detail::WeakTensor> all;
+    all.reserve(entries_.size());
+    for (const auto& [key, entry] : entries_) all.emplace_back(entry.weight.getIntrusivePtr());
+    return all;
   }
 
   /// A loss may use weights that are not the model's.
@@ -115,7 +124,7 @@ Accumulator::Update Accumulator::backward(const at::Tensor& inputs, const at::Te
   const std::vector<std::int64_t> sizes = cut(inputs);
   const std::int64_t probe = batches_->probe_samples();
   BatchTotals totals{.samples = inputs.size(0)};
-  Sums sums(*model_);
+  Sums sums(*model_, trained_);
   const auto mean_norm = [&] { return sums.norm() / static_cast<double>(totals.counted); };
   double total = 0;
   for (std::int64_t done = 0; const std::int64_t size : sizes) {
@@ -123,8 +132,8 @@ Accumulator::Update Accumulator::backward(const at::Tensor& inputs, const at::Te
         loss(model_->forward(inputs.narrow(0, done, size)), targets.narrow(0, done, size));
     if (!mean.defined() || mean.numel() != 1 || counted < 0)
       throw Error("the loss function must return a scalar tensor and a count");
+    sums.include_weights_of(mean);
     if (counted > 0) {
-      sums.include_weights_of(mean);
       (mean * counted).backward();
       sums.widen();
       total += mean.item<double>() * static_cast<double>(counted);
@@ -141,6 +150,7 @@ Accumulator::Update Accumulator::backward(const at::Tensor& inputs, const at::Te
     if (probe > 0) totals.gradient_norm = mean_norm();  // a norm is a pass over the gradients
     sums.finish(batches_->mean() ? totals.counted : 1);
   }
+  trained_ = sums.weights();
   batches_->finish(totals);
   return {totals.loss, totals.counted, sizes};
 }

@@ -25,6 +25,8 @@ class Batches;
 
 namespace detail {
 
+using WeakTensor = c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
+
 /// Runs `first` without keeping what it saves, which `again` brings back from the same inputs.
 void checkpoint(const Tensors& inputs, const std::function<void()>& first,
                 std::function<void(const Tensors&)> again);
@@ -115,6 +117,8 @@ class Accumulator {
 
   Budgeted model_;
   std::shared_ptr<Batches> batches_;
+  /// A weight outside the model is not to keep its gradient through an update that skips it.
+  std::vector<detail::WeakTensor> trained_;
 };
 
 }  // namespace snug_torch
