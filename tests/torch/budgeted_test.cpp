@@ -1,3 +1,4 @@
+#include <torch/autograd.h>
 #include <torch/nn/modules/conv.h>
 
 #include <random>
@@ -170,6 +171,41 @@ TEST(Budgeted, EachShapeIsPlannedOnceAndNamesStay) {
   EXPECT_THROW(model(torch::randn({8192, 32})), BudgetError);
   const torch::NoGradGuard no_gradients;
   EXPECT_EQ(model(torch::randn({8192, 32})).size(0), 8192);
+}
+
+TEST(Budgeted, AfterAChangeTheGradientIsRightOrTheBlockIsNamed) {
+  int shifted = -1;
+  const auto make = [&] {
+    nn::Sequential layers;
+    for (int block = 0; block < 8; ++block)
+      layers->push_back(function([&shifted, block](const Tensor& x) {
+        return x.sin().tanh() + (block == shifted ? 1 : 0);
+      }));
+    return layers;
+  };
+  const Tensor x = torch::randn({256, 32}).requires_grad_();
+  const Tensors expected = torch::autograd::grad({make()->forward(x).sum()}, {x});
+  Budgeted model(make(), settings(Trial{make, x}.minimum()));
+  int refusals = 0;
+  for (int block = 0; block < 8; ++block, shifted = -1) {
+    const Tensor loss = model(x).sum();
+    shifted = block;
+    try {
+      expect_identical(torch::autograd::grad({loss}, {x}), expected);
+    } catch (const Error& error) {
+      EXPECT_THAT(error.what(), testing::StartsWith(c10::str("block \"", block, '"')));
+      ++refusals;
+    }
+  }
+  EXPECT_GT(refusals, 0);
+}
+
+TEST(Budgeted, HooksOnWeightsSeeNoMeasuring) {
+  Budgeted model(mixed(), settings(1 << 20));
+  int calls = 0;
+  model->parameters().front().register_hook([&](const Tensor&) { ++calls; });
+  model(torch::randn({8, 32})).sum().backward();
+  EXPECT_EQ(calls, 1);
 }
 
 TEST(Budgeted, WhatCannotWorkIsRefusedByName) {

@@ -1,5 +1,7 @@
+#include <malloc.h>
 #include <torch/autograd.h>
 
+#include <cmath>
 #include <tuple>
 
 #include "support.hpp"
@@ -125,6 +127,60 @@ TEST(Checkpoint, WhatCannotBeRecomputedIsRefused) {
   y = checkpoint(block, x);
   block->eval();
   EXPECT_REFUSAL(y.sum().backward(), "saved other tensors");
+}
+
+TEST(Checkpoint, AnyChangeOfASavedTensorIsRefused) {
+  torch::manual_seed(0);
+  const Tensor x = torch::ones({64, 48}).requires_grad_();
+  const Tensor values = torch::randn({64, 48});
+  const auto at_the_end = [&](const Tensor& item) {
+    const Tensor changed = values.clone();
+    changed[-1][-1] = item;
+    return changed;
+  };
+  for (const auto& [first, second] : std::vector<std::pair<Tensor, Tensor>>{
+           {values, at_the_end(values[-1][-1].nextafter(torch::tensor(9.0F)))},
+           {values, values.flip(0)},
+           {values, -values},
+           {at_the_end(torch::tensor(NAN)), at_the_end(torch::tensor(NAN)).roll(1, 1)},
+           {values > 0, (values > 0).roll(1, 0)},
+           {values.t().contiguous().t(), values.t().flip(1).contiguous().t()}}) {
+    Tensor factor = first;
+    const auto scale = [&](const Tensor& v) { return v * factor.clone(); };
+    checkpoint(scale, x).sum().backward();
+    const Tensor loss = checkpoint(scale, x).sum();
+    factor = second;
+    EXPECT_REFUSAL(loss.backward({}, /*retain_graph=*/true), "saved other tensors");
+    EXPECT_REFUSAL(loss.backward(), "saved other tensors");
+  }
+}
+
+TEST(Checkpoint, WhatKernelsLeaveUnwrittenIsNoChange) {
+  torch::manual_seed(0);
+  const Tensor x = torch::randn({20, 3, 8}).requires_grad_();
+  const Tensor state = torch::zeros({1, 3, 8});
+  const Tensors weights{torch::randn({32, 8}), torch::randn({32, 8})};
+  const std::vector<std::function<Tensor(const Tensor&)>> functions{
+      [](const Tensor& v) { return torch::rrelu(v, 0.1, 0.3, /*training=*/true); },
+      [](const Tensor& v) {
+        return torch::ctc_loss(v.log_softmax(2), torch::ones({3, 5}), {20, 9, 14}, {5, 2, 3});
+      },
+      [&](const Tensor& v) {
+        return std::get<0>(
+            torch::lstm(v, {state, state}, weights, false, 1, 0, true, false, false));
+      }};
+  // NOLINTBEGIN(concurrency-mt-unsafe): no other thread is at work
+  for (const auto& function : functions) {
+    torch::manual_seed(1);
+    const Tensors expected = torch::autograd::grad({function(x).sum()}, {x});
+    torch::manual_seed(1);
+    mallopt(M_PERTURB, 1);
+    const Tensor loss = checkpoint(function, x).sum();
+    mallopt(M_PERTURB, 2);
+    expect_identical(torch::autograd::grad({loss}, {x}), expected);
+  }
+  mallopt(M_PERTURB, 0);
+  // NOLINTEND(concurrency-mt-unsafe)
 }
 
 }  // namespace

@@ -23,12 +23,17 @@ class Checkpoint {
 
   Segment& segment() { return segment_; }
 
+  void drop() {
+    segment_.drop({}, /*all=*/true);
+    dropped_ = true;
+  }
+
   /// A slot is emptied as it is read, so a graph that is retained holds nothing either.
   at::Tensor take(Slot& slot) {
     const std::scoped_lock lock(mutex_);
     if (slot.is_empty()) recompute();
     at::Tensor tensor = slot.get(segment_.name());
-    slot.clear();
+    if (dropped_) slot.clear();
     return tensor;
   }
 
@@ -47,6 +52,7 @@ class Checkpoint {
   std::vector<torch::autograd::SavedVariable> inputs_;
   std::vector<bool> need_gradients_;
   Segment segment_{"a checkpointed function"};
+  bool dropped_ = false;
   std::recursive_mutex mutex_;  ///< each device's backward pass has a thread of its own
 };
 
@@ -63,9 +69,10 @@ void detail::checkpoint(const Tensors& inputs, const std::function<void()>& firs
     versions.push_back(input.defined() ? version_of(input) : 0);
 
   const auto self = std::make_shared<Checkpoint>(inputs, std::move(again));
-  self->segment().run(inputs, first, [&](const std::shared_ptr<Slot>& slot, const at::Tensor&) {
+  self->segment().run(inputs, first, [&](const std::shared_ptr<Slot>& slot) {
     return [self, slot] { return self->take(*slot); };
   });
+  self->drop();
   for (std::size_t index = 0; index < inputs.size(); ++index)
     if (inputs[index].defined() && version_of(inputs[index]) != versions[index])
       throw Error("a checkpointed function changed its input " + std::to_string(index) +

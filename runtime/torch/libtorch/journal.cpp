@@ -7,10 +7,12 @@
 #include <c10/util/ScopeExit.h>
 
 #include <algorithm>
+#include <array>
 #include <mutex>
 #include <optional>
 #include <ranges>
 #include <snug/torch_plan.hpp>
+#include <string_view>
 #include <utility>
 
 #include "saving.hpp"
@@ -36,6 +38,22 @@ bool is_written(const c10::Argument& formal) {
   return (alias != nullptr && alias->isWrite()) || formal.name().starts_with("running_");
 }
 
+/// Those of an op's results that may be workspaces.
+c10::ArrayRef<c10::IValue> workspaces_of(const at::RecordFunction& op) {
+  struct Kernel {
+    std::string_view part_of_name;
+    std::size_t first_workspace;
+  };
+  static constexpr std::array kernels{Kernel{"_attention", 1}, Kernel{"ctc_loss", 1},
+                                      Kernel{"cudnn_batch_norm", 3}, Kernel{"embedding_bag", 1},
+                                      Kernel{"_rnn", 3}};
+  const c10::ArrayRef<c10::IValue> results = op.outputs();
+  for (const auto [part, first] : kernels)
+    if (results.size() > first && std::string_view(op.name()).find(part) != std::string_view::npos)
+      return results.slice(first);
+  return {};
+}
+
 std::unique_ptr<at::ObserverContext> before_op(const at::RecordFunction& op) {
   if (outermost_op != nullptr || open_journals.empty() || !op.operator_name()) return nullptr;
   outermost_op = &op;
@@ -50,6 +68,8 @@ std::unique_ptr<at::ObserverContext> before_op(const at::RecordFunction& op) {
 }
 
 void after_op(const at::RecordFunction& op, at::ObserverContext* /*context*/) {
+  for (const c10::IValue& workspace : workspaces_of(op))
+    for (Journal* journal : open_journals) journal->note_workspace(workspace);
   if (outermost_op != &op) return;
   outermost_op = nullptr;
   for (const c10::IValue& result : op.outputs())
@@ -110,6 +130,18 @@ void Journal::replay(const std::string& name, const std::function<void()>& body)
 bool Journal::is_captured(const at::Tensor& tensor) const {
   const auto entry = seen_.find(storage_of(tensor));
   return entry != seen_.end() && entry->second.tensor.defined();
+}
+
+bool Journal::is_workspace(const at::Tensor& tensor) const {
+  return std::ranges::any_of(workspaces_, [&](const auto& storage) {
+    return storage._unsafe_get_target() == storage_of(tensor);
+  });
+}
+
+void Journal::note_workspace(const c10::IValue& value) {
+  for_each_tensor(value, [&](const at::Tensor& tensor) {
+    workspaces_.push_back(tensor.storage().getWeakStorageImpl());
+  });
 }
 
 void Journal::note_argument(const c10::IValue& value, const std::function<bool()>& is_written) {

@@ -26,6 +26,11 @@ class Journal {
   /// Whether it was there before the function ran, and is no input.
   bool is_captured(const at::Tensor& tensor) const;
 
+  /// Whether a kernel saved it beside its result, with gaps that it did not write. Its bits then do
+  /// not repeat, but it follows from the kernel's inputs, whose bits do.
+  bool is_workspace(const at::Tensor& tensor) const;
+
+  void note_workspace(const c10::IValue& value);
   // For each outermost op.
   void note_argument(const c10::IValue& value, const std::function<bool()>& is_written);
   void note_result(const c10::IValue& value);
@@ -64,6 +69,8 @@ class Journal {
 
   /// By storage. Those that are not captured have no tensor.
   std::unordered_map<const void*, Captured> seen_;
+  /// Weak, so that each address stays theirs and their memory does not.
+  std::vector<c10::weak_intrusive_ptr<c10::StorageImpl>> workspaces_;
   Moment past_;
   std::vector<Autocast> autocast_;
 };

@@ -6,13 +6,13 @@
 #include <torch/csrc/autograd/variable.h>
 
 #include <algorithm>
-#include <bit>
 #include <chrono>
 #include <deque>
 #include <map>
 #include <ranges>
 
 #include "blocks.hpp"
+#include "fingerprint.hpp"
 #include "ledger.hpp"
 #include "segment.hpp"
 
@@ -43,18 +43,10 @@ Bytes storage_bytes(const at::Tensor& tensor) {
 
 /// The same for runs that do the same.
 struct Digest {
-  std::vector<std::int64_t> numbers;
+  std::vector<std::vector<std::int64_t>> saved_shapes;
+  Fingerprint output;
 
-  void add_shape(const at::Tensor& tensor) {
-    numbers.insert(numbers.end(), tensor.sizes().begin(), tensor.sizes().end());
-  }
-  void add_output(const at::Tensor& tensor) {
-    add_shape(tensor);
-    numbers.insert(numbers.end(), tensor.strides().begin(), tensor.strides().end());
-    // An accelerator may round differently each time.
-    if (tensor.is_cpu() && tensor.is_floating_point())
-      numbers.push_back(std::bit_cast<std::int64_t>(tensor.detach().sum().item<double>()));
-  }
+  bool operator==(const Digest&) const = default;
 };
 
 /// Its gradient is made in the backward pass, which can then free it as it goes.
@@ -66,6 +58,18 @@ at::Tensor loss_of(const at::Tensor& output) {
       });
   return alias.sum();
 }
+
+/// The hooks on a weight's gradient.
+struct WeightHooks {
+  std::vector<std::unique_ptr<torch::autograd::FunctionPreHook>> callers;
+  std::shared_ptr<torch::autograd::hooks_list> functions;
+
+  void swap(const at::Tensor& weight) {
+    torch::autograd::AutogradMeta& own = *torch::autograd::impl::get_autograd_meta(weight);
+    callers.swap(own.hooks_);
+    functions.swap(own.cpp_hooks_list_);
+  }
+};
 
 /// Goes forward through the blocks once, and backward through each on the way.
 class Survey {
@@ -86,7 +90,7 @@ class Survey {
     Block block{.name = stage.name, .type = stage.type};
     const Digest first = discover(stage);
     const Bytes base = ledger_.level();
-    if (go_forward_and_back(stage, block).numbers != first.numbers)
+    if (go_forward_and_back(stage, block) != first)
       throw Error(stage.label() +
                   " gives another result when it is run again, so it cannot be recomputed; its "
                   "state must lie in tensors that it changes in place");
@@ -128,7 +132,7 @@ class Survey {
     const std::int64_t version = version_of(input);
     Digest digest;
     const Saving saving([&](const at::Tensor& tensor) -> Unpack {
-      digest.add_shape(tensor);
+      digest.saved_shapes.push_back(tensor.sizes().vec());
       return [label = stage.label()]() -> at::Tensor {
         throw Error(label + " takes gradients inside its forward pass");
       };
@@ -137,7 +141,7 @@ class Survey {
     at::Tensor output;
     journal.record({&input, 1}, [&] { output = stage.forward(input); });
     journal.roll_back();
-    digest.add_output(output);
+    digest.output = fingerprint(output);
     stage.input_is_overwritten = version_of(input) != version;
     return digest;
   }
@@ -148,8 +152,10 @@ class Survey {
     const at::Tensor leaf = input_.detach().requires_grad_(needs_gradient_);
     Digest digest;
     std::map<const void*, Bytes> saved;
+    Bytes check_bytes = 0;
     const auto pack = [&](const at::Tensor& tensor) -> Unpack {
-      digest.add_shape(tensor);
+      digest.saved_shapes.push_back(tensor.sizes().vec());
+      check_bytes = std::max(check_bytes, fingerprint_scratch(tensor));
       if (lies_in(tensor, leaf))
         block.saves_input = true;
       else if (!journals_.back().is_captured(tensor))
@@ -163,8 +169,9 @@ class Survey {
         output = stage.forward(stage.input_is_overwritten ? duplicate(leaf) : leaf);
       });
     });
-    block.forward_peak = ledger_.take_peak() - base;
-    digest.add_output(output);
+    check_bytes = std::max(check_bytes, fingerprint_scratch(output));
+    block.forward_peak = ledger_.take_peak() - base + check_bytes;
+    digest.output = fingerprint(output);
 
     views_input_.push_back(storage_of(output) == storage_of(leaf));
     block.output = views_input_.back() ? input_bytes_ : storage_bytes(output);
@@ -233,20 +240,23 @@ class Survey {
 
 Chain measure(std::span<Stage> stages, const std::vector<at::Tensor>& weights,
               const at::Tensor& sample) {
-  // A gradient is freed at once, as it is when it is added to `grad`.
-  std::vector<unsigned> hooks;
-  hooks.reserve(weights.size());
+  // The user's hooks are not to see these gradients, which mean nothing.
+  std::vector<WeightHooks> hooks(weights.size());
+  const auto swap_hooks = [&] {
+    for (std::size_t index = 0; index < weights.size(); ++index) hooks[index].swap(weights[index]);
+  };
+  swap_hooks();
   const auto leave_no_trace = c10::make_scope_exit([&] {
-    for (std::size_t index = 0; index < hooks.size(); ++index)
-      weights[index].remove_hook(hooks[index]);
+    swap_hooks();
     at::autocast::clear_cache();
   });
+  // A gradient is freed at once, as it is when it is added to `grad`.
   for (const at::Tensor& weight : weights)
-    hooks.push_back(weight.register_hook([](const at::Tensor& gradient) {
+    weight.register_hook([](const at::Tensor& gradient) {
       return gradient.defined() && gradient.layout() == at::kStrided
                  ? gradient.new_zeros({}).expand_as(gradient)
                  : gradient;
-    }));
+    });
   at::autocast::clear_cache();
 
   const at::AutoGradMode with_gradients(true);

@@ -17,6 +17,9 @@ class Pass : public std::enable_shared_from_this<Pass> {
       : unreached_(stages.size()) {
     for (std::size_t index = 0; index < stages.size(); ++index)
       layers_.push_back({stages[index], plans[index]});
+    for (const BlockPlan& plan : plans)
+      for (const BlockRun& run : plan.before_backward)
+        layers_[run.block].passes_on |= run.keeps_output;
   }
 
   at::Tensor forward(std::size_t index, const at::Tensor& input) {
@@ -38,6 +41,8 @@ class Pass : public std::enable_shared_from_this<Pass> {
     std::optional<Segment> segment;
     Slot input;
     bool input_needs_gradient = false;
+    bool passes_on = false;  ///< a recomputed output, to the next block
+    Fingerprint output;
   };
 
   at::Tensor forward_managed(std::size_t index, const at::Tensor& input) {
@@ -48,18 +53,17 @@ class Pass : public std::enable_shared_from_this<Pass> {
       layer.input.fill(overwritten ? duplicate(input.detach()) : input);
 
     at::Tensor output;
-    const auto policy = [&](const std::shared_ptr<Slot>& slot, const at::Tensor& tensor) {
-      if (!overwritten && lies_in(tensor, input))
-        slot->view = {tensor.strides().vec(), tensor.storage_offset() - input.storage_offset()};
-      else if (layer.plan.first.keeps_saved)
-        slot->fill(tensor);
+    const auto access = [&](const std::shared_ptr<Slot>& slot) {
       return [self = shared_from_this(), index, slot] {
         self->reach(index);
         return slot->get(self->layers_[index].stage.label());
       };
     };
     layer.segment.emplace(layer.stage.label())
-        .run({&input, 1}, [&] { output = layer.stage.forward(input); }, policy);
+        .run({&input, 1}, [&] { output = layer.stage.forward(input); }, access);
+    // The plan has room for all that a block saves until it returns.
+    layer.segment->drop(overwritten ? at::Tensor() : input, /*all=*/!layer.plan.first.keeps_saved);
+    if (layer.passes_on) layer.output = fingerprint(output);
     return output;
   }
 
@@ -87,7 +91,9 @@ class Pass : public std::enable_shared_from_this<Pass> {
           const at::Tensor output = layer.stage.forward(
               fresh_input(layer.input.get(layer.stage.label()), layer.input_needs_gradient,
                           layer.stage.input_is_overwritten));
-          if (passes_on) layers_[run.block + 1].input.fill(output);
+          if (!passes_on) return;
+          if (fingerprint(output) != layer.output) layer.segment->refuse_other_result();
+          layers_[run.block + 1].input.fill(output);
         },
         run.keeps_saved, passes_on);
     if (!keeps_input(run)) layer.input.clear();
