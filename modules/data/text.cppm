@@ -1,5 +1,6 @@
 // Text files as people save them, and folders of them.
 module;
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <optional>
@@ -34,9 +35,12 @@ using Exclusion = std::function<std::optional<std::string>(const std::filesystem
 std::vector<TextFile> text_files(std::span<const std::filesystem::path> paths,
                                  const Exclusion& exclusion, const OnLeftOut& left_out);
 
-/// A text as UTF-8 with LF line ends, however it was packed and encoded. None for a binary file
-/// that was found in a folder. Throws InputError for any other that is not valid in its encoding.
-std::optional<File> open_plain_text(const TextFile& file, const EncodingName& encoding = {});
+enum class LineEnds : std::uint8_t { LineFeeds, AsWritten };
+
+/// A text as UTF-8, however it was packed and encoded. None for a binary file that was found in a
+/// folder. Throws InputError for any other that is not valid in its encoding.
+std::optional<File> open_plain_text(const TextFile& file, const EncodingName& encoding = {},
+                                    LineEnds line_ends = LineEnds::LineFeeds);
 
 /// The files are encoded one by one. Their tokens make one stream, which is cut into consecutive
 /// windows; each target is the next token. The data set does not keep the tokenizer.

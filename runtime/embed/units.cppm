@@ -16,26 +16,15 @@ class Units {
  public:
   Units() = default;
   /// Unless it `converts`, it only keeps the preparation for saving.
-  Units(const std::optional<data::Preparation>& preparation, bool converts)
-      : metadata_(metadata_for({.preparation = preparation})) {
-    if (!preparation || !converts) return;
-    origin_ = preparation->from_origin();
-    inputs_ = preparation->scaling;
-    targets_ = preparation->target_scaling;
-  }
+  Units(const std::optional<data::Preparation>& preparation, bool converts);
 
   bool empty() const { return inputs_.empty(); }
   const data::Metadata& metadata() const { return metadata_; }
   const std::vector<float>& target_factors() const { return targets_.factor; }
 
-  void convert_inputs(const TensorView& inputs) const {
-    origin_.apply(std::span(inputs.floats(), inputs.elements()));
-    inputs_.apply(std::span(inputs.floats(), inputs.elements()));
-  }
-  void convert_targets(const TensorView& targets) const {
-    targets_.apply(std::span(targets.floats(), targets.elements()));
-  }
-  void restore_outputs(std::span<float> outputs) const { targets_.undo(outputs); }
+  void convert_inputs(const TensorView& inputs) const;
+  void convert_targets(const TensorView& targets) const;
+  void restore_outputs(std::span<float> outputs) const;
 
  private:
   data::Metadata metadata_;

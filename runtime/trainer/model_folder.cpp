@@ -12,6 +12,7 @@ module;
 #include <string_view>
 #include <system_error>
 #include <utility>
+#include <variant>
 #include <vector>
 
 module snug.trainer;
@@ -21,12 +22,14 @@ import snug.data;
 import snug.executor;
 import snug.nn;
 import :model_folder;
+import :tokens;
 
 namespace snug {
 namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* generation_config = "generation_config.json";
 // Whatever Transformers reads for a tokenizer, its templates, or generation.
 constexpr std::array copied_files{"tokenizer.json",
                                   "tokenizer.*.json",
@@ -43,7 +46,7 @@ constexpr std::array copied_files{"tokenizer.json",
                                   "chat_template.jinja",
                                   "chat_template.json",
                                   "additional_chat_templates/*.jinja",
-                                  "generation_config.json"};
+                                  generation_config};
 // In a folder of their own: Transformers takes any folder with these for an adapter's.
 constexpr const char* adapter_config = "adapter/adapter_config.json";
 constexpr const char* adapter_weights = "adapter/adapter_model.safetensors";
@@ -71,8 +74,8 @@ void copy_whole(const File& source, const fs::path& to) {
   });
 }
 
-void write_line(const fs::path& path, const std::string& line) {
-  File::replace(path, [&](File& file) { file.append(line + "\n"); });
+void write_whole(const fs::path& path, const std::string& text) {
+  File::replace(path, [&](File& file) { file.append(text); });
 }
 
 std::map<std::string, TensorId> ids_by_name(const Graph& graph) {
@@ -121,11 +124,16 @@ void write_merged(const Adapted& layer, const config::Transformer& model, const 
 
 }  // namespace
 
-BaseFiles open_base_files(const config::Transformer& model) {
-  BaseFiles files;
-  if (model.folder)
-    for (const fs::path& name : copied_files_in(*model.folder))
-      files.emplace(name, File::open(*model.folder / name));
+BaseFiles open_base_files(const config::Run& run) {
+  const auto& model = std::get<config::Transformer>(run.model.family);
+  BaseFiles files{.rewritten = rewritten_files(run)};
+  // The tokenizer may lie beside the weights, where those have a folder of their own.
+  for (const auto& folder :
+       {model.folder,
+        model.tokenizer ? std::optional(model.tokenizer->parent_path()) : std::nullopt})
+    for (const fs::path& name : folder ? copied_files_in(*folder) : std::vector<fs::path>())
+      if (!files.rewritten.contains(name) && (folder == model.folder || name != generation_config))
+        files.copied.try_emplace(name, File::open(*folder / name));
   return files;
 }
 
@@ -152,8 +160,8 @@ std::vector<data::NamedTensor> complete_model_folder(const fs::path& folder,
                                                      const config::Transformer& model,
                                                      const BaseFiles& base, const Graph& graph,
                                                      const Executor& executor) {
-  write_line(folder / "config.json", model.json);
-  for (const auto& [name, file] : base) copy_whole(file, folder / name);
+  for (const auto& [name, text] : base.rewritten) write_whole(folder / name, text);
+  for (const auto& [name, file] : base.copied) copy_whole(file, folder / name);
   std::vector<data::NamedTensor> tensors = tensors_to_save(graph, executor, Contents::Weights);
   if (!model.lora) return tensors;
 
@@ -175,7 +183,7 @@ std::vector<data::NamedTensor> complete_model_folder(const fs::path& folder,
   }
   File::create_folder((folder / adapter_weights).parent_path());
   data::write_safetensors(folder / adapter_weights, std::move(adapter));
-  write_line(folder / adapter_config, config::adapter_config(model));
+  write_whole(folder / adapter_config, config::adapter_config(model) + "\n");
   return merged;
 }
 

@@ -15,10 +15,14 @@ import snug.memory;
 
 namespace snug {
 
-/// The files that an output copies from its base, by their names within it. They are held open, so
-/// the base may move or go while the run lasts.
-using BaseFiles = std::map<std::filesystem::path, File>;
-BaseFiles open_base_files(const config::Transformer& model);
+/// What an output takes over from its base, by the names within it. Files are held open, so the
+/// base may move or go while the run lasts.
+struct BaseFiles {
+  std::map<std::filesystem::path, File> copied;
+  std::map<std::string, std::string> rewritten;
+};
+/// For a transformer's run. It loads the tokenizer, so call it before the budget is fitted.
+BaseFiles open_base_files(const config::Run& run);
 
 /// Those files in the folder that `complete_model_folder` may have written.
 std::vector<std::filesystem::path> companion_files(const std::filesystem::path& folder);

@@ -70,7 +70,7 @@ Output::Output(const config::Run& run, TrainOptions options, const Listener& lis
     : run_(run), options_(options), listener_(listener) {
   if (options.resume && !run.output.dir)
     throw InputError("--resume needs output.dir, the folder that holds the snapshots");
-  if (writes() && transformer() != nullptr) base_files_ = open_base_files(*transformer());
+  if (writes() && transformer() != nullptr) base_files_ = open_base_files(run);
   if (!run.output.dir || !fs::exists(*run.output.dir)) return;
   for (const auto& start :
        {run.model.weights, transformer() ? transformer()->folder : std::nullopt})

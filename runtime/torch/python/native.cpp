@@ -59,7 +59,7 @@ std::tuple<std::vector<std::int64_t>, std::int64_t, std::int64_t> pack(
   std::vector<snug::Buffer> buffers;
   buffers.reserve(rows.size());
   for (const auto [lower, upper, size] : rows) buffers.push_back({size, lower, upper});
-  snug::PackOptions options{.effort = seconds};
+  snug::PackOptions options{.effort = seconds, .deadline = snug::Deadline::after(seconds)};
   if (capacity) options.capacity = snug::parse_bytes(*capacity);
   const snug::Packing packing = snug::pack(buffers, options);
   if (packing.status != snug::Packing::Status::Fits)
