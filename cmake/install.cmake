@@ -22,7 +22,7 @@ endif()
 install(DIRECTORY plugins/sdk/include/ runtime/api/include/ runtime/embed/include/
         DESTINATION include)
 install(DIRECTORY docs examples DESTINATION share/snug PATTERN out EXCLUDE PATTERN build EXCLUDE)
-install(FILES README.md DESTINATION share/snug)
+install(FILES README.md CHANGELOG.md DESTINATION share/snug)
 
 # A host's compiler makes its own compiled interfaces, from these sources.
 foreach(module IN LISTS SNUG_PUBLIC_MODULES ITEMS api)

@@ -85,7 +85,7 @@ std::optional<std::string> memory_behind(const fs::path& folder, const fs::path&
 
 fs::path temporary_folder() {
   std::vector<fs::path> folders{"/var/tmp", "."};  // not /tmp, which is often memory
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): Snug never writes the environment.
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): the environment is written before any thread starts.
   if (const char* chosen = std::getenv("TMPDIR"); chosen && *chosen != '\0') {
     if (access(chosen, W_OK) != 0) return chosen;  // whose error is the one to report
     folders.insert(folders.begin(), chosen);

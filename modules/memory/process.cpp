@@ -125,11 +125,22 @@ int usable_cores(const fs::path& root, Neighbours neighbours) {
 }
 
 std::optional<int> requested_threads() {
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): Snug never writes the environment.
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): the environment is written before any thread starts.
   const char* setting = std::getenv("OMP_NUM_THREADS");
+  if (setting == nullptr) return std::nullopt;
   int threads = 0;  // of a list, the first is that of the outermost team
-  std::istringstream(setting ? setting : "") >> threads;
+  if (!(std::istringstream(setting) >> threads) ||
+      std::string_view(setting).find_first_not_of("0123456789, ") != std::string_view::npos)
+    throw InputError(std::string("OMP_NUM_THREADS is \"") + setting +
+                     "\", which is no number of threads");
   return threads > 0 ? std::optional(threads) : std::nullopt;
+}
+
+void forget_empty_thread_count() {
+  // NOLINTBEGIN(concurrency-mt-unsafe): called before any thread starts.
+  if (const char* setting = std::getenv("OMP_NUM_THREADS"); setting != nullptr && *setting == '\0')
+    unsetenv("OMP_NUM_THREADS");
+  // NOLINTEND(concurrency-mt-unsafe)
 }
 
 std::uint32_t affinity_key() {

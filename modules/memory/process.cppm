@@ -31,8 +31,12 @@ struct Neighbours {
 
 /// Its share of the cores that the process may run on, less what a cgroup's quota withholds.
 int usable_cores(const std::filesystem::path& root = "/", Neighbours neighbours = {});
-/// What OMP_NUM_THREADS asks for, if it is set.
+/// What OMP_NUM_THREADS asks for, if it is set. Throws InputError if that is no count, on which
+/// LLVM's OpenMP would abort.
 std::optional<int> requested_threads();
+/// Unsets an empty OMP_NUM_THREADS, as a script leaves that copies an unset variable. For a program
+/// to call before it starts a thread, and never for a library.
+void forget_empty_thread_count();
 /// Stands for the set of cores that the process may run on.
 std::uint32_t affinity_key();
 /// Of the whole machine.

@@ -1,5 +1,6 @@
 module;
 #include <boost/json.hpp>
+#include <csignal>
 #include <exception>
 #include <format>
 #include <functional>
@@ -33,6 +34,8 @@ int fail(const std::string& message, Status status, bool json) {
 int run(Command command, const Arguments& arguments) {
   try {
     keep_process_lean();
+    std::signal(SIGXFSZ, SIG_IGN);  // past a limit on file size, a write fails as on a full disk
+    forget_empty_thread_count();
     buffer_output();
     const int status = command(arguments);
     return std::cout.flush() ? status : fail("cannot write to standard output", Failed, false);

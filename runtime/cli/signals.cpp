@@ -40,7 +40,6 @@ void stop_on_signals() {
   sigaction(SIGHUP, nullptr, &hangup);
   if (hangup.sa_handler != SIG_IGN) std::signal(SIGHUP, note);  // nohup means that it goes on
   std::signal(SIGPIPE, SIG_IGN);  // Ctrl-C also ends whatever reads the progress, such as tee
-  std::signal(SIGXFSZ, SIG_IGN);  // past a limit on file size, a write fails as on a full disk
 }
 
 int stop_signal() { return first_signal; }

@@ -108,6 +108,7 @@ Blueprint::Blueprint(const Model* model, const TrainerOptions& given, Ranks& all
       catalog(run.plugins),
       batches(schedule_of(run, catalog)) {
   if (options.log) listener.notice = options.log;
+  if (!options.own_loss) require_logits(run);
   if (options.own_loss && batches.probe_samples() > 0)
     throw InputError("schedule \"" + run.accumulation.schedule +
                      "\" measures the gradients of Snug's loss, so it cannot go with own_loss");

@@ -33,6 +33,18 @@ import :state;
 import :units;
 
 namespace snug {
+namespace {
+
+/// Those that whoever opens a snapshot must go on with.
+config::Settings lasting_settings(const config::Run& run) {
+  config::Settings settings = config::settings_of(run);
+  std::erase_if(settings, [](const auto& setting) {
+    return setting.first != "optimizer.lr" && setting.first != "model.lora.alpha";
+  });
+  return settings;
+}
+
+}  // namespace
 
 std::unique_ptr<Trainer::State> Trainer::State::make(const Model* model,
                                                      const TrainerOptions& options) {
@@ -66,7 +78,7 @@ void Trainer::State::start_from(const std::optional<std::filesystem::path>& file
   StartingWeights start(program(), file, blueprint.run.seed, contents);
   start.check(program().graph);  // a bad file changes nothing
   require_same_adapters(blueprint.run.model, start.provenance());
-  Units loaded(start.take_provenance().preparation, blueprint.run.data.standardize.value_or(true));
+  Units loaded(start.take_provenance(), blueprint.run.data.standardize.value_or(true));
   if (own_loss && !loaded.empty())
     throw InputError(file->string() +
                      " learned from standardised columns, which own_loss cannot undo; standardise "
@@ -170,14 +182,12 @@ void Trainer::save(const std::filesystem::path& file) const {
   const Graph& graph = self.program().graph;
   among(ranks, [&] {
     save_together(ranks, graph, self.executor(), [&] {
-      write_snapshot(
-          {.file = file,
-           .progress = self.progress,
-           .micro_batch = plan().micro_batch,
-           .schedule_state = self.blueprint.batches.save()},
-          with_settings(self.units.metadata(),
-                        {{"optimizer.lr", std::format("{}", self.blueprint.run.optimizer.lr)}}),
-          graph, self.executor(), &ranks);
+      write_snapshot({.file = file,
+                      .progress = self.progress,
+                      .micro_batch = plan().micro_batch,
+                      .schedule_state = self.blueprint.batches.save()},
+                     with_settings(self.units.metadata(), lasting_settings(self.blueprint.run)),
+                     graph, self.executor(), &ranks);
     });
     ranks.gather();  // so that the file is there for any of them
   });

@@ -11,8 +11,9 @@ import :units;
 
 namespace snug {
 
-Units::Units(const std::optional<data::Preparation>& preparation, bool converts)
-    : metadata_(metadata_for({.preparation = preparation})) {
+Units::Units(const Provenance& weights, bool converts)
+    : metadata_(metadata_for({.preparation = weights.preparation, .lineage = weights.lineage})) {
+  const std::optional<data::Preparation>& preparation = weights.preparation;
   if (!preparation || !converts) return;
   origin_ = preparation->from_origin();
   inputs_ = preparation->scaling;

@@ -1,5 +1,4 @@
 module;
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -15,8 +14,8 @@ namespace snug {
 class Units {
  public:
   Units() = default;
-  /// Unless it `converts`, it only keeps the preparation for saving.
-  Units(const std::optional<data::Preparation>& preparation, bool converts);
+  /// Unless it `converts`, it only keeps what the weights know of their data, for saving.
+  Units(const Provenance& weights, bool converts);
 
   bool empty() const { return inputs_.empty(); }
   const data::Metadata& metadata() const { return metadata_; }

@@ -72,7 +72,7 @@ class MpiLink final : public RankLink {
 
 /// How many tasks a launcher says that it started.
 std::optional<long> tasks_in(const char* variable) {
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): Snug never writes the environment.
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): the environment is written before any thread starts.
   const char* count = std::getenv(variable);
   return count ? std::optional(std::strtol(count, nullptr, 10)) : std::nullopt;
 }

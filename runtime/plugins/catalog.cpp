@@ -85,7 +85,7 @@ Plugin load(const fs::path& file) {
 
 std::vector<fs::path> standard_folders() {
   std::vector<fs::path> folders{install_prefix() / SNUG_PLUGIN_FOLDER};
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): Snug never writes the environment.
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): the environment is written before any thread starts.
   const char* variable = std::getenv("SNUG_PLUGIN_PATH");
   std::istringstream entries(variable ? variable : "");
   // An empty entry does not stand for the working directory, as it does in PATH.

@@ -31,8 +31,9 @@ Index micro_batch_for_mixer(const Graph& graph, OpId mixer, const FitRequest& re
   if (samples < batch && !is_split)
     throw InputError(std::format(
         R"(each of the {} ranks would give {} ("{}") only its own samples, which changes what is )"
-        "learned; to accept that, set accumulation.micro_batch to {} or less",
-        ranks, kind, node.name, samples));
+        "learned; to accept that, set accumulation.micro_batch to {} or less, with train.batch at "
+        "{}",
+        ranks, kind, node.name, samples, batch));
   if (probe % ranks != 0)
     throw InputError(std::format(
         R"(with {} ("{}"), the schedule's probe of {} samples must be a multiple of the {} ranks)",

@@ -26,12 +26,10 @@ namespace snug {
 namespace {
 
 data::DatasetPtr validation_data(const config::Run& run, Sources& sources,
-                                 const data::SampleFormat& format,
-                                 const std::optional<std::filesystem::path>& weights) {
+                                 const data::SampleFormat& format, bool is_trained) {
   if (run.data.validation) return sources.validation(format);
-  const bool are_own =
-      weights && run.output.dir && is_within(resolved(*weights), resolved(*run.output.dir));
-  const Datasets datasets = sources.training(format, are_own ? Scrutiny::Own : Scrutiny::Starting);
+  const Datasets datasets =
+      sources.training(format, is_trained ? Scrutiny::Own : Scrutiny::Starting);
   if (!datasets.held_out) throw InputError(why_none_is_unseen(datasets.holdout));
   return datasets.held_out;
 }
@@ -94,7 +92,8 @@ EvalReport evaluate_run(const config::Run& run, const std::optional<std::filesys
   require_same_adapters(run.model, start.provenance());
   const std::optional<Index> step = trained ? start.provenance().step : 0;
   sources.follow(start.take_provenance());
-  const data::DatasetPtr dataset = validation_data(run, sources, programs[0].format, trained);
+  const data::DatasetPtr dataset =
+      validation_data(run, sources, programs[0].format, trained.has_value());
 
   start.keep_bf16(programs);
   if (sources.preparation())

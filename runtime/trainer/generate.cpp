@@ -116,6 +116,7 @@ GenerationReport generate_run(const config::Run& run, const GenerateOptions& opt
       prediction_program(network_of(run.model, {1}, capacity), Graph(cpu_for(run))));
   const StartingWeights start(
       program, options.weights ? options.weights : latest_weights(run, listener), run.seed);
+  require_same_adapters(run.model, start.provenance());
   start.keep_bf16(programs);
   constexpr Bytes per_token = 256;  // its id and its text, as they grow and as JSON
   const Fit fit =

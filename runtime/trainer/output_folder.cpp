@@ -123,14 +123,16 @@ std::optional<fs::path> trained_weights(const config::Run& run, const Listener& 
 
 std::optional<fs::path> latest_weights(const config::Run& run, const Listener& listener) {
   if (auto trained = trained_weights(run, listener)) return trained;
-  if (!run.model.weights)
-    throw InputError(
-        std::format("there are no trained weights{}, and random ones would give nonsense; train "
-                    "first, or pass --weights",
-                    run.output.dir ? " in " + run.output.dir->string() : ""));
-  listener.notice(
-      "found no trained weights in an output folder; using the model's starting weights from " +
-      run.model.weights->string());
+  // A run that writes nothing, such as one on synthetic data, can only be meant to try the model.
+  if (!run.model.weights && run.output.dir)
+    throw InputError(std::format(
+        "there are no trained weights in {}, and random ones would give nonsense; train first, or "
+        "pass --weights",
+        run.output.dir->string()));
+  listener.notice("found no trained weights in an output folder; using " +
+                  (run.model.weights
+                       ? "the model's starting weights from " + run.model.weights->string()
+                       : "random ones"));
   return run.model.weights;
 }
 

@@ -99,7 +99,11 @@ class Loop {
       rescue(fault);
       throw;
     }
-    save_model();
+    if (finished() || !output_.is_staged())
+      save_model();
+    else
+      listener_.notice(
+          "the earlier results stay until this run is complete; --resume goes on with it");
     report_.steps = progress_.step;
     report_.median_step_seconds = seconds_.get();
     report_.counters = engine_.counters();

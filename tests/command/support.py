@@ -18,6 +18,9 @@ PLUGINS = Path(os.environ["SNUG_TEST_PLUGINS"])
 CHECKOUT = Path(__file__).resolve().parents[2]
 MIB = 2**20
 OUT = "output.dir=out"
+NOWHERE = "output.dir=false"
+RESUME = {"flags": ["--resume"]}
+OVERWRITE = {"flags": ["--overwrite"]}
 SANITIZED = os.environ["SNUG_SANITIZED"] == "1"
 
 measures_memory = unittest.skipIf(SANITIZED, "a sanitizer's own memory is outside any budget")
@@ -83,6 +86,7 @@ class CommandTest(unittest.TestCase):
 
     def write(self, name, content):
         path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
         if isinstance(content, dict):
             content = json.dumps(content)
         path.write_bytes(content.encode() if isinstance(content, str) else content)
@@ -139,6 +143,11 @@ class CommandTest(unittest.TestCase):
     def weights(self, out="out"):
         return (self.folder / out / "model.safetensors").read_bytes()
 
+    def learned(self, run, *settings):
+        """The weights that a new run ends with."""
+        self.last = self.snug("train", run, OUT, *settings, **OVERWRITE)
+        return read_safetensors(self.folder / "out/model.safetensors")[1]
+
     def snapshots(self):
         return sorted((self.folder / "out/snapshots").iterdir())
 
@@ -148,9 +157,9 @@ class CommandTest(unittest.TestCase):
             self.assertEqual(self.metrics(key), self.metrics(key, straight))
 
     @contextmanager
-    def running(self, run):
-        command = [SNUG, "train", self.write("running.json", run), "--resume"]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as child:
+    def running(self, run, flag="--resume", **options):
+        command = [SNUG, "train", self.write("running.json", run), flag]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options) as child:
             try:
                 yield child
             finally:

@@ -5,7 +5,9 @@ import math
 import random
 
 from support import (
+    NOWHERE,
     OUT,
+    OVERWRITE,
     CommandTest,
     gpt2,
     linear,
@@ -15,7 +17,6 @@ from support import (
     synthetic_run,
 )
 
-OVERWRITE = {"flags": ["--overwrite"]}
 # Adam would hide a wrong scale.
 SGD = {"type": "sgd", "lr": 0.1, "momentum": 0.9}
 
@@ -64,7 +65,9 @@ class EqualsTheBigBatch(CommandTest):
             {"format": "text", "path": "text", "sequence": 4},
             {"format": "jsonl", "path": "rows.jsonl", "sequence": 16},
         ):
-            loss = self.snug("train", synthetic_run(model, steps=1, data=data)).json["loss"]
+            loss = self.snug("train", synthetic_run(model, steps=1, data=data), NOWHERE).json[
+                "loss"
+            ]
             self.assertAlmostEqual(loss, math.log(8), places=6)
 
 

@@ -7,6 +7,7 @@ from support import (
     CHECKOUT,
     CONV,
     MIB,
+    NOWHERE,
     CommandTest,
     gpt2,
     linear,
@@ -125,7 +126,7 @@ class Budget(CommandTest):
 
         self.write_rows({"text": "x" * length} for length in [16] * 999 + [512])
         self.train_within(run, budget, "train.steps=1000")
-        self.refused(run, "data.sequence=256", says="line 1000")
+        self.refused(run, "data.sequence=256", NOWHERE, says="line 1000")
 
     def test_recording_a_run_stays_inside_the_budget(self):
         flags = ["--report", "page.html", "--trace", "trace.json"]

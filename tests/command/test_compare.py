@@ -36,9 +36,10 @@ class Compare(CommandTest):
             self.assertLessEqual(less["predicted_peak_bytes"], less["budget_bytes"])
         self.assertGreater(sweep[0]["extra_compute"], 0.1)
         self.assertEqual(sweep[-1]["extra_compute"], 0)
-        gain = 1 - sweep[-1]["predicted_step_seconds"] / rows["auto"]["predicted_step_seconds"]
+        seconds = {row["budget_bytes"]: row["predicted_step_seconds"] for row in sweep}
+        gain = 1 - seconds[min(budget + 256 * MIB, max(seconds))] / seconds[budget]
         said = int(result["advice"].split("%")[0].split()[-1])
-        self.assertAlmostEqual(said, 100 * gain, delta=5)
+        self.assertAlmostEqual(said, 100 * gain, delta=1)
 
     def test_the_runs_own_options_go_to_its_strategy_alone(self):
         named = 'checkpointing={"strategy": "selective", "options": {"layers": [1]}}'

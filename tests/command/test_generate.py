@@ -67,5 +67,7 @@ class Tokenize(CommandTest):
         words = ["tokenize", PRETRAINED / "gpt2/tokenizer.json", self.write("a.txt", "Hello é")]
         ids = self.command(*words, "--json").json["ids"]
         self.assertEqual(self.command(*words).out.split(), list(map(str, ids)))
-        self.write("a.txt", b"word " * 20_000 + b"\xff")
-        self.assertIn("byte 100000", self.command(*words, "--json", status=2).json["error"])
+        self.write("a.txt", "Hello é".encode("utf-16"))
+        self.assertEqual(self.command(*words, "--json").json["ids"], ids)
+        self.write("a.txt", b"word\n" * 20_000 + b"\xff")
+        self.assertIn("line 20001", self.command(*words, "--json", status=2).json["error"])

@@ -22,13 +22,13 @@ class ModelFolders(CommandTest):
 
     def test_what_is_missing_is_named(self):
         self.refused(self.llama, "model.path=openai/gpt2", says="hf download")
-        (self.model / "tokenizer.json").unlink()
-        self.refused(self.llama, says="tokenizer.json")
         shard = min(self.model.glob("*.safetensors"))
         shard.unlink()
         self.refused(self.llama, says=shard.name)
         (self.folder / INDEX).unlink()
         self.refused(self.llama, says="neither model.safetensors nor")
+        (self.model / "tokenizer.json").unlink()
+        self.refused(self.llama, says="tokenizer.json")
 
     def test_a_bad_index_is_refused(self):
         shards = json.loads((self.folder / INDEX).read_text())["weight_map"]

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from ranks import ENVIRONMENT, RanksTest, mpirun
-from support import OUT, SNUG, linear, npy, sequential, synthetic_run
+from support import OUT, RESUME, SNUG, linear, npy, sequential, synthetic_run
 
 RUN = synthetic_run(
     sequential([4], linear(37), "relu", "dropout", linear(3)),
@@ -17,7 +17,6 @@ RUN = synthetic_run(
     output={"dir": "out", "snapshot_every": 4},
 )
 ENDLESS = ["train.steps=100000000", "output.snapshot_every=20", "memory.shard=true"]
-RESUME = {"flags": ["--resume"]}
 
 
 def ranks_under(parent):

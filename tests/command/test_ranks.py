@@ -102,14 +102,16 @@ class SameResult(RanksTest):
         settings = [f"optimizer={json.dumps(SGD)}", "accumulation.micro_batch=2"]
         self.assert_close(self.trained(2, run, *settings), self.trained(1, run, *settings))
 
-    def test_batch_norm_warns_and_validates_what_is_saved(self):
+    def test_batch_norm_needs_a_pinned_split_and_validates_what_is_saved(self):
         run = synthetic_run(sequential([4], linear(8), "batch_norm", linear(3)), threads=1)
         run["data"] = {"format": "synthetic", "samples": 40, "validation": 0.2}
-        result = self.on(2, run, OUT)
+        for unpinned in ([], ["accumulation.micro_batch=8"]):
+            refusal = self.on(2, run, *unpinned, status=2).err
+            self.assertIn("set accumulation.micro_batch to 4 or less", refusal)
+        result = self.on(2, run, OUT, "accumulation.micro_batch=4")
         self.assertEqual(result.err.count("will see micro-batches of 4, not batches of 8"), 1)
         probe = ["accumulation.schedule=noise_scale", "accumulation.options.probe=5"]
         self.assertIn("multiple of the 2 ranks", self.on(2, run, *probe, status=2).err)
-        self.assertIn("of 5, not batches of 9", self.on(2, run, "train.batch=9", verb="plan").err)
         alone = self.snug("eval", run, OUT).json["loss"]
         self.assertAlmostEqual(result.json["validation_loss"], alone, places=6)
 

@@ -8,7 +8,18 @@ import pty
 import struct
 import subprocess
 
-from support import CHECKOUT, OUT, SNUG, CommandTest, gpt2, linear, npy, sequential, synthetic_run
+from support import (
+    CHECKOUT,
+    NOWHERE,
+    OUT,
+    SNUG,
+    CommandTest,
+    gpt2,
+    linear,
+    npy,
+    sequential,
+    synthetic_run,
+)
 
 
 class Output(CommandTest):
@@ -76,7 +87,7 @@ class Output(CommandTest):
         }
         self.assertEqual(self.snug("train", run).json["validation_accuracy"], 1)
         self.write("x.gz", images[:-9])
-        self.refused(run, says="x.gz is truncated")
+        self.refused(run, NOWHERE, says="x.gz is truncated")
 
     def test_batch_norm_is_split_only_when_asked(self):
         run = synthetic_run(sequential([4], linear(4), "batch_norm"))

@@ -1,27 +1,24 @@
-"""A run survives a signal, a kill, a full disk and a damaged file."""
+"""A run goes on after a kill, or from a damaged file, as if nothing had happened."""
 
 import random
-import resource
 import shutil
 import signal
 import time
 import zlib
 
 from support import (
-    CHECKOUT,
     MIB,
     OUT,
+    RESUME,
     CommandTest,
     gpt2,
     linear,
     measures_memory,
-    read_safetensors,
     repeat,
     sequential,
     synthetic_run,
 )
 
-RESUME = {"flags": ["--resume"]}
 RUN = synthetic_run(
     sequential([4], linear(32), "batch_norm", "relu", "dropout", linear(3)),
     steps=20,
@@ -55,39 +52,6 @@ class Resuming(CommandTest):
                 shutil.rmtree(self.folder / "out")
         self.snug("train", run, **RESUME)
         self.assert_ends_as("straight")
-
-    def test_a_signal_saves_and_stops(self):
-        run = RUN | {"train": {"steps": 10**9, "batch": 8}, "output": {"dir": "out"}}
-        for number in (signal.SIGINT, signal.SIGTERM):
-            with self.running(run) as child:
-                self.await_an_update(child)
-                child.send_signal(number)
-                self.assertIn("Stopped after", child.stderr.read())
-                self.assertEqual(child.wait(), 128 + number)
-            self.assertEqual(
-                self.snapshots()[-1].name, f"step-{len(self.metrics()):08}.safetensors"
-            )
-        steps = f"train.steps={len(self.metrics()) + 3}"
-        self.snug("train", run, steps, **RESUME)
-        self.snug("train", run, steps, "output.dir=straight")
-        self.assert_ends_as("straight")
-
-    def test_a_signal_saves_when_nothing_reads_the_progress(self):
-        with self.running(RUN | {"train": {"steps": 10**9, "batch": 8}}) as child:
-            self.await_an_update(child)
-            child.stderr.close()
-            child.send_signal(signal.SIGINT)
-            self.assertEqual(child.wait(), 128 + signal.SIGINT)
-        self.assertTrue(self.weights())
-
-    def test_other_data_is_warned_of(self):
-        run = RUN | {"data": {"format": "csv", "path": "a.csv", "target": 4}}
-        for name in ("a.csv", "b.csv"):
-            self.write(name, "5,2,3,1,0\n4,3,2,0,1\n")
-        self.snug("train", run)
-        for key, value in (("path", "b.csv"), ("target", 3)):
-            resumed = self.snug("train", run, f"data.{key}={value}", **RESUME)
-            self.assertIn(f"warning: data.{key} was", resumed.err)
 
     @measures_memory
     def test_a_model_with_much_to_remember_resumes_at_its_minimum(self):
@@ -148,17 +112,6 @@ class Resuming(CommandTest):
         self.snug("train", small, "output.dir=gpt")
         self.refused(small, "output.dir=gpt", "model.config.n_head=1", says="n_head", **RESUME)
 
-    def test_a_version_1_snapshot_opens(self):
-        shutil.copytree(CHECKOUT / "tests/fixtures/snapshot_v1", self.folder, dirs_exist_ok=True)
-        _, saved = read_safetensors(self.snapshots()[0])
-        run = self.folder / "run.json"
-        resumed = self.snug("train", run, **RESUME).err
-        self.assertNotIn("warning", resumed.replace("warning: the instruction set", ""))
-        _, weights = read_safetensors(self.folder / "out/model.safetensors")
-        self.assertLess(weights.items(), saved.items())
-        self.snug("train", run, "train.steps=7", **RESUME)
-        self.assertEqual(self.metrics("step"), [6, 7])
-
 
 class Files(CommandTest):
     def test_the_last_few_are_kept(self):
@@ -199,32 +152,6 @@ class Files(CommandTest):
         newest.write_bytes(body + zlib.crc32(body).to_bytes(4, "little"))
         self.refused(RUN, says="from a newer Snug", **RESUME)
         self.assertTrue(newest.exists())
-
-    def test_a_full_disk_leaves_the_last_snapshot_whole(self):
-        self.snug("train", RUN, "output.dir=straight")
-        self.snug("train", RUN, "train.steps=5")
-        (last,) = self.snapshots()
-        whole = last.read_bytes()
-        rarely = "output.snapshot_every=20"
-        # The OpenMP runtime needs a file of 1 KiB to start.
-        for room, file in ((len(whole) - 100, "step-00000020"), (1024, "metrics.jsonl")):
-            limits = {resource.RLIMIT_FSIZE: room}
-            self.refused(RUN, rarely, says=file, status=1, limits=limits, **RESUME)
-            self.assertEqual((self.snapshots(), last.read_bytes()), ([last], whole))
-        self.snug("train", RUN, **RESUME)
-        self.assert_ends_as("straight")
-
-    def test_eval_uses_what_the_latest_run_learned(self):
-        run = RUN | {"data": RUN["data"] | {"validation": 0.2}}
-        loss = self.snug("train", run).json["validation_loss"]
-        (self.folder / "out/model.safetensors").unlink()
-        from_snapshot = self.snug("eval", run)
-        self.assertIn("step-00000020", from_snapshot.err)
-        self.assertAlmostEqual(from_snapshot.json["loss"], loss, places=6)
-
-        self.snug("train", run, **RESUME)
-        self.snug("train", run, "optimizer.lr=1e30", flags=["--overwrite"], status=1)
-        self.assertIn("found no trained weights", self.snug("eval", run).err)
 
     def test_a_config_json_is_not_lost_unasked(self):
         run = synthetic_run(gpt2(n_layer=1, n_embd=8, n_head=2, n_positions=4), output={"dir": "."})

@@ -1,4 +1,4 @@
-// Snug as a guest in its host's process. CI runs these under ThreadSanitizer too.
+// Snug as a guest in its host's process.
 #include <omp.h>
 
 #include <cfenv>
@@ -31,14 +31,14 @@ std::vector<float> train(unsigned seed) {
   return weights_of(trainer);
 }
 
-TEST(Host, TwoTrainersRunOnTwoThreads) {
+TEST(Threads, TwoTrainersRunOnTwoThreads) {
   auto other = std::async(std::launch::async, train, 1);
   const std::vector<float> mine = train(2);
   EXPECT_EQ(other.get(), train(1));
   EXPECT_EQ(mine, train(2));
 }
 
-TEST(Host, TwoThreadsShareAPool) {
+TEST(Threads, TwoThreadsShareAPool) {
   BufferPool pool;
   const auto borrow = [&] {
     for (int size = 1; size <= 500; ++size)
@@ -50,7 +50,7 @@ TEST(Host, TwoThreadsShareAPool) {
   EXPECT_EQ(pool.statistics().hits + pool.statistics().misses, 1000);
 }
 
-TEST(Host, ItsSettingsAreLeftAloneAndNothingIsPrinted) {
+TEST(Threads, ItsSettingsAreLeftAloneAndNothingIsPrinted) {
   const auto handlers = [] {
     std::vector<void (*)(int)> all;
     for (int number = 1; number < 32; ++number) {
