@@ -38,11 +38,14 @@ def expect(pattern: str, program: Path, *words: object, cwd: Path | None = None)
     print("ok:", program.name, *(getattr(word, "name", word) for word in words), flush=True)
 
 
-def build(project: Path, *options: str, env: dict[str, str] | None = None) -> Path:
+def build(
+    project: Path, *options: str, target: str = "all", env: dict[str, str] | None = None
+) -> Path:
     folder = project / "build"
     shutil.rmtree(folder, ignore_errors=True)
     run("cmake", "-S", project, "-B", folder, "--no-warn-unused-cli", *options, env=env)
-    run("cmake", "--build", folder, "--parallel", len(os.sched_getaffinity(0)), env=env)
+    cores = len(os.sched_getaffinity(0))
+    run("cmake", "--build", folder, "--target", target, "--parallel", cores, env=env)
     return folder
 
 
@@ -60,13 +63,18 @@ def require_no_way_back(prefix: Path) -> None:
         require_libraries_within(file, prefix)
 
 
-def installed(work: Path) -> None:
+def moved_install(work: Path) -> tuple[Path, Path]:
+    """Its prefix, and a copy of its examples."""
     run(ROOT / "dev", "install", work / "first place")
     prefix = (work / "first place").rename(work / "moved")
     require_no_way_back(prefix)
-    examples = shutil.copytree(prefix / "share/snug/examples", work / "examples")
-    found = f"-DCMAKE_PREFIX_PATH={prefix}"
+    return prefix, shutil.copytree(prefix / "share/snug/examples", work / "examples")
 
+
+def hosts(work: Path) -> None:
+    """The C++ examples, with both compilers."""
+    prefix, examples = moved_install(work)
+    found = f"-DCMAKE_PREFIX_PATH={prefix}"
     for compiler in ("clang++", "g++"):
         modern = [found, "-GNinja", f"-DCMAKE_CXX_COMPILER={compiler}"]
         programs = build(examples / "embed", *modern)
@@ -78,6 +86,16 @@ def installed(work: Path) -> None:
         r"12 recomputations.*18 hits.*w is (3|2\.99)",
         build(examples / "own_loop", *modern) / "own_loop",
     )
+
+
+def installed(work: Path) -> None:
+    """One host in C++ and one in C, the command, its ranks and a plugin."""
+    prefix, examples = moved_install(work)
+    found = f"-DCMAKE_PREFIX_PATH={prefix}"
+    programs = build(
+        examples / "embed", found, "-GNinja", "-DCMAKE_CXX_COMPILER=clang++", target="first"
+    )
+    expect(r"^accuracy 1\n$", programs / "first")
 
     expect(r"^0110\n$", build(examples / "embed_c", found, *GCC_12, env=SYSTEM) / "xor")
     pkg_config = SYSTEM | {"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
@@ -165,7 +183,9 @@ def wheel(work: Path) -> None:
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (installed, archive, libtorch, wheel, fetched)}
+    checks = {
+        check.__name__: check for check in (installed, hosts, archive, libtorch, wheel, fetched)
+    }
     for name in sys.argv[1:] or checks:
         with tempfile.TemporaryDirectory() as temporary:
             checks[name](Path(temporary).resolve())

@@ -1,13 +1,17 @@
-# snug_add_module(<folder> [SHARED] [IMPORTS <folder>...] [USES <library>...])
-# Makes the named module in <folder> the target snug_<folder>.
+# snug_add_module(<folder> [SHARED] [COLD] [IMPORTS <folder>...] [USES <library>...])
+# Makes the named module in <folder> the target snug_<folder>. A COLD one takes little of the tests'
+# time, so a build with sanitizers, which is slow to optimise, leaves it unoptimised.
 function(snug_add_module folder)
-  cmake_parse_arguments(PARSE_ARGV 1 arg SHARED "" "IMPORTS;USES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "SHARED;COLD" "" "IMPORTS;USES")
   file(GLOB interfaces CONFIGURE_DEPENDS "${folder}/*.cppm")
   file(GLOB sources CONFIGURE_DEPENDS "${folder}/*.cpp")
   list(TRANSFORM arg_IMPORTS PREPEND snug_)
   set(kind STATIC)
   if(arg_SHARED)
     set(kind SHARED)
+  endif()
+  if(arg_COLD AND SNUG_SANITIZE)
+    set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
   endif()
   add_library(snug_${folder} ${kind} ${sources})
   target_sources(snug_${folder} PUBLIC FILE_SET CXX_MODULES FILES ${interfaces})

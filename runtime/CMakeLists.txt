@@ -1,32 +1,32 @@
-snug_add_module(config IMPORTS core USES snug_json)
-snug_add_module(plugins IMPORTS schedule USES snug_sdk snug_dll snug_json)
+snug_add_module(config COLD IMPORTS core USES snug_json)
+snug_add_module(plugins COLD IMPORTS schedule USES snug_sdk snug_dll snug_json)
 set_source_files_properties(plugins/catalog.cpp PROPERTIES
   COMPILE_DEFINITIONS SNUG_PLUGIN_FOLDER="${SNUG_PLUGIN_FOLDER}")
 add_dependencies(snug_plugins snug_shipped_plugins)
 snug_add_module(planner IMPORTS offload plugins schedule pack verify)
-snug_add_module(solve IMPORTS config planner USES snug_json)
+snug_add_module(solve COLD IMPORTS config planner USES snug_json)
 if(NOT SNUG_RUNTIME)
   add_subdirectory(torch)
   return()
 endif()
 
-snug_add_module(mpi IMPORTS plugins ranks USES ${CMAKE_DL_LIBS})
+snug_add_module(mpi COLD IMPORTS plugins ranks USES ${CMAKE_DL_LIBS})
 set_source_files_properties(mpi/mpi.cpp PROPERTIES
   INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/plugins/ranks"
   COMPILE_DEFINITIONS SNUG_RANKS_FOLDER="${SNUG_RANKS_FOLDER}")
-snug_add_module(store IMPORTS core USES snug_planner)
+snug_add_module(store COLD IMPORTS core USES snug_planner)
 snug_add_module(executor IMPORTS graph schedule verify memory)
-snug_add_module(report IMPORTS schedule USES Boost::json)
-snug_add_module(charts IMPORTS memory report schedule USES Boost::json)
+snug_add_module(report COLD IMPORTS schedule USES Boost::json)
+snug_add_module(charts COLD IMPORTS memory report schedule USES Boost::json)
 snug_embed_page(snug_charts "${CMAKE_CURRENT_SOURCE_DIR}/charts/web"
   text.js plot.js step.js layers.js training.js comparison.js main.js)
-snug_add_module(trainer IMPORTS autodiff config data executor mpi nn planner report)
-snug_add_module(embed IMPORTS accumulate report trainer)
+snug_add_module(trainer COLD IMPORTS autodiff config data executor mpi nn planner report)
+snug_add_module(embed COLD IMPORTS accumulate report trainer)
 target_include_directories(snug_embed PUBLIC embed/include)
-snug_add_module(commands IMPORTS charts solve trainer USES Boost::json)
+snug_add_module(commands COLD IMPORTS charts solve trainer USES Boost::json)
 
 # libsnug.so, with both the C++ and the C interface.
-snug_add_module(api SHARED IMPORTS accumulate embed pool report schedule store USES snug_commands)
+snug_add_module(api SHARED COLD IMPORTS accumulate embed pool report schedule store USES snug_commands)
 foreach(module IN LISTS SNUG_PUBLIC_MODULES)
   # A host may call any part of these, and not just what the library itself does.
   target_sources(snug_api PRIVATE $<TARGET_OBJECTS:snug_${module}>)
@@ -39,7 +39,7 @@ set_target_properties(snug_api PROPERTIES
 add_library(snug::snug ALIAS snug_api)
 add_library(snug::c ALIAS snug_api)
 
-snug_add_module(cli IMPORTS commands USES Boost::json indicators::indicators)
+snug_add_module(cli COLD IMPORTS commands USES Boost::json indicators::indicators)
 add_executable(snug cli/main/main.cpp)
 # It only parses the command line, and CLI11 is slow to optimise.
 set_source_files_properties(cli/main/main.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -93,7 +93,8 @@ foreach(script IN LISTS scripts)
   get_filename_component(name "${script}" NAME_WE)
   add_test(NAME Command.${name} COMMAND Python3::Interpreter -B -m unittest --verbose ${name}
            WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/command")
-  set_tests_properties(Command.${name} PROPERTIES ENVIRONMENT
+  # The cost starts these long tests first, so that short ones fill the end.
+  set_tests_properties(Command.${name} PROPERTIES COST 10 ENVIRONMENT
     "SNUG=$<TARGET_FILE:snug>;SNUG_TEST_PLUGINS=${plugin_folder};SNUG_SANITIZED=${sanitized};SNUG_MPIRUN=${MPIEXEC_EXECUTABLE}")
 endforeach()
 

@@ -10,6 +10,6 @@ if(SNUG_PYTHON)
     add_test(NAME Python.${name} COMMAND Python::Interpreter -B -m unittest --verbose ${name}
              WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/torch")
     set_tests_properties(Python.${name} PROPERTIES
-      ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python")
+      COST 10 ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python")
   endforeach()
 endif()

@@ -11,6 +11,10 @@ function(snug_add_simd name)
       "$<$<CXX_COMPILER_ID:Clang>:SHELL:-mllvm -inline-threshold=2000>"
       $<$<CXX_COMPILER_ID:GNU>:-finline-limit=4000>)
   endif()
+  # Every set has the same source, and UBSan makes the wide ones several times as slow to compile.
+  if(SNUG_SANITIZE AND NOT name STREQUAL baseline)
+    target_compile_options(snug_simd_${name} PRIVATE -fno-sanitize=undefined)
+  endif()
   target_compile_definitions(snug_simd_${name} PRIVATE
     SNUG_SIMD_TABLE=${name} SNUG_SIMD_NAMESPACE=${name}_routines)
   target_link_libraries(snug_simd_${name} PRIVATE xsimd)
