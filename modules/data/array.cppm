@@ -61,7 +61,7 @@ File unpacked(File file);
 /// The same, but an empty file is an InputError.
 File open_unpacked(const std::filesystem::path& path);
 
-Array read_npy(File file);
-Array read_idx(File file);
+Array read_npy(File unpacked);
+Array read_idx(File unpacked);
 
 }  // namespace snug::data

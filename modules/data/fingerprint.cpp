@@ -49,6 +49,11 @@ bool is_binary(const TensorView& targets) {
                      [](float target) { return target == 0 || target == 1; });
 }
 
+/// Enough of a generated sample to tell its seed. A whole one may be larger than any memory.
+Field start_of(const Field& field) {
+  return {{std::min<Index>(field.shape.elements(), 256)}, field.ids};
+}
+
 }  // namespace
 
 Scan scan(const Dataset& dataset, const SampleFormat& format, Content content,
@@ -58,7 +63,9 @@ Scan scan(const Dataset& dataset, const SampleFormat& format, Content content,
     return content == Content::Generated ? std::min(samples, telling_samples) : samples;
   };
   Scan result;
-  Sample sample(format);
+  Sample sample(content == Content::Generated
+                    ? SampleFormat{start_of(format.input), start_of(format.target)}
+                    : format);
   Checksum all;
   Sketcher sketcher(earlier.sketch);
   bool has_earlier = false;

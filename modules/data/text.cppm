@@ -39,7 +39,7 @@ enum class LineEnds : std::uint8_t { LineFeeds, AsWritten };
 
 /// A text as UTF-8, however it was packed and encoded. None for a binary file that was found in a
 /// folder. Throws InputError for any other that is not valid in its encoding.
-std::optional<File> open_plain_text(const TextFile& file, const EncodingName& encoding = {},
+std::optional<File> open_plain_text(const TextFile& source, const EncodingName& encoding = {},
                                     LineEnds line_ends = LineEnds::LineFeeds);
 
 /// The files are encoded one by one. Their tokens make one stream, which is cut into consecutive

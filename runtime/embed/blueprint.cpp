@@ -108,7 +108,8 @@ Blueprint::Blueprint(const Model* model, const TrainerOptions& given, Ranks& all
       catalog(run.plugins),
       batches(schedule_of(run, catalog)) {
   if (options.log) listener.notice = options.log;
-  if (!options.own_loss) require_logits(run);
+  const std::optional<config::Layer> last = model ? ModelReader::last_layer(*model) : std::nullopt;
+  if (!options.own_loss) require_logits(run.loss, last ? &*last : final_activation(run.model));
   if (options.own_loss && batches.probe_samples() > 0)
     throw InputError("schedule \"" + run.accumulation.schedule +
                      "\" measures the gradients of Snug's loss, so it cannot go with own_loss");

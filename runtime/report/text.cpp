@@ -139,7 +139,7 @@ std::string to_text(const Evaluation& evaluation) {
 }
 
 std::string to_text(const EvalReport& evaluation) {
-  const std::string text = to_text(evaluation.result);
+  std::string text = to_text(evaluation.result);
   if (!evaluation.step) return text;
   return text + (*evaluation.step > 0 ? std::format(", after update {}", *evaluation.step)
                                       : ", before training");

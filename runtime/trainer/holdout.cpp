@@ -23,7 +23,7 @@ using data::Kinship;
 std::optional<data::Split> split_by_settings(const config::Settings& settings, Index samples) try {
   const auto seed = number_in<std::uint64_t>(settings, "seed");
   const double fraction = number_in<double>(settings, "data.validation").value_or(0);
-  if (!(fraction >= 0 && fraction < 1)) return std::nullopt;
+  if (std::isnan(fraction) || fraction < 0 || fraction >= 1) return std::nullopt;
   const bool shuffles = settings.contains("data.shuffle") && settings.at("data.shuffle") == "true";
   const auto split = data::Split::of(samples, fraction, shuffles ? seed : std::nullopt);
   const bool agrees = number_in<Index>(settings, "the number of samples") == samples - split.held;

@@ -43,7 +43,7 @@ void move_contents(const fs::path& from, const fs::path& to, const fs::path& exc
 }
 
 std::optional<fs::path> furthest_in(const fs::path& folder, const Listener& listener) {
-  const fs::path weights = weights_in(folder);
+  fs::path weights = weights_in(folder);
   const auto snapshots = snapshot_files(folder);
   if (snapshots.empty()) return fs::exists(weights) ? std::optional(weights) : std::nullopt;
   const auto step =

@@ -120,7 +120,8 @@ void predict_run(const config::Run& run, const PredictOptions& options, const Pr
   if (probabilities && (run.loss == config::Loss::Mse ||
                         !std::holds_alternative<config::Sequential>(run.model.family)))
     throw InputError("--probabilities is for a sequential model that learned classes");
-  if (run.loss == config::Loss::BceWithLogits) require_logits(run);
+  if (run.loss == config::Loss::BceWithLogits)
+    require_logits(run.loss, final_activation(run.model));
   std::optional<data::Array> array = data::open_array(inputs);
   const Network network = network_of(run.model, input_shape(run, inputs, array));
   Programs programs;

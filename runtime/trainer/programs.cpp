@@ -99,10 +99,9 @@ Cpu cpu_for(const config::Run& run, Neighbours neighbours) {
           kernels::supported_isas().back()};
 }
 
-void require_logits(const config::Run& run) {
-  const config::Layer* last = final_activation(run.model);
-  if (last == nullptr || run.loss == config::Loss::Mse) return;
-  const bool is_binary = run.loss == config::Loss::BceWithLogits;
+void require_logits(config::Loss loss, const config::Layer* last) {
+  if (last == nullptr || loss == config::Loss::Mse) return;
+  const bool is_binary = loss == config::Loss::BceWithLogits;
   if (last->type == config::LayerType::Sigmoid ||
       (is_binary && last->type == config::LayerType::Relu))
     throw InputError(std::format(

@@ -39,8 +39,8 @@ using Programs = std::vector<Program>;
 std::vector<Shape> input_shapes(const config::Run& run, const config::Source& source,
                                 std::optional<Index> longest = {});
 
-/// Throws InputError if the model ends in a layer that spoils the logits that its loss needs.
-void require_logits(const config::Run& run);
+/// Throws InputError if a model's `last` layer spoils the logits that its loss needs.
+void require_logits(config::Loss loss, const config::Layer* last);
 
 /// The run's threads, and the machine's best instruction set.
 Cpu cpu_for(const config::Run& run, Neighbours neighbours = {});

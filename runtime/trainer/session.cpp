@@ -49,7 +49,7 @@ Session::Session(const config::Run& run, Ranks& all, const std::optional<TrainOp
       catalog(run.plugins),
       batches(schedule_of(run, catalog)),
       cpu(cpu_among(run, ranks, listener)) {
-  require_logits(run);
+  require_logits(run.loss, final_activation(run.model));
   if (!ranks.alone()) require_alike(ranks, common_settings(run));
   config::Settings settings = all_settings(run, cpu, ranks.seat().ranks);
   if (resumed) require_same_model(*resumed, settings);

@@ -110,7 +110,11 @@ class SameResult(RanksTest):
             self.assertIn("set accumulation.micro_batch to 4 or less", refusal)
         result = self.on(2, run, OUT, "accumulation.micro_batch=4")
         self.assertEqual(result.err.count("will see micro-batches of 4, not batches of 8"), 1)
-        probe = ["accumulation.schedule=noise_scale", "accumulation.options.probe=5"]
+        probe = [
+            "accumulation.schedule=noise_scale",
+            "accumulation.options.probe=5",
+            "accumulation.micro_batch=4",
+        ]
         self.assertIn("multiple of the 2 ranks", self.on(2, run, *probe, status=2).err)
         alone = self.snug("eval", run, OUT).json["loss"]
         self.assertAlmostEqual(result.json["validation_loss"], alone, places=6)

@@ -178,5 +178,7 @@ class Faults(CommandTest):
 
     def test_sizes_past_any_machine(self):
         wide = sequential([2**31 - 1], linear(2**31 - 1), linear(2))
-        self.refused(synthetic_run(wide), says="overflows")
+        refusal = self.snug("train", synthetic_run(wide), status=2)
+        self.assertIn("overflows", refusal.json["error"])
+        self.assertLess(refusal.peak, 2**30)
         self.snug("train", synthetic_run(sequential([10**6], linear(10**6), linear(2))), status=3)
