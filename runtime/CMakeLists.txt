@@ -1,4 +1,4 @@
-snug_add_module(config COLD IMPORTS core USES snug_json)
+snug_add_module(config IMPORTS core USES snug_json)
 snug_add_module(plugins COLD IMPORTS schedule USES snug_sdk snug_dll snug_json)
 set_source_files_properties(plugins/catalog.cpp PROPERTIES
   COMPILE_DEFINITIONS SNUG_PLUGIN_FOLDER="${SNUG_PLUGIN_FOLDER}")

@@ -65,6 +65,8 @@ endif()
 
 # The command, run as a user would run it.
 add_executable(peak command/peak.c)
+add_executable(faults_of_runs command/faults_of_runs.cpp)
+target_link_libraries(faults_of_runs PRIVATE snug_config)
 add_executable(ranks_host command/ranks_host.cpp)
 target_include_directories(ranks_host PRIVATE support)
 target_compile_definitions(ranks_host PRIVATE OMPI_SKIP_MPICXX)

@@ -8,6 +8,8 @@ module;
 #include <string_view>
 #include <utility>
 
+module snug.core;
+
 // The C library's. In a conda environment, <iconv.h> would rename them to those of GNU libiconv,
 // which the adapters cannot take along.
 extern "C" {
@@ -16,8 +18,6 @@ std::size_t iconv(void* converter, char** in, std::size_t* in_left, char** out,
                   std::size_t* out_left);
 int iconv_close(void* converter);
 }
-
-module snug.core;
 
 namespace snug {
 

@@ -2,6 +2,7 @@ module;
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <optional>
 #include <span>
 #include <vector>
@@ -10,6 +11,9 @@ module snug.data;
 
 namespace snug::data {
 namespace {
+
+/// It has room for the data of 32 runs, one after another.
+constexpr std::size_t longest_sketch = std::size_t{32} * 32;
 
 /// Keeps the least hashes that it is given, and looks out for those of an earlier sketch.
 class Sketcher {
@@ -86,7 +90,10 @@ Scan scan(const Dataset& dataset, const SampleFormat& format, Content content,
     if (index + 1 == telling(earlier.samples)) has_earlier = all.value() == earlier.checksum;
     result.has_binary_targets = result.has_binary_targets && is_binary(sample.target);
   }
-  result.fingerprint = {dataset.size(), all.value(), sketcher.least};
+  result.fingerprint = {dataset.size(), all.value()};
+  std::vector<std::uint64_t>& sketch = result.fingerprint.sketch;
+  std::ranges::set_union(sketcher.least, earlier.sketch, std::back_inserter(sketch));
+  sketch.resize(std::min(sketch.size(), longest_sketch));
   if (has_earlier && dataset.size() >= earlier.samples)
     result.kinship = dataset.size() == earlier.samples ? Kinship::Same : Kinship::Extends;
   else if (sketcher.overlaps)

@@ -84,6 +84,7 @@ class Collector {
   void add(const File& file) {
     std::size_t last_line = 0;
     bool teaches = false;
+    const Index left_out_before = rows_.left_out;
     for_each_row(file, tokenizer_, end_, sequence_ + 1, [&](const TokenRow& row) {
       check(file, row);
       const Index positions = std::max<Index>(std::ssize(row.tokens) - 1, 0);
@@ -101,8 +102,9 @@ class Collector {
       written_ += std::ssize(row.tokens);
       teaches = teaches || entry.ignored < positions;
     });
+    has_target_ = has_target_ || teaches;
     if (last_line == 0) throw InputError(file.name() + " has no rows");
-    if (!teaches && too_long_ == 0)
+    if (!teaches && too_long_ == 0 && rows_.left_out == left_out_before)
       throw InputError(std::format(
           "{} has nothing to learn from: up to its last row, on line {}, no text or completion has "
           "a token that follows another within the sequence of {}",
@@ -115,6 +117,11 @@ class Collector {
           "{}, but data.sequence is {}; set it to {}, which holds the longest row, or set "
           "data.truncate to cut the rows that are too long ({} in all)",
           first_too_long_, sequence_, longest_, too_long_));
+    if (!has_target_)
+      throw InputError(
+          std::format("the rows have nothing to learn from: no target is within the sequence of "
+                      "{}; raise data.sequence",
+                      sequence_));
     rows_.dataset =
         std::make_shared<Sequences>(std::move(entries_).finish(), std::move(tokens_).finish());
     return rows_;
@@ -145,6 +152,7 @@ class Collector {
   Spool entries_;
   Spool tokens_;
   Rows rows_;
+  bool has_target_ = false;
   Index written_ = 0;
   Index too_long_ = 0;
   Index longest_ = 0;

@@ -77,6 +77,13 @@ void Scaling::undo(std::span<float> values) const {
     for (std::size_t i = 0; i < mean.size(); ++i) values[i] = values[i] / factor[i] + mean[i];
 }
 
+Scaling Scaling::uncentred() const {
+  Scaling result{std::vector<float>(mean.size())};
+  for (std::size_t i = 0; i < mean.size(); ++i)
+    result.factor.push_back(1 / std::hypot(mean[i], 1 / factor[i]));
+  return result;
+}
+
 Scaling standardization(const Dataset& dataset, const SampleFormat& format,
                         TensorView Sample::* part) {
   const Sample sample(format);

@@ -21,6 +21,8 @@ struct Scaling {
   /// These take whole samples.
   void apply(std::span<float> values) const;
   void undo(std::span<float> values) const;
+  /// Of a standardisation: one that keeps zero where it is, and gives a mean square of 1.
+  Scaling uncentred() const;
 };
 
 /// Gives each input, or each float target, mean 0 and variance 1 over `dataset`. One that never

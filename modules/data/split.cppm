@@ -31,7 +31,8 @@ struct Split {
 struct Fingerprint {
   Index samples = 0;
   std::uint64_t checksum = 0;
-  /// The least hashes of its parts, in order. Data that has one of them shares a part with it.
+  /// The least hashes of its parts and of the data before it, in order. Data that has one of them
+  /// shares a part with those.
   std::vector<std::uint64_t> sketch;
 };
 

@@ -37,16 +37,18 @@ std::vector<TextFile> text_files(std::span<const std::filesystem::path> paths,
 
 enum class LineEnds : std::uint8_t { LineFeeds, AsWritten };
 
-/// A text as UTF-8, however it was packed and encoded. None for a binary file that was found in a
-/// folder. Throws InputError for any other that is not valid in its encoding.
-std::optional<File> open_plain_text(const TextFile& source, const EncodingName& encoding = {},
-                                    LineEnds line_ends = LineEnds::LineFeeds);
+/// A text as UTF-8, however it was packed and encoded. Throws InputError for a binary file, or one
+/// that is not valid in its encoding.
+File open_plain_text(const std::filesystem::path& path, const EncodingName& encoding = {},
+                     LineEnds line_ends = LineEnds::LineFeeds);
+
+/// For a file that was found in a folder.
+bool is_binary_file(const std::filesystem::path& path, const EncodingName& encoding);
 
 /// The files are encoded one by one. Their tokens make one stream, which is cut into consecutive
 /// windows; each target is the next token. The data set does not keep the tokenizer.
 DatasetPtr text_dataset(std::span<const TextFile> files, const SampleFormat& format,
-                        const Tokenizer& tokenizer = {}, const EncodingName& encoding = {},
-                        const OnLeftOut& left_out = {});
+                        const Tokenizer& tokenizer = {}, const EncodingName& encoding = {});
 
 }  // namespace snug::data
 

@@ -64,18 +64,13 @@ class Windows final : public Dataset {
 
 template <class Stored>
 DatasetPtr windows_of(std::span<const TextFile> files, const Field& input,
-                      const Tokenizer& tokenizer, const EncodingName& encoding,
-                      const OnLeftOut& left_out) {
+                      const Tokenizer& tokenizer, const EncodingName& encoding) {
   const std::filesystem::path first = files.front().path;
   Spool tokens(files.front().is_named ? first : first.parent_path());
   for (const TextFile& source : files) {
-    const std::optional<File> file = open_plain_text(source, encoding);
-    if (!file) {
-      if (left_out) left_out(source.path, "a binary file");
-      continue;
-    }
-    tokenizer.encode(*file, [&](Token token) {
-      if (token >= input.ids) refuse_token(*file, token, input.ids, tokenizer);
+    const File file = open_plain_text(source.path, encoding);
+    tokenizer.encode(file, [&](Token token) {
+      if (token >= input.ids) refuse_token(file, token, input.ids, tokenizer);
       const auto stored = static_cast<Stored>(token);
       tokens.append(std::as_bytes(std::span(&stored, 1)));
     });
@@ -86,11 +81,10 @@ DatasetPtr windows_of(std::span<const TextFile> files, const Field& input,
 }  // namespace
 
 DatasetPtr text_dataset(std::span<const TextFile> files, const SampleFormat& format,
-                        const Tokenizer& tokenizer, const EncodingName& encoding,
-                        const OnLeftOut& left_out) {
+                        const Tokenizer& tokenizer, const EncodingName& encoding) {
   if (files.empty()) throw InputError("data.path holds no text file");
   const auto windows = tokenizer.is_bytes() ? windows_of<std::uint8_t> : windows_of<Token>;
-  return windows(files, format.input, tokenizer, encoding, left_out);
+  return windows(files, format.input, tokenizer, encoding);
 }
 
 }  // namespace snug::data

@@ -26,8 +26,9 @@ namespace {
 struct Inspection {
   bool is_verbatim = true;  ///< the file itself is the text
   bool has_return = false;
-  bool has_zero = false;
-  bool has_control = false;  ///< one that no editor or terminal writes
+  Index bytes = 0;
+  Index zeros = 0;
+  Index controls = 0;  ///< those that no editor or terminal writes
   std::optional<Index> bad_line;
 
   Inspection(const File& file, const EncodingName& encoding) {
@@ -35,18 +36,23 @@ struct Inspection {
     TextReader text = text_of(file, encoding);
     is_verbatim = text.is_verbatim();
     for (std::string_view piece; !(piece = text.peek()).empty(); text.skip(piece.size())) {
-      has_zero |= piece.find('\0') != std::string_view::npos;
+      zeros += std::ranges::count(piece, '\0');
       has_return |= piece.find('\r') != std::string_view::npos;
       if (!bad_line) check(unchecked += piece, text.has_replaced());
-      has_control = has_control || std::ranges::any_of(piece, [](unsigned char byte) {
-                      return byte < '\a' || (byte > '\r' && byte < 0x1A);
-                    });
-      if (is_binary()) return;
+      bytes += std::ssize(piece);
+      controls += std::ranges::count_if(
+          piece, [](unsigned char byte) { return byte < '\a' || (byte > '\r' && byte < 0x1A); });
+      if (is_binary(/*is_named=*/true)) return;
     }
     if (!bad_line && !unchecked.empty()) bad_line = line_;
   }
 
-  bool is_binary() const { return bad_line && has_control; }
+  /// A file that the user named gets the benefit of any doubt.
+  bool is_binary(bool is_named) const {
+    constexpr Index few = 8;
+    if (bad_line && controls > 0) return true;
+    return is_named ? zeros > std::max(few, bytes / 100) : zeros > 0 || controls > bytes / 100;
+  }
 
  private:
   void check(std::string& text, bool has_replaced) {
@@ -77,12 +83,17 @@ File decoded_copy(const File& file, const EncodingName& encoding, LineEnds line_
 
 }  // namespace
 
-std::optional<File> open_plain_text(const TextFile& source, const EncodingName& encoding,
-                                    LineEnds line_ends) {
-  File file = unpacked(File::open(source.path));
+bool is_binary_file(const std::filesystem::path& path, const EncodingName& encoding) {
+  return Inspection(unpacked(File::open(path)), encoding).is_binary(/*is_named=*/false);
+}
+
+File open_plain_text(const std::filesystem::path& path, const EncodingName& encoding,
+                     LineEnds line_ends) {
+  File file = unpacked(File::open(path));
   const Inspection found(file, encoding);
-  if (!source.is_named && (found.is_binary() || found.has_zero)) return std::nullopt;
-  if (found.is_binary()) throw InputError(file.name() + " is a binary file, and no text");
+  if (found.is_binary(/*is_named=*/true))
+    throw InputError(file.name() +
+                     " is a binary file, or a text whose encoding must be named in data.encoding");
   if (found.bad_line) refuse_encoding(file, *found.bad_line, encoding);
   if (found.is_verbatim && (!found.has_return || line_ends == LineEnds::AsWritten)) return file;
   return decoded_copy(file, encoding, line_ends);

@@ -30,10 +30,21 @@ class Walk {
       enter(next.extract(next.begin()).value());
     }
     std::ranges::sort(files_);
+    std::erase_if(files_, [&](const fs::path& file) { return is_read_anyway(file); });
     return std::move(files_);
   }
 
  private:
+  /// Whether it is a link to a file in one of the folders.
+  bool is_read_anyway(const fs::path& file) const {
+    if (!fs::is_symlink(file)) return false;
+    const fs::path target = fs::canonical(file);
+    const bool is_read =
+        entered_.contains(target.parent_path()) && !target.filename().string().starts_with('.');
+    if (is_read) left_out_(file, "a link to a file that is read already");
+    return is_read;
+  }
+
   void enter(const fs::path& folder) try {
     if (!entered_.insert(fs::canonical(folder)).second) {
       left_out_(folder, "a link to a folder that is read already");

@@ -68,9 +68,10 @@ class SpecialTokens {
     // The older name counts only where no file has given either.
     const bool older = !has_extra_ && file["extra_special_tokens"].is_null();
     const Json& extra = file[older ? "additional_special_tokens" : "extra_special_tokens"];
-    if (extra.kind == Kind::Object) {
-      for (const Json& member : extra.items) set(member.key, read_added_token(member, true));
-    } else if (!extra.is_null()) {
+    for (const Json* named : {&file["model_specific_special_tokens"], &extra})
+      if (named->kind == Kind::Object)
+        for (const Json& member : named->items) set(member.key, read_added_token(member, true));
+    if (extra.kind != Kind::Object && !extra.is_null()) {
       for (const Json& item : extra.list()) extra_.push_back(read_added_token(item, true));
       has_extra_ = true;
     }
@@ -187,13 +188,13 @@ Config read_config(const fs::path& folder) {
     special.read(root);
   });
   if (!config.lists_all_added) read_older_files(folder, special, config);
-  if (const AddedToken* eos = special.find("eos_token"); eos && !eos->content.empty())
-    config.eos_token = eos->content;
 
   config.is_gpt2 = is_gpt2 ? *is_gpt2 : implies_gpt2_class(folder / "config.json");
   if (config.is_gpt2)
     for (const char* name : {"bos_token", "eos_token", "unk_token"})
       special.set_default(name, "<|endoftext|>");
+  if (const AddedToken* eos = special.find("eos_token"); eos && !eos->content.empty())
+    config.eos_token = eos->content;
   config.special = special.in_order();
   return config;
 }

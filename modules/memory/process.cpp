@@ -124,6 +124,13 @@ int usable_cores(const fs::path& root, Neighbours neighbours) {
   return static_cast<int>(std::max<Index>(cores, 1));
 }
 
+std::optional<int> threads_that_fit() {
+  const std::optional<Bytes> left = address_space_left();
+  if (!left) return std::nullopt;
+  // Beside its stack, a thread has a guard and some state.
+  return static_cast<int>(std::clamp<Bytes>(1 + *left / (stack_bytes() + mib), 1, INT32_MAX));
+}
+
 std::optional<int> requested_threads() {
   // NOLINTNEXTLINE(concurrency-mt-unsafe): the environment is written before any thread starts.
   const char* setting = std::getenv("OMP_NUM_THREADS");

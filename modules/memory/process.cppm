@@ -31,6 +31,8 @@ struct Neighbours {
 
 /// Its share of the cores that the process may run on, less what a cgroup's quota withholds.
 int usable_cores(const std::filesystem::path& root = "/", Neighbours neighbours = {});
+/// How many threads have room for their stacks in the address space that is left, if it is limited.
+std::optional<int> threads_that_fit();
 /// What OMP_NUM_THREADS asks for, if it is set. Throws InputError if that is no count, on which
 /// LLVM's OpenMP would abort.
 std::optional<int> requested_threads();

@@ -37,7 +37,7 @@ int generate(const Arguments& arguments) {
 
 int tokenize(const Arguments& arguments) {
   const data::Tokenizer tokenizer(arguments.file);
-  const File text = *data::open_plain_text({arguments.inputs}, {}, data::LineEnds::AsWritten);
+  const File text = data::open_plain_text(arguments.inputs, {}, data::LineEnds::AsWritten);
   // JSON is whole or absent, so a fault in the text must show before any of it is printed.
   if (arguments.json) tokenizer.encode(text, [](data::Token) {});
   std::cout << (arguments.json ? R"({"ids":[)" : "");

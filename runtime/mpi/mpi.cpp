@@ -84,7 +84,8 @@ void refuse_other_launchers() {
                                            {"PMI_SIZE", "MPICH or Intel MPI"},
                                            {"MV2_COMM_WORLD_SIZE", "MVAPICH"},
                                            {"MPI_LOCALNRANKS", "MPICH"},
-                                           {"LOCAL_WORLD_SIZE", "torchrun"}})
+                                           {"LOCAL_WORLD_SIZE", "torchrun"},
+                                           {"WORLD_SIZE", "torchrun"}})
     if (const long tasks = tasks_in(variable).value_or(1); tasks > 1)
       throw InputError(std::format(
           "this is one of {} tasks of {}, but Snug's ranks train together only under Open MPI's "

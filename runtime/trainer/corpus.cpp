@@ -1,11 +1,14 @@
 module;
 #include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <format>
 #include <functional>
 #include <map>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <system_error>
 #include <utility>
@@ -46,11 +49,24 @@ std::vector<data::TextFile> listed(const config::Source& source, const Places& p
   const auto exclusion = [&](const fs::path& path) -> std::optional<std::string> {
     if (const auto found = places.find(resolved(path)); found != places.end()) return found->second;
     std::error_code absent;
-    if (fs::exists(metrics_in(path), absent) && fs::exists(snapshots_in(path), absent))
+    if (fs::exists(metrics_in(path), absent) &&
+        (fs::exists(snapshots_in(path), absent) || fs::exists(weights_in(path), absent)))
       return "another run's output folder";
+    if (fs::is_regular_file(path, absent) && data::is_binary_file(path, source.encoding))
+      return "a binary file";
     return std::nullopt;
   };
   return data::text_files(source.paths, exclusion, std::bind_front(&Omissions::add, &omissions));
+}
+
+/// A file's size and checksum, so that a copy or a hard link counts as the file.
+using Identity = std::pair<std::uintmax_t, std::uint64_t>;
+
+std::optional<Identity> identity_of(const fs::path& path) {
+  if (std::error_code absent; !fs::is_regular_file(path, absent)) return std::nullopt;
+  data::Checksum checksum;
+  File::open(path).read_all([&](std::span<const std::byte> part) { checksum.add(part); });
+  return Identity{fs::file_size(path), checksum.value()};
 }
 
 std::vector<data::TextFile> validation_files(const config::Run& run, Omissions& omissions) {
@@ -79,11 +95,14 @@ std::vector<data::TextFile> files_of(const config::Run& run, const config::Sourc
   if (!run.data.validation) return files;
 
   Omissions told_later;
-  std::set<fs::path> held;
+  std::set<Identity> held;
   for (const data::TextFile& file : validation_files(run, told_later))
-    held.insert(resolved(file.path));
+    if (const auto identity = identity_of(file.path)) held.insert(*identity);
   const auto is_held = [&](const data::TextFile& file) {
-    return held.contains(resolved(file.path));
+    std::error_code absent;
+    const std::uintmax_t size = fs::file_size(file.path, absent);
+    const auto alike = held.lower_bound({size, 0});
+    return alike != held.end() && alike->first == size && held.contains(*identity_of(file.path));
   };
   if (std::ranges::all_of(files, is_held)) return files;  // a score on the training data is wanted
   for (const data::TextFile& file : files)

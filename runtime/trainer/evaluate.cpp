@@ -34,6 +34,14 @@ data::DatasetPtr validation_data(const config::Run& run, Sources& sources,
   return datasets.held_out;
 }
 
+config::Settings settings_beside(const std::filesystem::path& weights) try {
+  const auto snapshots =
+      snapshot_files(std::filesystem::is_directory(weights) ? weights : weights.parent_path());
+  return snapshots.empty() ? config::Settings() : read_snapshot(snapshots.begin()->second).settings;
+} catch (const DamagedSnapshot&) {
+  return {};
+}
+
 }  // namespace
 
 Programs evaluation_programs(const config::Run& run, std::span<const Shape> inputs,
@@ -89,9 +97,13 @@ EvalReport evaluate_run(const config::Run& run, const std::optional<std::filesys
   Sources sources(run, listener);
   Programs programs = evaluation_programs(run, sources.validation_shapes(), Graph(cpu_for(run)));
   StartingWeights start(programs[0], trained ? trained : run.model.weights, run.seed);
-  require_same_adapters(run.model, start.provenance());
-  const std::optional<Index> step = trained ? start.provenance().step : 0;
-  sources.follow(start.take_provenance());
+  Provenance provenance = start.take_provenance();
+  // The first release told what it held out only in the snapshots beside its weights.
+  if (trained && !provenance.lineage && provenance.settings.empty())
+    provenance.settings = settings_beside(*trained);
+  require_as_trained(run, trained ? trained : run.model.weights, provenance);
+  const std::optional<Index> step = trained ? provenance.step : 0;
+  sources.follow(std::move(provenance));
   const data::DatasetPtr dataset =
       validation_data(run, sources, programs[0].format, trained.has_value());
 

@@ -114,9 +114,9 @@ GenerationReport generate_run(const config::Run& run, const GenerateOptions& opt
   Programs programs;
   const Program& program = programs.emplace_back(
       prediction_program(network_of(run.model, {1}, capacity), Graph(cpu_for(run))));
-  const StartingWeights start(
-      program, options.weights ? options.weights : latest_weights(run, listener), run.seed);
-  require_same_adapters(run.model, start.provenance());
+  const auto file = options.weights ? options.weights : latest_weights(run, listener);
+  const StartingWeights start(program, file, run.seed);
+  require_as_trained(run, file, start.provenance());
   start.keep_bf16(programs);
   constexpr Bytes per_token = 256;  // its id and its text, as they grow and as JSON
   const Fit fit =

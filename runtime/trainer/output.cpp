@@ -113,9 +113,16 @@ void Output::find_snapshot() {
   // The run that was to replace the other may have been a mistake, so the config decides.
   const config::Settings now = config::settings_of(run_);
   const auto distance = [&](const Snapshot& snapshot) {
-    return changes_since(snapshot, now).size();
+    return std::ranges::count_if(differences(snapshot.settings, now), [&](const Difference& each) {
+      return now.contains(each.key) && snapshot.settings.contains(each.key);
+    });
   };
   if (snapshot_ && distance(*snapshot_) < distance(*staged)) return;
+  if (snapshot_)
+    listener_.notice(
+        "going on with the run that is to replace the earlier results; to go back to those, "
+        "remove " +
+        staging_in(folder_).string());
   snapshot_ = std::move(staged);
   folder_ = staging_in(folder_);
 }
@@ -185,13 +192,14 @@ void Output::begin(Index step, const Footprint& footprint) {
     options_.resume = false;  // whatever is there now, another run put there
     claim();
   }
-  if (step == 0) fs::remove_all(staging_in(*run_.output.dir));
-  File::create_folder(snapshots_in(folder_));
+  File::create_folder(folder_);
   for (const auto& [ignored, file] : snapshot_files(folder_, ".partial")) fs::remove(file);
-  for (const auto& [later, file] : snapshot_files(folder_))
-    if (later > step) fs::rename(file, file.string() + ".damaged");
   footprint_ = footprint;
   require_room();
+  if (step == 0) fs::remove_all(staging_in(*run_.output.dir));
+  File::create_folder(snapshots_in(folder_));
+  for (const auto& [later, file] : snapshot_files(folder_))
+    if (later > step) fs::rename(file, file.string() + ".damaged");
   metrics_ = File::create(metrics_in(folder_), metrics_through(metrics_in(folder_), step));
   listener_.writes_metrics(metrics_in(folder_));
 }
@@ -203,6 +211,7 @@ void Output::record(const UpdateReport& update) {
 fs::path Output::save(Snapshot snapshot, const data::Metadata& shared, const Graph& graph,
                       const Executor& executor, Ranks& ranks) {
   if (!writes()) return {};
+  File::create_folder(snapshots_in(folder_));  // it may have been moved or removed
   for (auto files = snapshot_files(folder_);
        files.size() > 1 && free_bytes(folder_) < footprint_.snapshot + footprint_.model;)
     fs::remove(files.extract(std::prev(files.end())).mapped());
@@ -222,6 +231,7 @@ void Output::drop_old_snapshots() const {
 void Output::save_model(const data::Metadata& metadata, const Graph& graph,
                         const Executor& executor) const {
   if (!writes()) return;
+  File::create_folder(folder_);
   data::write_safetensors(
       weights_in(folder_),
       transformer() ? complete_model_folder(folder_, *transformer(), base_files_, graph, executor)

@@ -127,8 +127,9 @@ void predict_run(const config::Run& run, const PredictOptions& options, const Pr
   Programs programs;
   Program& program = programs.emplace_back(prediction_program(network, Graph(cpu_for(run))));
   program.format.target = target_for(run.loss, network, program.graph.type(program.scores).shape);
-  StartingWeights start(program, weights ? weights : latest_weights(run, listener), run.seed);
-  require_same_adapters(run.model, start.provenance());
+  const std::optional<Path> file = weights ? weights : latest_weights(run, listener);
+  StartingWeights start(program, file, run.seed);
+  require_as_trained(run, file, start.provenance());
   const auto& lineage = start.provenance().lineage;
   const bool is_binary =
       run.loss == config::Loss::BceWithLogits && lineage && lineage->has_binary_targets;

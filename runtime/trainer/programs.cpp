@@ -1,6 +1,7 @@
 module;
 #include <algorithm>
 #include <array>
+#include <cstdint>
 #include <format>
 #include <functional>
 #include <memory>
@@ -95,7 +96,13 @@ Program loss_program(config::Loss loss, const Network& network, Graph start, nn:
 
 Cpu cpu_for(const config::Run& run, Neighbours neighbours) {
   const int usual = requested_threads().value_or(usable_cores("/", neighbours));
-  return {run.threads.value_or(std::min(usual, config::most_threads)),
+  const int fitting = threads_that_fit().value_or(INT32_MAX);
+  if (run.threads > fitting)
+    throw InputError(
+        std::format("threads is {}, but ulimit -v or -d leaves room for the stacks of only {}",
+                    *run.threads, fitting));
+  // Unasked, stacks take at most a quarter of a limited address space.
+  return {run.threads.value_or(std::min({usual, config::most_threads, 1 + fitting / 4})),
           kernels::supported_isas().back()};
 }
 

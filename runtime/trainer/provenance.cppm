@@ -20,7 +20,7 @@ struct Provenance {
   std::optional<Index> step;
   std::optional<data::Preparation> preparation;  ///< if they learned from a table
   std::optional<data::Lineage> lineage;
-  config::Settings settings;  ///< a snapshot's, without its layers
+  config::Settings settings;  ///< with the layers as one checksum
 };
 
 /// Throws InputError, naming `file`, if it is damaged or does not suit samples of that format.
@@ -45,6 +45,13 @@ std::optional<Number> number_in(const std::map<std::string, std::string>& entrie
 /// What goes into a file of weights beside its tensors.
 data::Metadata metadata_for(const Provenance& provenance);
 std::optional<Index> step_of(const data::Metadata& metadata);
+
+/// Those that change what weights compute, and that their shapes do not tell.
+config::Settings inference_settings(const config::Run& run);
+/// Throws InputError if the run would use the weights of `file` under other such settings than they
+/// were trained with. It may do so with those that it starts from.
+void require_as_trained(const config::Run& run, const std::optional<std::filesystem::path>& file,
+                        const Provenance& provenance);
 
 /// Throws InputError if a snapshot's adapters would act at another strength than they were trained.
 void require_same_adapters(const config::Model& model, const Provenance& provenance);

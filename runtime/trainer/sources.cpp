@@ -91,12 +91,14 @@ Datasets Sources::training(const data::SampleFormat& format, Scrutiny scrutiny) 
 void Sources::decide_scaling(const data::Dataset& training, const data::SampleFormat& format) {
   if (!standardizes()) return;
   weights_.preparation->scaling = data::standardization(training, format);
-  // Weights from elsewhere already give their outputs in some unit. A final activation was chosen
-  // for the targets as they are, and could not reach standardised ones.
-  if (run_.loss == config::Loss::Mse && weights_.is_random &&
-      final_activation(run_.model) == nullptr)
-    weights_.preparation->target_scaling =
-        data::standardization(training, format, &data::Sample::target);
+  // Weights from elsewhere already give their outputs in some unit.
+  if (run_.loss != config::Loss::Mse || !weights_.is_random) return;
+  // A final activation was chosen for the targets' range, or at least for their sign.
+  const config::Layer* last = final_activation(run_.model);
+  if (last && (last->type == config::LayerType::Sigmoid || last->type == config::LayerType::Tanh))
+    return;
+  const data::Scaling scaling = data::standardization(training, format, &data::Sample::target);
+  weights_.preparation->target_scaling = last ? scaling.uncentred() : scaling;
 }
 
 data::DatasetPtr Sources::validation(const data::SampleFormat& format) {
@@ -170,9 +172,9 @@ data::DatasetPtr Sources::open(const config::Source& source, const data::SampleF
 data::DatasetPtr Sources::open_text(const config::Source& source,
                                     const data::SampleFormat& format) const {
   Omissions omissions;
-  data::DatasetPtr windows = data::text_dataset(files_of(run_, source, omissions), format,
-                                                tokenizer_of(transformer_in(run_)), source.encoding,
-                                                std::bind_front(&Omissions::add, &omissions));
+  data::DatasetPtr windows =
+      data::text_dataset(files_of(run_, source, omissions), format,
+                         tokenizer_of(transformer_in(run_)), source.encoding);
   omissions.tell(listener_);
   return windows;
 }

@@ -99,6 +99,10 @@ class Loop {
       rescue(fault);
       throw;
     }
+    if (finished() && report_.validation && !std::isfinite(report_.validation->loss))
+      throw Error(
+          "the trained model's outputs overflow, so only its snapshot is saved; try a lower "
+          "optimizer.lr");
     if (finished() || !output_.is_staged())
       save_model();
     else
@@ -187,6 +191,7 @@ class Loop {
 
   void save_model() {
     session_.weights_metadata.merge(metadata_for({.step = progress_.step}));
+    session_.weights_metadata.merge(with_settings({}, inference_settings(run_)));
     output_.save_model(session_.weights_metadata, graph_, engine_.executor());
   }
 

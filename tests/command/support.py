@@ -52,6 +52,13 @@ def synthetic_run(model=None, batch=8, steps=3, **more):
     } | more
 
 
+# It has every kind of state that a snapshot holds.
+SNAPSHOT_RUN = synthetic_run(
+    sequential([4], linear(32), "batch_norm", "relu", "dropout", linear(3)),
+    steps=20,
+    optimizer={"lr": 0.01},
+    output={"dir": "out", "snapshot_every": 5},
+)
 CONV = {"type": "conv2d", "out": 16, "kernel": 3, "padding": 1}
 # Text that acts where it is not kept as text: in a page, and on a terminal.
 HOSTILE = '</script><!--<img src=x onerror="document.title=1">\x1b[2J\r\x9b\u202e'

@@ -64,10 +64,15 @@ class Tables(CommandTest):
         for small, large in zip(*results, strict=True):
             self.assertAlmostEqual(small, large, delta=1e-3)
 
-    def test_a_final_activation_gets_the_targets_as_they_are(self):
+    def test_a_final_sigmoid_gets_the_targets_as_they_are(self):
         run = self.run_on([(x, 0.2 + x / 200) for x in range(100)], "sigmoid", loss="mse")
         self.learned(run)
         self.assertAlmostEqual(self.predict(run, [20])[0][0], 0.3, delta=0.03)
+
+    def test_a_final_relu_gets_them_scaled_but_not_shifted(self):
+        run = self.run_on([(x, 50 * x - 5800) for x in range(170, 230)], "relu", loss="mse")
+        self.learned(run)
+        self.assertAlmostEqual(self.predict(run, [220])[0][0], 5200, delta=100)
 
     def test_a_target_of_zeros_and_ones_is_predicted_as_such(self):
         run = self.run_on([(x, int(x > 50)) for x in range(100)], loss="bce_with_logits")

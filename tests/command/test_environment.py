@@ -24,6 +24,12 @@ class Environment(CommandTest):
                     ).err,
                 )
 
+    @measures_memory
+    def test_the_threads_stacks_count_against_that_limit(self):
+        many = {"env": {"OMP_NUM_THREADS": "64"}, "limits": {resource.RLIMIT_AS: 400 * MIB}}
+        self.assertLess(self.snug("train", synthetic_run(threads=None), **many).json["threads"], 64)
+        self.refused(synthetic_run(threads=200), says="ulimit", **many)
+
     def test_omp_num_threads_is_the_default(self):
         def threads(value, *settings):
             env = {"OMP_NUM_THREADS": value}
@@ -37,7 +43,7 @@ class Environment(CommandTest):
             self.refused(synthetic_run(), says="OMP_NUM_THREADS", env={"OMP_NUM_THREADS": value})
 
     def test_tasks_of_other_launchers_are_refused(self):
-        for name in ("SLURM_STEP_NUM_TASKS", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "LOCAL_WORLD_SIZE"):
+        for name in ("SLURM_STEP_NUM_TASKS", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "WORLD_SIZE"):
             self.refused(synthetic_run(), says=name, env={name: "4"})
             self.snug("train", synthetic_run(), env={name: "1"})
         self.snug("train", synthetic_run(), env={"SLURM_NTASKS": "4"})  # a batch script's

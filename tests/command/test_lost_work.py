@@ -17,13 +17,10 @@ from support import (
     sequential,
     synthetic_run,
 )
-
-RUN = synthetic_run(
-    sequential([4], linear(32), "batch_norm", "relu", "dropout", linear(3)),
-    steps=20,
-    optimizer={"lr": 0.01},
-    output={"dir": "out", "snapshot_every": 5},
+from support import (
+    SNAPSHOT_RUN as RUN,
 )
+
 ENDLESS = RUN | {"train": {"steps": 10**9, "batch": 8}, "output": {"dir": "out"}}
 WILD = 'optimizer={"type": "sgd", "lr": 1e30}'
 
@@ -117,7 +114,7 @@ class Failures(CommandTest):
     def test_files_that_could_not_be_written_are_refused_at_the_start(self):
         # The OpenMP runtime needs a file of 1 KiB to start.
         self.refused(RUN, says="ulimit -f", limits={resource.RLIMIT_FSIZE: 1024})
-        self.assertEqual(self.snapshots(), [])
+        self.assertEqual(list(self.folder.glob("out/*")), [])
         self.write("t.csv", "1,2,3,4,0\n" * 9000)
         run = RUN | {"data": {"format": "csv", "path": "t.csv", "target": 4}}
         self.refused(run, says="too large", status=1, limits={resource.RLIMIT_FSIZE: 1024})
@@ -169,6 +166,21 @@ class Folders(CommandTest):
         self.snug("train", ENDLESS, steps, **RESUME)
         self.snug("train", ENDLESS, steps, "output.dir=straight")
         self.assert_ends_as("straight")
+
+    def test_they_outlast_one_that_diverges_in_its_last_update(self):
+        self.snug("train", RUN)
+        old = self.files()
+        last = [WILD, "train.steps=1", "data.validation=0.2"]
+        self.refused(RUN, *last, says="overflow", status=1, **OVERWRITE)
+        self.assertLessEqual(old.items(), self.files().items())
+
+    def test_one_that_is_moved_away_is_made_again(self):
+        with self.running(ENDLESS) as child:
+            self.await_an_update(child)
+            (self.folder / "out").rename(self.folder / "away")
+            child.terminate()
+            child.stderr.read()
+        self.assertTrue(self.weights() and self.snapshots())
 
     def test_a_new_run_that_ends_leaves_nothing_of_the_old(self):
         self.snug("train", RUN)

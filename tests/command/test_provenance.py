@@ -70,6 +70,13 @@ class HeldOut(TableTest):
             for flags in ([], ["--weights", "w"]):
                 self.refused(self.job, says="cannot hold out", verb="eval", flags=flags)
 
+    def test_data_is_remembered_past_the_next_run(self):
+        self.save(noise(20, seed=1), "other.csv")
+        start = "model.weights=out/model.safetensors"
+        self.snug("train", self.job, start, "data.path=other.csv", "output.dir=next")
+        back = self.snug("train", self.job, "model.weights=next/model.safetensors", NOWHERE)
+        self.assertIn("without validation", back.err)
+
     def test_weights_that_saw_every_row_have_none(self):
         self.snug("train", self.job, "data.validation=null", "output.dir=all")
         self.refused(self.job, "output.dir=all", says="none of it held out", verb="eval")
@@ -95,6 +102,13 @@ class Steps(TableTest):
         self.assertEqual(self.score()["step"], 12)
         (self.folder / "out/model.safetensors").unlink()
         self.assertEqual(self.score()["step"], 12)
+
+    def test_weights_are_used_only_as_they_were_trained(self):
+        for change in ("model.layers.1.type=tanh", "data.scale=2"):
+            for flags in (["t.csv"], ["t.csv", "--weights", self.snapshots()[0]]):
+                self.refused(self.job, change, says=change[:10], verb="predict", flags=flags)
+        meant = ["model.layers.1.type=tanh", "model.weights=out/model.safetensors", NOWHERE]
+        self.assertNotEqual(self.score(*meant)["loss"], self.score()["loss"])
 
     def test_nothing_is_predicted_before_training(self):
         self.refused(
@@ -139,6 +153,13 @@ class Bases(FolderTest):
             weights = min((self.folder / "m").glob("*.safetensors"))
             weights.write_bytes(weights.read_bytes()[:-16] + bytes(16))
             self.refused(self.job, OUT, lora, says="on another base", **RESUME)
+
+    def test_settings_that_were_only_given_for_training_are_missed(self):
+        for key, value, says in (("rope_theta", 2.5, "rope"), ("eos_token_id", 7, "eos_token_id")):
+            self.train(f"model.config.{key}={value}")
+            self.refused(self.job, OUT, says=says, verb="generate", flags=["--prompt", "a"])
+            self.generate("a", OUT, f"model.config.{key}={value}")
+            self.generate("a", "model.path=out")
 
     def test_an_adapter_keeps_its_scale(self):
         self.train('model.lora={"alpha": 4}')

@@ -25,7 +25,9 @@ class Released(CommandTest):
                 shutil.rmtree(self.folder)
                 shutil.copytree(FIXTURES / "outputs_v1", self.folder)
                 run = self.folder / f"{name}.json"
-                self.assert_near(self.snug("eval", run, "seed=1").json["loss"], then["eval"])
+                for flags in ([], ["--weights", f"{name}/model.safetensors"]):
+                    loss = self.snug("eval", run, "seed=1", flags=flags).json["loss"]
+                    self.assert_near(loss, then["eval"])
                 if "predict" in then:
                     rows = self.snug("predict", run, flags=["table.csv"]).json["rows"]
                     self.assert_near(rows[0][0], then["predict"])

@@ -4,10 +4,9 @@ import copy
 import json
 import re
 import subprocess
-import unittest
 
 from jsonschema import Draft202012Validator
-from support import CHECKOUT, SANITIZED, SNUG, CommandTest, gpt2, linear, repeat, sequential
+from support import CHECKOUT, PEAK, CommandTest, gpt2, linear, repeat, sequential
 
 SCHEMA = json.loads((CHECKOUT / "docs/run.schema.json").read_text())
 VALIDATOR = Draft202012Validator(SCHEMA)
@@ -94,13 +93,19 @@ def in_schema(keyword):
     return {name for names in found for name in names if isinstance(name, str)}
 
 
-@unittest.skipIf(SANITIZED, "it starts the command thousands of times")
 class Schema(CommandTest):
+    def setUp(self):
+        super().setUp()
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        self.parser = self.enterContext(
+            subprocess.Popen([PEAK.with_name("faults_of_runs")], **pipes)
+        )
+
     def fault(self, run):
-        command = [SNUG, "plugins", self.write("run.json", run)]
-        child = subprocess.run(command, capture_output=True, text=True)
-        self.assertIn(child.returncode, (0, 2))
-        return child.stderr.partition("run.json: ")[2]
+        print(self.write("run.json", run), file=self.parser.stdin, flush=True)
+        line = self.parser.stdout.readline()
+        self.assertTrue(line, "the parser died")
+        return line.partition("run.json: ")[2]
 
     def tried(self):
         for base, part in PARTS:

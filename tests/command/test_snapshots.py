@@ -18,12 +18,8 @@ from support import (
     sequential,
     synthetic_run,
 )
-
-RUN = synthetic_run(
-    sequential([4], linear(32), "batch_norm", "relu", "dropout", linear(3)),
-    steps=20,
-    optimizer={"lr": 0.01},
-    output={"dir": "out", "snapshot_every": 5},
+from support import (
+    SNAPSHOT_RUN as RUN,
 )
 
 

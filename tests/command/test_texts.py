@@ -4,6 +4,7 @@ import codecs
 import gzip
 import json
 import random
+import shutil
 
 from support import NOWHERE, CommandTest, gpt2, synthetic_run
 
@@ -50,8 +51,10 @@ class Files(CommandTest):
             self.refused(run_on("data", kind, encoding="klingon"), NOWHERE, says="klingon")
 
     def test_a_binary_file_that_is_named_is_refused(self):
-        self.write("data", random.Random(0).randbytes(4000))
-        self.refused(run_on("data"), says="is a binary file")
+        unmarked = "Привет, мир\n".encode("utf-16-le") * 40
+        for content in (random.Random(0).randbytes(4000), bytes(4000), unmarked):
+            self.write("data", content)
+            self.refused(run_on("data"), says="is a binary file")
 
 
 class Folders(CommandTest):
@@ -63,8 +66,13 @@ class Folders(CommandTest):
     def test_binary_files_are_left_out_and_named(self):
         junk = random.Random(0).randbytes(4000)
         files = {"p.jpg": b"\xff\xd8" + junk, "b.bin.gz": gzip.compress(junk), "zeros": bytes(999)}
+        files["ids"] = b"".join(number.to_bytes(2, "little") for number in range(1, 999))
+        self.write("rows/a.jsonl", ROWS)
+        rows = self.learned(run_on("rows", "jsonl"))
         for name, content in files.items():
             self.write(f"corpus/deep/{name}", content)
+            self.write(f"rows/{name}", content)
+        self.assertEqual(self.learned(run_on("rows", "jsonl")), rows)
         self.assertEqual(self.learned(run_on("corpus")), self.clean)
         for name in files:
             self.assertRegex(self.last.err, f"left out of the data: .*{name}")
@@ -73,10 +81,12 @@ class Folders(CommandTest):
         (self.folder / "links").mkdir()
         for name, target in (("one", "../corpus"), ("two", "../corpus"), ("loop", ".")):
             (self.folder / "links" / name).symlink_to(target)
+        (self.folder / "corpus/latest.txt").symlink_to("a.txt")
         self.assertEqual(self.learned(run_on("links")), self.clean)
 
     def test_the_runs_own_files_are_left_out(self):
-        self.write("corpus/v.txt", STORY.upper())
+        for name in ("v.txt", "copy of v.txt"):
+            self.write(f"corpus/{name}", STORY.upper())
         for _ in range(2):
             run = run_on(".", validation={"path": "corpus/v.txt"})
             self.assertEqual(self.learned(run), self.clean)
@@ -84,6 +94,7 @@ class Folders(CommandTest):
             self.assertIn(f"({reason})", self.last.err)
 
     def test_so_are_those_of_other_runs(self):
+        shutil.rmtree(self.folder / "out/snapshots")
         (self.folder / "out").rename(self.folder / "corpus/earlier")
         self.assertEqual(self.learned(run_on("corpus")), self.clean)
 
@@ -99,3 +110,10 @@ class Truncation(CommandTest):
         self.assertEqual(
             [self.last.json[key] for key in ("truncated_rows", "left_out_rows")], [1, 1]
         )
+
+    def test_a_file_may_lose_all_its_rows_if_another_has_some(self):
+        self.write("rows/a", json.dumps({"prompt": "p" * 20, "completion": "c"}))
+        run = run_on("rows", "jsonl", sequence=8, truncate=True)
+        self.refused(run, says="nothing to learn from")
+        self.write("rows/b", json.dumps({"text": "short"}))
+        self.assertEqual(self.snug("train", run).json["left_out_rows"], 1)
