@@ -51,7 +51,8 @@ struct Inspection {
   bool is_binary(bool is_named) const {
     constexpr Index few = 8;
     if (bad_line && controls > 0) return true;
-    return is_named ? zeros > std::max(few, bytes / 100) : zeros > 0 || controls > bytes / 100;
+    if (is_named) return zeros > std::max(few, bytes / 100);
+    return zeros > 0 || controls > std::max(few, bytes / 1000);
   }
 
  private:

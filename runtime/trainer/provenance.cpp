@@ -40,8 +40,9 @@ void fold_layers(config::Settings& settings) {
 
 config::Settings with_end_tokens(config::Settings settings, const config::Run& run) {
   if (const auto* model = std::get_if<config::Transformer>(&run.model.family)) {
-    std::string& list = settings[end_tokens_key];
+    std::string list;
     for (const Index id : model->end_tokens) list += (list.empty() ? "" : " ") + std::to_string(id);
+    settings[end_tokens_key] = list;
   }
   return settings;
 }

@@ -53,7 +53,7 @@ def synthetic_run(model=None, batch=8, steps=3, **more):
 
 
 # It has every kind of state that a snapshot holds.
-SNAPSHOT_RUN = synthetic_run(
+RUN = synthetic_run(
     sequential([4], linear(32), "batch_norm", "relu", "dropout", linear(3)),
     steps=20,
     optimizer={"lr": 0.01},

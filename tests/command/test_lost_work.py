@@ -11,14 +11,12 @@ from support import (
     NOWHERE,
     OVERWRITE,
     RESUME,
+    RUN,
     CommandTest,
     linear,
     npy,
     sequential,
     synthetic_run,
-)
-from support import (
-    SNAPSHOT_RUN as RUN,
 )
 
 ENDLESS = RUN | {"train": {"steps": 10**9, "batch": 8}, "output": {"dir": "out"}}

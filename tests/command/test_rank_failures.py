@@ -1,8 +1,10 @@
 """Ranks stop, fail and resume together."""
 
+import contextlib
 import os
 import signal
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -114,9 +116,11 @@ class Refusals(RanksTest):
             with self.running_on(
                 2, RUN, *ENDLESS, f"memory.shard={shard}", f"output.dir=to/{shard}"
             ) as job:
-                (self.folder / "to" / shard / "snapshots").rename(
-                    self.folder / "to" / shard / "moved"
-                )
+                snapshots = self.folder / "to" / shard / "snapshots"
+                while not snapshots.is_file():  # the run may make the folder again first
+                    snapshots.rename(tempfile.mkdtemp(dir=self.folder))
+                    with contextlib.suppress(FileExistsError):
+                        snapshots.touch(exist_ok=False)
                 self.assertRegex(job.communicate(timeout=60)[1], "snug: rank 0: .*snapshots")
                 self.assertNotEqual(job.returncode, 0)
 

@@ -10,6 +10,7 @@ from support import (
     MIB,
     OUT,
     RESUME,
+    RUN,
     CommandTest,
     gpt2,
     linear,
@@ -17,9 +18,6 @@ from support import (
     repeat,
     sequential,
     synthetic_run,
-)
-from support import (
-    SNAPSHOT_RUN as RUN,
 )
 
 
