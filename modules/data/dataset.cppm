@@ -1,5 +1,5 @@
 module;
-#include <filesystem>  // has std::shared_ptr too; with <memory> alone, gcc 16 writes a bad module
+#include <memory>
 #include <optional>
 
 export module snug.data:dataset;

@@ -6,6 +6,7 @@ module;
 export module snug.memory:disk;
 
 import snug.core;
+import :file;  // unless <filesystem> first comes from there, gcc 16.2 writes a bad module
 
 export namespace snug {
 
