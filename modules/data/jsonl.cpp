@@ -75,6 +75,7 @@ class Collector {
             const Tokenizer& tokenizer)
       : tokenizer_(tokenizer),
         end_(options.end),
+        positions_(options.positions),
         truncate_(options.truncate),
         sequence_(input.shape.elements()),
         vocabulary_(input.ids),
@@ -112,6 +113,11 @@ class Collector {
   }
 
   Rows finish() && {
+    if (positions_ && longest_ > *positions_)
+      throw InputError(std::format(
+          "{}, and the longest row {}, but the model has only {} positions; set data.truncate to "
+          "cut the rows that are too long ({} in all)",
+          first_too_long_, longest_, *positions_, too_long_));
     if (too_long_ > 0)
       throw InputError(std::format(
           "{}, but data.sequence is {}; set it to {}, which holds the longest row, or set "
@@ -146,6 +152,7 @@ class Collector {
 
   const Tokenizer& tokenizer_;
   std::optional<Token> end_;
+  std::optional<Index> positions_;
   bool truncate_;
   Index sequence_;
   Index vocabulary_;

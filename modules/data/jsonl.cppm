@@ -16,6 +16,7 @@ struct RowOptions {
   bool truncate = false;
   EncodingName encoding;
   std::optional<Token> end;
+  std::optional<Index> positions;  ///< the longest sequence that the model allows
 };
 
 struct Rows {

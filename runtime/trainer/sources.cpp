@@ -139,7 +139,8 @@ const data::Rows& Sources::rows_of(const config::Source& source) {
   const data::Field most{input_shapes(run_, source)[0], model.vocabulary};
   const data::Tokenizer tokenizer = tokenizer_of(model);
   const data::Rows& rows = rows_[&source] = data::open_rows(
-      paths, {most, most}, {source.truncate, source.encoding, end_token_of(model, tokenizer)},
+      paths, {most, most},
+      {source.truncate, source.encoding, end_token_of(model, tokenizer), model.positions},
       tokenizer);
   omissions.tell(listener_);
   if (rows.truncated + rows.left_out > 0)

@@ -111,6 +111,11 @@ class Truncation(CommandTest):
             [self.last.json[key] for key in ("truncated_rows", "left_out_rows")], [1, 1]
         )
 
+    def test_no_sequence_is_advised_that_the_model_would_refuse(self):
+        self.write("rows", json.dumps({"text": "long " * 99}))
+        for keys in ({}, {"sequence": 8}):
+            self.refused(run_on("rows", "jsonl", **keys), says="the model has only")
+
     def test_a_file_may_lose_all_its_rows_if_another_has_some(self):
         self.write("rows/a", json.dumps({"prompt": "p" * 20, "completion": "c"}))
         run = run_on("rows", "jsonl", sequence=8, truncate=True)
