@@ -74,9 +74,7 @@ class Collector {
   Collector(const std::string& name, const Field& input, const RowOptions& options,
             const Tokenizer& tokenizer)
       : tokenizer_(tokenizer),
-        end_(options.end),
-        positions_(options.positions),
-        truncate_(options.truncate),
+        options_(options),
         sequence_(input.shape.elements()),
         vocabulary_(input.ids),
         entries_(name),
@@ -86,7 +84,7 @@ class Collector {
     std::size_t last_line = 0;
     bool teaches = false;
     const Index left_out_before = rows_.left_out;
-    for_each_row(file, tokenizer_, end_, sequence_ + 1, [&](const TokenRow& row) {
+    for_each_row(file, tokenizer_, options_.end, sequence_ + 1, [&](const TokenRow& row) {
       check(file, row);
       const Index positions = std::max<Index>(std::ssize(row.tokens) - 1, 0);
       const Entry entry{written_, positions, std::clamp<Index>(row.prompt - 1, 0, positions)};
@@ -113,11 +111,11 @@ class Collector {
   }
 
   Rows finish() && {
-    if (positions_ && longest_ > *positions_)
+    if (options_.positions && longest_ > *options_.positions)
       throw InputError(std::format(
           "{}, and the longest row {}, but the model has only {} positions; set data.truncate to "
           "cut the rows that are too long ({} in all)",
-          first_too_long_, longest_, *positions_, too_long_));
+          first_too_long_, longest_, *options_.positions, too_long_));
     if (too_long_ > 0)
       throw InputError(std::format(
           "{}, but data.sequence is {}; set it to {}, which holds the longest row, or set "
@@ -143,7 +141,7 @@ class Collector {
             tokenizer_.is_bytes() ? "text as bytes" : "the tokenizer", tokenizer_.size()));
     // Reported at the end, when the longest row is known.
     const Index needed = row.count - 1;
-    if (truncate_ || needed <= sequence_) return;
+    if (options_.truncate || needed <= sequence_) return;
     longest_ = std::max(longest_, needed);
     if (too_long_++ == 0)
       first_too_long_ =
@@ -151,9 +149,7 @@ class Collector {
   }
 
   const Tokenizer& tokenizer_;
-  std::optional<Token> end_;
-  std::optional<Index> positions_;
-  bool truncate_;
+  const RowOptions& options_;
   Index sequence_;
   Index vocabulary_;
   Spool entries_;

@@ -95,12 +95,9 @@ std::vector<Token> Tokenizer::encode(std::string_view text) const {
 
 void Tokenizer::encode(const File& file, const std::function<void(Token)>& take) const {
   const auto write = [&](Encoder& encoder) {
-    std::string part;
-    for (Bytes at = 0, end = file.size(); at < end; at += std::ssize(part)) {
-      part.resize(std::min<Bytes>(part_bytes, end - at));
-      file.read(at, std::as_writable_bytes(std::span(part)));
-      encoder.write(part);
-    }
+    file.read_all([&](std::span<const std::byte> part) {
+      encoder.write({reinterpret_cast<const char*>(part.data()), part.size()});
+    });
   };
   encode_whole(file.name(), write, take);
 }

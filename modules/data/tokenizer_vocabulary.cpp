@@ -32,9 +32,7 @@ constexpr std::array<char32_t, 256> alphabet = [] {
 }  // namespace
 
 void append_spelling(std::string& spelling, unsigned char byte) {
-  const char32_t code = alphabet[byte];  // at most two bytes of UTF-8
-  if (code >= 0x80) spelling += static_cast<char>(0xC0 | code >> 6);
-  spelling += static_cast<char>(code >= 0x80 ? 0x80 | (code & 0x3F) : code);
+  append_utf8(spelling, alphabet[byte]);
 }
 
 std::string bytes_of(std::string_view spelling) {

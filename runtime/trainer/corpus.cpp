@@ -104,10 +104,10 @@ std::vector<data::TextFile> files_of(const config::Run& run, const config::Sourc
     const auto alike = held.lower_bound({size, 0});
     return alike != held.end() && alike->first == size && held.contains(*identity_of(file.path));
   };
-  if (std::ranges::all_of(files, is_held)) return files;  // a score on the training data is wanted
-  for (const data::TextFile& file : files)
-    if (is_held(file)) omissions.add(file.path, "validation data");
-  std::erase_if(files, is_held);
+  const auto left_out = std::ranges::stable_partition(files, std::not_fn(is_held));
+  if (left_out.size() == files.size()) return files;  // a score on the training data is wanted
+  for (const data::TextFile& file : left_out) omissions.add(file.path, "validation data");
+  files.erase(left_out.begin(), left_out.end());
   return files;
 }
 

@@ -98,7 +98,7 @@ Totals Engine::run(const Feed& feed, const Batch& batch, Moment moment) {
   const Portion own = batch.own.value_or(Portion{batch.samples, batch.probe});
   moment.seat = own.turn;
   moment.keeps_gradients = batch.probe > 0;
-  has_sums_ = has_finished_ = is_updating_ = false;
+  has_sums_ = is_updating_ = false;
   const auto run_until = [&](Index end, bool is_last) {
     for (; moment.first_sample < end; moment.first_sample += moment.samples) {
       moment.samples = std::min(executor().micro_batch(), end - moment.first_sample);
@@ -134,7 +134,7 @@ void Engine::run_micro_batch(const Feed& feed, const Batch& batch, Moment moment
   if (totals.counted == 0) return;
 
   moment.accumulates = std::exchange(has_sums_, true);
-  has_finished_ = is_updating_ = moment.updates;
+  is_updating_ = moment.updates;
   moment.gradient_scale = batch.mean ? 1 / static_cast<double>(totals.counted) : 1;
   if (program.reducer && moment.updates)
     program.reducer->finish_batch(executor, moment, totals.counted, batch.mean);
@@ -154,7 +154,7 @@ void Engine::measure_probe(Totals& totals) {
 }
 
 void Engine::finish_with_others(const Batch& batch, Moment moment, Totals& totals) {
-  if (!has_finished_) {
+  if (!is_updating_) {
     moment.samples = 1;
     moment.accumulates = has_sums_;
     moment.updates = moment.idle = is_updating_ = true;

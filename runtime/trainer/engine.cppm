@@ -122,9 +122,8 @@ class Engine {
   std::span<const Program> programs_;
   std::vector<Executor> executors_;
   std::size_t latest_ = 0;
-  bool has_sums_ = false;      ///< the gradients hold terms of this batch
-  bool has_finished_ = false;  ///< this batch's last micro-batch has run
-  bool is_updating_ = false;
+  bool has_sums_ = false;     ///< the gradients hold terms of this batch
+  bool is_updating_ = false;  ///< this batch's last micro-batch has begun
   Arena scratch_;
 };
 

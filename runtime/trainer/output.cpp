@@ -107,8 +107,8 @@ void Output::claim() {
 }
 
 void Output::find_snapshot() {
-  snapshot_ = newest_in(folder_);
-  std::optional<Snapshot> staged = newest_in(staging_in(folder_));
+  snapshot_ = newest_snapshot(folder_, listener_);
+  std::optional<Snapshot> staged = newest_snapshot(staging_in(folder_), listener_);
   if (!staged) return;
   // The run that was to replace the other may have been a mistake, so the config decides.
   const config::Settings now = config::settings_of(run_);
@@ -125,17 +125,6 @@ void Output::find_snapshot() {
         staging_in(folder_).string());
   snapshot_ = std::move(staged);
   folder_ = staging_in(folder_);
-}
-
-std::optional<Snapshot> Output::newest_in(const fs::path& folder) const {
-  for (const auto& [step, file] : snapshot_files(folder)) {
-    try {
-      return read_snapshot(file);
-    } catch (const DamagedSnapshot& damage) {
-      listener_.notice(std::string("warning: passing over a snapshot: ") + damage.what());
-    }
-  }
-  return std::nullopt;
 }
 
 bool Output::has_model() const {

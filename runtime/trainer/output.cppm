@@ -52,7 +52,6 @@ class Output {
   const config::Transformer* transformer() const;
   void claim();
   void find_snapshot();
-  std::optional<Snapshot> newest_in(const std::filesystem::path& folder) const;
   bool has_model() const;
   std::optional<std::filesystem::path> first_companion() const;
   void require_nothing_lost() const;

@@ -44,21 +44,13 @@ void move_contents(const fs::path& from, const fs::path& to, const fs::path& exc
 
 std::optional<fs::path> furthest_in(const fs::path& folder, const Listener& listener) {
   fs::path weights = weights_in(folder);
-  const auto snapshots = snapshot_files(folder);
-  if (snapshots.empty()) return fs::exists(weights) ? std::optional(weights) : std::nullopt;
-  const auto step =
-      fs::exists(weights) ? step_of(data::open_safetensors(weights).metadata) : std::nullopt;
-  for (const auto& [saved, file] : snapshots) {
-    if (step >= saved) break;
-    try {
-      read_snapshot(file);
-      if (step || !fs::exists(weights)) listener.notice("using the weights of " + file.string());
-      return file;
-    } catch (const DamagedSnapshot& damage) {
-      listener.notice(std::string("warning: passing over a snapshot: ") + damage.what());
-    }
-  }
-  return weights;
+  const bool has_weights = fs::exists(weights);
+  if (snapshot_files(folder).empty()) return has_weights ? std::optional(weights) : std::nullopt;
+  const auto step = has_weights ? step_of(data::open_safetensors(weights).metadata) : std::nullopt;
+  const std::optional<Snapshot> snapshot = newest_snapshot(folder, listener, step);
+  if (!snapshot) return weights;
+  if (step || !has_weights) listener.notice("using the weights of " + snapshot->file.string());
+  return snapshot->file;
 }
 
 }  // namespace
@@ -78,6 +70,19 @@ std::multimap<Index, fs::path, std::greater<>> snapshot_files(const fs::path& fo
     if (step && path.extension() == extension) files.emplace(*step, path);
   }
   return files;
+}
+
+std::optional<Snapshot> newest_snapshot(const fs::path& folder, const Listener& listener,
+                                        std::optional<Index> after) {
+  for (const auto& [step, file] : snapshot_files(folder)) {
+    if (after >= step) break;
+    try {
+      return read_snapshot(file);
+    } catch (const DamagedSnapshot& damage) {
+      listener.notice(std::string("warning: passing over a snapshot: ") + damage.what());
+    }
+  }
+  return std::nullopt;
 }
 
 std::optional<Index> number_between(std::string_view text, std::string_view before,

@@ -11,6 +11,7 @@ module snug.trainer:output_folder;
 
 import snug.config;
 import :jobs;
+import :snapshot;
 
 namespace snug {
 
@@ -21,6 +22,10 @@ std::optional<Index> number_between(std::string_view text, std::string_view befo
 /// By step, the newest first.
 std::multimap<Index, std::filesystem::path, std::greater<>> snapshot_files(
     const std::filesystem::path& folder, std::string_view extension = ".safetensors");
+
+/// The newest whole one, of those past update `after`. It warns of each damaged one on the way.
+std::optional<Snapshot> newest_snapshot(const std::filesystem::path& folder,
+                                        const Listener& listener, std::optional<Index> after = {});
 
 /// Every file and folder that a run may write there.
 std::vector<std::filesystem::path> results_in(const std::filesystem::path& folder);
