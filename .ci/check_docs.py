@@ -21,7 +21,7 @@ def faults() -> Iterator[str]:
         for pattern in ("*/*.c", "*/*.cpp", "*/CMakeLists.txt")
         for file in (ROOT / "examples").glob(pattern)
     ]
-    for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]:
+    for page in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]:
         text = page.read_text()
         for code in map(without_indents, CODE.findall(text)):
             if not any(code in example for example in examples):

@@ -1,4 +1,4 @@
-"""Checks that imports follow the table in docs/architecture.md, and that plugins use none."""
+"""Checks imports against the table in docs/internals/architecture.md. Plugins may have none."""
 
 import re
 import sys
@@ -14,10 +14,10 @@ OUTSIDE_INCLUDE = re.compile(r'^\s*#\s*include\s+"[^"]*\.\./', re.MULTILINE)
 def allowed_imports() -> dict[Path, set[str]]:
     allowed: dict[Path, set[str]] = {}
     above: set[str] = set()
-    for folder, cell in ROW.findall((ROOT / "docs/architecture.md").read_text()):
+    for folder, cell in ROW.findall((ROOT / "docs/internals/architecture.md").read_text()):
         named = above if cell.strip() == "all above" else set(re.findall(r"\w+", cell))
         if not named <= above:
-            sys.exit(f"docs/architecture.md: {folder} imports {named - above}, listed after it")
+            sys.exit(f"architecture.md: {folder} imports {named - above}, listed after it")
         above = above | {Path(folder).name}
         allowed[ROOT / folder] = named | {"core", Path(folder).name}
     return allowed

@@ -1,5 +1,5 @@
-# find_package(snug); docs/install.md lists its targets. It is written by hand so that a CMake with
-# no modules can still use the C API and build plugins.
+# find_package(snug); docs/guide/install.md lists its targets. It is written by hand so that a CMake
+# with no modules can still use the C API and build plugins.
 if(TARGET snug::c)
   return()
 endif()

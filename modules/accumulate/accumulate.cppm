@@ -1,4 +1,4 @@
-// Gradient accumulation for a training loop of one's own; see docs/accumulator.md.
+// Gradient accumulation for a training loop of one's own; see docs/guide/own-loop.md.
 export module snug.accumulate;
 
 export import snug.core;

@@ -1,4 +1,4 @@
-// CSV files as data sets. docs/tables.md says what is detected and what is refused.
+// CSV files as data sets. docs/reference/data.md says what is detected and what is refused.
 module;
 #include <filesystem>
 #include <optional>

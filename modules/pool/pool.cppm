@@ -1,4 +1,4 @@
-// A pool for a host's own temporaries; see docs/own-loop.md.
+// A pool for a host's own temporaries; see docs/guide/own-loop.md.
 module;
 #include <cstddef>
 #include <cstdint>

@@ -1,4 +1,4 @@
-// The part of the accumulator that needs plugins; see docs/accumulator.md.
+// The part of the accumulator that needs plugins; see docs/guide/own-loop.md.
 module;
 #include <cstddef>
 #include <filesystem>

@@ -29,7 +29,7 @@ using snug::mib;
 using snug::parse_bytes;
 using snug::Shape;
 
-// Models and training: docs/embedding.md
+// Models and training: docs/guide/embedding.md
 using snug::Counters;
 using snug::DenseArray;
 using snug::estimate;
@@ -49,14 +49,14 @@ using snug::TrainerOptions;
 using snug::TrainerStatistics;
 using snug::Weight;
 
-// docs/custom-layers.md
+// Custom layers: docs/guide/embedding.md
 using snug::check_gradients;
 using snug::CustomLayer;
 using snug::GradientCheck;
 using snug::GradientCheckOptions;
 using snug::LayerCall;
 
-// docs/accumulator.md
+// The accumulator: docs/guide/own-loop.md
 using snug::Accumulator;
 using snug::AccumulatorOptions;
 using snug::ArrayList;
@@ -69,7 +69,7 @@ using snug::MemoryNeed;
 using snug::Reduction;
 using snug::steps_for_batch;
 
-// docs/own-loop.md
+// The checkpoint store and the buffer pool: docs/guide/own-loop.md
 using snug::BufferPool;
 using snug::CheckpointStore;
 using snug::LayerFacts;

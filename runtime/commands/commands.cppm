@@ -31,7 +31,7 @@ struct Placement {
   std::string table;  ///< the file's, with an offset column
 };
 
-/// Offsets for the buffers in a CSV file; see docs/packing.md.
+/// Offsets for the buffers in a CSV file; see docs/reference/solve-and-pack.md.
 Placement pack_buffers(const std::filesystem::path& file, std::optional<Bytes> capacity,
                        double effort);
 

@@ -1,4 +1,4 @@
-// The JSON files that users write, as plain structs. docs/config.md is the reference.
+// The JSON files that users write, as plain structs. docs/reference/run-file.md is the reference.
 module;
 #include <array>
 #include <cstddef>

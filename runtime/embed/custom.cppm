@@ -1,4 +1,4 @@
-// Layers that the host computes; see docs/custom-layers.md.
+// Layers that the host computes; see docs/guide/embedding.md.
 module;
 #include <cstdint>
 #include <functional>

@@ -1,4 +1,4 @@
-// Training inside a host's process; see docs/embedding.md.
+// Training inside a host's process; see docs/guide/embedding.md.
 export module snug.embed;
 
 export import :arrays;

@@ -34,7 +34,7 @@ struct TrainerOptions {
   bool own_optimizer = false;   ///< the host updates the weights, and no optimizer state is kept
   /// The host's buffer, in place of an arena of the trainer's own. It must outlive the trainer.
   std::span<std::byte> arena;
-  /// Points to an MPI_Comm, whose ranks then train as one; see docs/mpi.md.
+  /// Points to an MPI_Comm, whose ranks then train as one; see docs/guide/distributed.md.
   const void* communicator = nullptr;
   /// The bytes that are still free, such as `memory_left`. The trainer asks before each update,
   /// and plans anew to stay inside them. Experimental.

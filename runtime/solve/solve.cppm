@@ -33,7 +33,7 @@ struct Solution {
   std::vector<std::string> warnings;  ///< about plugins that were passed over
 };
 
-/// The cheapest schedule found for a graph from any framework; see docs/solving.md.
+/// The cheapest schedule found for any framework's graph; see docs/reference/solve-and-pack.md.
 Solution solve_graph(const std::vector<config::Node>& nodes, const SolveOptions& options);
 /// One sentence.
 std::string to_text(const Solution& solution);

@@ -1,4 +1,4 @@
-// Checkpointing for a host that keeps its own loop; see docs/own-loop.md.
+// Checkpointing for a host that keeps its own loop; see docs/guide/own-loop.md.
 module;
 #include <filesystem>
 #include <functional>

@@ -1,4 +1,4 @@
-// The snapshot format, which docs/snapshots.md specifies.
+// The snapshot format, which docs/guide/snapshots.md specifies.
 module;
 #include <cstddef>
 #include <filesystem>

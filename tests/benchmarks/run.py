@@ -27,7 +27,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("programs", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(benchmarks)}; default all")
-    parser.add_argument("--data", type=Path, default="../shared", help="see docs/benchmarks.md")
+    parser.add_argument(
+        "--data", type=Path, default="../shared", help="see docs/internals/benchmarks.md"
+    )
     parser.add_argument("--workload", action="append", choices=WORKLOADS, help="default all")
     parser.add_argument(
         "--rounds", type=int, default=Bench.rounds, help="of runs that are compared"

@@ -1,4 +1,4 @@
-"""Input past a limit of docs/limits.md is refused by its cause, and takes little memory."""
+"""Input past a limit of docs/reference/run-file.md is refused by its cause, in little memory."""
 
 import gzip
 import json

@@ -1,4 +1,4 @@
-// The bounds that docs/kernels.md states for the vectorised functions.
+// The bounds that docs/internals/kernels.md states for the vectorised functions.
 #include <limits>
 
 #include "formulas.hpp"

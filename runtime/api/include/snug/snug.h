@@ -1,4 +1,4 @@
-/* Snug's C API; see docs/c-api.md.
+/* Snug's C API; see docs/reference/c-api.md.
  *
  * Errors.  A call that does not return SNUG_DONE leaves a message for snug_last_error.
  * Threads. Use each trainer from one thread at a time. Separate trainers share nothing.
@@ -51,7 +51,7 @@ typedef struct snug_trainer snug_trainer;
 
 /* `json` has the keys of a run file, of which only "model" is required. */
 snug_result snug_create(const char* json, snug_trainer** trainer);
-/* The same for each rank of an MPI_Comm, which `communicator` points to; see docs/mpi.md. */
+/* The same for each rank of the MPI_Comm at `communicator`; see docs/guide/distributed.md. */
 snug_result snug_create_on_ranks(const char* json, const void* communicator,
                                  snug_trainer** trainer);
 void snug_destroy(snug_trainer* trainer);

@@ -1,4 +1,4 @@
-// Activation checkpointing and memory budgets for libtorch; see docs/libtorch.md.
+// Activation checkpointing and memory budgets for libtorch; see docs/guide/pytorch.md.
 #pragma once
 
 #include <torch/nn/module.h>
