@@ -15,9 +15,9 @@ set_source_files_properties(mpi/mpi.cpp PROPERTIES
   INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/plugins/ranks"
   COMPILE_DEFINITIONS SNUG_RANKS_FOLDER="${SNUG_RANKS_FOLDER}")
 snug_add_module(store COLD IMPORTS core USES snug_planner)
-snug_add_module(executor IMPORTS graph schedule verify memory)
+snug_add_module(executor IMPORTS graph schedule verify os)
 snug_add_module(report COLD IMPORTS schedule USES Boost::json)
-snug_add_module(charts COLD IMPORTS memory report schedule USES Boost::json)
+snug_add_module(charts COLD IMPORTS os report schedule USES Boost::json)
 snug_embed_page(snug_charts "${CMAKE_CURRENT_SOURCE_DIR}/charts/web"
   text.js plot.js step.js layers.js training.js comparison.js main.js)
 snug_add_module(trainer COLD IMPORTS autodiff config data executor mpi nn planner report)

@@ -39,7 +39,7 @@ if(NOT sanitized)
   add_executable(kernel_benchmark benchmarks/kernels.cpp)
   target_include_directories(kernel_benchmark SYSTEM PRIVATE ${OpenBLAS_INCLUDE_DIRS})
   target_link_libraries(kernel_benchmark PRIVATE
-    snug_kernels snug_memory benchmark::benchmark_main ${OpenBLAS_LIBRARIES})
+    snug_kernels snug_os benchmark::benchmark_main ${OpenBLAS_LIBRARIES})
 endif()
 snug_add_tests(training snug_trainer)
 snug_add_tests(embed snug_api snug_sdk snug_xtensor)

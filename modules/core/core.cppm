@@ -11,6 +11,6 @@ export import :errors;
 export import :ids;
 export import :names;
 export import :random;
-export import :seat;
+export import :rank_info;
 export import :tensor;
 export import :text;

@@ -8,7 +8,7 @@ module;
 
 export module snug.data:array;
 
-import snug.memory;
+import snug.os;
 
 export namespace snug::data {
 

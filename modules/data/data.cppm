@@ -1,7 +1,7 @@
 // File formats and data sets. Everything streams through small buffers, whatever a file's size.
 export module snug.data;
 
-export import snug.memory;
+export import snug.os;
 export import :array;
 export import :checksum;
 export import :dataset;

@@ -4,7 +4,7 @@ module;
 
 export module snug.data:dataset;
 
-import snug.memory;
+import snug.os;
 import :array;
 
 export namespace snug::data {

@@ -7,7 +7,7 @@ module;
 
 module snug.data:jsonl_rows;
 
-import snug.memory;
+import snug.os;
 import :tokenizer;
 
 namespace snug::data {

@@ -118,8 +118,8 @@ Bytes Loader::buffer_bytes(const SampleFormat& format, Index ahead) {
 Loader::Loader(const Dataset& dataset, const SampleFormat& format, const Options& options)
     : dataset_(dataset),
       shuffle_(options.shuffle),
-      seat_(options.seat),
-      next_(seat_.dealt(0, options.start.number(dataset.size()))) {
+      rank_info_(options.rank_info),
+      next_(rank_info_.dealt(0, options.start.number(dataset.size()))) {
   if (options.ahead > 0) ahead_ = std::make_unique<ReadAhead>(*this, format, options.ahead);
 }
 
@@ -130,7 +130,8 @@ void Loader::pin() {
 }
 
 Index Loader::index_of(Index number) const {
-  const auto [epoch, sample] = Position::of(number * seat_.ranks + seat_.rank, dataset_.size());
+  const auto [epoch, sample] =
+      Position::of(number * rank_info_.ranks + rank_info_.rank, dataset_.size());
   return shuffle_ ? Order(dataset_.size(), shuffle_->fork(epoch))[sample] : sample;
 }
 

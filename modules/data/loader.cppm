@@ -5,7 +5,7 @@ module;
 
 export module snug.data:loader;
 
-import snug.memory;
+import snug.os;
 import :dataset;
 
 export namespace snug::data {
@@ -31,7 +31,7 @@ class Loader {
     std::optional<RandomKey> shuffle;  ///< none for the file's order
     /// Samples to read ahead, at least as many as are taken at once; 0 reads when asked.
     Index ahead = 0;
-    Seat seat;  ///< it streams only the samples that are dealt to this rank
+    RankInfo rank_info;  ///< it streams only the samples that are dealt to this rank
   };
 
   /// What a loader holds to read that many samples ahead.
@@ -58,7 +58,7 @@ class Loader {
 
   const Dataset& dataset_;
   std::optional<RandomKey> shuffle_;
-  Seat seat_;
+  RankInfo rank_info_;
   Index next_;  ///< counts its samples over all epochs
   std::unique_ptr<ReadAhead> ahead_;
 };

@@ -9,7 +9,7 @@ module;
 
 export module snug.data:safetensors;
 
-import snug.memory;
+import snug.os;
 import :array;
 
 export namespace snug::data {

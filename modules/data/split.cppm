@@ -7,7 +7,7 @@ module;
 
 export module snug.data:split;
 
-import snug.memory;
+import snug.os;
 import :dataset;
 
 export namespace snug::data {

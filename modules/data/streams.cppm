@@ -11,7 +11,7 @@ module;
 
 module snug.data:streams;
 
-import snug.memory;
+import snug.os;
 
 namespace snug::data {
 

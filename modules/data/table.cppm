@@ -8,7 +8,7 @@ module;
 
 export module snug.data:table;
 
-import snug.memory;
+import snug.os;
 import :dataset;
 import :text;
 

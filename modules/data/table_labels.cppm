@@ -9,7 +9,7 @@ module;
 
 module snug.data:table_labels;
 
-import snug.memory;
+import snug.os;
 import :table_sheet;
 
 namespace snug::data {

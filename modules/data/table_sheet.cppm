@@ -8,7 +8,7 @@ module;
 
 module snug.data:table_sheet;
 
-import snug.memory;
+import snug.os;
 import :table;
 
 namespace snug::data {

@@ -10,7 +10,7 @@ module;
 
 export module snug.data:text;
 
-import snug.memory;
+import snug.os;
 import :dataset;
 import :tokenizer;
 

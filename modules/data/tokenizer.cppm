@@ -10,7 +10,7 @@ module;
 
 export module snug.data:tokenizer;
 
-import snug.memory;
+import snug.os;
 
 namespace snug::data::bpe {
 struct Rules;

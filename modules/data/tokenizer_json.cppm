@@ -7,7 +7,7 @@ module;
 
 module snug.data:tokenizer_json;
 
-import snug.memory;
+import snug.os;
 import :json_events;
 import :tokenizer;
 

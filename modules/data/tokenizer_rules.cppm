@@ -7,7 +7,7 @@ module;
 
 module snug.data:tokenizer_rules;
 
-import snug.memory;
+import snug.os;
 import :tokenizer;
 import :tokenizer_config;
 import :tokenizer_json;

@@ -59,12 +59,12 @@ TensorId Graph::buffer(const std::string& name, const Shape& shape, DType dtype,
 }
 
 TensorId Graph::state(const std::string& name, const Shape& shape, std::optional<Tile> tile,
-                      Seat seat) {
+                      RankInfo rank_info) {
   Tensor tensor{
       .name = name, .type = {shape, DType::F32, false}, .kind = TensorKind::State, .tile = tile};
-  if (seat.ranks > 1) {
-    tensor.shard = {shape, seat};
-    tensor.type.shape = {seat.widest_slice(shape.elements())};
+  if (rank_info.ranks > 1) {
+    tensor.shard = {shape, rank_info};
+    tensor.type.shape = {rank_info.widest_slice(shape.elements())};
   }
   return persistent(std::move(tensor));
 }
@@ -158,8 +158,8 @@ Bytes Graph::most(Bytes Demand::* need, Index samples) const {
   return bytes;
 }
 
-Bytes Graph::desk_bytes(Index samples) const {
-  return checked_multiply(cpu_.threads, align_up(most(&Demand::desk, samples)));
+Bytes Graph::thread_scratch_bytes(Index samples) const {
+  return checked_multiply(cpu_.threads, align_up(most(&Demand::thread_scratch, samples)));
 }
 
 }  // namespace snug

@@ -35,7 +35,7 @@ struct Tile {
 /// Says that a tensor is one rank's slice of some optimizer state, padded to the widest.
 struct Shard {
   Shape whole;
-  Seat seat;
+  RankInfo rank_info;
 };
 
 /// A persistent tensor as files and users see it.
@@ -61,7 +61,9 @@ class Graph {
 
     /// Before it was sharded.
     const Shape& full_shape() const { return shard ? shard->whole : type.shape; }
-    Slice slice() const { return (shard ? shard->seat : Seat{}).slice_of(full_shape().elements()); }
+    Slice slice() const {
+      return (shard ? shard->rank_info : RankInfo{}).slice_of(full_shape().elements());
+    }
     Index first_row() const { return tile ? tile->first_row : 0; }
     bool persistent() const { return kind == TensorKind::Parameter || kind == TensorKind::State; }
   };
@@ -101,7 +103,7 @@ class Graph {
   TensorId buffer(const std::string& name, const Shape& shape, DType dtype, Init init);
   /// What only a snapshot holds. It starts as zeros.
   TensorId state(const std::string& name, const Shape& shape, std::optional<Tile> tile = {},
-                 Seat seat = {});
+                 RankInfo rank_info = {});
   void alias(TensorId tensor, const std::string& name);
 
   void begin_layer(std::string name, std::string type);
@@ -132,7 +134,7 @@ class Graph {
   /// The most that any op takes of something, for a micro-batch of `samples`.
   Bytes most(Bytes Demand::* need, Index samples) const;
   /// Of all threads together.
-  Bytes desk_bytes(Index samples) const;
+  Bytes thread_scratch_bytes(Index samples) const;
 
  private:
   TensorId persistent(Tensor tensor);

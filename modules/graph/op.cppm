@@ -26,7 +26,7 @@ struct TensorType {
 };
 
 /// What changes from one run of a program to the next.
-struct Moment {
+struct StepContext {
   Index samples = 1;       ///< in this micro-batch
   Index first_sample = 0;  ///< the samples of this batch that came before it, on this rank
   Index update = 1;
@@ -35,13 +35,13 @@ struct Moment {
   bool keeps_gradients = false;  ///< they are read even after the update
   bool replays = false;          ///< these samples went forward before, and had their side effects
   bool idle = false;             ///< this rank has no samples left, so only the update ops compute
-  Seat seat;                     ///< its turn in the dealing of this batch's samples
+  RankInfo rank_info;            ///< its turn in the dealing of this batch's samples
   std::uint64_t seed = 0;
   double learning_rate = 0;
   double gradient_scale = 1;  ///< gradients are sums; this turns them into the loss's
 
   /// The place of its first sample in the batch of all ranks.
-  Index first_place() const { return first_sample * seat.ranks + seat.rank; }
+  Index first_place() const { return first_sample * rank_info.ranks + rank_info.rank; }
   /// The random bits of one op in this update.
   RandomKey key_for(RandomKey op) const { return op.fork(seed).fork(update); }
 };
@@ -49,12 +49,12 @@ struct Moment {
 /// One run of an op's kernel.
 struct Call {
   const Cpu& cpu;
-  const Moment& moment;
+  const StepContext& context;
   std::span<const TensorView> inputs;
   std::span<const TensorView> outputs;
   std::span<std::byte> scratch;
-  std::byte* desks = nullptr;  ///< one for each thread, side by side
-  Bytes desk_bytes = 0;
+  std::byte* thread_scratch = nullptr;  ///< one for each thread, side by side
+  Bytes thread_scratch_bytes = 0;
   std::uint32_t adding = 0;  ///< a bit per output
   Epilogue epilogue;         ///< of the first output
 
@@ -70,7 +70,7 @@ struct Demand {
   Bytes scratch = 0;
   /// Scratch for each thread, in a place that is that thread's in every op. Other scratch moves
   /// through the arena, and so from one core's cache to another's.
-  Bytes desk = 0;
+  Bytes thread_scratch = 0;
   Bytes library = 0;  ///< what oneDNN or a custom layer holds for it, outside the arena
   /// For the cost model alone: what set-up adds, or a quicker method saves.
   double extra_flops = 0;

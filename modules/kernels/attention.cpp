@@ -226,7 +226,7 @@ void for_heads(const Cpu& cpu, const Attention& shape, const Dropout& dropout, I
                       shape,
                       head,
                       {key.bits(), 0, dropout.probability},
-                      scratch.desk(part.index)},
+                      scratch.of_thread(part.index)},
                  sample * shape.length);
           }
         });
@@ -273,11 +273,11 @@ void attend_cached(const Cpu& cpu, const Attention& shape, Index first, Index co
   });
 }
 
-Bytes attention_desk(const Attention& shape) {
+Bytes attention_thread_scratch(const Attention& shape) {
   return 2 * packed_bytes(shape, shape.length) + score_bytes(shape, step_queries, shape.length);
 }
 
-Bytes attention_gradient_desk(const Attention& shape) {
+Bytes attention_gradient_thread_scratch(const Attention& shape) {
   return 3 * packed_bytes(shape, block_keys) + 2 * packed_bytes(shape, block_queries) +
          2 * score_bytes(shape, block_queries, block_keys);
 }

@@ -40,7 +40,7 @@ void attention_gradient(const Cpu& cpu, const Attention& shape, const Dropout& d
 void attend_cached(const Cpu& cpu, const Attention& shape, Index first, Index count,
                    const float* qkv, float* cache, float* y, Scratch scratch);
 
-Bytes attention_desk(const Attention& shape);
-Bytes attention_gradient_desk(const Attention& shape);
+Bytes attention_thread_scratch(const Attention& shape);
+Bytes attention_gradient_thread_scratch(const Attention& shape);
 
 }  // namespace snug::kernels

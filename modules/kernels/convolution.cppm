@@ -31,7 +31,7 @@ class Convolution {
   struct Needs {
     Index flops = 0;  ///< for a sample, as the same time in a matrix product
     Bytes scratch = 0;
-    Bytes desk = 0;
+    Bytes thread_scratch = 0;
     Bytes library = 0;           ///< a bound on what oneDNN allocates for itself during a call
     Bytes code = 0;              ///< and on the code and descriptors that it keeps
     bool whole_samples = false;  ///< threads share nothing smaller

@@ -64,7 +64,7 @@ class Direct final : public Convolution {
     } catch (const dnnl::error& error) {
       throw InputError(std::string("oneDNN has no convolution of this shape: ") + error.what());
     }
-    rehearse();
+    probe_layer();
   }
 
   Needs needs() const override { return needs_; }
@@ -132,7 +132,7 @@ class Direct final : public Convolution {
 
   /// Some of oneDNN's code is generated or paged in by its first call, so make that call now, while
   /// memory is still to be measured. Large operands would themselves endanger the budget.
-  void rehearse() const {
+  void probe_layer() const {
     const Index operand = std::max(image_floats(), shape_.weight_size());
     const Bytes bytes = 2 * Scratch::bytes_for(operand) + needs_.scratch;
     if (bytes > 4 * mib) return;

@@ -116,7 +116,7 @@ struct Slab {
       const Index top = upper / across * grid.height;
       const Index left = upper % across * grid.width;
       const Index strips = divide_up(std::min(2 * grid.height, c.rows - top), strip_rows);
-      float* space = scratch.desk(part.index).floats(blocks.panels(c.columns, b.rows));
+      float* space = scratch.of_thread(part.index).floats(blocks.panels(c.columns, b.rows));
       Index block = 0;
       for_pieces(std::min(grid.width, c.columns - left), blocks.columns, simd.panel_columns,
                  [&](Index j, Index columns) {
@@ -197,7 +197,7 @@ Bytes matmul_scratch(const Cpu& cpu, Index m, Index n, Index k, bool transposed)
          (transposed ? Scratch::bytes_for(Blocks(cpu, n).strips(m, k)) : 0);
 }
 
-Bytes matmul_desk(const Cpu& cpu, Index n, Index k) {
+Bytes matmul_thread_scratch(const Cpu& cpu, Index n, Index k) {
   return Scratch::bytes_for(Blocks(cpu, n).panels(n, k));
 }
 

@@ -39,6 +39,6 @@ void matmul(const Cpu& cpu, Matrix<const float> a, Matrix<const float> b, Matrix
 
 /// For [m, k] x [k, n]. A left factor that is `transposed` needs more.
 Bytes matmul_scratch(const Cpu& cpu, Index m, Index n, Index k, bool transposed = false);
-Bytes matmul_desk(const Cpu& cpu, Index n, Index k);
+Bytes matmul_thread_scratch(const Cpu& cpu, Index n, Index k);
 
 }  // namespace snug::kernels

@@ -18,9 +18,12 @@ struct Sum {
 /// A kernel's working space, handed out in aligned pieces.
 class Scratch {
  public:
-  /// `desks` holds one of `desk_bytes` for each thread.
-  explicit Scratch(std::span<std::byte> space, std::byte* desks = nullptr, Bytes desk_bytes = 0)
-      : space_(space), desks_(desks), desk_bytes_(desk_bytes) {}
+  /// `thread_scratch` holds one of `thread_scratch_bytes` for each thread.
+  explicit Scratch(std::span<std::byte> space, std::byte* thread_scratch = nullptr,
+                   Bytes thread_scratch_bytes = 0)
+      : space_(space),
+        thread_scratch_(thread_scratch),
+        thread_scratch_bytes_(thread_scratch_bytes) {}
 
   /// What `floats(count)` uses up.
   static Bytes bytes_for(Index count) { return align_up(checked_multiply(count, sizeof(float))); }
@@ -42,14 +45,15 @@ class Scratch {
   }
 
   /// The space that this thread has in every op, and that therefore stays in its core's cache.
-  Scratch desk(int thread) const {
-    return Scratch({desks_ + thread * desk_bytes_, static_cast<std::size_t>(desk_bytes_)});
+  Scratch of_thread(int thread) const {
+    return Scratch({thread_scratch_ + thread * thread_scratch_bytes_,
+                    static_cast<std::size_t>(thread_scratch_bytes_)});
   }
 
  private:
   std::span<std::byte> space_;
-  std::byte* desks_;
-  Bytes desk_bytes_;
+  std::byte* thread_scratch_;
+  Bytes thread_scratch_bytes_;
 };
 
 }  // namespace snug::kernels

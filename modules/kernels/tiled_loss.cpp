@@ -124,9 +124,9 @@ Bytes tile_scratch(const Cpu& cpu, Index rows, TableTile tile) {
                    matmul_scratch(cpu, tile.rows, tile.width, rows, true)});
 }
 
-Bytes tile_desk(const Cpu& cpu, Index rows, TableTile tile) {
-  return std::max(matmul_desk(cpu, tile.rows, tile.width),
-                  matmul_desk(cpu, tile.width, std::max(tile.rows, rows)));
+Bytes tile_thread_scratch(const Cpu& cpu, Index rows, TableTile tile) {
+  return std::max(matmul_thread_scratch(cpu, tile.rows, tile.width),
+                  matmul_thread_scratch(cpu, tile.width, std::max(tile.rows, rows)));
 }
 
 }  // namespace snug::kernels

@@ -51,6 +51,6 @@ void tile_gradient(const Cpu& cpu, const Logits& logits, const Softmax* whole, S
 
 /// For `add_tile` or `tile_gradient`.
 Bytes tile_scratch(const Cpu& cpu, Index rows, TableTile tile);
-Bytes tile_desk(const Cpu& cpu, Index rows, TableTile tile);
+Bytes tile_thread_scratch(const Cpu& cpu, Index rows, TableTile tile);
 
 }  // namespace snug::kernels

@@ -61,7 +61,7 @@ class Winograd final : public Convolution {
   Needs needs() const override {
     return {.flops = checked_multiply(to_.down * to_.across, tile_flops()),
             .scratch = cpu_.threads * Scratch::bytes_for(gradient_floats()),
-            .desk = inputs_.bytes() + outputs_.bytes() + filters_.bytes()};
+            .thread_scratch = inputs_.bytes() + outputs_.bytes() + filters_.bytes()};
   }
 
   void apply(Index samples, const float* from, const float* weight, const float* bias, float* to,
@@ -113,9 +113,9 @@ class Winograd final : public Convolution {
   Index gradient_floats() const {
     return product_ == Product::WeightGradient ? taps * filters_.rows * filters_.columns : 0;
   }
-  Space space_on(Scratch desk) const {
-    return {desk.floats(inputs_.floats()), desk.floats(outputs_.floats()),
-            desk.floats(filters_.floats())};
+  Space space_on(Scratch own) const {
+    return {own.floats(inputs_.floats()), own.floats(outputs_.floats()),
+            own.floats(filters_.floats())};
   }
 
   /// The products, and the time of the transforms.
@@ -144,7 +144,7 @@ class Winograd final : public Convolution {
   template <class Body>
   int for_rows(Index samples, Scratch scratch, Body body) const {
     return split(cpu_, samples * to_.down, to_.across * tile_flops() / 16,
-                 [&](Part rows) { body(rows, space_on(scratch.desk(rows.index))); });
+                 [&](Part rows) { body(rows, space_on(scratch.of_thread(rows.index))); });
   }
 
   /// Transforms the windows of a few tiles at a time, and calls `body(those tiles of the output)`.

@@ -18,9 +18,9 @@ std::optional<TensorId> add_update(Graph& graph, std::span<const ParameterGradie
   graph.site() = {.phase = Phase::Update};
   std::optional<ops::Clipping> clipping;
   if (optimizer.clip_norm)
-    clipping = {ops::global_norm(graph, gradients, division.seat, division.total),
+    clipping = {ops::global_norm(graph, gradients, division.rank_info, division.total),
                 *optimizer.clip_norm};
-  const Seat updating = division.shards ? division.seat : Seat{};
+  const RankInfo updating = division.shards ? division.rank_info : RankInfo{};
   for (const ParameterGradient& target : gradients) {
     if (const auto* options = std::get_if<kernels::Sgd>(&optimizer.rule))
       ops::sgd(graph, target, *options, clipping, updating);

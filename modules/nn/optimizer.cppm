@@ -18,7 +18,7 @@ struct Optimizer {
 
 /// How ranks share the work of an update.
 struct Division {
-  Seat seat;
+  RankInfo rank_info;
   bool shards = false;  ///< each updates only its slices, and keeps only their state
   std::function<double(double)> total;  ///< adds up a number over the ranks
 };

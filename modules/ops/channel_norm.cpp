@@ -20,7 +20,7 @@ struct ChannelNorm {
   bool across_samples;
 
   kernels::ChannelGroups sets(const Call& call) const {
-    const Index count = across_samples ? 1 : call.moment.samples;
+    const Index count = across_samples ? 1 : call.context.samples;
     return {count, rows_of(call.inputs[0]) / count, shape[-1], groups};
   }
 
@@ -78,7 +78,7 @@ ChannelNorm batch_norm_of(const Shape& shape) { return {"batch_norm", shape, sha
 
 void track_moments(Graph& graph, TensorId moments, Index pixels, const RunningMoments& running) {
   const auto kernel = [=](const Call& call) {
-    const auto count = static_cast<float>(pixels * call.moment.samples);
+    const auto count = static_cast<float>(pixels * call.context.samples);
     if (count == 1) return;  // a lone value at the end of an epoch has no variance to record
     const Index channels = call.outputs[0].elements();
     const float* mean = call.in(0);

@@ -34,9 +34,10 @@ kernels::Window window_over(const Graph& graph, std::string_view op, TensorId x,
   return {shape[0], shape[1], shape[2], down, across};
 }
 
-std::function<Demand(Index)> per_sample(Index flops, Bytes scratch, Bytes desk) {
+std::function<Demand(Index)> per_sample(Index flops, Bytes scratch, Bytes thread_scratch) {
   return [=](Index samples) {
-    return Demand{static_cast<double>(flops) * static_cast<double>(samples), scratch, desk};
+    return Demand{static_cast<double>(flops) * static_cast<double>(samples), scratch,
+                  thread_scratch};
   };
 }
 

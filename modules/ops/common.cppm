@@ -22,7 +22,7 @@ kernels::Window window_over(const Graph& graph, std::string_view op, TensorId x,
                             const Slides& slides);
 
 /// For an op whose work is in proportion to the samples, and whose memory is not.
-std::function<Demand(Index)> per_sample(Index flops, Bytes scratch = 0, Bytes desk = 0);
+std::function<Demand(Index)> per_sample(Index flops, Bytes scratch = 0, Bytes thread_scratch = 0);
 
 /// An op of one or two inputs of one shape, without its output. It may write over
 /// either, and can be fused.
@@ -44,7 +44,7 @@ inline kernels::Sum sum_into(const Call& call, std::size_t output = 0) {
 }
 
 inline kernels::Scratch scratch_of(const Call& call) {
-  return kernels::Scratch(call.scratch, call.desks, call.desk_bytes);
+  return kernels::Scratch(call.scratch, call.thread_scratch, call.thread_scratch_bytes);
 }
 
 /// The vectors along the last axis.

@@ -31,7 +31,7 @@ TensorId concat(Graph& graph, const std::vector<TensorId>& parts, int axis) {
     for (std::size_t i = 0; i < call.inputs.size(); ++i) {
       const Index width = starts[i + 1] - starts[i];
       kernels::copy_rows(call.cpu, call.in(i), width, call.out() + starts[i], row,
-                         rows * call.moment.samples, width);
+                         rows * call.context.samples, width);
     }
   };
   const auto gradient = [=](Backward& back) {
@@ -41,7 +41,7 @@ TensorId concat(Graph& graph, const std::vector<TensorId>& parts, int axis) {
                       .kernel = [=, start = starts[i],
                                  width = starts[i + 1] - starts[i]](const Call& call) {
                         kernels::copy_rows(call.cpu, call.in(0) + start, row, call.out(), width,
-                                           rows * call.moment.samples, width);
+                                           rows * call.context.samples, width);
                       }});
   };
   return graph.apply({.type = "concat",

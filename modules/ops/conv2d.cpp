@@ -29,7 +29,7 @@ Op compiled(Op op, const Cpu& cpu, const kernels::ConvolutionShape& shape, Produ
     const auto count = static_cast<double>(samples);
     return Demand{.flops = count * static_cast<double>(direct),
                   .scratch = needs.scratch,
-                  .desk = needs.desk,
+                  .thread_scratch = needs.thread_scratch,
                   .library = needs.library,
                   .extra_flops = set_up + count * static_cast<double>(needs.flops - direct),
                   .pieces = needs.whole_samples ? samples : 0};
@@ -39,10 +39,10 @@ Op compiled(Op op, const Cpu& cpu, const kernels::ConvolutionShape& shape, Produ
   op.can_fuse = !op.can_add;
   op.kernel = [=](const Call& call) {
     if (product == Product::WeightGradient)
-      convolution->learn(call.moment.samples, call.in(0), call.in(1), sum_into(call),
+      convolution->learn(call.context.samples, call.in(0), call.in(1), sum_into(call),
                          scratch_of(call));
     else
-      convolution->apply(call.moment.samples, call.in(0), call.in(1),
+      convolution->apply(call.context.samples, call.in(0), call.in(1),
                          call.inputs.size() > 2 ? call.in(2) : nullptr, call.out(), call.epilogue,
                          scratch_of(call));
   };

@@ -18,10 +18,10 @@ Op masking(const char* type, TensorId x, Index size, float probability, RandomKe
           .in_place = {{0, 0}},
           .demand = per_sample(12 * size),
           .kernel = [=](const Call& call) {
-            const Moment& now = call.moment;
-            kernels::dropout(call.cpu,
-                             {probability, now.key_for(key), now.first_place(), now.seat.ranks},
-                             call.in(0), call.out(), now.samples, size);
+            const StepContext& now = call.context;
+            kernels::dropout(
+                call.cpu, {probability, now.key_for(key), now.first_place(), now.rank_info.ranks},
+                call.in(0), call.out(), now.samples, size);
           }};
 }
 

@@ -34,7 +34,7 @@ struct Linear {
   Demand demand(Index m, Index n, Index k, bool transposed = false) const {
     return {.flops = 2 * static_cast<double>(m) * static_cast<double>(n) * static_cast<double>(k),
             .scratch = kernels::matmul_scratch(cpu, m, n, k, transposed),
-            .desk = kernels::matmul_desk(cpu, n, k)};
+            .thread_scratch = kernels::matmul_thread_scratch(cpu, n, k)};
   }
 
   Op input_gradient(TensorId dy, TensorId weight) const {

@@ -69,7 +69,7 @@ TensorId discrepancy(Graph& graph, TensorId x, TensorId targets, kernels::Discre
   return apply_loss(
       graph, type, x, targets, {},
       [=](const Call& call) {
-        kernels::discrepancy(call.cpu, kind, call.moment.samples, shape.elements(), call.in(0),
+        kernels::discrepancy(call.cpu, kind, call.context.samples, shape.elements(), call.in(0),
                              call.in(1), call.outputs[0].as<Score>(),
                              factors && !factors->empty() ? factors->data() : nullptr);
       },

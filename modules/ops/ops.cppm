@@ -69,7 +69,7 @@ TensorId embedding(Graph& graph, TensorId tokens, Tiles table, std::optional<Ind
 TensorId projection(Graph& graph, TensorId x, Tiles table);
 
 /// What the samples of a micro-batch are: whole sequences, or the next tokens of one sequence.
-/// Those stand at positions from Moment::first_sample on, and have no gradient.
+/// Those stand at positions from StepContext::first_sample on, and have no gradient.
 enum class Samples { Sequences, NextTokens };
 
 /// These act on [length, width].
@@ -113,14 +113,14 @@ struct Clipping {
   double limit;
 };
 
-/// The norm of all the gradients together, after Moment::gradient_scale. Each rank measures its
-/// slices, and `total` adds up a number over the ranks.
-TensorId global_norm(Graph& graph, std::span<const ParameterGradient> gradients, Seat seat = {},
-                     std::function<double(double)> total = {});
-/// These update, and keep state for, the slice of `seat` alone.
+/// The norm of all the gradients together, after StepContext::gradient_scale. Each rank measures
+/// its slices, and `total` adds up a number over the ranks.
+TensorId global_norm(Graph& graph, std::span<const ParameterGradient> gradients,
+                     RankInfo rank_info = {}, std::function<double(double)> total = {});
+/// These update, and keep state for, the slice of `rank_info` alone.
 void sgd(Graph& graph, ParameterGradient target, const kernels::Sgd& options,
-         std::optional<Clipping> clipping, Seat seat = {});
+         std::optional<Clipping> clipping, RankInfo rank_info = {});
 void adamw(Graph& graph, ParameterGradient target, const kernels::Adamw& options,
-           std::optional<Clipping> clipping, Seat seat = {});
+           std::optional<Clipping> clipping, RankInfo rank_info = {});
 
 }  // namespace snug::ops

@@ -22,7 +22,7 @@ const TensorType scalar{{}, DType::F32, false};
 template <class Step>
 void apply_update(Graph& graph, const char* type, ParameterGradient target,
                   const std::vector<std::string>& state_names, std::optional<Clipping> clipping,
-                  Seat seat, Step step) {
+                  RankInfo rank_info, Step step) {
   const std::string name = graph.tensors()[target.parameter].name;
   const Shape shape = graph.type(target.parameter).shape;
   const std::optional<Tile> tile = graph.tensors()[target.parameter].tile;
@@ -32,27 +32,27 @@ void apply_update(Graph& graph, const char* type, ParameterGradient target,
         .inputs = {target.gradient, target.parameter},
         .outputs = {graph.next_version(target.parameter)}};
   for (const std::string& state_name : state_names) {
-    op.inputs.push_back(graph.state(name + state_name, shape, tile, seat));
+    op.inputs.push_back(graph.state(name + state_name, shape, tile, rank_info));
     op.outputs.push_back(graph.next_version(op.inputs.back()));
   }
   if (clipping) op.inputs.push_back(clipping->norm);
   op.kernel = [=](const Call& call) {
-    const Moment& now = call.moment;
+    const StepContext& now = call.context;
     const double clip =
         clipping ? std::min(clipping->limit / (*call.inputs.back().floats() + 1e-6), 1.0) : 1.0;
     step(call, kernels::Update{now.update, now.learning_rate, now.gradient_scale * clip},
-         seat.slice_of(shape.elements()));
+         rank_info.slice_of(shape.elements()));
   };
   graph.apply(std::move(op));
 }
 
-TensorId norm_of(Graph& graph, ParameterGradient target, Seat seat) {
+TensorId norm_of(Graph& graph, ParameterGradient target, RankInfo rank_info) {
   graph.site().scope = graph.tensors()[target.parameter].name;
-  const auto kernel = [seat](const Call& call) {
-    const auto [first, count] = seat.slice_of(call.inputs[0].elements());
+  const auto kernel = [rank_info](const Call& call) {
+    const auto [first, count] = rank_info.slice_of(call.inputs[0].elements());
     const double squares =
         kernels::sum_squares(call.cpu, call.in(0) + first, count, scratch_of(call));
-    *call.out() = static_cast<float>(std::sqrt(squares) * call.moment.gradient_scale);
+    *call.out() = static_cast<float>(std::sqrt(squares) * call.context.gradient_scale);
   };
   return graph.apply({.type = "norm",
                       .inputs = {target.gradient},
@@ -63,7 +63,7 @@ TensorId norm_of(Graph& graph, ParameterGradient target, Seat seat) {
 
 }  // namespace
 
-TensorId global_norm(Graph& graph, std::span<const ParameterGradient> gradients, Seat seat,
+TensorId global_norm(Graph& graph, std::span<const ParameterGradient> gradients, RankInfo rank_info,
                      std::function<double(double)> total) {
   Op op{.type = "global_norm", .outputs = {{scalar}}, .once = total != nullptr};
   op.kernel = [total = std::move(total)](const Call& call) {
@@ -72,7 +72,7 @@ TensorId global_norm(Graph& graph, std::span<const ParameterGradient> gradients,
     *call.out() = static_cast<float>(std::sqrt(total ? total(squares) : squares));
   };
   for (const ParameterGradient& target : gradients)
-    op.inputs.push_back(norm_of(graph, target, seat));
+    op.inputs.push_back(norm_of(graph, target, rank_info));
   graph.site().scope.clear();
   const TensorId norm = graph.apply(std::move(op))[0];
   graph.tensor(norm).result = true;
@@ -80,10 +80,10 @@ TensorId global_norm(Graph& graph, std::span<const ParameterGradient> gradients,
 }
 
 void sgd(Graph& graph, ParameterGradient target, const kernels::Sgd& options,
-         std::optional<Clipping> clipping, Seat seat) {
+         std::optional<Clipping> clipping, RankInfo rank_info) {
   std::vector<std::string> state;
   if (options.momentum != 0) state.emplace_back("/velocity");
-  apply_update(graph, "sgd", target, state, clipping, seat,
+  apply_update(graph, "sgd", target, state, clipping, rank_info,
                [=](const Call& call, kernels::Update update, Slice own) {
                  kernels::sgd(call.cpu, options, update, call.in(0) + own.first,
                               call.out(0) + own.first,
@@ -92,8 +92,8 @@ void sgd(Graph& graph, ParameterGradient target, const kernels::Sgd& options,
 }
 
 void adamw(Graph& graph, ParameterGradient target, const kernels::Adamw& options,
-           std::optional<Clipping> clipping, Seat seat) {
-  apply_update(graph, "adamw", target, {"/mean", "/variance"}, clipping, seat,
+           std::optional<Clipping> clipping, RankInfo rank_info) {
+  apply_update(graph, "adamw", target, {"/mean", "/variance"}, clipping, rank_info,
                [=](const Call& call, kernels::Update update, Slice own) {
                  kernels::adamw(call.cpu, options, update, call.in(0) + own.first,
                                 call.out(0) + own.first, call.out(1), call.out(2), own.count);

@@ -20,7 +20,7 @@ TensorId pool2d(Graph& graph, TensorId x, kernels::Pooling kind, const Slides& s
   const auto demand = per_sample(checked_multiply(2 * to.elements(), window.area()));
 
   const auto kernel = [=](const Call& call) {
-    kernels::pool(call.cpu, kind, window, call.moment.samples, call.in(0), call.out());
+    kernels::pool(call.cpu, kind, window, call.context.samples, call.in(0), call.out());
   };
   const auto gradient = [=](Backward& back) {
     back.emit({0},
@@ -28,7 +28,7 @@ TensorId pool2d(Graph& graph, TensorId x, kernels::Pooling kind, const Slides& s
                .inputs = largest ? std::vector{back.upstream(), x} : std::vector{back.upstream()},
                .demand = demand,
                .kernel = [=](const Call& call) {
-                 kernels::pool_gradient(call.cpu, kind, window, call.moment.samples,
+                 kernels::pool_gradient(call.cpu, kind, window, call.context.samples,
                                         largest ? call.in(1) : nullptr, call.in(0), call.out());
                }});
   };

@@ -14,7 +14,7 @@ namespace {
 kernels::Sequences sequences_of(const Call& call, Samples samples) {
   const TensorView& x = call.inputs[0];
   if (samples == Samples::Sequences) return {rows_of(x), x.shape[-1], x.shape[-2]};
-  return {rows_of(x), x.shape[-1], rows_of(x), call.moment.first_sample};
+  return {rows_of(x), x.shape[-1], rows_of(x), call.context.first_sample};
 }
 
 }  // namespace

@@ -42,7 +42,8 @@ std::function<Demand(Index)> demand_of(const Cpu& cpu, Index length, kernels::Ta
     const Index rows = samples * length;
     return Demand{static_cast<double>(rows) * static_cast<double>(tile.rows) *
                       static_cast<double>(2 * products * tile.width + 30),
-                  kernels::tile_scratch(cpu, rows, tile), kernels::tile_desk(cpu, rows, tile)};
+                  kernels::tile_scratch(cpu, rows, tile),
+                  kernels::tile_thread_scratch(cpu, rows, tile)};
   };
 }
 

@@ -13,7 +13,7 @@ namespace {
 
 Op transposition(const char* type, TensorId x, Index rows, Index columns) {
   Op op{.type = type, .inputs = {x}, .kernel = [=](const Call& call) {
-          kernels::transpose(call.cpu, call.in(0), call.out(), call.moment.samples, rows, columns);
+          kernels::transpose(call.cpu, call.in(0), call.out(), call.context.samples, rows, columns);
         }};
   if (rows == 1 || columns == 1) op.in_place = {{0, 0}};
   return op;

@@ -20,16 +20,16 @@ namespace snug {
 Ranks::Ranks(std::unique_ptr<RankLink> link)
     : link_(std::move(link)),
       place_(link_ ? link_->place() : RankLink::Place{}),
-      records_(place_.seat.ranks),
-      numbers_(place_.seat.ranks) {
+      records_(place_.rank_info.ranks),
+      numbers_(place_.rank_info.ranks) {
   if (alone()) return;
   outbox_.resize(piece_bytes / sizeof(float));
   inbox_.resize(outbox_.size());
   const auto hosts = gather({static_cast<double>(host())});
-  on_host_ = static_cast<int>(std::ranges::count(hosts, hosts[seat().rank]));
+  on_host_ = static_cast<int>(std::ranges::count(hosts, hosts[rank_info().rank]));
 
   // The link's buffers come into use now, while memory is still to be measured.
-  const auto [rank, ranks] = seat();
+  const auto [rank, ranks] = rank_info();
   for (int round = 0; round < 32; ++round) {
     link_->exchange(std::as_bytes(std::span(outbox_)), (rank + 1) % ranks,
                     std::as_writable_bytes(std::span(inbox_)), (rank + ranks - 1) % ranks);
@@ -39,7 +39,7 @@ Ranks::Ranks(std::unique_ptr<RankLink> link)
 
 Bytes Ranks::growth() const {
   // Rank 0 hears from each of the others for a snapshot.
-  return alone() ? 0 : mib + piece_bytes * on_host_ + 16 * kib * seat().ranks;
+  return alone() ? 0 : mib + piece_bytes * on_host_ + 16 * kib * rank_info().ranks;
 }
 
 std::optional<RankFailure> Ranks::meet(const Record& own) {
@@ -48,7 +48,7 @@ std::optional<RankFailure> Ranks::meet(const Record& own) {
   else
     link_->gather(std::as_bytes(std::span(&own, 1)), std::as_writable_bytes(std::span(records_)));
   std::optional<RankFailure> failure;
-  for (int rank = 0; rank < seat().ranks; ++rank) {
+  for (int rank = 0; rank < rank_info().ranks; ++rank) {
     const auto& [numbers, amount, status] = records_[rank];
     numbers_[rank] = numbers;
     if (status == 0) continue;
@@ -86,7 +86,7 @@ std::string Ranks::broadcast(std::string text) {
 RankFailure Ranks::fail(int status, Bytes amount) { return *meet({{}, amount, status}); }
 
 void Ranks::broadcast(std::span<std::byte> bytes) {
-  const auto [rank, ranks] = seat();
+  const auto [rank, ranks] = rank_info();
   auto* next = bytes.data();
   if (rank > 0)
     receive(std::ssize(bytes), rank - 1,
@@ -111,7 +111,7 @@ void Ranks::receive(Bytes count, int from,
 }
 
 void Ranks::abort(const std::exception& cause) {
-  std::cerr << std::format("snug: rank {}: {}\n", seat().rank, cause.what());
+  std::cerr << std::format("snug: rank {}: {}\n", rank_info().rank, cause.what());
   link_->abort(1);
   std::_Exit(1);
 }

@@ -22,7 +22,7 @@ export namespace snug {
 class RankLink {
  public:
   struct Place {
-    Seat seat;
+    RankInfo rank_info;
     int host = 0;             ///< the lowest rank that shares its memory
     bool any_thread = false;  ///< else only the thread that opened it may use it
   };
@@ -63,9 +63,9 @@ class Ranks {
 
   explicit Ranks(std::unique_ptr<RankLink> link = nullptr);
 
-  Seat seat() const { return place_.seat; }
-  bool alone() const { return place_.seat.ranks == 1; }
-  bool leads() const { return place_.seat.rank == 0; }
+  RankInfo rank_info() const { return place_.rank_info; }
+  bool alone() const { return place_.rank_info.ranks == 1; }
+  bool leads() const { return place_.rank_info.rank == 0; }
   int host() const { return place_.host; }
   int on_host() const { return on_host_; }
   bool allows_threads() const { return place_.any_thread; }

@@ -15,7 +15,7 @@ namespace {
 /// Walks one rank's slices of a bucket as if they were one array.
 class Cursor {
  public:
-  Cursor(Ranks::Bucket bucket, Seat owner) : rest_(bucket), owner_(owner) {
+  Cursor(Ranks::Bucket bucket, RankInfo owner) : rest_(bucket), owner_(owner) {
     for (const std::span<float> tensor : bucket) left_ += owner.slice_of(std::ssize(tensor)).count;
   }
 
@@ -39,7 +39,7 @@ class Cursor {
 
  private:
   Ranks::Bucket rest_;
-  Seat owner_;
+  RankInfo owner_;
   std::span<float> run_;
   Index left_ = 0;
 };
@@ -47,7 +47,7 @@ class Cursor {
 }  // namespace
 
 void Ranks::pass_on(Bucket bucket, int owner, bool adds) {
-  const auto [rank, ranks] = seat();
+  const auto [rank, ranks] = rank_info();
   Cursor sent(bucket, {owner % ranks, ranks});
   Cursor received(bucket, {(owner + ranks - 1) % ranks, ranks});
   while (sent.left() > 0 || received.left() > 0) {
@@ -66,12 +66,12 @@ void Ranks::pass_on(Bucket bucket, int owner, bool adds) {
 }
 
 void Ranks::reduce_scatter(Bucket bucket) {
-  const auto [rank, ranks] = seat();
+  const auto [rank, ranks] = rank_info();
   for (int step = 1; step < ranks; ++step) pass_on(bucket, rank + ranks - step, /*adds=*/true);
 }
 
 void Ranks::all_gather(Bucket bucket) {
-  const auto [rank, ranks] = seat();
+  const auto [rank, ranks] = rank_info();
   for (int step = 0; step + 1 < ranks; ++step) pass_on(bucket, rank + ranks - step, /*adds=*/false);
 }
 

@@ -10,7 +10,7 @@ module;
 
 module snug.charts;
 
-import snug.memory;
+import snug.os;
 
 namespace snug {
 

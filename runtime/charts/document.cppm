@@ -6,7 +6,7 @@ module;
 
 export module snug.charts:document;
 
-import snug.memory;
+import snug.os;
 
 export namespace snug {
 

@@ -124,7 +124,7 @@ std::vector<MemoryMap::Layer> offloaded_by_layer(const Problem& problem, const P
 
 }  // namespace
 
-MemoryMap::MemoryMap(const Problem& problem, const Plan& plan, Bytes arena, Bytes desks)
+MemoryMap::MemoryMap(const Problem& problem, const Plan& plan, Bytes arena, Bytes thread_scratch)
     : blocks(Surveyor(problem, plan).survey()), layers(offloaded_by_layer(problem, plan)) {
   Table<OpId, Index> runs(problem.ops.size());
   steps.reserve(plan.steps.size());
@@ -134,9 +134,9 @@ MemoryMap::MemoryMap(const Problem& problem, const Plan& plan, Bytes arena, Byte
     if (runs[step.op] != 2) continue;
     for (const TensorId id : op.outputs) layers[op.layer].recomputed += problem.tensors[id].bytes;
   }
-  if (desks > 0)
-    blocks.push_back(
-        {"the threads' scratch", TensorKind::Scratch, arena - desks, desks, 0, std::ssize(steps)});
+  if (thread_scratch > 0)
+    blocks.push_back({"the threads' scratch", TensorKind::Scratch, arena - thread_scratch,
+                      thread_scratch, 0, std::ssize(steps)});
 }
 
 std::vector<MemoryMap::ByKind> MemoryMap::live_bytes() const {

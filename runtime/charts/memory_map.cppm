@@ -38,8 +38,8 @@ struct MemoryMap {
 
   using ByKind = std::array<Bytes, tensor_kind_count>;
 
-  /// The plan must be valid. The threads' `desks` are the last bytes of the `arena`.
-  MemoryMap(const Problem& problem, const Plan& plan, Bytes arena, Bytes desks);
+  /// The plan must be valid. `thread_scratch` is the last bytes of the `arena`.
+  MemoryMap(const Problem& problem, const Plan& plan, Bytes arena, Bytes thread_scratch);
 
   /// For each step.
   std::vector<ByKind> live_bytes() const;

@@ -54,9 +54,9 @@ int on_ranks(const Arguments& arguments, const std::function<int(Ranks&)>& job) 
     status = other.failure.status;
   } catch (const std::exception& error) {
     const RankFailure failure = tell_ranks(ranks, error);
-    const bool of_all = failure.count == ranks.seat().ranks;
+    const bool of_all = failure.count == ranks.rank_info().ranks;
     status = failure.status;
-    if (failure.rank == ranks.seat().rank)
+    if (failure.rank == ranks.rank_info().rank)
       report_failure(error, arguments.json, of_all ? "" : std::format("rank {}: ", failure.rank));
   }
   return status;

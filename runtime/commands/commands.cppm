@@ -10,7 +10,7 @@ export module snug.commands;
 
 export import snug.config;
 export import snug.data;
-export import snug.memory;
+export import snug.os;
 export import snug.mpi;
 export import snug.plugins;
 export import snug.report;

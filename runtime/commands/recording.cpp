@@ -78,7 +78,7 @@ class Recorder {
   static constexpr Index most_traced_ops = 250'000;
 
   void start(const Layout& layout) {
-    const MemoryMap map(layout.problem, layout.plan, layout.arena, layout.desks);
+    const MemoryMap map(layout.problem, layout.plan, layout.arena, layout.thread_scratch);
     if (files_.page) page_.emplace(*files_.page, title_).add(map);
     if (files_.trace)
       trace_.emplace(*files_.trace, title_ + (trains_ ? ", measured" : ", planned"));

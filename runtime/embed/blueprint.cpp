@@ -16,7 +16,7 @@ module snug.embed;
 
 import snug.config;
 import snug.graph;
-import snug.memory;
+import snug.os;
 import snug.mpi;
 import snug.plugins;
 import snug.report;
@@ -140,8 +140,8 @@ void Blueprint::build(const Network& network, const Cpu& cpu, bool shards) {
   if (!options.own_loss) evaluation.push_back(evaluation_program(run, network, graph.sibling()));
 
   request = training_request(run, training, batches, INT64_MAX, listener);
-  request.beside = {prediction};
-  if (!options.own_loss) request.beside.emplace_back(evaluation);
+  request.forward_programs = {prediction};
+  if (!options.own_loss) request.forward_programs.emplace_back(evaluation);
   request.keeps_gradients |= options.keep_gradients || options.own_loss || options.own_optimizer;
   request.other_bytes += saving_bytes(graph, {}) +
                          (options.own_loss ? OwnLoss::bytes_for(training[0], request.batch) : 0);
@@ -152,11 +152,11 @@ Program Blueprint::training_program(const Network& network, const Cpu& cpu, bool
     const TensorView& outputs = call.inputs[0];
     if (exchange.outputs)
       std::copy_n(outputs.floats(), outputs.elements(),
-                  exchange.outputs + call.moment.first_sample * outputs.row(0).elements());
+                  exchange.outputs + call.context.first_sample * outputs.row(0).elements());
   };
   const auto receive = [this](const Call& call) {
     if (exchange.output_gradient)
-      gather(*exchange.output_gradient, call.moment.first_sample, call.outputs[0]);
+      gather(*exchange.output_gradient, call.context.first_sample, call.outputs[0]);
   };
   Program program = options.own_loss ? handover_program(run, network, cpu, deliver, receive)
                                      : gradient_program(run, network, cpu);

@@ -18,7 +18,7 @@ import snug.autodiff;
 import snug.executor;
 import snug.nn;
 import snug.trainer;
-import :rehearsal;
+import :layer_probe;
 
 namespace snug {
 namespace {
@@ -52,17 +52,17 @@ Flops measure(const CustomLayer& layer, std::span<const Shape> inputs, const Cpu
     return {dense, 2 * dense};
   }
 
-  Rehearsal rehearsal(layer, inputs, samples, {.least = 0.25F});
-  const auto flops_of = [&](void (Rehearsal::*pass)()) {
+  LayerProbe probe(layer, inputs, samples, {.least = 0.25F});
+  const auto flops_of = [&](void (LayerProbe::*pass)()) {
     double fastest = std::numeric_limits<double>::max();
     for (int run = 0; run < 3; ++run) {
       const double start = seconds_now();
-      (rehearsal.*pass)();
+      (probe.*pass)();
       fastest = std::min(fastest, seconds_now() - start);
     }
     return flops_taking(fastest / static_cast<double>(samples), cpu);
   };
-  return {flops_of(&Rehearsal::forward), layer.backward ? flops_of(&Rehearsal::backward) : 0};
+  return {flops_of(&LayerProbe::forward), layer.backward ? flops_of(&LayerProbe::backward) : 0};
 }
 
 /// Both ops list their inputs as the weights, the layer's inputs if they read them, and the rest.
@@ -85,7 +85,7 @@ class Kernel {
     pass.weight_gradients = results.first(layer_->weights.size());
     pass.input_gradients = results.last(inputs_);
     layer_->backward(pass);
-    if (call.moment.update > 0 && !std::ranges::all_of(call.outputs, all_finite))
+    if (call.context.update > 0 && !std::ranges::all_of(call.outputs, all_finite))
       throw Error("custom layer \"" + layer_->type + "\" gave a gradient that is not finite");
   }
 
@@ -102,7 +102,7 @@ class Kernel {
     return {.inputs = std::span(views_).subspan(weights, inputs),
             .weights = std::span(views_).first(weights),
             .training = mode_ == nn::Mode::Train,
-            .seed = call.moment.key_for(key_).bits() + call.moment.first_sample};
+            .seed = call.context.key_for(key_).bits() + call.context.first_sample};
   }
 
   std::shared_ptr<const CustomLayer> layer_;

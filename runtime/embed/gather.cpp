@@ -126,9 +126,10 @@ void gather(const Samples& array, Index first, const TensorView& out) {
 }
 
 void gather_inputs(const Inputs& inputs, const Program& program, const Executor& executor,
-                   const Moment& moment) {
+                   const StepContext& context) {
   for (std::size_t i = 0; i < inputs.arrays.size(); ++i)
-    gather(inputs.arrays[i], moment.first_sample, executor.view(program.inputs[i], moment.samples));
+    gather(inputs.arrays[i], context.first_sample,
+           executor.view(program.inputs[i], context.samples));
 }
 
 }  // namespace snug

@@ -22,7 +22,7 @@ void check_targets(const Samples& targets, const data::Field& field, Index sampl
 /// Fills `out` with checked samples, from the one at `first` on.
 void gather(const Samples& array, Index first, const TensorView& out);
 void gather_inputs(const Inputs& inputs, const Program& program, const Executor& executor,
-                   const Moment& moment);
+                   const StepContext& context);
 
 /// `shape` must outlive it.
 inline DenseArray<float> dense(const TensorView& view, const Shape& shape) {

@@ -14,7 +14,7 @@ module;
 module snug.embed;
 
 import snug.core;
-import :rehearsal;
+import :layer_probe;
 
 namespace snug {
 namespace {
@@ -27,61 +27,60 @@ bool same_bits(std::span<const float> a, std::span<const float> b) {
 }
 
 /// What would make the layer's results depend on the plan.
-std::optional<std::string> impurity(Rehearsal rehearsal, const CustomLayer& layer,
+std::optional<std::string> impurity(LayerProbe probe, const CustomLayer& layer,
                                     std::size_t inputs) {
-  const auto same = [](const Rehearsal::Array& a, const Rehearsal::Array& b) {
+  const auto same = [](const LayerProbe::Array& a, const LayerProbe::Array& b) {
     return same_bits(a.values, b.values);
   };
-  const Rehearsal first = rehearsal;
-  rehearsal.forward();
-  if (!same(rehearsal.output, first.output))
-    return "forward gives another result when it runs again";
-  rehearsal.backward();
-  if (!std::ranges::equal(rehearsal.gradients, first.gradients, same))
+  const LayerProbe first = probe;
+  probe.forward();
+  if (!same(probe.output, first.output)) return "forward gives another result when it runs again";
+  probe.backward();
+  if (!std::ranges::equal(probe.gradients, first.gradients, same))
     return "backward gives another result when it runs again";
   if (layer.mixes_samples) return std::nullopt;
 
   // The last sample becomes a copy of the first.
-  for (Rehearsal::Array& input : std::span(rehearsal.operands).first(inputs)) {
+  for (LayerProbe::Array& input : std::span(probe.operands).first(inputs)) {
     const Index size = std::ssize(input.values) / samples;
     std::copy_n(input.values.begin(), size, input.values.end() - size);
   }
-  rehearsal.forward();
+  probe.forward();
   const std::size_t others = first.output.values.size() / samples * (samples - 1);
-  if (!same_bits(std::span(rehearsal.output.values).first(others),
+  if (!same_bits(std::span(probe.output.values).first(others),
                  std::span(first.output.values).first(others)))
     return "one sample changes another's output; if that is meant, set mixes_samples";
   return std::nullopt;
 }
 
 /// The slope, along one element, of the output's dot product with its gradient.
-double central_difference(Rehearsal& rehearsal, float& element, float step) {
+double central_difference(LayerProbe& probe, float& element, float step) {
   const float middle = element;
   const float high = element = middle + step;
-  rehearsal.forward();
-  const std::vector<float> above = rehearsal.output.values;
+  probe.forward();
+  const std::vector<float> above = probe.output.values;
   const float low = element = middle - step;
-  rehearsal.forward();
+  probe.forward();
   element = middle;
   double rise = 0;
   for (std::size_t i = 0; i < above.size(); ++i)
-    rise += (double{above[i]} - rehearsal.output.values[i]) * rehearsal.output_gradient.values[i];
+    rise += (double{above[i]} - probe.output.values[i]) * probe.output_gradient.values[i];
   return rise / (high - low);
 }
 
-void compare(Rehearsal& rehearsal, std::size_t operand, const std::string& name,
+void compare(LayerProbe& probe, std::size_t operand, const std::string& name,
              const GradientCheckOptions& options, GradientCheck& check) {
-  const std::vector<float>& gradient = rehearsal.gradients[operand].values;
+  const std::vector<float>& gradient = probe.gradients[operand].values;
   const float step = (options.most - options.least) / 512;
   // A step that spans a kink misleads, and so does one that is lost in rounding.
   const std::array steps{step, step / 8, step / 64, step * 8, step * 32};
 
-  rehearsal.forward();
+  probe.forward();
   double rounding = 0;
-  for (std::size_t i = 0; i < rehearsal.output.values.size(); ++i)
-    rounding = std::fmax(
-        rounding, std::numeric_limits<float>::epsilon() *
-                      std::abs(rehearsal.output.values[i] * rehearsal.output_gradient.values[i]));
+  for (std::size_t i = 0; i < probe.output.values.size(); ++i)
+    rounding =
+        std::fmax(rounding, std::numeric_limits<float>::epsilon() *
+                                std::abs(probe.output.values[i] * probe.output_gradient.values[i]));
   // Errors are relative to at least this: what can be resolved, and a share of the largest element.
   double floor = std::max(4 * rounding / steps.back() / options.tolerance, 1e-30);
   for (const float value : gradient) floor = std::fmax(floor, 0.05 * std::abs(value));
@@ -90,11 +89,11 @@ void compare(Rehearsal& rehearsal, std::size_t operand, const std::string& name,
     const std::size_t at = gradient.size() <= most_elements
                                ? trial
                                : RandomKey(options.seed).fork(trial).bits() % gradient.size();
-    float& element = rehearsal.operands[operand].values[at];
+    float& element = probe.operands[operand].values[at];
     double error = std::numeric_limits<double>::infinity();
     double slope = 0;
     for (const float length : steps) {
-      const double found = central_difference(rehearsal, element, length);
+      const double found = central_difference(probe, element, length);
       const double gap =
           (std::abs(found - gradient[at]) + rounding / length) / std::max(std::abs(found), floor);
       if (length == step || gap < error) slope = found;
@@ -119,14 +118,14 @@ GradientCheck check_gradients(const CustomLayer& layer, const std::vector<Shape>
   const bool sensible = options.least < options.most && options.tolerance > 0;
   if (!sensible) throw InputError("the check needs least < most, and a tolerance above 0");
 
-  Rehearsal rehearsal(layer, inputs, samples, options);
-  rehearsal.forward();
-  rehearsal.backward();
-  if (const auto fault = impurity(rehearsal, layer, inputs.size())) return {false, 0, *fault};
+  LayerProbe probe(layer, inputs, samples, options);
+  probe.forward();
+  probe.backward();
+  if (const auto fault = impurity(probe, layer, inputs.size())) return {false, 0, *fault};
 
   GradientCheck check;
-  for (std::size_t i = 0; i < rehearsal.operands.size(); ++i)
-    compare(rehearsal, i,
+  for (std::size_t i = 0; i < probe.operands.size(); ++i)
+    compare(probe, i,
             i < inputs.size() ? std::format("input {}", i)
                               : "weight \"" + layer.weights[i - inputs.size()].name + '"',
             options, check);

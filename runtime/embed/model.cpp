@@ -9,7 +9,7 @@ module;
 module snug.embed;
 
 import snug.config;
-import :rehearsal;
+import :layer_probe;
 
 namespace snug {
 

@@ -17,7 +17,7 @@ import snug.data;
 import snug.nn;
 import snug.trainer;
 import :blueprint;
-import :rehearsal;
+import :layer_probe;
 
 namespace snug {
 namespace {

@@ -13,7 +13,7 @@ module snug.embed;
 
 import snug.accumulate;
 import snug.executor;
-import snug.memory;
+import snug.os;
 import snug.trainer;
 import :blueprint;
 import :gather;
@@ -32,9 +32,9 @@ OwnLoss::Buffer::Buffer(const TensorType& type, Index batch)
     : memory(type.bytes_for(batch)),
       view{memory.bytes().data(), type.shape_for(batch), type.dtype} {}
 
-TensorView OwnLoss::Buffer::part(const Moment& moment) const {
-  const TensorView first = view.row(moment.first_sample);
-  return {first.data, first.shape.with_front(moment.samples), view.dtype};
+TensorView OwnLoss::Buffer::part(const StepContext& context) const {
+  const TensorView first = view.row(context.first_sample);
+  return {first.data, first.shape.with_front(context.samples), view.dtype};
 }
 
 Bytes OwnLoss::bytes_for(const Program& program, Index batch) {
@@ -57,33 +57,33 @@ OwnLoss::OwnLoss(const Program& program, Index batch, Exchange& exchange)
     input_gradients_.emplace_back(program.graph.type(found.gradient), batch);
 }
 
-DenseArray<float> OwnLoss::forward(Executor& executor, const Inputs& inputs, const Moment& moment,
-                                   const Tick& tick) {
+DenseArray<float> OwnLoss::forward(Executor& executor, const Inputs& inputs,
+                                   const StepContext& context, const Tick& tick) {
   batch_.reset();
   for (std::size_t i = 0; i < inputs_.size(); ++i)
-    gather(inputs.arrays[i], 0, inputs_[i].part(moment));
+    gather(inputs.arrays[i], 0, inputs_[i].part(context));
 
   exchange_ = {.outputs = outputs_.view.floats()};
-  for_micro_batches(executor, moment, tick, [&](const Moment& part) {
+  for_micro_batches(executor, context, tick, [&](const StepContext& part) {
     fill(executor, part);
     executor.run_until(part, first_backward_op_);
   });
   exchange_ = {};
-  batch_ = moment;
-  waits_ = moment.samples <= executor.micro_batch();
-  outputs_.view.shape[0] = moment.samples;
+  batch_ = context;
+  waits_ = context.samples <= executor.micro_batch();
+  outputs_.view.shape[0] = context.samples;
   return dense(outputs_.view, outputs_.view.shape);
 }
 
 Index OwnLoss::backward(Executor& executor, const Samples& output_gradient, const Tick& tick) {
   if (!batch_) throw InputError("backward needs a forward pass with the present weights");
   check_targets(output_gradient, program_.format.target, batch_->samples, "the output gradient");
-  Moment whole = *batch_;
+  StepContext whole = *batch_;
   whole.updates = false;
   whole.replays = true;
 
   has_gradients_ = unapplied_ = false;
-  for_micro_batches(executor, whole, tick, [&](const Moment& part) {
+  for_micro_batches(executor, whole, tick, [&](const StepContext& part) {
     if (!std::exchange(waits_, false)) {
       fill(executor, part);
       executor.run_until(part, first_backward_op_);
@@ -107,15 +107,15 @@ DenseArray<float> OwnLoss::input_gradient(std::size_t input) const {
   return dense(view, view.shape);
 }
 
-void OwnLoss::fill(const Executor& executor, const Moment& moment) const {
+void OwnLoss::fill(const Executor& executor, const StepContext& context) const {
   for (std::size_t i = 0; i < inputs_.size(); ++i)
-    copy(inputs_[i].part(moment), executor.view(program_.inputs[i], moment.samples));
+    copy(inputs_[i].part(context), executor.view(program_.inputs[i], context.samples));
 }
 
-void OwnLoss::keep_input_gradients(const Executor& executor, const Moment& moment) const {
+void OwnLoss::keep_input_gradients(const Executor& executor, const StepContext& context) const {
   for (std::size_t i = 0; i < input_gradients_.size(); ++i)
-    copy(executor.view(program_.input_gradients[i].gradient, moment.samples),
-         input_gradients_[i].part(moment));
+    copy(executor.view(program_.input_gradients[i].gradient, context.samples),
+         input_gradients_[i].part(context));
 }
 
 }  // namespace snug

@@ -10,7 +10,7 @@ module snug.embed:own_loss;
 
 import snug.accumulate;
 import snug.executor;
-import snug.memory;
+import snug.os;
 import snug.trainer;
 import :arrays;
 import :blueprint;
@@ -28,8 +28,8 @@ class OwnLoss {
 
   OwnLoss(const Program& program, Index batch, Exchange& exchange);
 
-  /// `moment` is for the whole batch, whose inputs are checked.
-  DenseArray<float> forward(Executor& executor, const Inputs& inputs, const Moment& moment,
+  /// `context` is for the whole batch, whose inputs are checked.
+  DenseArray<float> forward(Executor& executor, const Inputs& inputs, const StepContext& context,
                             const Tick& tick);
   /// Returns the number of samples.
   Index backward(Executor& executor, const Samples& output_gradient, const Tick& tick);
@@ -48,14 +48,14 @@ class OwnLoss {
   /// A tensor for a whole batch.
   struct Buffer {
     Buffer(const TensorType& type, Index batch);
-    TensorView part(const Moment& moment) const;
+    TensorView part(const StepContext& context) const;
 
     Arena memory;
     TensorView view;
   };
 
-  void fill(const Executor& executor, const Moment& moment) const;
-  void keep_input_gradients(const Executor& executor, const Moment& moment) const;
+  void fill(const Executor& executor, const StepContext& context) const;
+  void keep_input_gradients(const Executor& executor, const StepContext& context) const;
 
   const Program& program_;
   Exchange& exchange_;
@@ -63,17 +63,18 @@ class OwnLoss {
   std::vector<Buffer> inputs_;
   std::vector<Buffer> input_gradients_;
   Buffer outputs_;
-  std::optional<Moment> batch_;
+  std::optional<StepContext> batch_;
   bool waits_ = false;
   bool has_gradients_ = false;
   bool unapplied_ = false;
 };
 
-/// Calls `run(moment)` for each micro-batch of the batch that `whole` describes.
+/// Calls `run(context)` for each micro-batch of the batch that `whole` describes.
 template <class Run>
-void for_micro_batches(const Executor& executor, const Moment& whole, const OwnLoss::Tick& tick,
-                       Run run) {
-  for (Moment part = whole; part.first_sample < whole.samples; part.first_sample += part.samples) {
+void for_micro_batches(const Executor& executor, const StepContext& whole,
+                       const OwnLoss::Tick& tick, Run run) {
+  for (StepContext part = whole; part.first_sample < whole.samples;
+       part.first_sample += part.samples) {
     tick(part.first_sample, whole.samples);
     part.samples = std::min(executor.micro_batch(), whole.samples - part.first_sample);
     part.accumulates = part.first_sample > 0;

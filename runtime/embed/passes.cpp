@@ -64,15 +64,15 @@ OwnLoss::Tick ticker(const TrainerOptions& options) {
 }
 
 Totals run_batch(Engine& engine, const Units& units, const Inputs& inputs, const Samples& targets,
-                 const Batch& batch, const Moment& moment, const OwnLoss::Tick& tick) {
-  const auto fill = [&](const Program& program, const Executor& executor, const Moment& part) {
+                 const Batch& batch, const StepContext& context, const OwnLoss::Tick& tick) {
+  const auto fill = [&](const Program& program, const Executor& executor, const StepContext& part) {
     tick(part.first_sample, batch.own ? batch.own->samples : batch.samples);
     gather_inputs(inputs, program, executor, part);
     gather(targets, part.first_sample, executor.view(program.target, part.samples));
     units.convert_inputs(executor.view(program.inputs[0], part.samples));
     units.convert_targets(executor.view(program.target, part.samples));
   };
-  return engine.run({std::cref(fill)}, batch, moment);
+  return engine.run({std::cref(fill)}, batch, context);
 }
 
 /// The arena holds sums, and the host reads the gradient of the loss.
@@ -110,7 +110,8 @@ Index Trainer::next_batch() {
 
 Batch Trainer::State::batch_of(Index samples) {
   const Index probe = blueprint.batches.probe_samples();
-  const Portion own{samples, std::min(ranks->seat().dealt(0, probe), samples), ranks->seat()};
+  const Portion own{samples, std::min(ranks->rank_info().dealt(0, probe), samples),
+                    ranks->rank_info()};
   const auto [all, probed, unused] =
       ranks->sum({static_cast<double>(own.samples), static_cast<double>(own.probe)});
   return {static_cast<Index>(all), blueprint.run.accumulation.mean, static_cast<Index>(probed),
@@ -139,12 +140,12 @@ StepResult Trainer::State::step(const Inputs& inputs, const Samples& targets, In
   const Batch batch = batch_of(samples);
 
   const Stopwatch stopwatch(statistics.seconds);
-  const Moment moment{.update = progress.applied + 1,
-                      .seed = blueprint.run.seed,
-                      .learning_rate = pace.learning_rate(progress, scheduled_batch())};
+  const StepContext context{.update = progress.applied + 1,
+                            .seed = blueprint.run.seed,
+                            .learning_rate = pace.learning_rate(progress, scheduled_batch())};
   const OwnLoss::Tick tick = ticker(blueprint.options);
   const Totals totals =
-      run_batch(residence.training(), units, inputs, targets, batch, moment, tick);
+      run_batch(residence.training(), units, inputs, targets, batch, context, tick);
   if (totals.counted == 0) {
     residence.clear_gradients();
   } else {
@@ -154,7 +155,7 @@ StepResult Trainer::State::step(const Inputs& inputs, const Samples& targets, In
   count_step(batch, totals);
   return {.loss = totals.mean_loss().value_or(std::numeric_limits<double>::quiet_NaN()),
           .counted = totals.counted,
-          .learning_rate = moment.learning_rate,
+          .learning_rate = context.learning_rate,
           .gradient_norm = totals.gradient_norm};
 }
 
@@ -188,7 +189,8 @@ void Trainer::predict(const Inputs& inputs, std::span<float> outputs) {
   State& self = *state_;
   const Turn turn(self.busy);
   const Program& program = self.blueprint.prediction[0];
-  const Moment whole{.samples = check_inputs(inputs, program), .seed = self.blueprint.run.seed};
+  const StepContext whole{.samples = check_inputs(inputs, program),
+                          .seed = self.blueprint.run.seed};
   const Index width = output_shape().elements();
   if (std::ssize(outputs) / width < whole.samples)
     throw InputError(
@@ -197,7 +199,7 @@ void Trainer::predict(const Inputs& inputs, std::span<float> outputs) {
   if (self.own_loss) self.own_loss->leave_arena();
 
   Executor& executor = self.residence.prediction();
-  for_micro_batches(executor, whole, ticker(self.blueprint.options), [&](const Moment& part) {
+  for_micro_batches(executor, whole, ticker(self.blueprint.options), [&](const StepContext& part) {
     gather_inputs(inputs, program, executor, part);
     self.units.convert_inputs(executor.view(program.inputs[0], part.samples));
     executor.run(part);
@@ -211,14 +213,14 @@ DenseArray<float> Trainer::forward(const Inputs& inputs) {
   State& self = *state_;
   const Turn turn(self.busy);
   OwnLoss& own_loss = self.require_own_loss();
-  const Moment moment{.samples = check_inputs(inputs, self.program()),
-                      .update = self.progress.step + 1,
-                      .updates = false,
-                      .seed = self.blueprint.run.seed};
-  require_batch(self.blueprint, moment.samples);
+  const StepContext context{.samples = check_inputs(inputs, self.program()),
+                            .update = self.progress.step + 1,
+                            .updates = false,
+                            .seed = self.blueprint.run.seed};
+  require_batch(self.blueprint, context.samples);
   self.follow_limit();
   const Stopwatch stopwatch(self.statistics.seconds);
-  return own_loss.forward(self.executor(), inputs, moment, ticker(self.blueprint.options));
+  return own_loss.forward(self.executor(), inputs, context, ticker(self.blueprint.options));
 }
 
 void Trainer::backward(const Samples& output_gradient) {

@@ -12,7 +12,7 @@ module snug.embed;
 import snug.accumulate;
 import snug.autodiff;
 import snug.executor;
-import snug.memory;
+import snug.os;
 import snug.report;
 import snug.trainer;
 import :blueprint;
@@ -59,10 +59,10 @@ void Residence::settle(const Fit& fit) {
   const std::span<std::byte> arena = own_arena_ ? own_arena_->bytes() : blueprint_.host_arena;
   plan_ = fit.report;
   training_.emplace(blueprint_.training, fit.main, arena);
-  prediction_.emplace(blueprint_.prediction[0].graph, fit.beside[0].micro_batch,
-                      fit.beside[0].plans[0], arena);
+  prediction_.emplace(blueprint_.prediction[0].graph, fit.forward_programs[0].micro_batch,
+                      fit.forward_programs[0].plans[0], arena);
   if (!blueprint_.evaluation.empty())
-    evaluation_.emplace(blueprint_.evaluation, fit.beside[1], arena);
+    evaluation_.emplace(blueprint_.evaluation, fit.forward_programs[1], arena);
   list_weights();
 }
 

@@ -7,7 +7,7 @@ module;
 module snug.embed:residence;
 
 import snug.executor;
-import snug.memory;
+import snug.os;
 import snug.report;
 import snug.trainer;
 import :blueprint;

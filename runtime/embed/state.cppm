@@ -57,7 +57,7 @@ struct Trainer::State {
   std::shared_ptr<Ranks> ranks;
   Blueprint blueprint;
   Residence residence;
-  Pace pace;
+  TrainingSchedule pace;
   std::optional<OwnLoss> own_loss;
   Units units;
   Progress progress;

@@ -21,7 +21,7 @@ import snug.accumulate;
 import snug.config;
 import snug.data;
 import snug.executor;
-import snug.memory;
+import snug.os;
 import snug.mpi;
 import snug.plugins;
 import snug.report;

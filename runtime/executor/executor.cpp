@@ -16,16 +16,17 @@ namespace snug {
 Executor::Executor(const Graph& graph, Index micro_batch, const VerifiedPlan& plan, Space space)
     : graph_(&graph),
       micro_batch_(micro_batch),
-      courier_(graph, plan.plan(), space),
+      transfers_(graph, plan.plan(), space),
       final_address_(graph.tensors().size()),
       usage_(graph.tensors().size()) {
   const Plan& layout = plan.plan();
   const std::span<std::byte> arena = space.arena;
-  const Bytes desks = graph.desk_bytes(micro_batch);
-  const Bytes first_desk = (std::ssize(arena) - desks) / tensor_alignment * tensor_alignment;
-  if (layout.arena_bytes > first_desk || layout.homes.size() != graph.tensors().size())
+  const Bytes thread_scratch = graph.thread_scratch_bytes(micro_batch);
+  const Bytes first_thread_scratch =
+      (std::ssize(arena) - thread_scratch) / tensor_alignment * tensor_alignment;
+  if (layout.arena_bytes > first_thread_scratch || layout.homes.size() != graph.tensors().size())
     throw Error("the plan was made for another graph, or a larger arena");
-  desks_ = arena.subspan(first_desk, desks);
+  thread_scratch_ = arena.subspan(first_thread_scratch, thread_scratch);
   for (const TensorId id : graph.tensors().ids())
     if (layout.homes[id]) final_address_[id] = arena.data() + *layout.homes[id];
 
@@ -58,67 +59,67 @@ Executor::Executor(const Graph& graph, Index micro_batch, const VerifiedPlan& pl
 
 TensorView Executor::view(TensorId id, Index samples) const {
   const TensorType& type = graph_->tensors()[id].type;
-  return {courier_.in_tier(id) ? courier_.staging() : final_address_[id], type.shape_for(samples),
-          type.dtype};
+  return {transfers_.in_tier(id) ? transfers_.staging() : final_address_[id],
+          type.shape_for(samples), type.dtype};
 }
 
 TensorView Executor::read(TensorId id) const {
-  if (courier_.in_tier(id)) courier_.stage(id, Transfer::Kind::Load);
+  if (transfers_.in_tier(id)) transfers_.stage(id, Transfer::Kind::Load);
   return view(id);
 }
 
 void Executor::write(TensorId id, const std::function<void(const TensorView&)>& fill) const {
   fill(view(id));
-  if (courier_.in_tier(id)) courier_.stage(id, Transfer::Kind::Store);
+  if (transfers_.in_tier(id)) transfers_.stage(id, Transfer::Kind::Store);
 }
 
-void Executor::run(const Moment& moment) {
-  start(moment);
-  resume(moment);
+void Executor::run(const StepContext& context) {
+  start(context);
+  resume(context);
 }
 
-void Executor::run_until(const Moment& moment, OpId op) {
-  start(moment);
-  while (steps_.at(next_).node != &graph_->nodes()[op]) advance(moment);
+void Executor::run_until(const StepContext& context, OpId op) {
+  start(context);
+  while (steps_.at(next_).node != &graph_->nodes()[op]) advance(context);
 }
 
-void Executor::resume(const Moment& moment) {
-  while (next_ < steps_.size()) advance(moment);
+void Executor::resume(const StepContext& context) {
+  while (next_ < steps_.size()) advance(context);
 }
 
-void Executor::update(const Moment& moment) {
+void Executor::update(const StepContext& context) {
   if (samples_ == 0) resize(1);
   for (std::size_t index = 0; index < steps_.size(); ++index)
-    if (steps_[index].node->site.phase == Phase::Update) run_step(index, moment);
+    if (steps_[index].node->site.phase == Phase::Update) run_step(index, context);
 }
 
-void Executor::start(const Moment& moment) {
-  if (moment.samples != samples_) resize(moment.samples);
+void Executor::start(const StepContext& context) {
+  if (context.samples != samples_) resize(context.samples);
   next_ = 0;
   counters_ = {};
   for (const TensorId id : usage_.ids()) usage_[id] = {};
-  courier_.reach(0, moment);
+  transfers_.reach(0, context);
 }
 
-void Executor::advance(const Moment& moment) {
-  run_step(next_, moment);
-  courier_.reach(static_cast<Index>(++next_), moment);
+void Executor::advance(const StepContext& context) {
+  run_step(next_, context);
+  transfers_.reach(static_cast<Index>(++next_), context);
 }
 
-void Executor::run_step(std::size_t index, const Moment& moment) {
+void Executor::run_step(std::size_t index, const StepContext& context) {
   const Step& step = steps_[index];
   const Graph::Node& node = *step.node;
-  if (node.site.phase == Phase::Update ? !moment.updates : moment.idle) return;
-  if (step.forward_effect && moment.replays) return;
+  if (node.site.phase == Phase::Update ? !context.updates : context.idle) return;
+  if (step.forward_effect && context.replays) return;
   const double start = timer_ ? seconds_now() : 0;
   node.op.kernel({.cpu = graph_->cpu(),
-                  .moment = moment,
+                  .context = context,
                   .inputs = step.operands.first(node.op.inputs.size()),
                   .outputs = step.operands.last(node.outputs.size()),
                   .scratch = step.scratch,
-                  .desks = desks_.data(),
-                  .desk_bytes = std::ssize(desks_) / graph_->cpu().threads,
-                  .adding = step.later_terms | (moment.accumulates ? step.first_terms : 0)});
+                  .thread_scratch = thread_scratch_.data(),
+                  .thread_scratch_bytes = std::ssize(thread_scratch_) / graph_->cpu().threads,
+                  .adding = step.later_terms | (context.accumulates ? step.first_terms : 0)});
   if (timer_) timer_({node.name, node.site.phase, is_repeat(node), start, seconds_now()});
   count(node);
   if (observer_) observer_(index);

@@ -13,7 +13,7 @@ export module snug.executor;
 export import snug.graph;
 export import snug.verify;
 export import snug.schedule;
-export import :courier;
+export import :transfer_queue;
 
 export namespace snug {
 
@@ -34,7 +34,7 @@ class Executor {
   static constexpr Bytes bytes_per_step = 640;
 
   /// The plan is for `graph` lowered at `micro_batch`. The graph and the space must outlive this.
-  /// The threads' desks take the end of the arena, beyond the plan's own bytes.
+  /// The threads' scratch takes the end of the arena, beyond the plan's own bytes.
   Executor(const Graph& graph, Index micro_batch, const VerifiedPlan& plan, Space space);
 
   Index micro_batch() const { return micro_batch_; }
@@ -47,12 +47,12 @@ class Executor {
   TensorView read(TensorId id) const;
   void write(TensorId id, const std::function<void(const TensorView&)>& fill) const;
 
-  void run(const Moment& moment);
+  void run(const StepContext& context);
   /// Stops before the first step of `op`, from where `resume` goes on.
-  void run_until(const Moment& moment, OpId op);
-  void resume(const Moment& moment);
+  void run_until(const StepContext& context, OpId op);
+  void resume(const StepContext& context);
   /// The update ops alone, on gradients that the plan keeps. It must offload nothing.
-  void update(const Moment& moment);
+  void update(const StepContext& context);
 
   /// Has `observer` called with the index of each step, after it runs.
   void observe(std::function<void(std::size_t)> observer) { observer_ = std::move(observer); }
@@ -78,17 +78,17 @@ class Executor {
     bool checkpoint = false;
   };
 
-  void start(const Moment& moment);
-  void advance(const Moment& moment);
-  void run_step(std::size_t index, const Moment& moment);
+  void start(const StepContext& context);
+  void advance(const StepContext& context);
+  void run_step(std::size_t index, const StepContext& context);
   void resize(Index samples);
   bool is_repeat(const Graph::Node& node) const { return usage_[node.outputs[0]].copies > 0; }
   void count(const Graph::Node& node);
 
   const Graph* graph_;
   Index micro_batch_;
-  Courier courier_;
-  std::span<std::byte> desks_;
+  TransferQueue transfers_;
+  std::span<std::byte> thread_scratch_;
   Index samples_ = 0;  ///< that the views are shaped for
   std::size_t next_ = 0;
   std::vector<TensorView> views_;

@@ -11,12 +11,12 @@ module;
 
 module snug.executor;
 
-import snug.memory;
+import snug.os;
 
 namespace snug {
 namespace {
 
-/// One op's operands, side by side, and then its scratch and desks.
+/// One op's operands, side by side, and then its scratch and that of its threads.
 struct Bench {
   std::vector<TensorView> views;
   std::vector<Bytes> offsets;
@@ -37,7 +37,7 @@ struct Bench {
       }
   }
 
-  Bytes first_desk() const { return operand_bytes + align_up(demand.scratch); }
+  Bytes first_thread_scratch() const { return operand_bytes + align_up(demand.scratch); }
 };
 
 double time_op(const Graph& graph, const Graph::Node& node, Bench bench, Index samples,
@@ -46,14 +46,14 @@ double time_op(const Graph& graph, const Graph::Node& node, Bench bench, Index s
   for (std::size_t i = 0; i < bench.views.size(); ++i)
     bench.views[i].data = &space[bench.offsets[i]];
   std::ranges::fill(space.first(bench.operand_bytes), std::byte{0});
-  const Moment moment{.samples = samples, .update = 0};  // no real one
+  const StepContext context{.samples = samples, .update = 0};  // no real one
   const Call call{graph.cpu(),
-                  moment,
+                  context,
                   std::span(bench.views).first(node.op.inputs.size()),
                   std::span(bench.views).last(node.outputs.size()),
                   space.subspan(bench.operand_bytes, bench.demand.scratch),
-                  space.data() + bench.first_desk(),
-                  align_up(bench.demand.desk)};
+                  space.data() + bench.first_thread_scratch(),
+                  align_up(bench.demand.thread_scratch)};
 
   double fastest = std::numeric_limits<double>::max();
   for (int run = 0; run < runs; ++run) {
@@ -74,7 +74,8 @@ Bytes timing_bytes(const Graph& graph, Index samples) {
   Bytes most = 0;
   for (const OpId id : graph.nodes().ids()) {
     const Bench bench(graph, graph.nodes()[id], samples);
-    most = std::max(most, bench.first_desk() + graph.cpu().threads * align_up(bench.demand.desk));
+    most = std::max(most, bench.first_thread_scratch() +
+                              graph.cpu().threads * align_up(bench.demand.thread_scratch));
   }
   return most;
 }

@@ -60,7 +60,7 @@ BatchSchedule schedule_of(const config::Run& run, const Catalog& catalog) {
 FitRequest training_request(const config::Run& run, std::span<const Program> programs,
                             const BatchSchedule& batches, Index samples, const Listener& listener) {
   const auto& reducer = programs[0].reducer;
-  const int ranks = reducer ? reducer->ranks().seat().ranks : 1;
+  const int ranks = reducer ? reducer->ranks().rank_info().ranks : 1;
   const Index batch = std::min(batches.largest_batch(), samples);
   FitRequest request{.main = programs,
                      .batch = divide_up(batch, ranks),

@@ -11,7 +11,7 @@ module snug.trainer;
 
 import snug.config;
 import snug.kernels;
-import snug.memory;
+import snug.os;
 import snug.planner;
 import snug.report;
 

@@ -72,12 +72,13 @@ UpdateObservation observation_of(Index step, const Batch& batch, const Totals& t
 }
 
 Feed feed_from(data::Loader& loader) {
-  return {.fill =
-              [&loader](const Program& program, const Executor& executor, const Moment& moment) {
-                loader.take(executor.view(program.inputs[0], moment.samples),
-                            executor.view(program.target, moment.samples));
-              },
-          .longest = [&loader](Index samples) { return loader.longest(samples); }};
+  return {
+      .fill =
+          [&loader](const Program& program, const Executor& executor, const StepContext& context) {
+            loader.take(executor.view(program.inputs[0], context.samples),
+                        executor.view(program.target, context.samples));
+          },
+      .longest = [&loader](Index samples) { return loader.longest(samples); }};
 }
 
 Storage::Storage(const config::Run& run, const PlanReport& plan) : arena_(plan.arena) {
@@ -93,17 +94,17 @@ Engine::Engine(std::span<const Program> programs, const PlannedProgram& planned,
   }
 }
 
-Totals Engine::run(const Feed& feed, const Batch& batch, Moment moment) {
+Totals Engine::run(const Feed& feed, const Batch& batch, StepContext context) {
   Totals totals;
   const Portion own = batch.own.value_or(Portion{batch.samples, batch.probe});
-  moment.seat = own.turn;
-  moment.keeps_gradients = batch.probe > 0;
+  context.rank_info = own.turn;
+  context.keeps_gradients = batch.probe > 0;
   has_sums_ = is_updating_ = false;
   const auto run_until = [&](Index end, bool is_last) {
-    for (; moment.first_sample < end; moment.first_sample += moment.samples) {
-      moment.samples = std::min(executor().micro_batch(), end - moment.first_sample);
-      moment.updates = is_last && moment.first_sample + moment.samples == end;
-      run_micro_batch(feed, batch, moment, totals);
+    for (; context.first_sample < end; context.first_sample += context.samples) {
+      context.samples = std::min(executor().micro_batch(), end - context.first_sample);
+      context.updates = is_last && context.first_sample + context.samples == end;
+      run_micro_batch(feed, batch, context, totals);
     }
   };
   if (batch.probe > 0 && batch.probe < batch.samples) {
@@ -111,7 +112,7 @@ Totals Engine::run(const Feed& feed, const Batch& batch, Moment moment) {
     measure_probe(totals);
   }
   run_until(own.samples, /*is_last=*/true);
-  if (ranks() != nullptr) finish_with_others(batch, moment, totals);
+  if (ranks() != nullptr) finish_with_others(batch, context, totals);
   if (totals.counted == 0) return totals;
 
   if (const auto& norm = programs_[latest_].gradient_norm)
@@ -122,26 +123,27 @@ Totals Engine::run(const Feed& feed, const Batch& batch, Moment moment) {
   return totals;
 }
 
-void Engine::run_micro_batch(const Feed& feed, const Batch& batch, Moment moment, Totals& totals) {
-  const std::optional<Index> needed = feed.longest(moment.samples);
+void Engine::run_micro_batch(const Feed& feed, const Batch& batch, StepContext context,
+                             Totals& totals) {
+  const std::optional<Index> needed = feed.longest(context.samples);
   std::size_t chosen = needed ? programs_.size() - 1 : 0;
   while (chosen > 0 && programs_[chosen].format.input.shape[0] < *needed) --chosen;
   const Program& program = programs_[chosen];
   Executor& executor = executors_[chosen];
 
-  feed.fill(program, executor, moment);
-  totals.counted += count_targets(executor.view(program.target, moment.samples));
+  feed.fill(program, executor, context);
+  totals.counted += count_targets(executor.view(program.target, context.samples));
   if (totals.counted == 0) return;
 
-  moment.accumulates = std::exchange(has_sums_, true);
-  is_updating_ = moment.updates;
-  moment.gradient_scale = batch.mean ? 1 / static_cast<double>(totals.counted) : 1;
-  if (program.reducer && moment.updates)
-    program.reducer->finish_batch(executor, moment, totals.counted, batch.mean);
+  context.accumulates = std::exchange(has_sums_, true);
+  is_updating_ = context.updates;
+  context.gradient_scale = batch.mean ? 1 / static_cast<double>(totals.counted) : 1;
+  if (program.reducer && context.updates)
+    program.reducer->finish_batch(executor, context, totals.counted, batch.mean);
   else
-    executor.run(moment);
+    executor.run(context);
   latest_ = chosen;
-  add_scores(executor.view(program.scores, moment.samples), totals);
+  add_scores(executor.view(program.scores, context.samples), totals);
 }
 
 void Engine::measure_probe(Totals& totals) {
@@ -153,12 +155,12 @@ void Engine::measure_probe(Totals& totals) {
   totals.probe_gradient_norm = mean_gradient_norm(totals.probe_counted);
 }
 
-void Engine::finish_with_others(const Batch& batch, Moment moment, Totals& totals) {
+void Engine::finish_with_others(const Batch& batch, StepContext context, Totals& totals) {
   if (!is_updating_) {
-    moment.samples = 1;
-    moment.accumulates = has_sums_;
-    moment.updates = moment.idle = is_updating_ = true;
-    programs_[0].reducer->finish_batch(executor(), moment, totals.counted, batch.mean);
+    context.samples = 1;
+    context.accumulates = has_sums_;
+    context.updates = context.idle = is_updating_ = true;
+    programs_[0].reducer->finish_batch(executor(), context, totals.counted, batch.mean);
     latest_ = 0;
   }
   totals.add_up(*ranks());
@@ -168,7 +170,8 @@ double Engine::mean_gradient_norm(Index counted) const {
   double squares = 0;
   for (const ParameterGradient& target : programs_[0].gradients) {
     const TensorView sum = executor().read(target.gradient);
-    const auto [first, count] = (ranks() ? ranks()->seat() : Seat{}).slice_of(sum.elements());
+    const auto [first, count] =
+        (ranks() ? ranks()->rank_info() : RankInfo{}).slice_of(sum.elements());
     squares += kernels::sum_squares(programs_[0].graph.cpu(), sum.floats() + first, count,
                                     kernels::Scratch(scratch_.bytes()));
   }

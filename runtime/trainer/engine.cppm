@@ -45,7 +45,7 @@ struct Totals {
 struct Portion {
   Index samples = 0;
   Index probe = 0;
-  Seat turn;  ///< in the dealing of the samples
+  RankInfo turn;  ///< in the dealing of the samples
 };
 
 struct Batch {
@@ -66,7 +66,7 @@ UpdateObservation observation_of(Index step, const Batch& batch, const Totals& t
 /// Where a batch's samples come from.
 struct Feed {
   /// Puts a micro-batch where the executor has the program's inputs and target.
-  std::function<void(const Program&, const Executor&, const Moment&)> fill;
+  std::function<void(const Program&, const Executor&, const StepContext&)> fill;
   /// The greatest length among the next samples, if lengths vary.
   std::function<std::optional<Index>(Index samples)> longest = [](Index) { return std::nullopt; };
 };
@@ -107,15 +107,15 @@ class Engine {
     for (Executor& each : executors_) each.time_with(timer);
   }
 
-  /// Takes a batch from `feed`, and ends with the update if the program has one. `moment` gives
+  /// Takes a batch from `feed`, and ends with the update if the program has one. `context` gives
   /// the update's number, seed and learning rate. If no target counts, nothing changes. With
   /// several ranks, the totals are those of all.
-  Totals run(const Feed& feed, const Batch& batch, Moment moment = {});
+  Totals run(const Feed& feed, const Batch& batch, StepContext context = {});
 
  private:
-  void run_micro_batch(const Feed& feed, const Batch& batch, Moment moment, Totals& totals);
+  void run_micro_batch(const Feed& feed, const Batch& batch, StepContext context, Totals& totals);
   void measure_probe(Totals& totals);
-  void finish_with_others(const Batch& batch, Moment moment, Totals& totals);
+  void finish_with_others(const Batch& batch, StepContext context, Totals& totals);
   double mean_gradient_norm(Index counted) const;
   Ranks* ranks() const { return programs_[0].reducer ? &programs_[0].reducer->ranks() : nullptr; }
 

@@ -62,9 +62,9 @@ Fit fit_forward(const config::Run& run, const Programs& programs, Index samples,
 Feed interruptible_feed(data::Loader& loader, const std::function<bool()>& should_stop) {
   Feed feed = feed_from(loader);
   feed.fill = [fill = feed.fill, should_stop](const Program& program, const Executor& executor,
-                                              const Moment& moment) {
+                                              const StepContext& context) {
     if (should_stop()) throw Interrupted();
-    fill(program, executor, moment);
+    fill(program, executor, context);
   };
   return feed;
 }
@@ -72,11 +72,11 @@ Feed interruptible_feed(data::Loader& loader, const std::function<bool()>& shoul
 std::optional<Evaluation> evaluate(const config::Run& run, Engine& engine,
                                    const data::Dataset& dataset, Ranks& ranks,
                                    const std::function<bool()>& should_stop) {
-  data::Loader loader(dataset, {}, {.seat = ranks.seat()});
+  data::Loader loader(dataset, {}, {.rank_info = ranks.rank_info()});
   std::optional<Totals> totals;
   try {
     totals = engine.run(interruptible_feed(loader, should_stop),
-                        {ranks.seat().dealt(0, dataset.size())});
+                        {ranks.rank_info().dealt(0, dataset.size())});
   } catch (const Interrupted&) {
     totals.reset();
   }

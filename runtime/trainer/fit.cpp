@@ -16,7 +16,7 @@ import snug.autodiff;
 import snug.config;
 import snug.data;
 import snug.executor;
-import snug.memory;
+import snug.os;
 import snug.pack;
 import snug.planner;
 import snug.ranks;
@@ -55,9 +55,9 @@ Bytes prefetch_bytes(const FitRequest& request, Index micro_batch) {
                                     checked_multiply(request.prefetch, micro_batch));
 }
 
-Bytes steps_beside(const FitRequest& request) {
+Bytes forward_step_bytes(const FitRequest& request) {
   Bytes steps = 0;
-  for (const std::span<const Program> programs : request.beside)
+  for (const std::span<const Program> programs : request.forward_programs)
     for (const Program& program : programs)
       steps += bytes_per_step * static_cast<Index>(program.graph.nodes().size());
   return steps;
@@ -67,22 +67,23 @@ Bytes steps_beside(const FitRequest& request) {
 template <class Need>
 Bytes most_of(const FitRequest& request, Need need) {
   Bytes most = need(request.main[0].graph);
-  for (const std::span<const Program> programs : request.beside)
+  for (const std::span<const Program> programs : request.forward_programs)
     for (const Program& program : programs) most = std::max(most, need(program.graph));
   return most;
 }
 
-Bytes desk_bytes(const FitRequest& request, Index micro_batch) {
-  return most_of(request, [=](const Graph& graph) { return graph.desk_bytes(micro_batch); });
+Bytes thread_scratch_bytes(const FitRequest& request, Index micro_batch) {
+  return most_of(request,
+                 [=](const Graph& graph) { return graph.thread_scratch_bytes(micro_batch); });
 }
 
 /// What the programs take beside the addresses and the steps of the main plan.
 Bytes overhead_of(const FitRequest& request, Index micro_batch) {
   const Bytes libraries = most_of(
       request, [=](const Graph& graph) { return graph.most(&Demand::library, micro_batch); });
-  return checked_add(
-      libraries + desk_bytes(request, micro_batch) + steps_beside(request) + request.other_bytes,
-      prefetch_bytes(request, micro_batch));
+  return checked_add(libraries + thread_scratch_bytes(request, micro_batch) +
+                         forward_step_bytes(request) + request.other_bytes,
+                     prefetch_bytes(request, micro_batch));
 }
 
 std::optional<TierTerms> tier_terms(const config::Memory& memory, const FitRequest& request) {
@@ -90,7 +91,7 @@ std::optional<TierTerms> tier_terms(const config::Memory& memory, const FitReque
   constexpr Bytes thread_and_queue = 256 * kib;
   // The siblings' transfers take no more than their steps do.
   TierTerms terms{.alignment = disk_alignment,
-                  .overhead = thread_and_queue + steps_beside(request),
+                  .overhead = thread_and_queue + forward_step_bytes(request),
                   .search_bytes_per_op = 8 * kib,
                   .carries = request.keeps_gradients};
   if (memory.offload_speed)
@@ -113,8 +114,8 @@ PlannedProgram verified(std::span<const Program> programs, Index micro_batch, bo
 }
 
 /// A plan for a sibling of the main program, which offloads the same weights as that one's.
-Plan offloaded_beside(const Graph& graph, Index samples, const Graph& main, const Plan& main_plan,
-                      const PlanRequest& search) {
+Plan offloaded_forward_plan(const Graph& graph, Index samples, const Graph& main,
+                            const Plan& main_plan, const PlanRequest& search) {
   const Problem problem = aligned_to(lower(graph, samples, false), disk_alignment);
   OffloadRequest request = offload_request(search, search.batch, main_plan.arena_bytes);
   request.bytes_per_transfer = 0;
@@ -126,12 +127,12 @@ Plan offloaded_beside(const Graph& graph, Index samples, const Graph& main, cons
 }
 
 /// The largest micro-batch, halving from the main one, that needs no larger an arena; else 1.
-PlannedProgram plan_beside(std::span<const Program> programs, const FitRequest& request,
-                           const PlanRequest& search, const Choice& choice, Bytes arena) {
+PlannedProgram plan_forward(std::span<const Program> programs, const FitRequest& request,
+                            const PlanRequest& search, const Choice& choice, Bytes arena) {
   const Graph& graph = programs[0].graph;
   const auto plan_for = [&](Index samples) {
     if (choice.offload)
-      return offloaded_beside(graph, samples, request.main[0].graph, choice.plan, search);
+      return offloaded_forward_plan(graph, samples, request.main[0].graph, choice.plan, search);
     const Problem problem = lower(graph, samples, false);
     return place(problem, baseline(problem), search.sharing, {},
                  request.keeps_gradients ? choice.plan.floor : 0);
@@ -197,22 +198,22 @@ Fit verified_fit(const FitRequest& request, const PlanRequest& search, const Cho
   report.split_is_pinned = request.micro_batch && !op_that_mixes_samples(request.main[0].graph);
   report.threads = request.main[0].graph.cpu().threads;
   if (const auto& reducer = request.main[0].reducer) {
-    report.ranks = reducer->ranks().seat().ranks;
+    report.ranks = reducer->ranks().rank_info().ranks;
     report.sharded = reducer->shards();
     report.sent_per_update = reducer->sent_per_update();
   }
-  for (const std::span<const Program> programs : request.beside) {
-    fit.beside.push_back(plan_beside(programs, request, search, choice, report.arena));
-    const Plan& plan = fit.beside.back().plans[0].plan();
+  for (const std::span<const Program> programs : request.forward_programs) {
+    fit.forward_programs.push_back(plan_forward(programs, request, search, choice, report.arena));
+    const Plan& plan = fit.forward_programs.back().plans[0].plan();
     require_same_homes(request.main[0].graph, choice.plan, programs[0].graph, plan);
     report.predicted_peak += std::max<Bytes>(plan.arena_bytes - report.arena, 0);
     report.arena = std::max(report.arena, plan.arena_bytes);
     report.disk.bytes = std::max(report.disk.bytes, plan.offloading.bytes);
   }
-  const Bytes desks = desk_bytes(request, samples);
-  report.arena += desks;
-  report.statistics.peak += desks;
-  report.statistics.at_peak[static_cast<std::size_t>(TensorKind::Scratch)] += desks;
+  const Bytes thread_scratch = thread_scratch_bytes(request, samples);
+  report.arena += thread_scratch;
+  report.statistics.peak += thread_scratch;
+  report.statistics.at_peak[static_cast<std::size_t>(TensorKind::Scratch)] += thread_scratch;
   return fit;
 }
 
@@ -222,7 +223,7 @@ void show_layout(const FitRequest& request, const PlanRequest& search, const Fit
   const Plan& plan = fit.main.plans[0].plan();
   const Index samples = fit.main.micro_batch;
   listener.laid_out({aligned_for(plan, search.workload(samples).problem), plan, fit.report.arena,
-                     desk_bytes(request, samples)});
+                     thread_scratch_bytes(request, samples)});
   release_free_memory();
 }
 

@@ -18,14 +18,14 @@ export namespace snug {
 /// Programs that share one arena.
 struct Fit {
   PlannedProgram main;
-  std::vector<PlannedProgram> beside;
+  std::vector<PlannedProgram> forward_programs;
   PlanReport report;
 };
 
 struct FitRequest {
   std::span<const Program> main;
   /// Siblings of `main` that only go forward, to run between its batches.
-  std::vector<std::span<const Program>> beside;
+  std::vector<std::span<const Program>> forward_programs;
   Index batch = 1;  ///< the largest that one rank gets
   std::optional<Index> micro_batch;
   /// Even where one micro-batch holds the batch, and while the siblings run.

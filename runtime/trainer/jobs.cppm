@@ -15,12 +15,12 @@ import snug.report;
 
 export namespace snug {
 
-/// A plan in its arena, which ends with the threads' desks.
+/// A plan in its arena, which ends with the threads' scratch.
 struct Layout {
   const Problem& problem;
   const Plan& plan;
   Bytes arena;
-  Bytes desks;
+  Bytes thread_scratch;
 };
 
 /// How a job reaches its user; it prints nothing itself. Each has a default that does nothing.

@@ -11,7 +11,7 @@ module snug.trainer:model_folder;
 import snug.config;
 import snug.data;
 import snug.executor;
-import snug.memory;
+import snug.os;
 
 namespace snug {
 

@@ -19,7 +19,7 @@ module snug.trainer;
 import snug.config;
 import snug.data;
 import snug.executor;
-import snug.memory;
+import snug.os;
 import snug.ranks;
 import snug.report;
 import :model_folder;

@@ -7,7 +7,7 @@ module snug.trainer:output;
 import snug.config;
 import snug.data;
 import snug.executor;
-import snug.memory;
+import snug.os;
 import snug.ranks;
 import snug.report;
 import :jobs;

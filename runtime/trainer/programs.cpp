@@ -17,7 +17,7 @@ module snug.trainer;
 import snug.autodiff;
 import snug.config;
 import snug.data;
-import snug.memory;
+import snug.os;
 import snug.nn;
 import snug.ranks;
 
@@ -162,8 +162,8 @@ Program with_update(Program program, const config::Optimizer& optimizer, Ranks& 
   program.reducer = std::make_shared<Reducer>(ranks, shards);
   const auto sums = program.reducer->add_sums(program.graph, program.gradients, program.scores);
   const auto total = [&ranks](double own) { return ranks.sum({own})[0]; };
-  program.gradient_norm =
-      nn::add_update(program.graph, sums, optimizer_of(optimizer), {ranks.seat(), shards, total});
+  program.gradient_norm = nn::add_update(program.graph, sums, optimizer_of(optimizer),
+                                         {ranks.rank_info(), shards, total});
   program.reducer->add_spreading(program.graph);
   return program;
 }

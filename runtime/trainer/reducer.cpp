@@ -45,7 +45,7 @@ std::vector<ParameterGradient> Reducer::add_sums(Graph& graph,
   std::ranges::stable_sort(in_order, {},
                            [&](ParameterGradient each) { return writer_[each.gradient]; });
 
-  const Bytes limit = std::min(bucket_bytes_per_rank * ranks_.seat().ranks, most_bucket_bytes);
+  const Bytes limit = std::min(bucket_bytes_per_rank * ranks_.rank_info().ranks, most_bucket_bytes);
   for (Bytes filled = limit; const ParameterGradient& member : in_order) {
     const TensorType type = graph.type(member.gradient);
     filled += type.bytes_for(1);
@@ -106,7 +106,7 @@ std::vector<TensorId> Reducer::add_in_turn(Graph& graph, Op op) {
 }
 
 Bytes Reducer::sent_per_update() const {
-  const int ranks = ranks_.seat().ranks;
+  const int ranks = ranks_.rank_info().ranks;
   return 2 * elements_ * size_of(DType::F32) * (ranks - 1) / ranks;
 }
 
@@ -139,7 +139,7 @@ void Reducer::move_to_owners(const Executor& executor, bool has_sums) {
     const std::span sum = floats_of(view);
     if (!has_sums) std::ranges::fill(sum, 0.0F);
     ranks_.reduce_scatter({&sum, 1});
-    const auto [first, count] = ranks_.seat().slice_of(view.elements());
+    const auto [first, count] = ranks_.rank_info().slice_of(view.elements());
     std::ranges::fill(sum.first(first), 0.0F);
     std::ranges::fill(sum.subspan(first + count), 0.0F);
   };
@@ -152,20 +152,20 @@ void Reducer::move_to_owners(const Executor& executor, bool has_sums) {
   });
 }
 
-void Reducer::finish_batch(Executor& executor, Moment moment, Index counted, bool mean) {
+void Reducer::finish_batch(Executor& executor, StepContext context, Index counted, bool mean) {
   counted_ = counted;
   complete_ = 0;
   relay_->restart();
-  if (moment.idle) {
+  if (context.idle) {
     relay_->finish(1);
     if (counted_ == 0) return;
   }
-  overlapping_ = threaded_ && !moment.idle;
+  overlapping_ = threaded_ && !context.idle;
   try {
-    executor.run_until(moment, meeting_);
+    executor.run_until(context, meeting_);
     relay_->finish(1);
-    moment.gradient_scale = mean ? 1 / static_cast<double>(counted_) : 1;
-    executor.resume(moment);
+    context.gradient_scale = mean ? 1 / static_cast<double>(counted_) : 1;
+    executor.resume(context);
     overlapping_ = false;
   } catch (const RankFailed&) {
     overlapping_ = false;
@@ -190,7 +190,7 @@ void Reducer::work(std::size_t job) {
 void Reducer::sum(std::size_t bucket, const Call& call) {
   if (bucket >= complete_) {
     point_at(call.outputs, buckets_[bucket].views);
-    if (call.moment.idle && !call.moment.accumulates)
+    if (call.context.idle && !call.context.accumulates)
       for (const std::span<float> view : buckets_[bucket].views) std::ranges::fill(view, 0.0F);
   }
   relay_->finish(bucket + 2);

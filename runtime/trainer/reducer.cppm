@@ -34,7 +34,7 @@ class Reducer {
   /// Within a batch: each slice's sum so far moves to its owner, and the batch goes on from there.
   void move_to_owners(const Executor& executor, bool has_sums);
   /// Runs this rank's last micro-batch, and the update if any rank has counted a target.
-  void finish_batch(Executor& executor, Moment moment, Index counted, bool mean);
+  void finish_batch(Executor& executor, StepContext context, Index counted, bool mean);
 
  private:
   struct Bucket {

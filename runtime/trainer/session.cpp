@@ -51,7 +51,7 @@ Session::Session(const config::Run& run, Ranks& all, const std::optional<TrainOp
       cpu(cpu_among(run, ranks, listener)) {
   require_logits(run.loss, final_activation(run.model));
   if (!ranks.alone()) require_alike(ranks, common_settings(run));
-  config::Settings settings = all_settings(run, cpu, ranks.seat().ranks);
+  config::Settings settings = all_settings(run, cpu, ranks.rank_info().ranks);
   if (resumed) require_same_model(*resumed, settings);
 
   open(run, options, resumed, settings, listener);
@@ -77,7 +77,7 @@ Session::Session(const config::Run& run, Ranks& all, const std::optional<TrainOp
     return fit->report.disk.read_per_update + fit->report.disk.written_per_update;
   });
   const Index batch = std::min(batches.largest_batch(), training_data->size());
-  const Index last = Pace(run, training_data->size()).last_step(start, batch);
+  const Index last = TrainingSchedule(run, training_data->size()).last_step(start, batch);
   fit->report.disk.updates = std::max<Index>(last - start.step, 0);
   ranks.gather();  // none takes its arena while another still reckons what is free
 }
@@ -164,7 +164,7 @@ void Session::plan(const config::Run& run, std::optional<Index> earlier_micro_ba
                    const Listener& listener) {
   const Graph& graph = training[0].graph;
   FitRequest request = training_request(run, training, batches, training_data->size(), listener);
-  if (!evaluation.empty()) request.beside = {evaluation};
+  if (!evaluation.empty()) request.forward_programs = {evaluation};
   request.prefetch = run.data.prefetch;
   if (run.output.dir) request.other_bytes += saving_bytes(graph, snapshot_metadata);
   // Reading a table's columns and labels back leaves about this much in the heap.

@@ -26,7 +26,7 @@ constexpr Bytes per_op = 3 * kib;
 constexpr Bytes code_generator = 12 * mib;  ///< oneDNN's own code, once it has any to generate
 
 Bytes added_bytes(const FitRequest& request) {
-  std::vector<std::span<const Program>> all = request.beside;
+  std::vector<std::span<const Program>> all = request.forward_programs;
   all.push_back(request.main);
   Bytes ops = 0;
   Bytes generated = 0;

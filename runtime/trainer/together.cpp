@@ -19,7 +19,7 @@ module snug.trainer;
 import snug.config;
 import snug.data;
 import snug.executor;
-import snug.memory;
+import snug.os;
 import snug.ranks;
 import snug.report;
 
@@ -38,7 +38,7 @@ Cpu cpu_among(const config::Run& run, Ranks& ranks, const Listener& listener) {
   const auto all =
       ranks.gather({static_cast<double>(ranks.host()), static_cast<double>(affinity_key()),
                     static_cast<double>(cpu.isa)});
-  const Ranks::Numbers own = all[ranks.seat().rank];
+  const Ranks::Numbers own = all[ranks.rank_info().rank];
   Neighbours neighbours{ranks.on_host(), 0};
   for (const auto [host, cores, isa] : all) {
     if (host == own[0] && cores == own[1]) ++neighbours.on_same_cores;

@@ -50,7 +50,7 @@ data::Loader::Options loader_options(const config::Run& run, const Session& sess
                                      data::Position start) {
   data::Loader::Options options{.start = start,
                                 .ahead = run.data.prefetch * session.fit->main.micro_batch,
-                                .seat = session.ranks.seat()};
+                                .rank_info = session.ranks.rank_info()};
   if (run.data.shuffle) options.shuffle = RandomKey(run.seed).fork("shuffle");
   return options;
 }
@@ -77,8 +77,8 @@ class Loop {
  public:
   Loop(const config::Run& run, Session& session, Output& output, const Listener& listener)
       : run_(run), session_(session), output_(output), listener_(listener) {
-    if (!fit_.beside.empty())
-      evaluator_.emplace(session.evaluation, fit_.beside[0], storage_.space());
+    if (!fit_.forward_programs.empty())
+      evaluator_.emplace(session.evaluation, fit_.forward_programs[0], storage_.space());
     session.weights->load(graph_, engine_.executor());
     if (!ranks_.alone())
       require_alike(ranks_,
@@ -244,10 +244,10 @@ class Loop {
     const Index first = before.position.number(data_.size());
     const Batch batch =
         batch_from(first, std::min(scheduled, data_.size() - before.position.sample));
-    const Moment moment{.update = before.applied + 1,
-                        .seed = run_.seed,
-                        .learning_rate = pace_.learning_rate(before, scheduled)};
-    const Totals totals = run_batch(batch, moment);
+    const StepContext context{.update = before.applied + 1,
+                              .seed = run_.seed,
+                              .learning_rate = pace_.learning_rate(before, scheduled)};
+    const Totals totals = run_batch(batch, context);
     progress_ = {before.step + 1, before.applied + (totals.counted > 0 ? 1 : 0),
                  data::Position::of(first + batch.samples, data_.size())};
     last_batch_ = {before.position, batch};
@@ -258,7 +258,7 @@ class Loop {
                               .samples = batch.samples,
                               .loss = totals.mean_loss(),
                               .gradient_norm = totals.gradient_norm,
-                              .learning_rate = moment.learning_rate,
+                              .learning_rate = context.learning_rate,
                               .seconds = seconds_now() - start};
     session_.batches.observe(observation_of(update.step, batch, totals));
     schedule_state_ = session_.batches.save();
@@ -269,18 +269,18 @@ class Loop {
   }
 
   Batch batch_from(Index first, Index samples) const {
-    const Seat seat = ranks_.seat();
+    const RankInfo rank_info = ranks_.rank_info();
     const Index probe = session_.batches.probe_samples();
     return {samples, run_.accumulation.mean, probe,
-            Portion{seat.dealt(first, samples),
-                    seat.dealt(first, probe),
-                    {static_cast<int>(seat.next_dealt(first) - first), seat.ranks}}};
+            Portion{rank_info.dealt(first, samples),
+                    rank_info.dealt(first, probe),
+                    {static_cast<int>(rank_info.next_dealt(first) - first), rank_info.ranks}}};
   }
 
-  Totals run_batch(const Batch& batch, const Moment& moment) {
+  Totals run_batch(const Batch& batch, const StepContext& context) {
     try {
       is_in_batch_ = true;
-      const Totals totals = engine_.run(feed_, batch, moment);
+      const Totals totals = engine_.run(feed_, batch, context);
       is_in_batch_ = false;
       return totals;
     } catch (const ops::NonFiniteLoss& fault) {
@@ -300,7 +300,7 @@ class Loop {
   const Fit& fit_ = *session_.fit;
   const Graph& graph_ = session_.training[0].graph;
   const data::Dataset& data_ = *session_.training_data;
-  const Pace pace_{run_, data_.size()};
+  const TrainingSchedule pace_{run_, data_.size()};
   const Storage storage_{run_, fit_.report};
   Engine engine_{session_.training, fit_.main, storage_.space()};
   std::optional<Engine> evaluator_;

@@ -6,7 +6,7 @@ export import :engine;
 export import :fit;
 export import :jobs;
 export import :network;
-export import :pace;
+export import :schedule;
 export import :programs;
 export import :provenance;
 export import :reducer;

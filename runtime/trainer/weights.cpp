@@ -137,7 +137,7 @@ void ask(Ranks& ranks, int rank, TensorId id) {
 }
 
 void put_other_slices(Ranks& ranks, TensorId id, const Shard& shard, const data::ByteSink& put) {
-  for (Seat other{1, shard.seat.ranks}; other.rank < other.ranks; ++other.rank) {
+  for (RankInfo other{1, shard.rank_info.ranks}; other.rank < other.ranks; ++other.rank) {
     ask(ranks, other.rank, id);
     ranks.receive(other.slice_of(shard.whole.elements()).count * size_of(DType::F32), other.rank,
                   put);
@@ -262,7 +262,7 @@ void save_together(Ranks& ranks, const Graph& graph, const Executor& executor,
       return;
     }
     save();
-    for (int rank = 1; rank < ranks.seat().ranks; ++rank) ask(ranks, rank, no_more);
+    for (int rank = 1; rank < ranks.rank_info().ranks; ++rank) ask(ranks, rank, no_more);
   });
 }
 

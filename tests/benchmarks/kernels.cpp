@@ -12,7 +12,7 @@
 #include <string>
 
 import snug.kernels;
-import snug.memory;
+import snug.os;
 
 namespace snug::kernels {
 namespace {
@@ -33,10 +33,10 @@ class Operands {
 
  private:
   static Scratch space() {
-    constexpr Bytes desk = 24 * mib;
+    constexpr Bytes per_thread = 24 * mib;
     static const Arena arena((64 + 16 * machine().threads) * mib);
-    static const Arena desks(desk * machine().threads);
-    return Scratch(arena.bytes(), desks.bytes().data(), desk);
+    static const Arena thread_scratch(per_thread * machine().threads);
+    return Scratch(arena.bytes(), thread_scratch.bytes().data(), per_thread);
   }
 
   Scratch rest_ = space();

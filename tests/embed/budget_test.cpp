@@ -7,7 +7,7 @@
 
 #include "host_arrays.hpp"
 
-import snug.memory;
+import snug.os;
 
 namespace snug {
 namespace {

@@ -16,7 +16,7 @@
 
 import snug.autodiff;
 import snug.executor;
-import snug.memory;
+import snug.os;
 import snug.ops;
 import snug.pack;
 
@@ -70,7 +70,7 @@ class OpRig {
 
     const Problem problem = lower(graph_, samples + 1, true);
     const auto plan = VerifiedPlan::verify(problem, place(problem, baseline(problem)));
-    arena_.emplace(plan.plan().arena_bytes + graph_.desk_bytes(samples + 1));
+    arena_.emplace(plan.plan().arena_bytes + graph_.thread_scratch_bytes(samples + 1));
     std::ranges::fill(arena_->bytes(), std::byte{0xFF});  // NaN
     executor_.emplace(graph_, samples + 1, plan, arena_->bytes());
   }

@@ -40,13 +40,13 @@ struct Case {
                            start.matrix.row_stride};
     const Arena scratch(kernels::matmul_scratch(cpu, to.rows, to.columns, a.matrix.columns,
                                                 a.matrix.column_stride != 1));
-    const Bytes desk = kernels::matmul_desk(cpu, to.columns, a.matrix.columns);
-    const Arena desks(cpu.threads * desk);
-    for (const Arena* space : {&scratch, &desks})
+    const Bytes per_thread = kernels::matmul_thread_scratch(cpu, to.columns, a.matrix.columns);
+    const Arena thread_scratch(cpu.threads * per_thread);
+    for (const Arena* space : {&scratch, &thread_scratch})
       std::ranges::fill(space->bytes(), std::byte{0xFF});
     kernels::matmul(cpu, a.matrix.view(), b.matrix.view(), to,
                     {adds, biased ? bias.values.data() : nullptr},
-                    kernels::Scratch(scratch.bytes(), desks.bytes().data(), desk));
+                    kernels::Scratch(scratch.bytes(), thread_scratch.bytes().data(), per_thread));
     std::ranges::replace_if(c, [](float value) { return std::isnan(value); }, gap);
     return c;
   }

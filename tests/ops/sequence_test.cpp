@@ -186,12 +186,12 @@ TEST(Op, CachedAttentionEqualsTheWholeSequencesInAnyPieces) {
   const std::vector<float> qkv(values.begin(), values.end());
   std::vector<float> cache(shape.length * 2 * shape.key_width());
   std::vector<float> y(shape.length * width);
-  const Bytes desk = kernels::attention_desk(shape);
-  const Arena desks(cpu.threads * desk);
+  const Bytes per_thread = kernels::attention_thread_scratch(shape);
+  const Arena thread_scratch(cpu.threads * per_thread);
   for (Index first = 0; const Index count : {3, 1, 130, 1, 65}) {
     kernels::attend_cached(cpu, shape, first, count, &qkv[first * shape.packed_width()],
                            cache.data(), &y[first * width],
-                           kernels::Scratch({}, desks.bytes().data(), desk));
+                           kernels::Scratch({}, thread_scratch.bytes().data(), per_thread));
     first += count;
   }
   Values expected;
@@ -215,7 +215,7 @@ TEST(Op, AttentionWithDropout) {
 
 TEST(Op, AttentionHoldsNoWholeScoreMatrix) {
   const kernels::Attention shape{.length = 1024, .heads = 12, .head_width = 64};
-  EXPECT_LT(kernels::attention_gradient_desk(shape),
+  EXPECT_LT(kernels::attention_gradient_thread_scratch(shape),
             shape.length * shape.length * size_of(DType::F32) / 4);
 }
 

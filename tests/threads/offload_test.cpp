@@ -8,7 +8,7 @@
 #include <memory>
 #include <span>
 
-import snug.memory;
+import snug.os;
 
 namespace snug {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "workspace.hpp"
 
-import snug.memory;
+import snug.os;
 
 namespace snug {
 namespace {

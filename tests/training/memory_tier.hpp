@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-import snug.memory;
+import snug.os;
 
 namespace snug {
 

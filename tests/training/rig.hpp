@@ -137,7 +137,7 @@ class Rig {
   Choice choice_;
   Lifetimes lifetimes_;
   MemoryTier tier_;
-  Arena arena_{choice_.plan.arena_bytes + program_.graph.desk_bytes(choice_.micro_batch)};
+  Arena arena_{choice_.plan.arena_bytes + program_.graph.thread_scratch_bytes(choice_.micro_batch)};
   Engine engine_{
       std::span(&program_, 1),
       {choice_.micro_batch, {VerifiedPlan::verify(choice_.workload.problem, choice_.plan)}},

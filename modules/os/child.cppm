@@ -5,7 +5,7 @@ module;
 #include <string_view>
 #include <vector>
 
-export module snug.memory:child;
+export module snug.os:child;
 
 export namespace snug {
 

@@ -1,5 +1,5 @@
 // Everything that Snug asks of the operating system.
-export module snug.memory;
+export module snug.os;
 
 export import snug.core;
 export import :arena;

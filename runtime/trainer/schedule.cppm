@@ -1,4 +1,4 @@
-export module snug.trainer:pace;
+export module snug.trainer:schedule;
 
 import snug.config;
 import :snapshot;
@@ -6,9 +6,9 @@ import :snapshot;
 export namespace snug {
 
 /// A run's length and learning rates, which hold up when its batches vary.
-class Pace {
+class TrainingSchedule {
  public:
-  Pace(const config::Run& run, Index samples);
+  TrainingSchedule(const config::Run& run, Index samples);
 
   bool finished(const Progress& progress) const;
   /// Of the update that follows `progress`, for which the schedule asked for `batch` samples.

@@ -17,7 +17,7 @@ module;
 #include <thread>
 #include <utility>
 
-module snug.memory;
+module snug.os;
 
 namespace snug {
 namespace {

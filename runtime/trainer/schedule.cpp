@@ -10,15 +10,15 @@ import snug.nn;
 
 namespace snug {
 
-Pace::Pace(const config::Run& run, Index samples)
+TrainingSchedule::TrainingSchedule(const config::Run& run, Index samples)
     : run_(run), samples_(samples), usual_batch_(std::min(run.train.batch, samples)) {}
 
-bool Pace::finished(const Progress& progress) const {
+bool TrainingSchedule::finished(const Progress& progress) const {
   return run_.train.steps ? progress.step >= *run_.train.steps
                           : progress.position.epoch > *run_.train.epochs;
 }
 
-double Pace::learning_rate(const Progress& progress, Index batch) const {
+double TrainingSchedule::learning_rate(const Progress& progress, Index batch) const {
   const auto usual_batches = [&](Index samples) {
     return static_cast<double>(samples) / static_cast<double>(usual_batch_);
   };
@@ -42,7 +42,7 @@ double Pace::learning_rate(const Progress& progress, Index batch) const {
   return rate * (run_.accumulation.scale_lr == Linear ? growth : std::sqrt(growth));
 }
 
-Index Pace::last_step(const Progress& progress, Index batch) const {
+Index TrainingSchedule::last_step(const Progress& progress, Index batch) const {
   if (finished(progress)) return progress.step;
   if (run_.train.steps) return *run_.train.steps;
   const auto [epoch, sample] = progress.position;

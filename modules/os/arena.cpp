@@ -9,7 +9,7 @@ module;
 #include <string>
 #include <system_error>
 
-module snug.memory;
+module snug.os;
 
 namespace snug {
 namespace {

@@ -17,7 +17,7 @@ module;
 #include <utility>
 #include <vector>
 
-module snug.memory;
+module snug.os;
 
 namespace snug {
 namespace {

@@ -18,7 +18,7 @@ module;
 #include <utility>
 #include <vector>
 
-module snug.memory;
+module snug.os;
 
 namespace snug {
 namespace {

@@ -7,7 +7,7 @@ module;
 #include <string>
 #include <utility>
 
-export module snug.memory:file;
+export module snug.os:file;
 
 import snug.core;
 

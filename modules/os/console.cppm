@@ -1,7 +1,7 @@
 module;
 #include <cstdio>
 
-export module snug.memory:console;
+export module snug.os:console;
 
 import snug.core;
 

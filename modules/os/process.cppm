@@ -3,7 +3,7 @@ module;
 #include <filesystem>
 #include <optional>
 
-export module snug.memory:process;
+export module snug.os:process;
 
 import snug.core;
 

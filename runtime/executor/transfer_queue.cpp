@@ -7,11 +7,11 @@ module;
 
 module snug.executor;
 
-import snug.memory;
+import snug.os;
 
 namespace snug {
 
-Courier::Courier(const Graph& graph, const Plan& plan, Space space)
+TransferQueue::TransferQueue(const Graph& graph, const Plan& plan, Space space)
     : graph_(&graph),
       space_(space),
       offloading_(plan.offloading),
@@ -20,24 +20,24 @@ Courier::Courier(const Graph& graph, const Plan& plan, Space space)
   if (offloading_.bytes > 0 && space.tier == nullptr) throw Error("the plan needs an offload tier");
 }
 
-void Courier::reach(Index step, const Moment& moment) {
+void TransferQueue::reach(Index step, const StepContext& context) {
   if (awaited_.empty()) return;
   if (step == 0) next_ = 0;
-  const Occasion occasion{moment.accumulates, moment.updates,
-                          !moment.updates || moment.keeps_gradients};
+  const Occasion occasion{context.accumulates, context.updates,
+                          !context.updates || context.keeps_gradients};
   const std::vector<Transfer>& transfers = offloading_.transfers;
   for (; next_ < transfers.size() && transfers[next_].start == step; ++next_)
     if (transfers[next_].runs_in(occasion))
-      awaited_[transfers[next_].wait] = start(transfers[next_], moment.samples);
+      awaited_[transfers[next_].wait] = start(transfers[next_], context.samples);
   if (awaited_[step] > 0) space_.tier->wait(std::exchange(awaited_[step], 0));
 }
 
-void Courier::stage(TensorId id, Transfer::Kind kind) const {
+void TransferQueue::stage(TensorId id, Transfer::Kind kind) const {
   space_.tier->wait(
       start({.kind = kind, .tensor = id, .address = floor_, .slot = *offloading_.slot_of(id)}, 1));
 }
 
-Tier::Ticket Courier::start(const Transfer& transfer, Index samples) const {
+Tier::Ticket TransferQueue::start(const Transfer& transfer, Index samples) const {
   const Bytes size =
       align_up(graph_->type(transfer.tensor).bytes_for(samples), space_.tier->alignment());
   const std::span<std::byte> bytes = space_.arena.subspan(transfer.address, size);

@@ -5,7 +5,7 @@ module;
 #include <string>
 #include <vector>
 
-module snug.embed:rehearsal;
+module snug.embed:layer_probe;
 
 import snug.graph;
 import snug.nn;
@@ -18,7 +18,7 @@ void check_definition(const CustomLayer& layer);
 void check_shape(const Shape& shape, int most_axes, const std::string& name);
 
 /// A custom layer on arrays of its own, to be timed or checked.
-class Rehearsal {
+class LayerProbe {
  public:
   struct Array {
     Shape shape;
@@ -26,8 +26,8 @@ class Rehearsal {
   };
 
   /// The operands and the output's gradient are random.
-  Rehearsal(const CustomLayer& layer, std::span<const Shape> inputs, Index samples,
-            const GradientCheckOptions& options);
+  LayerProbe(const CustomLayer& layer, std::span<const Shape> inputs, Index samples,
+             const GradientCheckOptions& options);
 
   void forward();
   void backward();

@@ -3,7 +3,7 @@ module;
 #include <span>
 #include <utility>
 
-export module snug.memory:arena;
+export module snug.os:arena;
 
 import snug.core;
 

@@ -14,22 +14,22 @@ module;
 module snug.embed;
 
 import snug.core;
-import :rehearsal;
+import :layer_probe;
 
 namespace snug {
 namespace {
 
-LayerCall::Array view_of(Rehearsal::Array& array) {
+LayerCall::Array view_of(LayerProbe::Array& array) {
   return {array.values.data(), array.shape.extents().data(), array.shape.rank()};
 }
 
-std::vector<LayerCall::Array> views_of(std::vector<Rehearsal::Array>& arrays) {
+std::vector<LayerCall::Array> views_of(std::vector<LayerProbe::Array>& arrays) {
   std::vector<LayerCall::Array> views(arrays.size());
   std::ranges::transform(arrays, views.begin(), view_of);
   return views;
 }
 
-void randomize(Rehearsal::Array& array, RandomKey key, float least, float most) {
+void randomize(LayerProbe::Array& array, RandomKey key, float least, float most) {
   for (std::size_t i = 0; i < array.values.size(); ++i)
     array.values[i] = std::lerp(least, most, key.fork(i).uniform());
 }
@@ -56,8 +56,8 @@ void check_definition(const CustomLayer& layer) {
   }
 }
 
-Rehearsal::Rehearsal(const CustomLayer& layer, std::span<const Shape> inputs, Index samples,
-                     const GradientCheckOptions& options)
+LayerProbe::LayerProbe(const CustomLayer& layer, std::span<const Shape> inputs, Index samples,
+                       const GradientCheckOptions& options)
     : output{layer.output.value_or(inputs[0]).with_front(samples)},
       output_gradient(output),
       layer_(layer),
@@ -71,7 +71,7 @@ Rehearsal::Rehearsal(const CustomLayer& layer, std::span<const Shape> inputs, In
   randomize(output_gradient, key.fork("output"), -1, 1);
 }
 
-void Rehearsal::forward() {
+void LayerProbe::forward() {
   std::ranges::fill(output.values, 0.0F);
   const std::vector<LayerCall::Array> views = views_of(operands);
   layer_.forward({.inputs = std::span(views).first(input_count_),
@@ -79,7 +79,7 @@ void Rehearsal::forward() {
                   .output = view_of(output)});
 }
 
-void Rehearsal::backward() {
+void LayerProbe::backward() {
   for (Array& gradient : gradients) std::ranges::fill(gradient.values, 0.0F);
   const std::vector<LayerCall::Array> views = views_of(operands);
   const std::vector<LayerCall::Array> results = views_of(gradients);

@@ -3,7 +3,7 @@ module;
 #include <filesystem>  // has std::unique_ptr too; with <memory>, gcc 16 writes a bad module
 #include <span>
 
-export module snug.memory:tier;
+export module snug.os:tier;
 
 import snug.core;
 

@@ -3,10 +3,10 @@ module;
 #include <span>
 #include <vector>
 
-export module snug.executor:courier;
+export module snug.executor:transfer_queue;
 
 import snug.graph;
-import snug.memory;
+import snug.os;
 import snug.schedule;
 
 export namespace snug {
@@ -24,12 +24,12 @@ struct Space {
 namespace snug {
 
 /// Starts and awaits a plan's transfers, as the executor reaches their steps.
-class Courier {
+class TransferQueue {
  public:
-  Courier(const Graph& graph, const Plan& plan, Space space);
+  TransferQueue(const Graph& graph, const Plan& plan, Space space);
 
   /// For each step in turn, and then for the one after the last.
-  void reach(Index step, const Moment& moment);
+  void reach(Index step, const StepContext& context);
 
   bool in_tier(TensorId id) const { return offloading_.slot_of(id).has_value(); }
   /// Where such a tensor passes through between runs, when the arena's upper part is free.

@@ -20,7 +20,7 @@ module;
 #include <system_error>
 #include <vector>
 
-module snug.memory;
+module snug.os;
 
 namespace snug {
 namespace {

@@ -1,7 +1,7 @@
 module;
 #include <algorithm>
 
-export module snug.core:seat;
+export module snug.core:rank_info;
 
 import :bytes;
 
@@ -14,7 +14,7 @@ struct Slice {
 };
 
 /// One process among those that train together, and how they share things out.
-struct Seat {
+struct RankInfo {
   int rank = 0;
   int ranks = 1;
 

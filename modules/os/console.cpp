@@ -4,7 +4,7 @@ module;
 
 #include <cstdio>
 
-module snug.memory;
+module snug.os;
 
 namespace snug {
 

@@ -3,7 +3,7 @@ module;
 #include <optional>
 #include <string>
 
-export module snug.memory:disk;
+export module snug.os:disk;
 
 import snug.core;
 import :file;  // unless <filesystem> first comes from there, gcc 16.2 writes a bad module
