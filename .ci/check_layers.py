@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-ROW = re.compile(r"^\| `((?:modules|runtime)/\w+)` \|[^|]*\|([^|]*)\|$", re.MULTILINE)
+ROW = re.compile(r"^\| `((?:modules|runtime)/[\w/]+)` \|[^|]*\|([^|]*)\|$", re.MULTILINE)
 IMPORT = re.compile(r"^\s*(?:export\s+)?import\s+snug(?:\.(\w+))?\s*;", re.MULTILINE)
 OUTSIDE_INCLUDE = re.compile(r'^\s*#\s*include\s+"[^"]*\.\./', re.MULTILINE)
 
@@ -28,7 +28,7 @@ def faults() -> Iterator[str]:
     for top in ("modules", "runtime", "plugins"):
         for file in sorted((ROOT / top).rglob("*.[ch]*")):
             name = file.relative_to(ROOT)
-            folder = ROOT.joinpath(*name.parts[:2])
+            folder = next((each for each in file.parents if each in allowed), file.parent)
             if top != "plugins" and folder not in allowed:
                 yield f"{name}: its folder is not in the table"
             text = file.read_text()

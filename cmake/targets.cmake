@@ -1,11 +1,12 @@
-# snug_add_module(<folder> [SHARED] [COLD] [IMPORTS <folder>...] [USES <library>...])
-# Makes the named module in <folder> the target snug_<folder>. A COLD one takes little of the tests'
-# time, so a build with sanitizers, which is slow to optimise, leaves it unoptimised.
+# snug_add_module(<folder> [SHARED] [COLD] [IMPORTS <name>...] [USES <library>...])
+# Makes the module in <folder> a target: snug_ and the last name of its path. A COLD one takes little
+# of the tests' time, so a build with sanitizers, which is slow to optimise, leaves it unoptimised.
 function(snug_add_module folder)
   cmake_parse_arguments(PARSE_ARGV 1 arg "SHARED;COLD" "" "IMPORTS;USES")
   file(GLOB interfaces CONFIGURE_DEPENDS "${folder}/*.cppm")
   file(GLOB sources CONFIGURE_DEPENDS "${folder}/*.cpp")
   list(TRANSFORM arg_IMPORTS PREPEND snug_)
+  cmake_path(GET folder FILENAME name)
   set(kind STATIC)
   if(arg_SHARED)
     set(kind SHARED)
@@ -13,8 +14,8 @@ function(snug_add_module folder)
   if(arg_COLD AND SNUG_SANITIZE)
     set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
   endif()
-  add_library(snug_${folder} ${kind} ${sources})
-  target_sources(snug_${folder} PUBLIC FILE_SET CXX_MODULES FILES ${interfaces})
-  target_compile_features(snug_${folder} PUBLIC cxx_std_20)
-  target_link_libraries(snug_${folder} PUBLIC ${arg_IMPORTS} PRIVATE ${arg_USES})
+  add_library(snug_${name} ${kind} ${sources})
+  target_sources(snug_${name} PUBLIC FILE_SET CXX_MODULES FILES ${interfaces})
+  target_compile_features(snug_${name} PUBLIC cxx_std_20)
+  target_link_libraries(snug_${name} PUBLIC ${arg_IMPORTS} PRIVATE ${arg_USES})
 endfunction()
