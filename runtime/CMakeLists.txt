@@ -1,5 +1,5 @@
-snug_add_module(config IMPORTS core USES snug_json)
-snug_add_module(plugins COLD IMPORTS schedule USES snug_sdk snug_dll snug_json)
+snug_add_module(config IMPORTS textio USES snug_json)
+snug_add_module(plugins COLD IMPORTS deadline schedule USES snug_sdk snug_dll snug_json)
 set_source_files_properties(plugins/catalog.cpp PROPERTIES
   COMPILE_DEFINITIONS SNUG_PLUGIN_FOLDER="${SNUG_PLUGIN_FOLDER}")
 add_dependencies(snug_plugins snug_shipped_plugins)
@@ -20,7 +20,7 @@ snug_add_module(report COLD IMPORTS schedule USES Boost::json)
 snug_add_module(charts COLD IMPORTS os report schedule USES Boost::json)
 snug_embed_page(snug_charts "${CMAKE_CURRENT_SOURCE_DIR}/charts/web"
   text.js plot.js step.js layers.js training.js comparison.js main.js)
-snug_add_module(trainer COLD IMPORTS autodiff config data executor mpi nn planner report)
+snug_add_module(trainer COLD IMPORTS autodiff config executor loader mpi nn planner report tables text weights)
 snug_add_module(embed COLD IMPORTS accumulate report trainer)
 target_include_directories(snug_embed PUBLIC embed/include)
 snug_add_module(commands COLD IMPORTS charts solve trainer USES Boost::json)

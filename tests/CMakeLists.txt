@@ -26,7 +26,7 @@ endif()
 # These link without the kernel half, as the planning half must.
 snug_add_tests(planning snug_planner snug_sdk)
 
-snug_add_tests(data snug_data)
+snug_add_tests(data snug_tables snug_text snug_weights)
 target_link_libraries(data_tests PRIVATE Boost::json)
 target_compile_definitions(data_tests PRIVATE SNUG_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 snug_add_tests(ops snug_autodiff snug_executor snug_pack)

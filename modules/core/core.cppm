@@ -3,9 +3,6 @@ export module snug.core;
 
 export import :bytes;
 export import :cpu;
-export import :csv;
-export import :deadline;
-export import :decoder;
 export import :epilogue;
 export import :errors;
 export import :ids;
@@ -13,4 +10,3 @@ export import :names;
 export import :random;
 export import :rank_info;
 export import :tensor;
-export import :text;

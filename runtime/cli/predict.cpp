@@ -13,6 +13,7 @@ module;
 module snug.cli;
 
 import snug.commands;
+import snug.textio;
 import :terminal;
 
 namespace snug::cli {

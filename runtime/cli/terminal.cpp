@@ -12,6 +12,7 @@ module;
 module snug.cli;
 
 import snug.commands;
+import snug.streams;
 import :terminal;
 
 namespace snug::cli {

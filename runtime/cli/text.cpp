@@ -11,6 +11,8 @@ module;
 module snug.cli;
 
 import snug.commands;
+import snug.streams;
+import snug.tokenizer;
 import :terminal;
 
 namespace snug::cli {

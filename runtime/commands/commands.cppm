@@ -9,9 +9,8 @@ module;
 export module snug.commands;
 
 export import snug.config;
-export import snug.data;
-export import snug.os;
 export import snug.mpi;
+export import snug.os;
 export import snug.plugins;
 export import snug.report;
 export import snug.solve;

@@ -6,8 +6,10 @@ module;
 
 module snug.commands;
 
+import snug.deadline;
 import snug.pack;
 import snug.schedule;
+import snug.textio;
 
 namespace snug {
 

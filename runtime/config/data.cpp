@@ -10,6 +10,7 @@ module;
 
 module snug.config;
 
+import snug.textio;
 import :field;
 import :json;
 

@@ -11,6 +11,7 @@ module;
 
 module snug.config;
 
+import snug.textio;
 import :field;
 import :json;
 import :model_files;

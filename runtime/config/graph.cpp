@@ -9,6 +9,7 @@ module;
 
 module snug.config;
 
+import snug.textio;
 import :field;
 import :json;
 

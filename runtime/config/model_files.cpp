@@ -13,6 +13,7 @@ module;
 
 module snug.config;
 
+import snug.textio;
 import :field;
 import :json;
 import :model_files;

@@ -15,6 +15,7 @@ module;
 
 module snug.config;
 
+import snug.textio;
 import :field;
 import :json;
 

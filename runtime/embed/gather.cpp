@@ -12,7 +12,7 @@ module;
 
 module snug.embed;
 
-import snug.data;
+import snug.dataset;
 import snug.executor;
 import snug.trainer;
 import :gather;

@@ -6,7 +6,7 @@ module;
 module snug.embed:gather;
 
 import snug.accumulate;
-import snug.data;
+import snug.dataset;
 import snug.executor;
 import snug.trainer;
 import :arrays;

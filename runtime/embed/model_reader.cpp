@@ -13,8 +13,8 @@ module;
 module snug.embed;
 
 import snug.config;
-import snug.data;
 import snug.nn;
+import snug.os;
 import snug.trainer;
 import :blueprint;
 import :layer_probe;

@@ -19,13 +19,13 @@ module snug.embed;
 
 import snug.accumulate;
 import snug.config;
-import snug.data;
 import snug.executor;
-import snug.os;
 import snug.mpi;
+import snug.os;
 import snug.plugins;
 import snug.report;
 import snug.trainer;
+import snug.weights;
 import :blueprint;
 import :own_loss;
 import :residence;

@@ -5,7 +5,7 @@ module;
 
 module snug.embed;
 
-import snug.data;
+import snug.tables;
 import snug.trainer;
 import :units;
 

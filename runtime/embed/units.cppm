@@ -4,8 +4,9 @@ module;
 
 module snug.embed:units;
 
-import snug.data;
+import snug.tables;
 import snug.trainer;
+import snug.weights;
 
 namespace snug {
 

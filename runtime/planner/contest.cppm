@@ -6,6 +6,7 @@ module;
 
 module snug.planner:contest;
 
+import snug.deadline;
 import snug.planner;
 
 namespace snug {

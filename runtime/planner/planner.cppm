@@ -8,6 +8,7 @@ module;
 
 export module snug.planner;
 
+import snug.deadline;
 export import snug.offload;
 export import snug.plugins;
 export import snug.schedule;

@@ -13,6 +13,7 @@ module;
 
 export module snug.plugins;
 
+import snug.deadline;
 import snug.schedule;
 
 export namespace snug {

@@ -8,6 +8,7 @@ export module snug.solve;
 
 import snug.config;
 import snug.core;
+import snug.deadline;
 
 export namespace snug {
 

@@ -18,7 +18,7 @@ module;
 module snug.trainer;
 
 import snug.config;
-import snug.data;
+import snug.text;
 import :corpus;
 import :output_folder;
 

@@ -7,7 +7,7 @@ module;
 module snug.trainer:corpus;
 
 import snug.config;
-import snug.data;
+import snug.text;
 import :jobs;
 
 namespace snug {

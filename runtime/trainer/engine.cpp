@@ -15,9 +15,9 @@ module;
 module snug.trainer;
 
 import snug.config;
-import snug.data;
 import snug.executor;
 import snug.kernels;
+import snug.loader;
 import snug.plugins;
 import snug.ranks;
 import snug.report;

@@ -9,8 +9,8 @@ module;
 export module snug.trainer:engine;
 
 import snug.config;
-import snug.data;
 import snug.executor;
+import snug.loader;
 import snug.plugins;
 import snug.ranks;
 import snug.report;

@@ -12,8 +12,8 @@ module;
 module snug.trainer;
 
 import snug.config;
-import snug.data;
 import snug.executor;
+import snug.loader;
 import snug.planner;
 import snug.ranks;
 import snug.report;

@@ -14,8 +14,8 @@ module snug.trainer;
 
 import snug.autodiff;
 import snug.config;
-import snug.data;
 import snug.executor;
+import snug.loader;
 import snug.os;
 import snug.pack;
 import snug.planner;

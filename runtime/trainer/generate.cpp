@@ -17,10 +17,10 @@ module;
 module snug.trainer;
 
 import snug.config;
-import snug.data;
 import snug.executor;
 import snug.plugins;
 import snug.report;
+import snug.tokenizer;
 import :output_folder;
 import :tokens;
 

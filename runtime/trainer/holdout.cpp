@@ -11,7 +11,7 @@ module;
 module snug.trainer;
 
 import snug.config;
-import snug.data;
+import snug.dataset;
 import :holdout;
 
 namespace snug {

@@ -6,7 +6,7 @@ module;
 module snug.trainer:holdout;
 
 import snug.config;
-import snug.data;
+import snug.dataset;
 import :provenance;
 
 namespace snug {

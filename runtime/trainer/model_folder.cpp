@@ -18,9 +18,9 @@ module;
 module snug.trainer;
 
 import snug.config;
-import snug.data;
 import snug.executor;
 import snug.nn;
+import snug.weights;
 import :model_folder;
 import :tokens;
 

@@ -9,9 +9,9 @@ module;
 module snug.trainer:model_folder;
 
 import snug.config;
-import snug.data;
 import snug.executor;
 import snug.os;
+import snug.weights;
 
 namespace snug {
 

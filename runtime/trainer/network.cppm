@@ -8,7 +8,7 @@ module;
 export module snug.trainer:network;
 
 import snug.config;
-import snug.data;
+import snug.dataset;
 import snug.nn;
 
 export namespace snug {

@@ -17,11 +17,11 @@ module;
 module snug.trainer;
 
 import snug.config;
-import snug.data;
 import snug.executor;
 import snug.os;
 import snug.ranks;
 import snug.report;
+import snug.weights;
 import :model_folder;
 import :output;
 import :output_folder;

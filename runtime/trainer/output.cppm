@@ -5,11 +5,11 @@ module;
 module snug.trainer:output;
 
 import snug.config;
-import snug.data;
 import snug.executor;
 import snug.os;
 import snug.ranks;
 import snug.report;
+import snug.weights;
 import :jobs;
 import :model_folder;
 import :snapshot;

@@ -13,7 +13,7 @@ module;
 module snug.trainer;
 
 import snug.config;
-import snug.data;
+import snug.weights;
 import :model_folder;
 import :output_folder;
 

@@ -15,9 +15,10 @@ module;
 
 module snug.trainer;
 
+import snug.arrays;
 import snug.config;
-import snug.data;
 import snug.executor;
+import snug.tables;
 import :output_folder;
 import :session;
 import :sources;

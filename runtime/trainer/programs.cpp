@@ -16,9 +16,9 @@ module snug.trainer;
 
 import snug.autodiff;
 import snug.config;
-import snug.data;
-import snug.os;
+import snug.dataset;
 import snug.nn;
+import snug.os;
 import snug.ranks;
 
 namespace snug {

@@ -7,7 +7,7 @@ module;
 export module snug.trainer:programs;
 
 import snug.config;
-import snug.data;
+import snug.dataset;
 import snug.graph;
 import snug.ranks;
 import :network;

@@ -14,7 +14,9 @@ module;
 module snug.trainer;
 
 import snug.config;
-import snug.data;
+import snug.streams;
+import snug.tables;
+import snug.weights;
 
 namespace snug {
 namespace {

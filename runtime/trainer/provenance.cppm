@@ -10,7 +10,8 @@ module;
 export module snug.trainer:provenance;
 
 import snug.config;
-import snug.data;
+import snug.tables;
+import snug.weights;
 
 export namespace snug {
 

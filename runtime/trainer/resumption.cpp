@@ -10,7 +10,7 @@ module;
 module snug.trainer;
 
 import snug.config;
-import snug.data;
+import snug.weights;
 import :holdout;
 import :resumption;
 

@@ -16,7 +16,7 @@ module;
 module snug.trainer;
 
 import snug.config;
-import snug.data;
+import snug.dataset;
 import snug.planner;
 import snug.ranks;
 import snug.report;

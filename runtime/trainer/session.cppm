@@ -7,11 +7,13 @@ module;
 module snug.trainer:session;
 
 import snug.config;
-import snug.data;
 import snug.executor;
+import snug.loader;
 import snug.planner;
 import snug.ranks;
 import snug.report;
+import snug.text;
+import snug.weights;
 import :budget;
 import :engine;
 import :fit;

@@ -14,9 +14,9 @@ module;
 module snug.trainer;
 
 import snug.config;
-import snug.data;
 import snug.executor;
 import snug.ranks;
+import snug.weights;
 
 namespace snug {
 namespace {

@@ -8,9 +8,10 @@ module;
 export module snug.trainer:snapshot;
 
 import snug.config;
-import snug.data;
 import snug.executor;
+import snug.loader;
 import snug.ranks;
+import snug.weights;
 import :weights;
 
 export namespace snug {

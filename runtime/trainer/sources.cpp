@@ -12,8 +12,10 @@ module;
 
 module snug.trainer;
 
+import snug.arrays;
 import snug.config;
-import snug.data;
+import snug.tables;
+import snug.text;
 import :corpus;
 import :holdout;
 import :sources;

@@ -8,8 +8,10 @@ module;
 
 module snug.trainer:sources;
 
+import snug.arrays;
 import snug.config;
-import snug.data;
+import snug.tables;
+import snug.text;
 import :holdout;
 import :jobs;
 import :provenance;

@@ -7,8 +7,8 @@ module;
 export module snug.trainer:together;
 
 import snug.config;
-import snug.data;
 import snug.executor;
+import snug.os;
 import snug.ranks;
 import :jobs;
 

@@ -13,7 +13,7 @@ module;
 module snug.trainer;
 
 import snug.config;
-import snug.data;
+import snug.tokenizer;
 import :tokens;
 
 namespace snug {

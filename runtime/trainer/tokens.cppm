@@ -7,7 +7,7 @@ module;
 module snug.trainer:tokens;
 
 import snug.config;
-import snug.data;
+import snug.tokenizer;
 
 namespace snug {
 

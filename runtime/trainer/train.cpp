@@ -17,8 +17,8 @@ module;
 module snug.trainer;
 
 import snug.config;
-import snug.data;
 import snug.executor;
+import snug.loader;
 import snug.ops;
 import snug.planner;
 import snug.ranks;

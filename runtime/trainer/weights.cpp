@@ -18,10 +18,11 @@ module;
 
 module snug.trainer;
 
-import snug.data;
 import snug.executor;
 import snug.nn;
 import snug.ranks;
+import snug.streams;
+import snug.weights;
 
 namespace snug {
 namespace {

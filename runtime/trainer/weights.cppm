@@ -12,9 +12,9 @@ module;
 
 export module snug.trainer:weights;
 
-import snug.data;
 import snug.executor;
 import snug.ranks;
+import snug.weights;
 import :programs;
 import :provenance;
 

@@ -12,7 +12,9 @@
 #include "expect_error.hpp"
 #include "workspace.hpp"
 
-import snug.data;
+import snug.tables;
+import snug.text;
+import snug.weights;
 
 namespace snug::data {
 

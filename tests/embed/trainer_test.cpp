@@ -9,7 +9,8 @@
 
 #include "host_arrays.hpp"
 
-import snug.data;
+import snug.textio;
+import snug.weights;
 
 namespace snug {
 namespace {

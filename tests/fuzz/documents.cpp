@@ -11,6 +11,7 @@
 import snug.config;
 import snug.pack;
 import snug.schedule;
+import snug.textio;
 import snug.trainer;
 
 namespace snug::fuzz {

@@ -11,8 +11,9 @@
 
 #include "targets.hpp"
 
-import snug.data;
+import snug.tables;
 import snug.trainer;
+import snug.weights;
 
 namespace snug::fuzz {
 namespace {

@@ -11,7 +11,8 @@
 
 #include "targets.hpp"
 
-import snug.data;
+import snug.tables;
+import snug.text;
 
 namespace snug::fuzz {
 namespace {

@@ -11,6 +11,7 @@
 
 #include "sample_problems.hpp"
 
+import snug.deadline;
 import snug.planner;
 
 namespace snug {

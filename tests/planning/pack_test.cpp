@@ -9,6 +9,7 @@
 
 #include "expect_error.hpp"
 
+import snug.deadline;
 import snug.pack;
 import snug.schedule;
 

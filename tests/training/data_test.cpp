@@ -11,7 +11,8 @@
 #include "expect_error.hpp"
 #include "workspace.hpp"
 
-import snug.data;
+import snug.text;
+import snug.weights;
 
 namespace snug::data {
 namespace {

@@ -9,7 +9,8 @@
 
 #include "expect_error.hpp"
 
-import snug.data;
+import snug.loader;
+import snug.tables;
 
 namespace snug::data {
 namespace {

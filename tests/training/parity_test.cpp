@@ -8,6 +8,7 @@
 
 import snug.ranks;
 import snug.report;
+import snug.weights;
 
 namespace snug {
 namespace {

@@ -18,8 +18,8 @@
 
 import snug.autodiff;
 import snug.config;
-import snug.data;
 import snug.executor;
+import snug.loader;
 import snug.nn;
 import snug.planner;
 import snug.trainer;

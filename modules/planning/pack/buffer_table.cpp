@@ -16,6 +16,8 @@ module;
 
 module snug.pack;
 
+import snug.textio;
+
 namespace snug {
 namespace {
 

@@ -6,6 +6,7 @@ module;
 
 export module snug.pack;
 
+import snug.deadline;
 import snug.schedule;
 export import :buffer_table;
 

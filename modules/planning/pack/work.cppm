@@ -4,6 +4,7 @@ module;
 
 module snug.pack:work;
 
+import snug.deadline;
 import snug.schedule;
 
 namespace snug {

@@ -19,6 +19,7 @@
 #include "hash.hpp"
 
 import snug.config;
+import snug.deadline;
 import snug.pack;
 import snug.solve;
 import snug.torch;

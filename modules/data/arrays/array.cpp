@@ -1,0 +1,107 @@
+module;
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <utility>
+
+module snug.arrays;
+
+namespace snug::data {
+namespace {
+
+using Kind = Encoding::Kind;
+
+constexpr std::size_t chunk_bytes = 16384;
+
+float from_half(std::uint16_t bits) {
+  const int exponent = bits >> 10 & 0x1F;
+  const int fraction = bits & 0x3FF;
+  float magnitude = std::ldexp(static_cast<float>(exponent == 0 ? 2 * fraction : 0x400 + fraction),
+                               exponent - 25);
+  if (exponent == 0x1F)
+    magnitude = fraction == 0 ? std::numeric_limits<float>::infinity()
+                              : std::numeric_limits<float>::quiet_NaN();
+  return (bits & 0x8000) != 0 ? -magnitude : magnitude;
+}
+
+/// Reads through an aligned buffer of `Raw`, since a file's data need not be aligned.
+template <class Raw, class Out, class Widen>
+void stream(const File& file, Bytes offset, bool big_endian, std::span<Out> out, Out scale,
+            Widen widen) {
+  std::array<Raw, chunk_bytes / sizeof(Raw)> buffer;
+  while (!out.empty()) {
+    const std::size_t count = std::min(out.size(), buffer.size());
+    const auto bytes = std::as_writable_bytes(std::span(buffer).first(count));
+    file.read(offset, bytes);
+    if (big_endian)
+      for (auto number = bytes.begin(); number != bytes.end(); number += sizeof(Raw))
+        std::reverse(number, number + sizeof(Raw));
+    for (std::size_t i = 0; i < count; ++i) out[i] = static_cast<Out>(widen(buffer[i])) * scale;
+    offset += std::ssize(bytes);
+    out = out.subspan(count);
+  }
+}
+
+}  // namespace
+
+Array::Array(std::shared_ptr<const File> file, Bytes offset, Shape shape, Encoding encoding)
+    : file_(std::move(file)), offset_(offset), shape_(shape), encoding_(encoding) {
+  auto needed = static_cast<double>(encoding.size);  // a header may claim more than 64 bits hold
+  for (const Index extent : shape.extents()) needed *= static_cast<double>(extent);
+  if (needed > static_cast<double>(file_->size() - offset))
+    throw InputError(name() + " is truncated: " + std::to_string(file_->size()) +
+                     " bytes cannot hold its array of " + to_string(shape));
+}
+
+template <class Out>
+void Array::decode(Index first, std::span<Out> out, Out scale) const {
+  const auto as = [&]<class Raw>(Raw /*type*/, auto widen) {
+    stream<Raw>(*file_, offset_ + first * encoding_.size, encoding_.big_endian, out, scale, widen);
+  };
+  const std::identity same;
+  const auto integer = [&]<class Signed>(Signed type) {
+    encoding_.kind == Kind::Signed ? as(type, same) : as(std::make_unsigned_t<Signed>{}, same);
+  };
+  const bool floating = encoding_.kind == Kind::Float;
+  switch (encoding_.size) {
+    case 1:
+      return integer(std::int8_t{});
+    case 2:
+      if (is_bf16()) return as(std::uint16_t{}, [](std::uint16_t bits) { return from_bf16(bits); });
+      return floating ? as(std::uint16_t{}, from_half) : integer(std::int16_t{});
+    case 4:
+      return floating ? as(float{}, same) : integer(std::int32_t{});
+    default:
+      return floating ? as(double{}, same) : integer(std::int64_t{});
+  }
+}
+
+void Array::read(Index first, std::span<float> out, float scale) const {
+  decode(first, out, scale);
+}
+void Array::read(Index first, std::span<double> out) const { decode(first, out, 1.0); }
+
+Array open_npy(const std::filesystem::path& path) { return read_npy(open_unpacked(path)); }
+Array open_idx(const std::filesystem::path& path) { return read_idx(open_unpacked(path)); }
+
+std::optional<Array> open_array(const std::filesystem::path& path) {
+  File file = open_unpacked(path);
+  std::string start(std::min<Bytes>(file.size(), 4), ' ');
+  file.read(0, std::as_writable_bytes(std::span(start)));
+  if (start == "\x93NUM" || start == "PK\3\4")
+    return read_npy(std::move(file));  // which names a zip
+  if (start.starts_with(std::string(2, '\0'))) return read_idx(std::move(file));
+  return std::nullopt;
+}
+
+}  // namespace snug::data

@@ -1,0 +1,65 @@
+module;
+#include <algorithm>
+#include <memory>
+#include <optional>
+
+export module snug.loader;
+
+export import snug.dataset;
+
+export namespace snug::data {
+
+/// A place in the endless stream of a data set's epochs.
+struct Position {
+  Index epoch = 1;
+  Index sample = 0;  ///< how many of this epoch came before
+
+  /// Counted over all epochs, of `size` samples each.
+  Index number(Index size) const {
+    return checked_add(checked_multiply(epoch - 1, size), std::min(sample, size));
+  }
+  static Position of(Index number, Index size) { return {number / size + 1, number % size}; }
+};
+
+/// Streams samples in a seeded order. The stream does not depend on how it is cut into batches, so
+/// a thread can read ahead of a schedule that has yet to choose them.
+class Loader {
+ public:
+  struct Options {
+    Position start;
+    std::optional<RandomKey> shuffle;  ///< none for the file's order
+    /// Samples to read ahead, at least as many as are taken at once; 0 reads when asked.
+    Index ahead = 0;
+    RankInfo rank_info;  ///< it streams only the samples that are dealt to this rank
+  };
+
+  /// What a loader holds to read that many samples ahead.
+  static Bytes buffer_bytes(const SampleFormat& format, Index ahead);
+
+  /// The data set must outlive this.
+  Loader(const Dataset& dataset, const SampleFormat& format, const Options& options);
+  ~Loader();
+
+  /// Keeps the read-ahead buffer out of swap. Throws Error if the system refuses.
+  void pin();
+
+  /// The greatest length among the next `count` samples, if lengths vary.
+  std::optional<Index> longest(Index count) const;
+  /// Fills each row with the next sample; a row may leave out padding. A fault in a sample is
+  /// thrown when that sample's turn comes.
+  void take(const TensorView& inputs, const TensorView& targets);
+
+ private:
+  class ReadAhead;
+
+  /// Where this rank's sample of that number is in the data set.
+  Index index_of(Index number) const;
+
+  const Dataset& dataset_;
+  std::optional<RandomKey> shuffle_;
+  RankInfo rank_info_;
+  Index next_;  ///< counts its samples over all epochs
+  std::unique_ptr<ReadAhead> ahead_;
+};
+
+}  // namespace snug::data

@@ -1,0 +1,184 @@
+module;
+#include <algorithm>
+#include <boost/json.hpp>
+#include <cmath>
+#include <cstddef>
+#include <limits>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+module snug.tables;
+
+namespace snug::data {
+namespace {
+
+namespace json = boost::json;
+
+constexpr int format_version = 2;
+
+std::span<float> floats_of(const TensorView& view) {
+  return {view.floats(), static_cast<std::size_t>(view.elements())};
+}
+
+class Scaled final : public Dataset {
+ public:
+  Scaled(DatasetPtr raw, Scaling inputs, Scaling targets)
+      : raw_(std::move(raw)), inputs_(std::move(inputs)), targets_(std::move(targets)) {}
+
+  Index size() const override { return raw_->size(); }
+  void read(Index index, const TensorView& input, const TensorView& target) const override {
+    raw_->read(index, input, target);
+    inputs_.apply(floats_of(input));
+    if (!targets_.empty()) targets_.apply(floats_of(target));
+  }
+
+ private:
+  DatasetPtr raw_;
+  Scaling inputs_;
+  Scaling targets_;
+};
+
+bool has_more_than(std::string_view text, Index values) try {
+  return has_more_values(TextReader(text), values);
+} catch (const InputError&) {
+  throw InputError("are damaged");
+}
+
+template <class Number>
+bool are_floats(const std::vector<Number>& numbers) {
+  return std::ranges::all_of(
+      numbers, [](Number number) { return std::abs(number) <= std::numeric_limits<float>::max(); });
+}
+
+template <class Item>
+bool fits(const std::vector<Item>& list, Index count) {
+  return list.empty() || std::ssize(list) == count;
+}
+
+bool fits(const Scaling& scaling, Index count) {
+  return fits(scaling.mean, count) && scaling.factor.size() == scaling.mean.size();
+}
+
+}  // namespace
+
+void Scaling::apply(std::span<float> values) const {
+  for (; !empty() && !values.empty(); values = values.subspan(mean.size()))
+    for (std::size_t i = 0; i < mean.size(); ++i) values[i] = (values[i] - mean[i]) * factor[i];
+}
+
+void Scaling::undo(std::span<float> values) const {
+  for (; !empty() && !values.empty(); values = values.subspan(mean.size()))
+    for (std::size_t i = 0; i < mean.size(); ++i) values[i] = values[i] / factor[i] + mean[i];
+}
+
+Scaling Scaling::uncentred() const {
+  Scaling result{std::vector<float>(mean.size())};
+  for (std::size_t i = 0; i < mean.size(); ++i)
+    result.factor.push_back(1 / std::hypot(mean[i], 1 / factor[i]));
+  return result;
+}
+
+Scaling standardization(const Dataset& dataset, const SampleFormat& format,
+                        TensorView Sample::* part) {
+  const Sample sample(format);
+  const std::span values = floats_of(sample.*part);
+
+  // Welford's method, which a large mean does not upset.
+  std::vector<double> mean(values.size());
+  std::vector<double> squares(values.size());
+  for (Index row = 0; row < dataset.size(); ++row) {
+    dataset.read(row, sample.input, sample.target);
+    const auto count = static_cast<double>(row + 1);
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      const double gap = values[i] - mean[i];
+      squares[i] += gap * gap * (1 - 1 / count);
+      mean[i] += gap / count;
+    }
+  }
+
+  Scaling scaling;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const double deviation = std::sqrt(squares[i] / static_cast<double>(dataset.size()));
+    const bool varies = deviation >= std::numeric_limits<float>::min();
+    scaling.mean.push_back(static_cast<float>(mean[i]));
+    scaling.factor.push_back(varies ? static_cast<float>(1 / deviation) : 1);
+  }
+  return scaling;
+}
+
+DatasetPtr scaled(DatasetPtr dataset, Scaling inputs, Scaling targets) {
+  if (inputs.empty() && targets.empty()) return dataset;
+  return std::make_shared<Scaled>(std::move(dataset), std::move(inputs), std::move(targets));
+}
+
+Scaling Preparation::from_origin() const {
+  Scaling shift{.factor = std::vector<float>(schema.origin.size(), 1)};
+  for (const double origin : schema.origin) shift.mean.push_back(static_cast<float>(origin));
+  return shift;
+}
+
+std::string to_json(const Preparation& preparation) {
+  const auto& [schema, scaling, target_scaling] = preparation;
+  return json::serialize(json::object{{"version", format_version},
+                                      {"inputs", json::value_from(schema.inputs)},
+                                      {"targets", json::value_from(schema.targets)},
+                                      {"labels", json::value_from(schema.labels)},
+                                      {"origin", json::value_from(schema.origin)},
+                                      {"mean", json::value_from(scaling.mean)},
+                                      {"factor", json::value_from(scaling.factor)},
+                                      {"target_mean", json::value_from(target_scaling.mean)},
+                                      {"target_factor", json::value_from(target_scaling.factor)},
+                                      {"has_unnamed", schema.has_unnamed}});
+}
+
+Preparation parse_preparation(std::string_view text, const SampleFormat& format) {
+  const Index inputs = format.input.shape.elements();
+  const Index classes = format.target.ids > 0 ? format.target.ids : 2;
+  const Index targets = format.target.shape.elements();
+  // Four lists describe the inputs, and three the targets. The rest is room for what a newer Snug
+  // may add.
+  const Index most_values =
+      checked_add(checked_multiply(checked_add(inputs, targets), 8), classes + 1000);
+  if (format.input.ids > 0 || has_more_than(text, most_values))
+    throw InputError("do not fit this model and loss");
+
+  Preparation result;
+  auto& [schema, scaling, target_scaling] = result;
+  try {
+    json::parse_options options;
+    options.numbers = json::number_precision::precise;
+    const json::value fields = json::parse(text, {}, options);
+    const int version = json::value_to<int>(fields.at("version"));
+    if (version > format_version) throw InputError("come from a newer Snug");
+    const auto read = [&]<class List>(const char* key, List& list) {
+      list = json::value_to<List>(fields.at(key));
+    };
+    read("inputs", schema.inputs);
+    read("targets", schema.targets);
+    read("labels", schema.labels);
+    read("origin", schema.origin);
+    read("mean", scaling.mean);
+    read("factor", scaling.factor);
+    if (version >= 2) {
+      read("target_mean", target_scaling.mean);
+      read("target_factor", target_scaling.factor);
+      read("has_unnamed", schema.has_unnamed);
+    }
+  } catch (const boost::system::system_error&) {
+    throw InputError("are damaged");
+  }
+  if (!are_floats(schema.origin) || !are_floats(scaling.mean) || !are_floats(scaling.factor) ||
+      !are_floats(target_scaling.mean) || !are_floats(target_scaling.factor))
+    throw InputError("are damaged");
+  if (!fits(schema.inputs, inputs) || !fits(scaling, inputs) || !fits(schema.origin, inputs) ||
+      !fits(target_scaling, format.target.ids > 0 ? 0 : targets) ||
+      std::ssize(schema.labels) > classes)
+    throw InputError("do not fit this model and loss");
+  return result;
+}
+
+}  // namespace snug::data

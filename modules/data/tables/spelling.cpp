@@ -1,0 +1,52 @@
+module;
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <format>
+#include <string>
+#include <string_view>
+
+module snug.tables;
+
+import :spelling;
+
+namespace snug::data {
+
+std::string standard_spelling(std::string_view text) {
+  if (std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; }))
+    return std::string(text);
+  return valid_utf8_start(text) == text ? composed(text) : Decoder("WINDOWS-1252").decode(text);
+}
+
+std::string likeness(std::string_view text) {
+  std::string key;
+  for (const char32_t letter : code_points(standard_spelling(text)))
+    if (letter >= U' ') append_utf8(key, folded(letter));
+  if (key.size() > 1 && key.ends_with('.')) key.pop_back();
+  return key;
+}
+
+bool marks_missing(std::string_view key) {
+  constexpr std::array<std::string_view, 7> marks{"na", "n/a", "nan", "null", "?", "#n/a", "<na>"};
+  return std::ranges::count(marks, key) > 0 ||
+         (key.starts_with('#') && (key.ends_with('!') || key.ends_with('?')));
+}
+
+std::string quote(std::string_view text) {
+  constexpr std::size_t most_shown = 60;
+  const std::u32string letters = code_points(standard_spelling(text));
+  std::string shown = "\"";
+  for (const char32_t letter : letters.substr(0, most_shown)) {
+    if (letter < U' ')
+      shown += std::format("\\x{:02X}", static_cast<int>(letter));
+    else
+      append_utf8(shown, letter);
+  }
+  return shown + (letters.size() > most_shown ? "...\"" : "\"");
+}
+
+std::string counted(std::size_t count, std::string_view noun) {
+  return std::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+}  // namespace snug::data

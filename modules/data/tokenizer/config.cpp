@@ -1,0 +1,202 @@
+module;
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstddef>
+#include <filesystem>
+#include <format>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+module snug.tokenizer;
+
+import :config;
+import :json;
+
+namespace snug::data::bpe {
+namespace {
+
+namespace fs = std::filesystem;
+using Kind = Json::Kind;
+
+constexpr std::array<std::string_view, 7> standard_names{
+    "bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"};
+constexpr std::array<std::string_view, 4> plain_classes{"", "TokenizersBackend", "PythonBackend",
+                                                        "PreTrainedTokenizer"};
+
+bool names_tokens(std::string_view key) {
+  return key.ends_with("_token") || key.ends_with("_special_tokens");
+}
+
+bool changes_ids(std::string_view key) {
+  return names_tokens(key) || key == "added_tokens_decoder" || key == "tokenizer_class" ||
+         key == "add_prefix_space" || key == "fix_mistral_regex";
+}
+
+/// Calls `read` with the wanted keys of the file, if there is one.
+void read_file(const fs::path& path, const WantsKey& wants,
+               const std::function<void(const Json&)>& read) {
+  std::error_code absent;
+  if (!fs::exists(path, absent)) return;
+  const File file = File::open(path);
+  try {
+    const Json root = read_outline(file, wants);
+    if (root.kind != Kind::Object) throw InputError("it must hold a JSON object");
+    read(root);
+  } catch (const InputError& error) {
+    throw InputError(std::format("{}: {}", file.name(), error.what()));
+  }
+}
+
+/// The special tokens that one file after another names.
+class SpecialTokens {
+ public:
+  void read(const Json& file) {
+    for (const Json& member : file.items) {
+      const bool is_token = member.kind == Kind::String ||
+                            (member.kind == Kind::Object && !member["content"].is_null());
+      if (std::ranges::count(standard_names, member.key) > 0 ||
+          (member.key.ends_with("_token") && is_token))
+        set(member.key, member.is_null() ? AddedToken() : read_added_token(member, true));
+    }
+    // The older name counts only where no file has given either.
+    const bool older = !has_extra_ && file["extra_special_tokens"].is_null();
+    const Json& extra = file[older ? "additional_special_tokens" : "extra_special_tokens"];
+    for (const Json* named : {&file["model_specific_special_tokens"], &extra})
+      if (named->kind == Kind::Object)
+        for (const Json& member : named->items) set(member.key, read_added_token(member, true));
+    if (extra.kind != Kind::Object && !extra.is_null()) {
+      for (const Json& item : extra.list()) extra_.push_back(read_added_token(item, true));
+      has_extra_ = true;
+    }
+  }
+
+  void set_default(const std::string& name, const std::string& content) {
+    if (!find(name)) set(name, {content});
+  }
+
+  const AddedToken* find(std::string_view name) const {
+    const auto found = positions_.find(name);
+    return found == positions_.end() ? nullptr : &named_[found->second].second;
+  }
+
+  std::vector<AddedToken> in_order() const {
+    std::vector<AddedToken> tokens;
+    for (const std::string_view name : standard_names)
+      if (const AddedToken* token = find(name)) tokens.push_back(*token);
+    for (const auto& [name, token] : named_)
+      if (std::ranges::count(standard_names, name) == 0) tokens.push_back(token);
+    tokens.insert(tokens.end(), extra_.begin(), extra_.end());
+    return tokens;
+  }
+
+ private:
+  void set(const std::string& name, AddedToken token) {
+    const auto [entry, is_new] = positions_.try_emplace(name, named_.size());
+    if (is_new) named_.emplace_back(name, AddedToken());
+    named_[entry->second].second = std::move(token);
+  }
+
+  std::vector<std::pair<std::string, AddedToken>> named_;  ///< with no content for a null
+  std::map<std::string, std::size_t, std::less<>> positions_;
+  std::vector<AddedToken> extra_;
+  bool has_extra_ = false;
+};
+
+/// Refuses the classes that put other steps in place of those of tokenizer.json.
+bool is_gpt2_class(const Json& tokenizer_class) {
+  std::string_view name = tokenizer_class.string();
+  if (name.ends_with("Fast")) name.remove_suffix(4);
+  if (name == "GPT2Tokenizer") return true;
+  if (std::ranges::count(plain_classes, name) > 0) return false;
+  throw InputError(std::format(R"(the tokenizer_class {} is not supported; with )"
+                               R"("PreTrainedTokenizerFast", tokenizer.json is taken as it is)",
+                               tokenizer_class.text));
+}
+
+/// The class that Transformers takes where tokenizer_config.json names none.
+bool implies_gpt2_class(const fs::path& model_config) {
+  bool is_gpt2 = false;
+  read_file(
+      model_config,
+      [](std::string_view key) { return key == "model_type" || key == "tokenizer_class"; },
+      [&](const Json& root) {
+        const Json& named = root["tokenizer_class"];
+        is_gpt2 = named.is_null() ? root["model_type"].text == "gpt2" : is_gpt2_class(named);
+      });
+  return is_gpt2;
+}
+
+void read_decoder(const Json& decoder, Config& config) {
+  if (decoder.is_null()) return;
+  if (decoder.kind != Kind::Object) throw InputError("added_tokens_decoder must be an object");
+  config.lists_all_added = true;
+  for (const Json& member : decoder.items) {
+    Token id = 0;
+    const char* const last = member.key.data() + member.key.size();
+    const auto [end, error] = std::from_chars(member.key.data(), last, id);
+    if (error != std::errc{} || end != last)
+      throw InputError(std::format(R"(added_tokens_decoder has "{}" for an id)", member.key));
+    config.added[id] = read_added_token(member, member["special"].flag());
+  }
+}
+
+/// The files that came before added_tokens_decoder, and that it replaces.
+void read_older_files(const fs::path& folder, SpecialTokens& special, Config& config) {
+  read_file(folder / "special_tokens_map.json", names_tokens,
+            [&](const Json& root) { special.read(root); });
+  const std::vector<AddedToken> named = special.in_order();
+  read_file(
+      folder / "added_tokens.json", [](std::string_view /*key*/) { return true; },
+      [&](const Json& root) {
+        for (const Json& member : root.items)
+          config.added[member.id()] = {
+              .content = member.key,
+              .normalized = std::ranges::count(named, member.key, &AddedToken::content) == 0};
+      });
+}
+
+}  // namespace
+
+AddedToken read_added_token(const Json& token, bool special) {
+  if (token.kind != Kind::Object) return {.content = token.string(), .normalized = !special};
+  return {.content = token.at("content").string(),
+          .single_word = token["single_word"].flag(),
+          .lstrip = token["lstrip"].flag(),
+          .rstrip = token["rstrip"].flag(),
+          .normalized = token["normalized"].flag(!special)};
+}
+
+// add_bos_token and add_eos_token are not read: beside a tokenizer.json, its post-processor
+// decides.
+Config read_config(const fs::path& folder) {
+  Config config;
+  SpecialTokens special;
+  std::optional<bool> is_gpt2;
+  read_file(folder / "tokenizer_config.json", changes_ids, [&](const Json& root) {
+    for (const char* key : {"split_special_tokens", "fix_mistral_regex"})
+      if (root[key].flag()) throw InputError(std::format("{} is not supported", key));
+    if (!root["tokenizer_class"].is_null()) is_gpt2 = is_gpt2_class(root["tokenizer_class"]);
+    config.add_prefix_space = root["add_prefix_space"].number != 0;
+    read_decoder(root["added_tokens_decoder"], config);
+    special.read(root);
+  });
+  if (!config.lists_all_added) read_older_files(folder, special, config);
+
+  config.is_gpt2 = is_gpt2 ? *is_gpt2 : implies_gpt2_class(folder / "config.json");
+  if (config.is_gpt2)
+    for (const char* name : {"bos_token", "eos_token", "unk_token"})
+      special.set_default(name, "<|endoftext|>");
+  if (const AddedToken* eos = special.find("eos_token"); eos && !eos->content.empty())
+    config.eos_token = eos->content;
+  config.special = special.in_order();
+  return config;
+}
+
+}  // namespace snug::data::bpe

@@ -1,0 +1,148 @@
+// Byte-pair encoding of one word: the merge of least rank first, and of equals the leftmost.
+module;
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <format>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+module snug.tokenizer;
+
+import :regex;
+import :rules;
+import :stages;
+import :vocabulary;
+
+namespace snug::data::bpe {
+namespace {
+
+class Merger final : public Scanner {
+ public:
+  Merger(const Rules& rules, const Take& take) : rules_(rules), take_(take) {}
+
+ private:
+  static constexpr std::int32_t none = -1;
+
+  /// A token of the word, in a list that is linked by position.
+  struct Symbol {
+    Token id;  ///< `none` once it is merged into the one before
+    std::int32_t before;
+    std::int32_t after;
+  };
+
+  /// A short word that was seen lately.
+  struct Recent {
+    std::array<char, 14> word;
+    std::uint8_t size;
+    std::uint8_t count;
+    std::array<Token, 4> ids;
+  };
+
+  std::size_t scan(std::string_view word, bool last) override {
+    if (!last || word.empty()) return 0;
+    Recent& recent = recent_[std::hash<std::string_view>()(word) % recent_.size()];
+    if (word == std::string_view(recent.word.data(), recent.size)) {
+      for (const Token id : std::span(recent.ids).first(recent.count)) take_(id);
+      return word.size();
+    }
+    encode(word);
+    if (word.size() <= recent.word.size() && symbols_.size() <= recent.ids.size()) {
+      recent.size = static_cast<std::uint8_t>(word.copy(recent.word.data(), word.size()));
+      recent.count = static_cast<std::uint8_t>(symbols_.size());
+      std::ranges::transform(symbols_, recent.ids.begin(), &Symbol::id);
+    }
+    for (const Symbol& symbol : symbols_) take_(symbol.id);
+    return word.size();
+  }
+
+  /// Leaves the word's tokens in `symbols_`.
+  void encode(std::string_view word) {
+    check_length(word);
+    symbols_.clear();
+    if (rules_.ignore_merges) {
+      spelling_.clear();
+      for (const unsigned char byte : word) append_spelling(spelling_, byte);
+      if (const std::optional<Token> id = rules_.vocabulary.find(spelling_)) {
+        append(*id);
+        return;
+      }
+    }
+    // Without an unk_token, a byte that has no token is dropped and its neighbours may merge.
+    symbols_.reserve(word.size());
+    bool after_unknown = false;
+    for (const unsigned char byte : word) {
+      const std::optional<Token> id = rules_.bytes[byte];
+      if (id)
+        append(*id);
+      else if (rules_.unk_token && !(rules_.fuse_unk && after_unknown))
+        append(unknown(byte));
+      after_unknown = !id;
+    }
+    if (symbols_.size() > 1) merge_all();
+  }
+
+  void append(Token id) {
+    const auto at = static_cast<std::int32_t>(symbols_.size());
+    symbols_.push_back({id, at - 1, none});
+    if (at > 0) symbols_[at - 1].after = at;
+  }
+
+  Token unknown(int byte) const {
+    if (const std::optional<Token> id = rules_.vocabulary.find(*rules_.unk_token)) return *id;
+    throw Unencodable(std::format(R"(the byte {} has no token, and nor has the unk_token "{}")",
+                                  byte, *rules_.unk_token));
+  }
+
+  void merge_all() {
+    queue_.reserve(2 * symbols_.size());  // a merge takes one entry and adds at most two
+    for (std::int32_t at = 0; at < std::ssize(symbols_); ++at) offer(at);
+    while (!queue_.empty()) {
+      std::ranges::pop_heap(queue_, std::greater());
+      const Merge& merge = rules_.merges[static_cast<std::uint32_t>(queue_.back() >> 32)];
+      const auto at = static_cast<std::int32_t>(queue_.back());
+      queue_.pop_back();
+      Symbol& left = symbols_[at];
+      if (left.id != merge.left || left.after == none) continue;
+      Symbol& right = symbols_[left.after];
+      if (right.id != merge.right) continue;
+      left = {merge.result, left.before, right.after};
+      right.id = none;
+      if (left.after != none) symbols_[left.after].before = at;
+      if (left.before != none) offer(left.before);
+      offer(at);
+    }
+    std::erase_if(symbols_, [](const Symbol& symbol) { return symbol.id == none; });
+  }
+
+  /// Queues the merge of a symbol with the next, if there is one.
+  void offer(std::int32_t at) {
+    const Symbol& left = symbols_[at];
+    if (left.after == none) return;
+    const std::uint64_t rank = rules_.merges.rank(left.id, symbols_[left.after].id);
+    if (rank == Slots::vacant) return;
+    queue_.push_back(rank << 32 | static_cast<std::uint32_t>(at));
+    std::ranges::push_heap(queue_, std::greater());
+  }
+
+  const Rules& rules_;
+  const Take& take_;
+  std::array<Recent, 4096> recent_{};
+  std::string spelling_;
+  std::vector<Symbol> symbols_;
+  std::vector<std::uint64_t> queue_;  ///< of ranks and positions; some are out of date
+};
+
+}  // namespace
+
+StagePtr merging(const Rules& rules, const Take& take) {
+  return std::make_unique<Merger>(rules, take);
+}
+
+}  // namespace snug::data::bpe

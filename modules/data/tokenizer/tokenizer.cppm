@@ -1,0 +1,101 @@
+module;
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+export module snug.tokenizer;
+
+export import snug.os;
+import snug.streams;
+
+namespace snug::data::bpe {
+struct Rules;
+class Stage;
+}  // namespace snug::data::bpe
+
+export namespace snug::data {
+
+using Token = std::int32_t;
+
+/// Turns text into ids and back. Copies share their tables, and any number of threads may use one.
+class Tokenizer {
+ public:
+  class Encoder;
+
+  /// Bytes as tokens: 256 ids, and any bytes are text.
+  Tokenizer();
+  /// A byte-level BPE from a model folder or its tokenizer.json, as Transformers reads it with the
+  /// files beside it. A file of another name is read alone. An InputError names the file and the
+  /// cause.
+  explicit Tokenizer(const std::filesystem::path& path);
+
+  bool is_bytes() const { return !rules_; }
+  /// One more than the greatest id.
+  Index size() const;
+
+  /// What the post-processor puts before and after each text, such as a BOS.
+  std::vector<Token> leading() const;
+  std::vector<Token> trailing() const;
+
+  /// The eos_token that the folder names.
+  std::optional<Token> eos_token() const;
+  /// The text that stands for an added token.
+  std::optional<std::string> added_text(Token token) const;
+
+  /// A copy that knows one more token as the end of a text. The model says which those are.
+  Tokenizer with_end_token(Token token) const;
+  bool is_end(Token token) const;
+  /// Whether the token is all white space, and no end token.
+  bool is_space(Token token) const;
+  /// What follows a text whose last token, white space apart, is `last`: the trailing ids and then
+  /// `end`, each unless the text is ended so already.
+  std::vector<Token> closing(std::optional<Token> last, std::optional<Token> end = {}) const;
+
+  /// The text's ids, with the leading and trailing ones unless it has them itself. Throws
+  /// InputError for text that is not UTF-8, or that has a word of more than 256 KiB.
+  std::vector<Token> encode(std::string_view text) const;
+  /// The same for all of a file, in bounded memory.
+  void encode(const File& file, const std::function<void(Token)>& take) const;
+
+  /// Raw bytes, which may be part of a character. Empty for an id that no token has.
+  std::string decode(Token token) const;
+
+ private:
+  void encode_whole(std::string name, const std::function<void(Encoder&)>& write,
+                    const std::function<void(Token)>& take) const;
+
+  std::shared_ptr<const bpe::Rules> rules_;
+  std::vector<Token> ends_;
+};
+
+/// Encodes texts that come in parts, without the leading and trailing ids. The ids do not depend on
+/// where a text is cut. It is of no more use once it has thrown.
+class Tokenizer::Encoder {
+ public:
+  /// Messages call the text `name`.
+  Encoder(const Tokenizer& tokenizer, std::string name, std::function<void(Token)> take);
+  Encoder(const Encoder&) = delete;
+  ~Encoder();
+
+  void write(std::string_view part);
+  /// Gives the ids that were held back. The next part starts a new text.
+  void finish();
+
+ private:
+  void pass(std::string_view characters, bool last);
+  [[noreturn]] void refuse_encoding(Bytes offset) const;
+
+  std::shared_ptr<const bpe::Rules> rules_;
+  std::string name_;
+  std::function<void(Token)> take_;
+  std::unique_ptr<bpe::Stage> first_;
+  std::string pending_;  ///< between calls, the start of a character
+  Bytes passed_ = 0;
+};
+
+}  // namespace snug::data

@@ -1,0 +1,7 @@
+// Text in any encoding, and CSV.
+export module snug.textio;
+
+export import snug.core;
+export import :csv;
+export import :decoder;
+export import :reader;
