@@ -6,12 +6,12 @@ target_compile_definitions(snug_dll INTERFACE BOOST_DLL_USE_STD_FS)
 if(NOT SNUG_RUNTIME)
   # The adapters go into other people's environments, so they need no library of Snug's.
   file(CONFIGURE OUTPUT json.cpp CONTENT "#include <boost/json/src.hpp>\n")
-  add_library(snug_json STATIC "${PROJECT_BINARY_DIR}/json.cpp")
-  target_link_libraries(snug_json PUBLIC Boost::headers)
+  add_library(snug_boost_json STATIC "${PROJECT_BINARY_DIR}/json.cpp")
+  target_link_libraries(snug_boost_json PUBLIC Boost::headers)
   return()
 endif()
 
-add_library(snug_json ALIAS Boost::json)
+add_library(snug_boost_json ALIAS Boost::json)
 snug_precompile(json FOR Boost::json IN ${Boost_INCLUDE_DIRS} HEADERS
   boost/json.hpp boost/json/basic_parser_impl.hpp boost/json/parse.hpp boost/json/serialize.hpp
   boost/json/value.hpp boost/json/value_to.hpp)

@@ -1,10 +1,10 @@
-snug_add_module(config IMPORTS textio USES snug_json)
-snug_add_module(plugins COLD IMPORTS deadline schedule USES snug_sdk snug_dll snug_json)
+snug_add_module(options IMPORTS json textio)
+snug_add_module(plugins COLD IMPORTS deadline schedule USES snug_sdk snug_dll snug_boost_json)
 set_source_files_properties(plugins/catalog.cpp PROPERTIES
   COMPILE_DEFINITIONS SNUG_PLUGIN_FOLDER="${SNUG_PLUGIN_FOLDER}")
 add_dependencies(snug_plugins snug_shipped_plugins)
 snug_add_module(planner IMPORTS offload plugins schedule pack verify)
-snug_add_module(solve COLD IMPORTS config planner USES snug_json)
+snug_add_module(solve COLD IMPORTS options planner USES snug_boost_json)
 if(NOT SNUG_RUNTIME)
   add_subdirectory(torch)
   return()
@@ -14,14 +14,15 @@ snug_add_module(mpi COLD IMPORTS plugins ranks USES ${CMAKE_DL_LIBS})
 set_source_files_properties(mpi/mpi.cpp PROPERTIES
   INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/plugins/ranks"
   COMPILE_DEFINITIONS SNUG_RANKS_FOLDER="${SNUG_RANKS_FOLDER}")
+snug_add_module(config IMPORTS models options USES Boost::json)
 snug_add_module(store COLD IMPORTS core USES snug_planner)
 snug_add_module(executor IMPORTS graph schedule verify os)
 snug_add_module(report COLD IMPORTS schedule USES Boost::json)
 snug_add_module(charts COLD IMPORTS os report schedule USES Boost::json)
 snug_embed_page(snug_charts "${CMAKE_CURRENT_SOURCE_DIR}/charts/web"
   text.js plot.js step.js layers.js training.js comparison.js main.js)
-snug_add_module(trainer COLD IMPORTS autodiff config executor loader mpi nn planner report tables text weights)
-snug_add_module(embed COLD IMPORTS accumulate report trainer)
+snug_add_module(trainer COLD IMPORTS autodiff config executor loader models mpi planner report tables text weights)
+snug_add_module(embed COLD IMPORTS accumulate report trainer USES Boost::json)
 target_include_directories(snug_embed PUBLIC embed/include)
 snug_add_module(commands COLD IMPORTS charts solve trainer USES Boost::json)
 

@@ -1,10 +1,8 @@
 // The JSON files that users write, as plain structs. docs/reference/run-file.md is the reference.
 module;
 #include <array>
-#include <cstddef>
 #include <cstdint>
 #include <filesystem>
-#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -15,55 +13,16 @@ module;
 export module snug.config;
 
 export import snug.core;
+export import snug.options;
 export import :transformer;
+import snug.json;
+import snug.models;
 
 export namespace snug::config {
 
-enum class LayerType : std::uint8_t {
-  Linear,
-  Conv2d,
-  Relu,
-  Gelu,
-  Silu,
-  Tanh,
-  Sigmoid,
-  Flatten,
-  LayerNorm,
-  BatchNorm,
-  GroupNorm,
-  Dropout,
-  MaxPool2d,
-  AvgPool2d,
-  GlobalAvgPool,
-  Residual,
-  Sum,  ///< these two take several inputs, so only a model built in C++ has them
-  Concat,
-};
-
-/// One layer, after `repeat` is expanded. Each type reads the fields that it has keys for.
-struct Layer {
-  using Pair = std::array<Index, 2>;  ///< down, across
-
-  LayerType type;
-  std::string type_name;
-  std::string origin;  ///< its key in the file, for messages
-  Index out = 0;
-  Index groups = 1;
-  Index axis = 0;
-  bool bias = true;
-  float p = 0.5F;
-  Pair kernel{1, 1};
-  Pair stride{1, 1};
-  Pair padding{0, 0};
-  std::vector<Layer> layers;
-  std::vector<Layer> shortcut;
-  std::size_t shares_back = 0;  ///< how far before it stands the layer whose weights it uses
-};
-
-struct Sequential {
-  Shape input;
-  std::vector<Layer> layers;
-};
+using nn::Layer;
+using nn::Sequential;
+using nn::Settings;
 
 struct Model {
   std::variant<Sequential, Transformer> family;
@@ -129,41 +88,6 @@ struct Optimizer {
   double min_lr = 0;
 };
 
-struct Train {
-  std::optional<Index> steps;  ///< exactly one of these two
-  std::optional<Index> epochs;
-  Index batch = 32;
-  std::optional<Index> validate_every;
-};
-
-struct Memory {
-  std::optional<Bytes> budget;  ///< none for "auto"
-  bool reuse = true;
-  bool in_place = true;
-  bool early_release = true;
-  bool late_allocation = true;
-  bool reorder = true;
-  std::optional<bool> shard;  ///< none for "auto"
-  std::optional<Path> offload_dir;
-  std::optional<Bytes> offload_speed;  ///< each second
-};
-
-struct Checkpointing {
-  std::optional<std::string> strategy;  ///< none for "auto"
-  std::string options = "{}";           ///< a JSON object, which the plugin's host checks
-  bool measure_costs = false;
-};
-
-struct Accumulation {
-  enum class Scaling : std::uint8_t { None, Linear, Sqrt };
-
-  std::string schedule = "constant";
-  std::string options = "{}";
-  std::optional<Index> micro_batch;  ///< none for "auto"
-  bool mean = true;
-  Scaling scale_lr = Scaling::None;
-};
-
 struct Output {
   std::optional<Path> dir;
   std::optional<Index> snapshot_every;  ///< updates
@@ -173,7 +97,7 @@ struct Output {
 
 inline constexpr int most_threads = 256;
 
-struct Run {
+struct Run : PlanOptions {
   Path file;  ///< that it was read from
   std::uint64_t seed = 0;
   std::optional<int> threads;
@@ -181,11 +105,6 @@ struct Run {
   Data data;
   Loss loss = Loss::CrossEntropy;
   Optimizer optimizer;
-  Train train;
-  Memory memory;
-  Checkpointing checkpointing;
-  Accumulation accumulation;
-  std::vector<Path> plugins;
   Output output;
 };
 
@@ -200,27 +119,17 @@ std::string read_run_file(const Path& file);
 Run parse_embedded_run(std::string_view text, const Path& folder,
                        std::span<const std::string> overrides, bool with_model);
 
-/// For the PyTorch adapters, which take the budget, the batch, the strategy, the schedule and the
-/// plugins, and refuse every other key.
-Run parse_adapter_run(std::string_view text);
-
-/// One layer of a model that is built in C++. `origin` names it in messages.
-Layer parse_layer(std::string_view text, const std::string& origin);
-
 /// What decides a run's result, apart from the contents of its files, as text by key. Defaults are
 /// filled in, so two ways to write one run give the same. Snapshots store it.
-using Settings = std::map<std::string, std::string>;
 Settings settings_of(const Run& run);
 
-/// One node of a graph for `snug solve`.
-struct Node {
-  std::string name;
-  Bytes size;
-  double cost;
-  std::vector<std::size_t> inputs;  ///< earlier nodes
-};
+}  // namespace snug::config
 
-std::vector<Node> parse_graph(std::string_view text);
-std::vector<Node> load_graph(const Path& file);
+namespace snug::config {
+
+using json::Field;
+
+Model read_model(const Field& model);
+Data read_data(const Field& data, bool tokens);
 
 }  // namespace snug::config

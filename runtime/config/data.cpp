@@ -11,8 +11,7 @@ module;
 module snug.config;
 
 import snug.textio;
-import :field;
-import :json;
+import snug.json;
 
 namespace snug::config {
 namespace {
@@ -44,7 +43,7 @@ Format read_format(const Field& field, bool tokens) {
 void read_column_list(const Field& field, std::vector<Columns::Column>& columns) {
   if (field) columns.clear();
   for (const Field& item : field.one_or_many()) {
-    if (item.is(Json::Kind::Number))
+    if (item.is(json::Kind::Number))
       columns.emplace_back(item.integer(-INT32_MAX));
     else
       columns.emplace_back(item.string());
@@ -97,7 +96,7 @@ Source read_source(const Field& field, bool tokens, const std::optional<Source>&
     case Format::Idx:
       source.inputs = field["inputs"].path();
       source.targets = field["targets"].path();
-      field["scale"].read(source.scale, any_number);
+      field["scale"].read(source.scale, json::any_number);
       break;
     case Format::Csv:
       source.paths = {field["path"].path()};
@@ -127,10 +126,11 @@ Data read_data(const Field& data, bool tokens) {
   if (result.pin_memory && result.prefetch == 0)
     data["pin_memory"].reject("locks the prefetch buffers, so data.prefetch cannot be 0");
   const Field validation = data["validation"];
-  if (validation.is(Json::Kind::Object))
+  if (validation.is(json::Kind::Object))
     result.validation = read_source(validation, tokens, result.source);
   else
-    validation.read(result.held_out, Range{0, below_one.most, "an object, or a fraction below 1"});
+    validation.read(result.held_out,
+                    json::Range{0, json::below_one.most, "an object, or a fraction below 1"});
   return result;
 }
 

@@ -12,8 +12,8 @@ module;
 module snug.config;
 
 import snug.textio;
-import :field;
-import :json;
+import snug.json;
+import snug.models;
 import :model_files;
 
 namespace snug::config {
@@ -34,9 +34,9 @@ Path folder_of(const Path& weights) {
 }
 
 bool trained_on_bytes(const Path& folder) {
-  const std::optional<Json> config = read_model_file(folder, "config.json");
+  const auto config = read_model_file(folder, "config.json");
   if (!config) return false;
-  if (const Json* mark = config->find(tokenizer_key)) return mark->text == "bytes";
+  if (config->has(nn::tokenizer_key)) return (*config)[nn::tokenizer_key].is("bytes");
   // Outputs from before that mark took bytes if they had no tokenizer. They are known by a
   // config.json on one line without spaces, as neither Transformers nor today's Snug writes it.
   const std::string text = read_text(folder / "config.json", largest_model_file);
@@ -48,8 +48,9 @@ bool trained_on_bytes(const Path& folder) {
 
 }  // namespace
 
-std::optional<Path> find_tokenizer(const Field& model, const Field& config, Index vocabulary) {
-  if (const Field mark = config[tokenizer_key]) {
+std::optional<Path> find_tokenizer(const Field& model, const json::LazyObject& config,
+                                   Index vocabulary) {
+  if (const Field mark = config[nn::tokenizer_key]) {
     mark.choice({"bytes"});
     return std::nullopt;
   }

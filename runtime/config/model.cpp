@@ -1,163 +1,84 @@
 module;
 #include <algorithm>
-#include <array>
-#include <cstddef>
+#include <cstdint>
 #include <filesystem>
-#include <iterator>
+#include <format>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <variant>
 #include <vector>
 
 module snug.config;
 
-import :field;
-import :json;
+import snug.json;
+import snug.models;
+import :model_files;
 
 namespace snug::config {
 namespace {
 
-constexpr Index most_layers = 10'000;  // planning takes about 20 KiB for each
-
-/// A number for both axes, or [down, across].
-void read_pair(const Field& field, Layer::Pair& pair, Index least) {
-  if (!field) return;
-  const std::vector<Field> items = field.one_or_many();
-  if (items.empty() || items.size() > 2) field.reject("must be a number, or a list of two");
-  pair = {items.front().integer(least, 1 << 16), items.back().integer(least, 1 << 16)};
+json::LazyObject config_in(const Field& path) {
+  std::optional<json::LazyObject> config = read_model_file(path.path(), "config.json");
+  if (!config)
+    path.reject(std::format(
+        "is {}, which is no folder with a config.json; to fetch a model by its name, install "
+        "huggingface_hub and run: hf download NAME --local-dir FOLDER",
+        path.path().string()));
+  return std::move(*config);
 }
 
-void read_window(const Field& field, Layer& layer) {
-  if (!field["kernel"]) field["kernel"].reject("is required");
-  read_pair(field["kernel"], layer.kernel, 1);
-  if (layer.type != LayerType::Conv2d) layer.stride = layer.kernel;
-  read_pair(field["stride"], layer.stride, 1);
-  read_pair(field["padding"], layer.padding, 0);
+/// Files also give ids such as -1, for none.
+std::vector<Index> tokens_of(const Field& ids, const Transformer& model) {
+  std::vector<Index> tokens;
+  for (const Field& field : ids.one_or_many())
+    if (const Index id = field.integer(-INT32_MAX); id >= 0 && id < model.vocabulary)
+      tokens.push_back(id);
+  return tokens;
 }
 
-/// Adds to the `count` of the whole model's layers, before they are made.
-void count_layers(const Field& field, Index more, Index& count) {
-  count += more;
-  if (count > most_layers)
-    field.reject("brings the model to more than " + std::to_string(most_layers) + " layers");
-}
+Transformer read_transformer(const Field& model) {
+  model.allow({"type", "path", "config", "lora", "weights", "freeze"});
+  const Field path = model["path"];
+  const Field own = model["config"];
+  if (!path && !own) model.reject("needs a path to a model folder, or a config");
 
-std::vector<Layer> read_layers(const Field& list, Index& count);
-
-Layer read_layer(const Field& field, LayerType type, Index& count) {
-  count_layers(field, 1, count);
-  Layer layer{.type = type, .type_name = field["type"].string(), .origin = field.where()};
-  switch (type) {
-    case LayerType::Linear:
-      field.allow({"type", "out", "bias"});
-      layer.out = field["out"].integer(1);
-      break;
-    case LayerType::Conv2d:
-      field.allow({"type", "out", "kernel", "stride", "padding", "groups", "bias"});
-      layer.out = field["out"].integer(1);
-      field["groups"].read(layer.groups, 1);
-      read_window(field, layer);
-      break;
-    case LayerType::MaxPool2d:
-    case LayerType::AvgPool2d:
-      field.allow({"type", "kernel", "stride", "padding"});
-      read_window(field, layer);
-      break;
-    case LayerType::GroupNorm:
-      field.allow({"type", "groups"});
-      layer.groups = field["groups"].integer(1);
-      break;
-    case LayerType::Dropout:
-      field.allow({"type", "p"});
-      field["p"].read(layer.p, probability);
-      break;
-    case LayerType::Residual:
-      field.allow({"type", "layers", "shortcut"});
-      layer.layers = read_layers(field["layers"], count);
-      if (field["shortcut"] && !field["shortcut"].items().empty())
-        layer.shortcut = read_layers(field["shortcut"], count);
-      break;
-    case LayerType::Concat:
-      field.allow({"type", "axis"});
-      field["axis"].read(layer.axis, -Shape::max_rank);
-      break;
-    default:
-      field.allow({"type"});
+  json::LazyObject config = path ? config_in(path) : json::LazyObject();
+  if (!path) config.prefix = own.where() + ".";
+  if (path && own)
+    config.prefix =
+        std::format("{} with {}: ", (path.path() / "config.json").string(), own.where());
+  Transformer result{nn::read_transformer(config, own, model["lora"])};
+  for (const Index id : tokens_of(config["bos_token_id"], result)) result.first_token = id;
+  result.end_tokens = tokens_of(config["eos_token_id"], result);
+  result.own_end_tokens = own.has("eos_token_id");
+  result.tokenizer = find_tokenizer(model, config, result.vocabulary);
+  if (path) {
+    result.folder = path.path();
+    for (const Field& id : own["eos_token_id"].one_or_many()) id.integer(-1, result.vocabulary - 1);
+    // A model that was tuned to chat names the token that ends its turn there.
+    const auto generation = read_model_file(path.path(), "generation_config.json");
+    if (generation && !result.own_end_tokens)
+      for (const Index id : tokens_of((*generation)["eos_token_id"], result))
+        result.end_tokens.push_back(id);
   }
-  field["bias"].read(layer.bias);
-  return layer;
-}
-
-std::vector<Layer> read_repeat(const Field& field, Index& count) {
-  field.allow({"type", "times", "layers", "share"});
-  const Index times = field["times"].integer(1);
-  const Index before = count;
-  std::vector<Layer> body = read_layers(field["layers"], count);
-  count_layers(field, (times - 1) * (count - before), count);
-  bool share = false;
-  field["share"].read(share);
-  if (times == 1) return body;
-
-  std::vector<Layer> layers = body;
-  if (share)
-    for (Layer& layer : body) layer.shares_back = body.size();
-  for (Index copy = 1; copy < times; ++copy) layers.insert(layers.end(), body.begin(), body.end());
-  return layers;
-}
-
-/// In the order of LayerType up to its joins, and then `more`.
-std::vector<std::string> layer_types(const std::vector<std::string>& more) {
-  std::vector<std::string> types{
-      "linear",     "conv2d",  "relu",       "gelu",       "silu",
-      "tanh",       "sigmoid", "flatten",    "layer_norm", "batch_norm",
-      "group_norm", "dropout", "max_pool2d", "avg_pool2d", "global_avg_pool",
-      "residual"};
-  types.insert(types.end(), more.begin(), more.end());
-  return types;
-}
-
-std::vector<Layer> read_layers(const Field& list, Index& count) {
-  const std::vector<std::string> types = layer_types({"repeat"});
-  std::vector<Layer> layers;
-  for (const Field& field : list.items()) {
-    const std::size_t type = field["type"].choice(types);
-    if (types[type] == "repeat")
-      std::ranges::move(read_repeat(field, count), std::back_inserter(layers));
-    else
-      layers.push_back(read_layer(field, static_cast<LayerType>(type), count));
-  }
-  if (layers.empty()) list.reject("must hold at least one layer");
-  return layers;
-}
-
-Sequential read_sequential(const Field& model) {
-  model.allow({"type", "input", "layers", "weights", "freeze"});
-  std::vector<Index> extents;
-  for (const Field& extent : model["input"].items()) extents.push_back(extent.integer(1));
-  if (extents.empty() || extents.size() >= Shape::max_rank)
-    model["input"].reject("must have 1 to " + std::to_string(Shape::max_rank - 1) + " axes");
-  Index count = 0;
-  return {Shape(extents), read_layers(model["layers"], count)};
+  const auto is_dropout = [](const std::string& key) {
+    return key.find("drop") != std::string::npos;
+  };
+  if (!model["weights"] && std::ranges::all_of(own.keys(), is_dropout))
+    result.lora_base = result.folder;
+  describe_output(std::move(config), own, result);
+  return result;
 }
 
 }  // namespace
-
-Layer parse_layer(std::string_view text, const std::string& origin) {
-  const Json document = parse_json(text);
-  const Path no_folder;
-  const Field field(&document, origin, no_folder);
-  const std::size_t type = field["type"].choice(layer_types({"sum", "concat"}));
-  Index count = 0;
-  return read_layer(field, static_cast<LayerType>(type), count);
-}
 
 Model read_model(const Field& model) {
   if (!model) model.reject("is required");
   Model result;
   if (model["type"].choice({"sequential", "transformer"}) == 0) {
-    result.family = read_sequential(model);
+    model.allow({"type", "input", "layers", "weights", "freeze"});
+    result.family = nn::read_sequential(model["input"], model["layers"]);
   } else {
     result.weights = result.family.emplace<Transformer>(read_transformer(model)).folder;
   }

@@ -7,23 +7,22 @@ module;
 module snug.config:model_files;
 
 import snug.config;
-import :field;
-import :json;
+import snug.json;
 
 namespace snug::config {
 
-/// The key of config.json that is "bytes" for a model whose tokens are bytes.
-inline constexpr const char* tokenizer_key = "snug_tokenizer";
+inline constexpr Bytes largest_model_file = 16 * mib;
 
 bool has_file(const Path& folder, const char* name);
 
 /// Empty if the folder has no such file. An InputError names the file.
-std::optional<Json> read_model_file(const Path& folder, const char* name);
+std::optional<json::LazyObject> read_model_file(const Path& folder, const char* name);
 
 /// The tokenizer.json that text needs, whether or not it exists; none if tokens are bytes.
-std::optional<Path> find_tokenizer(const Field& model, const Field& config, Index vocabulary);
+std::optional<Path> find_tokenizer(const json::Field& model, const json::LazyObject& config,
+                                   Index vocabulary);
 
 /// Fills `model.rewritten`. `config` is the folder's, with the run's `own` keys.
-void describe_output(Json config, const Json& own, Transformer& model);
+void describe_output(json::LazyObject config, const json::Field& own, Transformer& model);
 
 }  // namespace snug::config

@@ -16,7 +16,7 @@ module snug.embed;
 
 import snug.autodiff;
 import snug.executor;
-import snug.nn;
+import snug.models;
 import snug.trainer;
 import :layer_probe;
 

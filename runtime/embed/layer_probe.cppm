@@ -8,7 +8,7 @@ module;
 module snug.embed:layer_probe;
 
 import snug.graph;
-import snug.nn;
+import snug.models;
 import :custom;
 
 namespace snug {

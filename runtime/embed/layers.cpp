@@ -1,38 +1,57 @@
 module;
-#include <format>
+#include <boost/json/value.hpp>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 module snug.embed;
 
 import snug.core;
+import snug.json;
+import snug.models;
+import :built_in;
 
-// Each goes through the run file's reader, so that both accept and refuse the same.
-namespace snug::layers {
+namespace snug {
 namespace {
 
-Layer of_type(std::string_view type, const std::string& keys = "") {
-  return Layer::from_json(std::format(R"({{"type": "{}", {}}})", type, keys));
+/// The run file's reader checks the values, so that both accept and refuse the same.
+Layer checked(json::Value keys) {
+  return Layer(Layer::BuiltIn{nn::read_layer(json::Field(std::move(keys), "layer"))});
 }
 
-Layer pooling(std::string_view type, Index kernel, const PoolingOptions& options) {
-  return of_type(type, std::format(R"("kernel": {}, "stride": {}, "padding": {})", kernel,
-                                   options.stride.value_or(kernel), options.padding));
+Layer of_type(const char* type, boost::json::object keys = {}) {
+  keys["type"] = type;
+  return checked(std::move(keys));
+}
+
+Layer pooling(const char* type, Index kernel, const layers::PoolingOptions& options) {
+  return of_type(type, {{"kernel", kernel},
+                        {"stride", options.stride.value_or(kernel)},
+                        {"padding", options.padding}});
 }
 
 }  // namespace
 
-Layer linear(Index out, bool bias) {
-  return of_type("linear", std::format(R"("out": {}, "bias": {})", out, bias));
+Layer Layer::from_json(std::string_view json) { return checked(json::parse_value(json)); }
+
+Layer::Layer(BuiltIn built_in) {
+  built_in.origin = "model";
+  built_in_ = std::make_shared<BuiltIn>(std::move(built_in));
 }
 
+namespace layers {
+
+Layer linear(Index out, bool bias) { return of_type("linear", {{"out", out}, {"bias", bias}}); }
+
 Layer conv2d(Index out, Index kernel, const Conv2dOptions& options) {
-  return of_type(
-      "conv2d",
-      std::format(
-          R"("out": {}, "kernel": {}, "stride": {}, "padding": {}, "groups": {}, "bias": {})", out,
-          kernel, options.stride, options.padding, options.groups, options.bias));
+  return of_type("conv2d", {{"out", out},
+                            {"kernel", kernel},
+                            {"stride", options.stride},
+                            {"padding", options.padding},
+                            {"groups", options.groups},
+                            {"bias", options.bias}});
 }
 
 Layer relu() { return of_type("relu"); }
@@ -45,12 +64,9 @@ Layer layer_norm() { return of_type("layer_norm"); }
 Layer batch_norm() { return of_type("batch_norm"); }
 Layer global_avg_pool() { return of_type("global_avg_pool"); }
 Layer sum() { return of_type("sum"); }
-
-Layer group_norm(Index groups) {
-  return of_type("group_norm", std::format(R"("groups": {})", groups));
-}
-
-Layer dropout(double p) { return of_type("dropout", std::format(R"("p": {})", p)); }
+Layer group_norm(Index groups) { return of_type("group_norm", {{"groups", groups}}); }
+Layer dropout(double p) { return of_type("dropout", {{"p", p}}); }
+Layer concat(Index axis) { return of_type("concat", {{"axis", axis}}); }
 
 Layer max_pool2d(Index kernel, const PoolingOptions& options) {
   return pooling("max_pool2d", kernel, options);
@@ -60,6 +76,5 @@ Layer avg_pool2d(Index kernel, const PoolingOptions& options) {
   return pooling("avg_pool2d", kernel, options);
 }
 
-Layer concat(Index axis) { return of_type("concat", std::format(R"("axis": {})", axis)); }
-
-}  // namespace snug::layers
+}  // namespace layers
+}  // namespace snug

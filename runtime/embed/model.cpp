@@ -8,17 +8,9 @@ module;
 
 module snug.embed;
 
-import snug.config;
 import :layer_probe;
 
 namespace snug {
-
-Layer Layer::from_json(std::string json) {
-  config::parse_layer(json, "layer");
-  Layer layer;
-  layer.json_ = std::move(json);
-  return layer;
-}
 
 Layer::Layer(CustomLayer custom) : custom_(std::make_shared<CustomLayer>(std::move(custom))) {
   check_definition(*custom_);

@@ -3,6 +3,7 @@ module;
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 export module snug.embed:model;
@@ -14,8 +15,11 @@ export namespace snug {
 
 class Layer {
  public:
+  struct BuiltIn;
+
   /// Any layer of a run file but `repeat`. Throws InputError for a bad key or value.
-  static Layer from_json(std::string json);
+  static Layer from_json(std::string_view json);
+  explicit Layer(BuiltIn built_in);
   Layer(CustomLayer custom);
 
   /// Its weights are `name.weight` and so on, and every layer of that name shares them. A layer
@@ -24,9 +28,8 @@ class Layer {
 
  private:
   friend struct ModelReader;
-  Layer() = default;
 
-  std::string json_;
+  std::shared_ptr<const BuiltIn> built_in_;
   std::shared_ptr<const CustomLayer> custom_;
   std::string name_;
 };

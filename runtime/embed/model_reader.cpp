@@ -13,10 +13,11 @@ module;
 module snug.embed;
 
 import snug.config;
-import snug.nn;
+import snug.models;
 import snug.os;
 import snug.trainer;
 import :blueprint;
+import :built_in;
 import :layer_probe;
 
 namespace snug {
@@ -28,15 +29,12 @@ struct Stage {
   std::vector<std::size_t> inputs;
   std::string name;   ///< its own
   std::string owner;  ///< of its weights
-  config::Layer built_in;
+  std::shared_ptr<const nn::Layer> built_in;
   std::shared_ptr<const CustomLayer> custom;
   bool numbered = false;  ///< it was given no name
 
-  const std::string& type() const { return custom ? custom->type : built_in.type_name; }
-  bool takes_several() const {
-    return custom || built_in.type == config::LayerType::Sum ||
-           built_in.type == config::LayerType::Concat;
-  }
+  const std::string& type() const { return custom ? custom->type : built_in->type; }
+  bool takes_several() const { return custom || built_in->is_join(); }
 };
 
 /// Gives each use of a name after its first a name of its own.
@@ -79,8 +77,9 @@ TensorId build(const std::vector<Stage>& stages, std::vector<nn::Value> values, 
     for (const std::size_t node : stage.inputs) inputs.push_back(values[node]);
     graph.begin_layer(stage.name, stage.type());
     values[stage.node] =
-        stage.custom ? build_custom(graph, mode, stage.custom, inputs, stage.owner, room)
-                     : build_layer(graph, mode, stage.built_in, inputs, stage.name, stage.owner);
+        stage.custom
+            ? build_custom(graph, mode, stage.custom, inputs, stage.owner, room)
+            : nn::build_layer(graph, mode, *stage.built_in, inputs, stage.name, stage.owner);
   }
   return nn::channels_first(graph, values[stages.back().node]);
 }
@@ -93,7 +92,7 @@ std::optional<config::Layer> ModelReader::last_layer(const Model& model) {
   if (model.nodes_.empty()) return std::nullopt;
   const auto& layer = model.nodes_.back().layer;
   if (!layer || layer->custom_) return std::nullopt;
-  return config::parse_layer(layer->json_, "model");
+  return *layer->built_in_;
 }
 
 Network ModelReader::network(const Model& model, Bytes room) {
@@ -109,10 +108,10 @@ Network ModelReader::network(const Model& model, Bytes room) {
     }
     Stage stage{.node = index,
                 .owner = layer->name_.empty() ? std::to_string(stages.size()) : layer->name_,
+                .built_in = layer->built_in_,
                 .custom = layer->custom_,
                 .numbered = layer->name_.empty()};
     for (const Model::Value value : inputs) stage.inputs.push_back(static_cast<std::size_t>(value));
-    if (!stage.custom) stage.built_in = config::parse_layer(layer->json_, "model");
     stages.push_back(std::move(stage));
   }
   tell_apart(stages);

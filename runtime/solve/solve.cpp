@@ -10,7 +10,7 @@ module;
 
 module snug.solve;
 
-import snug.config;
+import snug.options;
 import snug.planner;
 
 namespace snug {

@@ -6,7 +6,7 @@ module;
 
 export module snug.solve;
 
-import snug.config;
+import snug.options;
 import snug.core;
 import snug.deadline;
 

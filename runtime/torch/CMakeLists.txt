@@ -2,7 +2,7 @@ file(GLOB sources CONFIGURE_DEPENDS planning/*.cpp)
 add_library(snug_torch_planning STATIC ${sources})
 target_sources(snug_torch_planning PUBLIC FILE_SET CXX_MODULES FILES planning/torch.cppm)
 target_include_directories(snug_torch_planning PUBLIC include planning)
-target_link_libraries(snug_torch_planning PUBLIC snug_config snug_planner)
+target_link_libraries(snug_torch_planning PUBLIC snug_options snug_planner)
 
 # The host's C++ library may be older than Snug's, and no C++ type crosses the plugin ABI or
 # Python's.

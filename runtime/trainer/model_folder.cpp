@@ -19,7 +19,7 @@ module snug.trainer;
 
 import snug.config;
 import snug.executor;
-import snug.nn;
+import snug.models;
 import snug.weights;
 import :model_folder;
 import :tokens;
@@ -105,7 +105,7 @@ void write_merged(const Adapted& layer, const config::Transformer& model, const 
   const TensorView weight = executor.read(layer.weight);
   const Index rank = model.lora->rank;
   const Index inputs = std::ssize(down) / rank;
-  const bool by_input = model.family == config::Transformer::Family::Gpt2;
+  const bool by_input = model.fan_in_fan_out;
 
   std::vector<float> merged(weight.shape[1]);
   for (Index row = 0; row < weight.shape[0]; ++row) {
@@ -126,7 +126,12 @@ void write_merged(const Adapted& layer, const config::Transformer& model, const 
 
 BaseFiles open_base_files(const config::Run& run) {
   const auto& model = std::get<config::Transformer>(run.model.family);
-  BaseFiles files{.rewritten = rewritten_files(run)};
+  using enum config::Source::Format;
+  std::optional<data::Tokenizer> tokenizer;
+  if (run.data.source.format == Text || run.data.source.format == Jsonl)
+    tokenizer = tokenizer_of(model);
+  BaseFiles files{
+      .rewritten = rewritten_files(model, tokenizer ? &*tokenizer : nullptr, !run.model.weights)};
   // The tokenizer may lie beside the weights, where those have a folder of their own.
   for (const auto& folder :
        {model.folder,

@@ -2,14 +2,13 @@ module;
 #include <functional>
 #include <optional>
 #include <span>
-#include <string>
 #include <vector>
 
 export module snug.trainer:network;
 
 import snug.config;
 import snug.dataset;
-import snug.nn;
+import snug.models;
 
 export namespace snug {
 
@@ -29,10 +28,5 @@ Network network_of(const config::Model& model, const Shape& input, std::optional
 
 /// The activation that gives a sequential model's outputs, if one does.
 const config::Layer* final_activation(const config::Model& model);
-
-/// Adds one layer. Its weights are named after `owner`, which is `name` unless it shares them.
-nn::Value build_layer(Graph& graph, nn::Mode mode, const config::Layer& layer,
-                      std::span<const nn::Value> inputs, const std::string& name,
-                      const std::string& owner);
 
 }  // namespace snug

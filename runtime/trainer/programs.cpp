@@ -17,7 +17,7 @@ module snug.trainer;
 import snug.autodiff;
 import snug.config;
 import snug.dataset;
-import snug.nn;
+import snug.models;
 import snug.os;
 import snug.ranks;
 
@@ -109,12 +109,11 @@ Cpu cpu_for(const config::Run& run, Neighbours neighbours) {
 void require_logits(config::Loss loss, const config::Layer* last) {
   if (last == nullptr || loss == config::Loss::Mse) return;
   const bool is_binary = loss == config::Loss::BceWithLogits;
-  if (last->type == config::LayerType::Sigmoid ||
-      (is_binary && last->type == config::LayerType::Relu))
+  if (last->type == "sigmoid" || (is_binary && last->type == "relu"))
     throw InputError(std::format(
         "{} ends the model with a {}, but {} takes logits, which may be any number; remove that "
         "layer",
-        last->origin, last->type_name, is_binary ? "bce_with_logits" : "cross_entropy"));
+        last->origin, last->type, is_binary ? "bce_with_logits" : "cross_entropy"));
 }
 
 data::Field target_for(config::Loss loss, const Network& network, const Shape& output) {

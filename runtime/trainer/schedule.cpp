@@ -6,7 +6,7 @@ module;
 module snug.trainer;
 
 import snug.config;
-import snug.nn;
+import snug.models;
 
 namespace snug {
 

@@ -97,8 +97,7 @@ void Sources::decide_scaling(const data::Dataset& training, const data::SampleFo
   if (run_.loss != config::Loss::Mse || !weights_.is_random) return;
   // A final activation was chosen for the targets' range, or at least for their sign.
   const config::Layer* last = final_activation(run_.model);
-  if (last && (last->type == config::LayerType::Sigmoid || last->type == config::LayerType::Tanh))
-    return;
+  if (last && (last->type == "sigmoid" || last->type == "tanh")) return;
   const data::Scaling scaling = data::standardization(training, format, &data::Sample::target);
   weights_.preparation->target_scaling = last ? scaling.uncentred() : scaling;
 }

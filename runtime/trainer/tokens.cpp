@@ -7,7 +7,6 @@ module;
 #include <string>
 #include <system_error>
 #include <utility>
-#include <variant>
 #include <vector>
 
 module snug.trainer;
@@ -48,16 +47,15 @@ std::optional<data::Token> end_token_of(const config::Transformer& model,
   return static_cast<data::Token>(model.end_tokens[0]);
 }
 
-std::map<std::string, std::string> rewritten_files(const config::Run& run) {
-  using enum config::Source::Format;
-  config::Transformer model = std::get<config::Transformer>(run.model.family);
-  if (run.data.source.format == Text || run.data.source.format == Jsonl) {
-    const data::Tokenizer tokenizer = tokenizer_of(model);
-    const std::optional<data::Token> end = end_token_of(model, tokenizer);
+std::map<std::string, std::string> rewritten_files(config::Transformer model,
+                                                   const data::Tokenizer* tokenizer,
+                                                   bool is_fresh) {
+  if (tokenizer != nullptr) {
+    const std::optional<data::Token> end = end_token_of(model, *tokenizer);
     if (end && *end < model.vocabulary) config::add_end_token(model, *end);
-    if (end && tokenizer.eos_token() && end != tokenizer.eos_token())
-      config::set_eos_token(model, tokenizer.added_text(*end));
-  } else if (!run.model.weights && model.vocabulary > 256) {
+    if (end && tokenizer->eos_token() && end != tokenizer->eos_token())
+      config::set_eos_token(model, tokenizer->added_text(*end));
+  } else if (is_fresh && model.vocabulary > 256) {
     config::omit_bytes_mark(model);  // it learns all it knows from ids that are not bytes
   }
   return std::move(model.rewritten);

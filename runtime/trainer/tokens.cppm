@@ -19,8 +19,10 @@ data::Tokenizer tokenizer_of(const config::Transformer& model);
 std::optional<data::Token> end_token_of(const config::Transformer& model,
                                         const data::Tokenizer& tokenizer);
 
-/// A transformer's `rewritten`, completed with how the run's data becomes ids. It reads the model's
-/// folder and loads the tokenizer, so call it before the budget is fitted.
-std::map<std::string, std::string> rewritten_files(const config::Run& run);
+/// A transformer's `rewritten`, completed with how its data becomes ids. `tokenizer` is null unless
+/// it trains on text, and a model `is_fresh` if it starts from no weights. This reads the model's
+/// folder, so call it before the budget is fitted.
+std::map<std::string, std::string> rewritten_files(config::Transformer model,
+                                                   const data::Tokenizer* tokenizer, bool is_fresh);
 
 }  // namespace snug

@@ -19,7 +19,7 @@ module;
 module snug.trainer;
 
 import snug.executor;
-import snug.nn;
+import snug.models;
 import snug.ranks;
 import snug.streams;
 import snug.weights;

@@ -41,6 +41,12 @@ class OutputConfig(FolderTest):
         for part in (numbers, '"factor": 8.0', '"attention_dropout": 0.0', 'embeddings": 100,'):
             self.assertIn(part, text)
 
+    def test_comments_and_trailing_commas_are_left_out(self):
+        path = self.folder / "m/config.json"
+        path.write_text(path.read_text().replace("{", '{"a": {"b": [2.0, /* two */ 2,],},', 1))
+        self.train()
+        self.assertEqual(repr(self.read("out/config.json")["a"]), "{'b': [2.0, 2]}")
+
     def test_rope_is_what_the_run_asked_for_in_either_spelling(self):
         new = json.loads((PRETRAINED / "llama3/config.json").read_text())
         llama3 = dict(new["rope_parameters"])

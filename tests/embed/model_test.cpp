@@ -205,6 +205,7 @@ TEST(Model, WrongWiringIsNamed) {
   EXPECT_ERROR(estimate({{4}, {linear(4).named("1"), linear(4)}}, {}), "another layer's number");
   EXPECT_ERROR(linear(0), "out must be");
   EXPECT_ERROR(dropout(2), "from 0 to 1");
+  EXPECT_ERROR(dropout(std::nan("")), "layer.p must be a number from 0 to 1, not NaN");
   EXPECT_ERROR(Model().input({3, 0}), "axes of at least 1");
   EXPECT_ERROR(Model().add(relu(), Value{}), "another model");
 }

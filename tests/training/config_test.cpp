@@ -33,6 +33,7 @@ TEST(Config, ResolvesPathsFromItsOwnFolder) {
 TEST(Config, AcceptsWhatEditorsSave) {
   const std::string loose = std::string("// a comment\r\n") + minimal + " // and no new line";
   EXPECT_EQ(run_of("\xEF\xBB\xBF" + loose).train.steps, 3);
+  EXPECT_EQ(run_of(std::string("// a carriage return ends it\r") + minimal).train.steps, 3);
   std::string utf16 = "\xFF\xFE";
   for (const char letter : loose) utf16 += {letter, '\0'};
   EXPECT_EQ(run_of(utf16).train.steps, 3);
@@ -84,6 +85,8 @@ TEST(Config, RefusesRepeatedKeysAndBadSyntax) {
   EXPECT_ERROR(run_of(R"({"model": {"layers": [{}, {"out": 1, "out": 2}]}})"),
                "model.layers[1].out is repeated");
   EXPECT_ERROR(run_of("{\n  \"a\": 1\n  \"b\": 2}"), "line 3, column 3");
+  EXPECT_ERROR(run_of("{}\n {}"), "line 2, column 2: not valid JSON (text after the end)");
+  EXPECT_ERROR(run_of(R"({"a\u0062": 1, "ab": 2})"), "the key ab is repeated");
   EXPECT_ERROR(run_of(""), "empty");
   EXPECT_ERROR(run_of(std::string(10'000, '[')), "not valid JSON");
 }

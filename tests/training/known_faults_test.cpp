@@ -104,7 +104,9 @@ TEST(Recomputation, DropoutKeepsItsMask) {
 TEST(Recomputation, RunningStatisticsUpdateOnce) {
   const Program program = program_for([](Graph& graph, TensorId x) {
     graph.begin_layer("norm", "batch_norm");
-    x = nn::Layer(graph, nn::Mode::Train, "norm", "norm").batch_norm({x}).id;
+    x = nn::build_layer(graph, nn::Mode::Train, {.type = "batch_norm"}, std::vector<nn::Value>{{x}},
+                        "norm", "norm")
+            .id;
     return one_weight(graph, one_weight(graph, one_weight(graph, x)));
   });
   for_each_plan(program, {1, 3}, [](const Rig& rig, const Totals&) {

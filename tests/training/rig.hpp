@@ -20,7 +20,7 @@ import snug.autodiff;
 import snug.config;
 import snug.executor;
 import snug.loader;
-import snug.nn;
+import snug.models;
 import snug.planner;
 import snug.trainer;
 

@@ -8,7 +8,7 @@
 #include <span>
 #include <utility>
 
-import snug.config;
+import snug.options;
 import snug.core;
 import snug.torch;
 
@@ -17,7 +17,7 @@ namespace snug_torch {
 struct Batches::Parts {
   explicit Parts(const std::string& settings) : run(snug::config::parse_adapter_run(settings)) {}
 
-  snug::config::Run run;
+  snug::config::PlanOptions run;
   snug::BatchSchedule schedule{
       snug::Catalog(run.plugins).find(snug::PluginKind::Accumulation, run.accumulation.schedule),
       run.accumulation.options, run.train.batch, run.accumulation.micro_batch};

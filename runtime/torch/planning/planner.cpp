@@ -5,7 +5,7 @@
 
 #include "chain.hpp"
 
-import snug.config;
+import snug.options;
 import snug.torch;
 
 namespace snug_torch {
@@ -43,7 +43,7 @@ struct Planner::Parts {
     return search(problem, workload);
   }
 
-  snug::config::Run run;
+  snug::config::PlanOptions run;
   snug::Catalog catalog{run.plugins};
 };
 

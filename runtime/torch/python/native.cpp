@@ -18,7 +18,7 @@
 #include "chain.hpp"
 #include "hash.hpp"
 
-import snug.config;
+import snug.options;
 import snug.deadline;
 import snug.pack;
 import snug.solve;

@@ -9,7 +9,7 @@ module;
 #include <variant>
 #include <vector>
 
-module snug.nn;
+module snug.models;
 
 namespace snug::nn {
 

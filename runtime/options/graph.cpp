@@ -7,14 +7,15 @@ module;
 #include <unordered_map>
 #include <vector>
 
-module snug.config;
+module snug.options;
 
 import snug.textio;
-import :field;
-import :json;
+import snug.json;
 
 namespace snug::config {
 namespace {
+
+using json::Field;
 
 constexpr Bytes largest_graph = 32 * mib;
 
@@ -42,7 +43,7 @@ Node read_node(const std::vector<Field>& rows, const Positions& positions, std::
   const Field& row = rows[index];
   row.allow({"name", "size", "cost", "inputs"});
   Node node{row["name"].string(), row["size"].integer(0, INT64_MAX),
-            row["cost"].number(not_negative)};
+            row["cost"].number(json::not_negative)};
   for (const Field& input : row["inputs"].one_or_many()) {
     const std::string name = input.string();
     const auto found = positions.find(name);
@@ -84,9 +85,7 @@ std::vector<Node> read_nodes(const Field& root) {
 }  // namespace
 
 std::vector<Node> parse_graph(std::string_view text) {
-  const Json document = parse_json(text, largest_graph);
-  const Path no_folder;
-  return read_nodes(Field(&document, "", no_folder));
+  return read_nodes(json::parse(text, {.most = largest_graph}));
 }
 
 std::vector<Node> load_graph(const Path& file) {

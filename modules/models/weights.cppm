@@ -4,7 +4,7 @@ module;
 #include <span>
 #include <string>
 
-export module snug.nn:weights;
+export module snug.models:weights;
 
 import snug.ops;
 

@@ -1,5 +1,5 @@
 // Layers, model families and optimizers, with the meaning, defaults and weight names of PyTorch.
-export module snug.nn;
+export module snug.models;
 
 export import snug.ops;
 export import :layers;

@@ -5,7 +5,7 @@ module;
 #include <span>
 #include <variant>
 
-export module snug.nn:optimizer;
+export module snug.models:optimizer;
 
 import snug.ops;
 

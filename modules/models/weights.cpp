@@ -11,7 +11,7 @@ module;
 #include <utility>
 #include <vector>
 
-module snug.nn;
+module snug.models;
 
 namespace snug::nn {
 namespace {

@@ -1,12 +1,12 @@
 module;
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-export module snug.nn:transformer;
+export module snug.models:transformer;
 
+import snug.json;
 import snug.ops;
 import :layers;
 
@@ -15,9 +15,11 @@ export namespace snug::nn {
 /// Low-rank adaptation, as PEFT has it: a layer's weight W acts as W + scale B A, and only the A
 /// and B are trained.
 struct Lora {
-  Index rank;
-  float scale;
+  Index rank = 8;
+  double alpha = 8;
   std::vector<std::string> targets;  ///< the names of linear layers, or their last parts
+
+  float scale() const { return static_cast<float>(alpha / static_cast<double>(rank)); }
 };
 
 /// The weight W of "name.weight" has these beside it.
@@ -28,33 +30,43 @@ inline bool is_adapter(std::string_view name) {
   return name.ends_with(lora_down) || name.ends_with(lora_up);
 }
 
-/// With the weight names of Transformers' GPT2LMHeadModel or LlamaForCausalLM.
-struct Transformer {
-  enum class Family : std::uint8_t { Gpt2, Llama };
+/// The key of config.json that is "bytes" for a model whose tokens are bytes.
+inline constexpr const char* tokenizer_key = "snug_tokenizer";
 
-  Family family;
-  Index vocabulary;
-  Index positions;
-  Index width;
-  Index blocks;
-  Index heads;
-  Index key_heads;
-  Index head_width;
-  Index inner_width;
-  kernels::Activation activation;
-  float embedding_dropout;
-  float attention_dropout;
-  float residual_dropout;
-  float norm_epsilon;
-  float init_deviation;
-  bool scale_attention;
-  bool tie_head;
-  bool attention_bias;
-  bool mlp_bias;
+struct Family;
+
+/// What a config.json says of a model's graph.
+struct Transformer {
+  const Family* family = nullptr;
+  Index vocabulary = 0;
+  Index positions = 0;
+  Index width = 0;
+  Index blocks = 0;
+  Index heads = 0;
+  Index key_heads = 0;
+  Index head_width = 0;
+  Index inner_width = 0;
+  kernels::Activation activation{};
+  float embedding_dropout = 0;
+  float attention_dropout = 0;
+  float residual_dropout = 0;
+  float norm_epsilon = 0;
+  float init_deviation = 0.02F;
+  bool scale_attention = true;
+  bool tie_head = false;
+  bool attention_bias = false;
+  bool mlp_bias = false;
+  bool fan_in_fan_out = false;     ///< linear weights are [in, out], and not [out, in]
   std::vector<float> frequencies;  ///< of the rotary embedding
-  std::optional<Index> padding;
+  std::optional<Index> padding;    ///< the token whose embedding is not trained
   std::optional<Lora> lora;
 };
+
+/// Puts the run's `own` keys into a folder's `config`, as Transformers would have them, and reads
+/// the result. It refuses an own key that the family does not know.
+Transformer read_transformer(json::LazyObject& config, const json::Field& own,
+                             const json::Field& lora);
+Settings settings_of(const Transformer& model);
 
 /// The head's input, and the tiles of the table that turns it into logits.
 struct Features {

@@ -5,17 +5,14 @@ module;
 #include <optional>
 #include <set>
 #include <string>
-#include <string_view>
 #include <vector>
 
-module snug.nn;
+module snug.models;
 
-import :decoder;
+import :family;
 
 namespace snug::nn {
 namespace {
-
-using Family = Transformer::Family;
 
 /// Of the token table and the head. It never depends on the budget, since it orders sums.
 constexpr Index tile_rows = 2048;
@@ -26,32 +23,26 @@ bool names(const std::string& target, const std::string& layer) {
 
 }  // namespace
 
-Decoder::Decoder(Graph& target, Mode mode, const Transformer& described, std::optional<Index> cache)
-    : graph(target),
-      model(described),
-      mode_(mode),
-      cache_(cache),
-      prefix_(described.family == Family::Gpt2 ? "transformer." : "model.") {}
-
 // Files of the bare model, which has no head, name their weights without the prefix.
 TensorId Decoder::parameter(const std::string& name, const Shape& shape, Init init) {
-  const TensorId id = graph.parameter(prefix_ + name, shape, init);
+  const TensorId id = graph.parameter(model.family->prefix + name, shape, init);
   graph.alias(id, name);
   return id;
 }
 
-std::vector<TensorId> Decoder::token_table(const std::string& name) {
-  std::vector<TensorId> tiles =
-      graph.tiled_parameter(prefix_ + name, {model.vocabulary, model.width}, normal(), tile_rows);
+std::vector<TensorId> Decoder::token_table() {
+  const std::string& name = model.family->token_table;
+  std::vector<TensorId> tiles = graph.tiled_parameter(
+      model.family->prefix + name, {model.vocabulary, model.width}, normal(), tile_rows);
   for (const TensorId tile : tiles) graph.alias(tile, name);
   return tiles;
 }
 
-std::vector<TensorId> Decoder::head_table(const std::string& token_table_name) {
+std::vector<TensorId> Decoder::head_table() {
   const std::string name = "lm_head.weight";
   std::vector<TensorId> tiles =
       model.tie_head
-          ? token_table(token_table_name)
+          ? token_table()
           : graph.tiled_parameter(name, {model.vocabulary, model.width}, normal(), tile_rows);
   for (const TensorId tile : tiles) graph.alias(tile, name);
   graph.site().scope = "lm_head";
@@ -61,14 +52,14 @@ std::vector<TensorId> Decoder::head_table(const std::string& token_table_name) {
 TensorId Decoder::linear(const std::string& name, TensorId x, Index out, bool bias, Init init) {
   graph.site().scope = name;
   const Index in = graph.type(x).shape[-1];
-  const bool by_input = model.family == Family::Gpt2;
+  const bool by_input = model.fan_in_fan_out;
   const TensorId weight =
       parameter(name + ".weight", by_input ? Shape{in, out} : Shape{out, in}, init);
   const TensorId y = ops::linear(
       graph, x, weight, bias ? std::optional(parameter(name + ".bias", {out}, {})) : std::nullopt,
       by_input ? ops::WeightLayout::InOut : ops::WeightLayout::OutIn);
 
-  const std::string& layer = linear_layers_.emplace_back(prefix_ + name);
+  const std::string& layer = linear_layers_.emplace_back(model.family->prefix + name);
   const auto names_this = [&](const std::string& target) { return names(target, layer); };
   if (!model.lora || std::ranges::none_of(model.lora->targets, names_this)) return y;
   return ops::add(graph, y, adapter(layer, x, out));
@@ -81,7 +72,7 @@ TensorId Decoder::adapter(const std::string& name, TensorId x, Index out) {
       graph.parameter(name + std::string(lora_down), {rank, in},
                       {Init::Law::Uniform, 1 / std::sqrt(static_cast<float>(in))});
   const TensorId up = graph.parameter(name + std::string(lora_up), {out, rank}, {});
-  x = ops::scale(graph, ops::linear(graph, x, down, std::nullopt), model.lora->scale);
+  x = ops::scale(graph, ops::linear(graph, x, down, std::nullopt), model.lora->scale());
   return ops::linear(graph, x, up, std::nullopt);
 }
 
@@ -125,14 +116,18 @@ Features transformer(Graph& graph, Mode mode, const Transformer& model, TensorId
         std::format("the sequences have {} tokens, but the model has only {} positions", length,
                     model.positions));
   Decoder decoder(graph, mode, model, cache);
-  Features features = model.family == Family::Gpt2 ? gpt2(decoder, tokens) : llama(decoder, tokens);
+  const Family& family = *model.family;
+  graph.begin_layer("embedding", "embedding");
+  TensorId x = family.embed(decoder, tokens);
+  for (Index index = 0; index < model.blocks; ++index) {
+    const std::string name = std::format("{}.{}", family.blocks, index);
+    graph.begin_layer(name, "block");
+    x = family.block(decoder, name, x);
+  }
+  graph.begin_layer("head", "head");
+  Features features{family.norm(decoder, family.final_norm, x), decoder.head_table()};
   if (model.lora) decoder.finish_lora();
   return features;
-}
-
-bool is_derived_buffer(std::string_view name) {
-  return name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") ||
-         name.ends_with(".rotary_emb.inv_freq");
 }
 
 }  // namespace snug::nn
