@@ -10,7 +10,7 @@ if(NOT SNUG_RUNTIME)
   return()
 endif()
 
-snug_add_module(mpi COLD IMPORTS plugins ranks USES ${CMAKE_DL_LIBS})
+snug_add_module(mpi COLD IMPORTS plugins ranks USES snug_dll)
 set_source_files_properties(mpi/mpi.cpp PROPERTIES
   INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/plugins/ranks"
   COMPILE_DEFINITIONS SNUG_RANKS_FOLDER="${SNUG_RANKS_FOLDER}")

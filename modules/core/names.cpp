@@ -1,4 +1,6 @@
 module;
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <cctype>
 #include <numeric>
@@ -42,25 +44,9 @@ std::string suggest(std::string_view wrong, std::span<const std::string> valid) 
 }
 
 bool matches_glob(std::string_view pattern, std::string_view name) {
-  std::size_t p = 0;
-  std::size_t n = 0;
-  std::size_t after_star = 0;  // where to resume, with the last star taking one more character
-  std::size_t star_end = 0;
-  while (n < name.size()) {
-    if (p < pattern.size() && pattern[p] == '*') {
-      after_star = ++p;
-      star_end = n;
-    } else if (p < pattern.size() && (pattern[p] == '?' || pattern[p] == name[n])) {
-      ++p;
-      ++n;
-    } else if (after_star > 0) {
-      p = after_star;
-      n = ++star_end;
-    } else {
-      return false;
-    }
-  }
-  return pattern.find_first_not_of('*', p) == std::string_view::npos;
+  std::string escaped;  // a bracket or a backslash is a character like any other
+  for (const char letter : pattern) escaped += letter == '[' ? "[[]" : std::string{letter};
+  return fnmatch(escaped.c_str(), std::string(name).c_str(), FNM_NOESCAPE) == 0;
 }
 
 }  // namespace snug

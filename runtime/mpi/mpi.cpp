@@ -1,6 +1,7 @@
 module;
 #include <dlfcn.h>
 
+#include <boost/dll/shared_library.hpp>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
@@ -10,6 +11,7 @@ module;
 #include <optional>
 #include <span>
 #include <string>
+#include <system_error>
 #include <utility>
 
 #include "snug_link.h"
@@ -21,21 +23,26 @@ import snug.plugins;
 namespace snug {
 namespace {
 
-/// It stays loaded, since MPI leaves threads and exit handlers behind.
+/// It is never unloaded, since MPI leaves threads and exit handlers behind.
 const snug_link& load_plugin() {
   const std::filesystem::path file = install_prefix() / SNUG_RANKS_FOLDER / "mpi.so";
   if (!std::filesystem::exists(file))
     throw InputError("this Snug was built without MPI: there is no " + file.string());
+  namespace dll = boost::dll;
   // Open MPI's components look for its symbols in the global scope.
-  void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_GLOBAL);
-  if (library == nullptr)
+  const auto mode = dll::load_mode::rtld_now | dll::load_mode::rtld_global;
+  std::error_code failed;
+  const dll::shared_library library(file, mode | static_cast<dll::load_mode::type>(RTLD_NODELETE),
+                                    failed);
+  if (failed)
     throw InputError(std::format(
         "cannot load MPI: {}; add the folder of Open MPI's libmpi.so to LD_LIBRARY_PATH",
         dlerror()));  // NOLINT(concurrency-mt-unsafe): glibc's is for each thread
-  const auto entry = reinterpret_cast<const snug_link* (*)()>(dlsym(library, "snug_link_entry"));
-  if (entry == nullptr || entry()->version != SNUG_LINK_VERSION)
+  const char* const entry = "snug_link_entry";
+  const snug_link* link = library.has(entry) ? library.get<const snug_link*()>(entry)() : nullptr;
+  if (link == nullptr || link->version != SNUG_LINK_VERSION)
     throw InputError(file.string() + " is from another version of Snug");
-  return *entry();
+  return *link;
 }
 
 std::int32_t size_of(std::span<const std::byte> bytes) {

@@ -40,6 +40,9 @@ TEST(Names, MatchesGlobs) {
   EXPECT_TRUE(matches_glob("*", ""));
   EXPECT_FALSE(matches_glob("0.*", "10.weight"));
   EXPECT_FALSE(matches_glob("*.bias", "0.bias.x"));
+  EXPECT_TRUE(matches_glob("*", ".a/b"));
+  EXPECT_TRUE(matches_glob(R"(head[0]\*)", R"(head[0]\bias)"));
+  EXPECT_FALSE(matches_glob("[01].bias", "0.bias"));
 }
 
 }  // namespace
