@@ -1,6 +1,4 @@
 module;
-#include <zlib.h>
-
 #include <algorithm>
 #include <array>
 #include <boost/json.hpp>
@@ -58,8 +56,7 @@ json::object read_header(const File& file, Bytes& data_offset) {
   data_offset = length_size + static_cast<Bytes>(length);
   if (data_offset > file.size()) throw InputError(file.name() + " is truncated inside its header");
   try {
-    if (has_more_values(text_of(file, length_size, data_offset), most_values))
-      throw InputError(std::format("it has more than {} values", most_values));
+    require_json_values(text_of(file, length_size, data_offset), most_values);
   } catch (const InputError& error) {
     throw InputError(
         std::format("{} is not a safetensors file: its header is no JSON object that "
@@ -126,12 +123,6 @@ std::string header_of(const std::vector<NamedTensor>& tensors, const Metadata& m
   return text;
 }
 
-std::uint32_t extend_crc(std::uint32_t crc, std::span<const std::byte> bytes) {
-  if (bytes.empty()) return crc;  // zlib takes a null pointer as a request to start again
-  return static_cast<std::uint32_t>(
-      crc32_z(crc, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
-}
-
 }  // namespace
 
 Safetensors open_safetensors(const std::filesystem::path& path) {
@@ -195,18 +186,10 @@ void write_safetensors(const std::filesystem::path& path, std::vector<NamedTenso
 
 void check_seal(const std::filesystem::path& path) {
   const File file = File::open(path);
-  std::uint32_t stored = 0;
-  const Bytes end = std::max<Bytes>(file.size() - Bytes{sizeof stored}, 0);
-  file.read(end, std::as_writable_bytes(std::span(&stored, 1)));
-
   std::uint32_t crc = 0;
-  std::vector<std::byte> buffer(64 * kib);
-  for (Bytes offset = 0; offset < end; offset += std::ssize(buffer)) {
-    const auto chunk = std::span(buffer).first(std::min(std::ssize(buffer), end - offset));
-    file.read(offset, chunk);
-    crc = extend_crc(crc, chunk);
-  }
-  if (crc != stored) throw InputError(file.name() + " is damaged: its checksum is wrong");
+  file.read_all([&](std::span<const std::byte> part) { crc = extend_crc(crc, part); });
+  constexpr std::uint32_t residue = 0x2144DF1C;  // the CRC of any bytes that end with their own
+  if (crc != residue) throw InputError(file.name() + " is damaged: its checksum is wrong");
 }
 
 }  // namespace snug::data

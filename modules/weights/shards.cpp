@@ -29,8 +29,7 @@ std::map<std::string, std::string> read_index(const fs::path& index) {
   const File file = File::open(index);
   try {
     require_size(file.size(), largest_index);
-    if (has_more_values(text_of(file), most_values))
-      throw InputError(std::format("it has more than {} values", most_values));
+    require_json_values(text_of(file), most_values);
     json::parse_options lenient;
     lenient.allow_comments = lenient.allow_trailing_commas = true;
     return json::value_to<std::map<std::string, std::string>>(

@@ -10,12 +10,23 @@ module;
 module snug.streams;
 
 namespace snug::data {
+namespace {
+
+std::uint32_t extend(auto sum, std::uint32_t value, std::span<const std::byte> bytes) {
+  if (bytes.empty()) return value;  // zlib takes a null pointer as a request to start again
+  return static_cast<std::uint32_t>(
+      sum(value, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
+}
+
+}  // namespace
+
+std::uint32_t extend_crc(std::uint32_t crc, std::span<const std::byte> bytes) {
+  return extend(crc32_z, crc, bytes);
+}
 
 void Checksum::add(std::span<const std::byte> bytes) {
-  if (bytes.empty()) return;  // zlib takes a null pointer as a request to start again
-  const auto* start = reinterpret_cast<const Bytef*>(bytes.data());
-  crc_ = static_cast<std::uint32_t>(crc32_z(crc_, start, bytes.size()));
-  adler_ = static_cast<std::uint32_t>(adler32_z(adler_, start, bytes.size()));
+  crc_ = extend_crc(crc_, bytes);
+  adler_ = extend(adler32_z, adler_, bytes);
 }
 
 std::string Checksum::text() const { return std::format("{:016x}", value()); }

@@ -8,6 +8,9 @@ export module snug.streams:checksum;
 
 export namespace snug::data {
 
+/// zlib's CRC-32 of the bytes that gave `crc`, and then these.
+std::uint32_t extend_crc(std::uint32_t crc, std::span<const std::byte> bytes);
+
 /// Tells contents apart that differ by accident. Files store it, so it never changes: zlib's
 /// CRC-32, and then its Adler-32.
 class Checksum {

@@ -5,6 +5,5 @@ export import snug.os;
 export import snug.textio;
 export import :checksum;
 export import :files;
-export import :json_events;
-export import :json_size;
+export import :json;
 export import :unicode;

@@ -19,6 +19,8 @@ namespace {
 namespace json = boost::json;
 
 constexpr int format_version = 2;
+constexpr const char* damaged = "are damaged";
+constexpr const char* misfit = "do not fit this model and loss";
 
 std::span<float> floats_of(const TensorView& view) {
   return {view.floats(), static_cast<std::size_t>(view.elements())};
@@ -41,12 +43,6 @@ class Scaled final : public Dataset {
   Scaling inputs_;
   Scaling targets_;
 };
-
-bool has_more_than(std::string_view text, Index values) try {
-  return has_more_values(TextReader(text), values);
-} catch (const InputError&) {
-  throw InputError("are damaged");
-}
 
 template <class Number>
 bool are_floats(const std::vector<Number>& numbers) {
@@ -143,8 +139,14 @@ Preparation parse_preparation(std::string_view text, const SampleFormat& format)
   // may add.
   const Index most_values =
       checked_add(checked_multiply(checked_add(inputs, targets), 8), classes + 1000);
-  if (format.input.ids > 0 || has_more_than(text, most_values))
-    throw InputError("do not fit this model and loss");
+  if (format.input.ids > 0) throw InputError(misfit);
+  try {
+    require_json_values(TextReader(text), most_values);
+  } catch (const JsonError&) {
+    throw InputError(damaged);
+  } catch (const InputError&) {
+    throw InputError(misfit);
+  }
 
   Preparation result;
   auto& [schema, scaling, target_scaling] = result;
@@ -169,15 +171,15 @@ Preparation parse_preparation(std::string_view text, const SampleFormat& format)
       read("has_unnamed", schema.has_unnamed);
     }
   } catch (const boost::system::system_error&) {
-    throw InputError("are damaged");
+    throw InputError(damaged);
   }
   if (!are_floats(schema.origin) || !are_floats(scaling.mean) || !are_floats(scaling.factor) ||
       !are_floats(target_scaling.mean) || !are_floats(target_scaling.factor))
-    throw InputError("are damaged");
+    throw InputError(damaged);
   if (!fits(schema.inputs, inputs) || !fits(scaling, inputs) || !fits(schema.origin, inputs) ||
       !fits(target_scaling, format.target.ids > 0 ? 0 : targets) ||
       std::ssize(schema.labels) > classes)
-    throw InputError("do not fit this model and loss");
+    throw InputError(misfit);
   return result;
 }
 

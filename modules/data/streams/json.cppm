@@ -6,7 +6,7 @@ module;
 #include <string>
 #include <string_view>
 
-export module snug.streams:json_events;
+export module snug.streams:json;
 
 import snug.textio;
 
@@ -76,5 +76,9 @@ class JsonParser {
   bool escaped_ = false;  ///< the last piece ended with a backslash
   bool ignoring_ = false;
 };
+
+/// A tree takes many times the memory of its text, so this counts the values first, in bounded
+/// memory. Throws InputError if there are more than `most`, and JsonError if the text is no JSON.
+void require_json_values(TextReader text, Index most);
 
 }  // namespace snug::data

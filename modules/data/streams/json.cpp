@@ -2,6 +2,7 @@ module;
 #include <algorithm>
 #include <boost/json/basic_parser_impl.hpp>
 #include <cstddef>
+#include <format>
 #include <limits>
 #include <memory>
 #include <string>
@@ -75,6 +76,26 @@ class Adapter {
   JsonHandler* handler_;
 };
 
+class Counter final : public JsonHandler {
+ public:
+  explicit Counter(Index most) : most_(most) {}
+
+  void on_key(std::string_view /*part*/, bool /*last*/) override {}
+  void on_string(std::string_view /*part*/, bool last) override { count(last ? 1 : 0); }
+  void on_scalar(JsonKind /*kind*/, double /*number*/) override { count(1); }
+  void on_open(JsonKind /*kind*/) override { count(1); }
+  void on_close() override {}
+
+ private:
+  void count(Index more) {
+    values_ += more;
+    if (values_ > most_) throw InputError(std::format("it has more than {} values", most_));
+  }
+
+  Index most_;
+  Index values_ = 0;
+};
+
 json::parse_options options_of(const JsonDialect& dialect) {
   json::parse_options options;
   options.max_depth = dialect.most_depth;
@@ -142,6 +163,12 @@ void JsonParser::pass(std::string_view text, bool more) {
   line_ += std::ranges::count(text.substr(0, used), '\n');
   if (!error && used < text.size()) error = json::error::extra_data;
   if (error) throw JsonError(error.message(), cause_of(error, text.substr(used)), line_);
+}
+
+void require_json_values(TextReader text, Index most) {
+  Counter counter(most);
+  JsonParser(counter, {.most_depth = 32, .comments = true, .non_finite = false})
+      .read(std::move(text));
 }
 
 }  // namespace snug::data
