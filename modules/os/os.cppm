@@ -3,9 +3,9 @@ export module snug.os;
 
 export import snug.core;
 export import :arena;
-export import :child;
-export import :console;
 export import :disk;
 export import :file;
-export import :process;
+export import :resources;
+export import :subprocess;
+export import :terminal;
 export import :tier;

@@ -5,7 +5,7 @@ module;
 #include <string_view>
 #include <vector>
 
-export module snug.os:child;
+export module snug.os:subprocess;
 
 export namespace snug {
 

@@ -1,9 +1,10 @@
+// The memory and the cores that the process has, and may have.
 module;
 #include <cstdint>
 #include <filesystem>
 #include <optional>
 
-export module snug.os:process;
+export module snug.os:resources;
 
 import snug.core;
 

@@ -26,7 +26,7 @@ namespace snug {
 namespace {
 
 /// Each message ends with a zero, and this one says that the job returned.
-constexpr std::string_view farewell = "\x04";
+constexpr std::string_view end_marker = "\x04";
 
 void send_messages(const std::function<void(const SendMessage&)>& job, int pipe) noexcept {
   dup2(STDERR_FILENO, STDOUT_FILENO);
@@ -35,7 +35,7 @@ void send_messages(const std::function<void(const SendMessage&)>& job, int pipe)
     if (write(pipe, text.data(), text.size()) != std::ssize(text)) _exit(1);
   };
   job(send);
-  send(farewell);
+  send(end_marker);
 }
 
 /// False if the time runs out before the pipe is closed.
@@ -54,14 +54,14 @@ bool read_all(int pipe, std::optional<double> seconds, std::string& text) {
   }
 }
 
-struct Remains {
+struct ChildExit {
   std::string text;  ///< that the child wrote to its pipe
   bool in_time = true;
   int status = 0;
 };
 
 /// Calls `body` in a copy of this process, with a pipe to write to.
-Remains outlive(const std::function<void(int)>& body, std::optional<double> seconds) {
+ChildExit fork_and_wait(const std::function<void(int)>& body, std::optional<double> seconds) {
   std::array<int, 2> ends{};
   const pid_t child = pipe(ends.data()) == 0 ? fork() : -1;
   if (child < 0) throw Error("cannot start a process: " + std::generic_category().message(errno));
@@ -71,12 +71,12 @@ Remains outlive(const std::function<void(int)>& body, std::optional<double> seco
     _exit(0);
   }
   close(ends[1]);
-  Remains remains;
-  remains.in_time = read_all(ends[0], seconds, remains.text);
+  ChildExit result;
+  result.in_time = read_all(ends[0], seconds, result.text);
   close(ends[0]);
   if (seconds) kill(child, SIGKILL);  // one that has already ended keeps its own status
-  waitpid(child, &remains.status, 0);
-  return remains;
+  waitpid(child, &result.status, 0);
+  return result;
 }
 
 std::string crash_of(int status) {
@@ -88,12 +88,12 @@ std::string crash_of(int status) {
 
 ChildOutcome run_in_child(const std::function<void(const SendMessage&)>& job, double seconds) {
   const auto [text, in_time, status] =
-      outlive([&](int pipe) { send_messages(job, pipe); }, seconds);
+      fork_and_wait([&](int pipe) { send_messages(job, pipe); }, seconds);
 
   ChildOutcome outcome;
   std::istringstream messages(text);
   for (std::string message; std::getline(messages, message, '\0');) {
-    if (message == farewell) return outcome;
+    if (message == end_marker) return outcome;
     outcome.messages.push_back(message);
   }
   if (!in_time)
@@ -110,14 +110,14 @@ std::string output_of_self(std::vector<std::string> arguments) {
   std::vector<char*> words{program.data()};
   for (std::string& argument : arguments) words.push_back(argument.data());
   words.push_back(nullptr);
-  const auto become_self = [&](int pipe) {
+  const auto exec_self = [&](int pipe) {
     dup2(pipe, STDOUT_FILENO);
     dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
     execv(program.c_str(), words.data());
   };
-  const Remains remains = outlive(become_self, std::nullopt);
-  if (WIFSIGNALED(remains.status)) throw Error("its process " + crash_of(remains.status));
-  return remains.text;
+  const ChildExit result = fork_and_wait(exec_self, std::nullopt);
+  if (WIFSIGNALED(result.status)) throw Error("its process " + crash_of(result.status));
+  return result.text;
 }
 
 }  // namespace snug

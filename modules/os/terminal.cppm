@@ -1,7 +1,7 @@
 module;
 #include <cstdio>
 
-export module snug.os:console;
+export module snug.os:terminal;
 
 import snug.core;
 
