@@ -44,8 +44,8 @@ Places own_places(const config::Run& run) {
   return places;
 }
 
-std::vector<data::TextFile> listed(const config::Source& source, const Places& places,
-                                   Omissions& omissions) {
+std::vector<std::string> listed(const config::Source& source, const Places& places,
+                                Omissions& omissions) {
   const auto exclusion = [&](const fs::path& path) -> std::optional<std::string> {
     if (const auto found = places.find(resolved(path)); found != places.end()) return found->second;
     std::error_code absent;
@@ -69,7 +69,7 @@ std::optional<Identity> identity_of(const fs::path& path) {
   return Identity{fs::file_size(path), checksum.value()};
 }
 
-std::vector<data::TextFile> validation_files(const config::Run& run, Omissions& omissions) {
+std::vector<std::string> validation_files(const config::Run& run, Omissions& omissions) {
   Places places = own_places(run);
   for (const fs::path& path : run.data.source.paths) places[resolved(path)] = "training data";
   return listed(*run.data.validation, places, omissions);
@@ -88,25 +88,25 @@ void Omissions::tell(const Listener& listener) const {
     listener.notice(std::format("left out of the data: {} more", count_ - std::ssize(first_)));
 }
 
-std::vector<data::TextFile> files_of(const config::Run& run, const config::Source& source,
-                                     Omissions& omissions) {
+std::vector<std::string> files_of(const config::Run& run, const config::Source& source,
+                                  Omissions& omissions) {
   if (&source != &run.data.source) return validation_files(run, omissions);
-  std::vector<data::TextFile> files = listed(source, own_places(run), omissions);
+  std::vector<std::string> files = listed(source, own_places(run), omissions);
   if (!run.data.validation) return files;
 
   Omissions told_later;
   std::set<Identity> held;
-  for (const data::TextFile& file : validation_files(run, told_later))
-    if (const auto identity = identity_of(file.path)) held.insert(*identity);
-  const auto is_held = [&](const data::TextFile& file) {
+  for (const std::string& file : validation_files(run, told_later))
+    if (const auto identity = identity_of(file)) held.insert(*identity);
+  const auto is_held = [&](const std::string& file) {
     std::error_code absent;
-    const std::uintmax_t size = fs::file_size(file.path, absent);
+    const std::uintmax_t size = fs::file_size(file, absent);
     const auto alike = held.lower_bound({size, 0});
-    return alike != held.end() && alike->first == size && held.contains(*identity_of(file.path));
+    return alike != held.end() && alike->first == size && held.contains(*identity_of(file));
   };
   const auto left_out = std::ranges::stable_partition(files, std::not_fn(is_held));
   if (left_out.size() == files.size()) return files;  // a score on the training data is wanted
-  for (const data::TextFile& file : left_out) omissions.add(file.path, "validation data");
+  for (const std::string& file : left_out) omissions.add(file, "validation data");
   files.erase(left_out.begin(), left_out.end());
   return files;
 }

@@ -25,7 +25,7 @@ class Omissions {
 
 /// The files of the run's training or validation `source`, without the run's own files and those of
 /// the other source.
-std::vector<data::TextFile> files_of(const config::Run& run, const config::Source& source,
-                                     Omissions& omissions);
+std::vector<std::string> files_of(const config::Run& run, const config::Source& source,
+                                  Omissions& omissions);
 
 }  // namespace snug

@@ -134,9 +134,8 @@ const data::Rows& Sources::rows_of(const config::Source& source) {
   if (rows_.contains(&source)) return rows_.at(&source);
   const config::Transformer& model = transformer_in(run_);
   Omissions omissions;
-  std::vector<std::filesystem::path> paths;
-  for (const data::TextFile& file : files_of(run_, source, omissions))
-    paths.emplace_back(file.path);
+  const std::vector<std::string> files = files_of(run_, source, omissions);
+  const std::vector<std::filesystem::path> paths(files.begin(), files.end());
   const data::Field most{input_shapes(run_, source)[0], model.vocabulary};
   const data::Tokenizer tokenizer = tokenizer_of(model);
   const data::Rows& rows = rows_[&source] = data::open_rows(
@@ -175,7 +174,7 @@ data::DatasetPtr Sources::open_text(const config::Source& source,
                                     const data::SampleFormat& format) const {
   Omissions omissions;
   data::DatasetPtr windows =
-      data::text_dataset(files_of(run_, source, omissions), format,
+      data::text_dataset(source.paths[0], files_of(run_, source, omissions), format,
                          tokenizer_of(transformer_in(run_)), source.encoding);
   omissions.tell(listener_);
   return windows;

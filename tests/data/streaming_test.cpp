@@ -102,7 +102,7 @@ TEST(Streaming, TokenizedText) {
     expect_to_stream(
         file,
         [&](const std::filesystem::path& path) {
-          text_dataset(std::array{TextFile{path}}, tokens(64, 480), tokenizer);
+          text_dataset("text", std::array{std::string(path)}, tokens(64, 480), tokenizer);
         },
         512 * kib);
 }

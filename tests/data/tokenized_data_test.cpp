@@ -40,9 +40,9 @@ std::string row(std::string_view text, const Tokenizer& tokenizer, std::optional
 
 TEST(TokenizedText, EncodesEachFileOnItsOwn) {
   const Workspace folder;
-  const std::array paths{TextFile{folder.write("a", " t")},
-                         TextFile{folder.write("b", "he the ferry")}};
-  const DatasetPtr windows = text_dataset(paths, tokens(2, 480), fixture("llama3"));
+  const std::array paths{folder.write("a", " t").string(),
+                         folder.write("b", "he the ferry").string()};
+  const DatasetPtr windows = text_dataset("text", paths, tokens(2, 480), fixture("llama3"));
   ASSERT_EQ(windows->size(), 2);
   EXPECT_EQ(sample(*windows, 0, 2, fixture("llama3")), "<|begin|>/ t/ >  t/<|begin|>/");
   EXPECT_EQ(sample(*windows, 1, 2, fixture("llama3")), "<|begin|>/he/ > he/ the/");
@@ -50,7 +50,7 @@ TEST(TokenizedText, EncodesEachFileOnItsOwn) {
 
 TEST(TokenizedText, NeedsOneWindowOfKnownTokens) {
   const auto open = [](std::string_view text, Index vocabulary = 480) {
-    return text_dataset(std::array{TextFile{Workspace().write("t.txt", text)}},
+    return text_dataset("t.txt", std::array{Workspace().write("t.txt", text).string()},
                         tokens(2, vocabulary), fixture("gpt2"));
   };
   EXPECT_ERROR(open(""), "t.txt has 0 tokens, but one sequence of 2 needs 3");

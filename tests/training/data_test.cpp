@@ -48,7 +48,7 @@ class Data : public testing::Test {
     return open_npy(folder.write(std::to_string(count++) + ".npy", content));
   }
   DatasetPtr text(const std::string& content, Index length, Index vocabulary = 256) const {
-    return text_dataset(std::array{TextFile{folder.write("text", content)}},
+    return text_dataset("text", std::array{folder.write("text", content).string()},
                         {{{length}, vocabulary}, {{length}, vocabulary}});
   }
 
@@ -147,7 +147,7 @@ TEST_F(Data, TextRunsAcrossFilesInNameOrder) {
   folder.write("corpus/.git/index", "hidden");
   const auto files =
       text_files(std::array{folder / "corpus"}, [](const auto&) { return std::nullopt; }, {});
-  const auto dataset = text_dataset(files, {{{2}, 256}, {{2}, 256}});
+  const auto dataset = text_dataset("text", files, {{{2}, 256}, {{2}, 256}});
   ASSERT_EQ(dataset->size(), 3);
   std::array<std::int32_t, 4> tokens{};
   const TensorView pair{reinterpret_cast<std::byte*>(tokens.data()), {2, 2}, DType::I32};

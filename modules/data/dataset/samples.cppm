@@ -1,6 +1,7 @@
 module;
 #include <memory>
 #include <optional>
+#include <span>
 
 export module snug.dataset:samples;
 
@@ -29,7 +30,10 @@ class Sample {
   Arena memory_;
 
  public:
-  explicit Sample(const SampleFormat& format);
+  explicit Sample(const SampleFormat& format)
+      : memory_(format.bytes()),
+        input{memory_.bytes().data(), format.input.shape, format.input.dtype()},
+        target{input.data + input.bytes(), format.target.shape, format.target.dtype()} {}
 
   TensorView input;
   TensorView target;

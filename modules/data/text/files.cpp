@@ -3,6 +3,7 @@ module;
 #include <filesystem>
 #include <format>
 #include <functional>
+#include <iterator>
 #include <optional>
 #include <set>
 #include <span>
@@ -79,16 +80,14 @@ class Walk {
 
 }  // namespace
 
-std::vector<TextFile> text_files(std::span<const fs::path> paths, const Exclusion& exclusion,
-                                 const OnLeftOut& left_out) {
-  std::vector<TextFile> files;
+std::vector<std::string> text_files(std::span<const fs::path> paths, const Exclusion& exclusion,
+                                    const OnLeftOut& left_out) {
+  std::vector<std::string> files;
   for (const fs::path& path : paths) {
-    if (std::error_code absent; !fs::is_directory(path, absent)) {
-      files.push_back({path});
-      continue;
-    }
-    for (std::string& file : Walk(exclusion, left_out).files_under(path))
-      files.push_back({std::move(file), /*is_named=*/false});
+    if (std::error_code absent; fs::is_directory(path, absent))
+      std::ranges::move(Walk(exclusion, left_out).files_under(path), std::back_inserter(files));
+    else
+      files.push_back(path);
   }
   return files;
 }

@@ -52,37 +52,31 @@ class Windows final : public Dataset {
   Index length_;
 };
 
-[[noreturn]] void refuse_token(const File& file, Token token, Index vocabulary,
-                               const Tokenizer& tokenizer) {
-  const bool bytes = tokenizer.is_bytes();
-  throw InputError(std::format("{} holds the {} {}, but the model's vocab_size is {}; {} needs {}",
-                               file.name(), bytes ? "byte" : "token", token, vocabulary,
-                               bytes ? "text as bytes" : "the tokenizer", tokenizer.size()));
-}
-
 template <class Stored>
-DatasetPtr windows_of(std::span<const TextFile> files, const Field& input,
+DatasetPtr windows_of(Spool tokens, std::span<const std::string> files, const Field& input,
                       const Tokenizer& tokenizer, const EncodingName& encoding) {
-  const std::filesystem::path first = files.front().path;
-  Spool tokens(files.front().is_named ? first : first.parent_path());
-  for (const TextFile& source : files) {
-    const File file = open_plain_text(source.path, encoding);
-    tokenizer.encode(file, [&](Token token) {
-      if (token >= input.ids) refuse_token(file, token, input.ids, tokenizer);
+  constexpr bool bytes = sizeof(Stored) == 1;
+  for (const std::string& path : files)
+    tokenizer.encode(open_plain_text(path, encoding), [&](Token token) {
+      if (token >= input.ids)
+        throw InputError(
+            std::format("{} holds the {} {}, but the model's vocab_size is {}; {} needs {}", path,
+                        bytes ? "byte" : "token", token, input.ids,
+                        bytes ? "text as bytes" : "the tokenizer", tokenizer.size()));
       const auto stored = static_cast<Stored>(token);
       tokens.append(std::as_bytes(std::span(&stored, 1)));
     });
-  }
   return std::make_shared<Windows<Stored>>(std::move(tokens).finish(), input.shape.elements());
 }
 
 }  // namespace
 
-DatasetPtr text_dataset(std::span<const TextFile> files, const SampleFormat& format,
-                        const Tokenizer& tokenizer, const EncodingName& encoding) {
+DatasetPtr text_dataset(std::string name, std::span<const std::string> files,
+                        const SampleFormat& format, const Tokenizer& tokenizer,
+                        const EncodingName& encoding) {
   if (files.empty()) throw InputError("data.path holds no text file");
   const auto windows = tokenizer.is_bytes() ? windows_of<std::uint8_t> : windows_of<Token>;
-  return windows(files, format.input, tokenizer, encoding);
+  return windows(Spool(std::move(name)), files, format.input, tokenizer, encoding);
 }
 
 }  // namespace snug::data

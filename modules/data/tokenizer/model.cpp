@@ -119,8 +119,10 @@ void add_tokens(const Json& list, const Config& config, Rules& rules) {
   }
 }
 
+}  // namespace
+
 // One pass to count and one for each list, so that no array grows and their order does not matter.
-Rules read_passes(const File& file, const Config& config) {
+Rules read_rules(const File& file, const Config& config) try {
   std::size_t tokens = 0;
   std::size_t token_bytes = 0;
   std::size_t merges = 0;
@@ -154,16 +156,8 @@ Rules read_passes(const File& file, const Config& config) {
   add_tokens(root["added_tokens"], config, rules);
   std::ranges::sort(rules.spaces);
   return rules;
-}
-
-}  // namespace
-
-Rules read_rules(const File& file, const Config& config) {
-  try {
-    return read_passes(file, config);
-  } catch (const InputError& error) {
-    throw InputError(std::format("{}: {}", file.name(), error.what()));
-  }
+} catch (const InputError& error) {
+  throw InputError(std::format("{}: {}", file.name(), error.what()));
 }
 
 }  // namespace snug::data::bpe

@@ -37,8 +37,6 @@ bpe::Rules rules_in(const std::filesystem::path& path) {
 
 }  // namespace
 
-Tokenizer::Tokenizer() = default;
-
 Tokenizer::Tokenizer(const std::filesystem::path& path)
     : rules_(std::make_shared<const bpe::Rules>(rules_in(path))) {}
 

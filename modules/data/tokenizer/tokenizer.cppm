@@ -28,7 +28,7 @@ class Tokenizer {
   class Encoder;
 
   /// Bytes as tokens: 256 ids, and any bytes are text.
-  Tokenizer();
+  Tokenizer() = default;
   /// A byte-level BPE from a model folder or its tokenizer.json, as Transformers reads it with the
   /// files beside it. A file of another name is read alone. An InputError names the file and the
   /// cause.
