@@ -4,9 +4,9 @@ module;
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
-#include <utility>
 
 module snug.textio;
 
@@ -22,13 +22,11 @@ int iconv_close(void* converter);
 namespace snug {
 
 Decoder::Decoder(const std::string& encoding, std::size_t unit)
-    : converter_(iconv_open("UTF-8", encoding.c_str())), unit_(unit) {
-  if (reinterpret_cast<std::intptr_t>(converter_) == -1)
+    : converter_(nullptr, iconv_close), unit_(unit) {
+  void* const opened = iconv_open("UTF-8", encoding.c_str());
+  if (reinterpret_cast<std::intptr_t>(opened) == -1)
     throw InputError('"' + encoding + "\" is no encoding that this system knows; see iconv --list");
-}
-
-Decoder::~Decoder() {
-  if (converter_) iconv_close(converter_);
+  converter_.reset(opened);
 }
 
 std::string Decoder::decode(std::string_view piece, bool is_last) {
@@ -40,7 +38,7 @@ std::string Decoder::decode(std::string_view piece, bool is_last) {
     std::array<char, 4096> buffer;
     char* end = buffer.data();
     std::size_t room = buffer.size();
-    const int fault = iconv(converter_, bytes, &left, &end, &room) == SIZE_MAX ? errno : 0;
+    const int fault = iconv(converter_.get(), bytes, &left, &end, &room) == SIZE_MAX ? errno : 0;
     text.append(buffer.data(), end);
     return fault;
   };

@@ -47,8 +47,8 @@ std::optional<Decoder> decoder_for(std::string_view start,
 TextReader::TextReader(Source source, const std::optional<std::string>& encoding)
     : source_(std::move(source)) {
   refill();
-  if (std::optional<Decoder> decoder = decoder_for(piece_, encoding))
-    piece_ = decoder_.emplace(std::move(*decoder)).decode(piece_, !source_);
+  decoder_ = decoder_for(piece_, encoding);
+  if (decoder_) piece_ = decoder_->decode(piece_, !source_);
   has_mark_ = piece_.starts_with(utf8_mark);
   if (has_mark_) at_ = utf8_mark.size();
 }

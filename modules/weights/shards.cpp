@@ -5,7 +5,6 @@ module;
 #include <map>
 #include <string>
 #include <system_error>
-#include <utility>
 
 module snug.weights;
 

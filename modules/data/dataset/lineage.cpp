@@ -2,7 +2,6 @@ module;
 #include <algorithm>
 #include <boost/json.hpp>
 #include <cstddef>
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>

@@ -1,7 +1,6 @@
 module;
 #include <algorithm>
 #include <array>
-#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <format>

@@ -1,7 +1,6 @@
 module;
 #include <algorithm>
 #include <cmath>
-#include <cstddef>
 #include <format>
 #include <functional>
 #include <string>

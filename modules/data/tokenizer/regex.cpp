@@ -3,7 +3,6 @@ module;
 #include <pcre2.h>
 
 #include <array>
-#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <new>
