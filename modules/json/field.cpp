@@ -15,8 +15,6 @@ module;
 
 module snug.json;
 
-import snug.core;
-
 namespace snug::json {
 namespace {
 

@@ -13,8 +13,6 @@ module;
 
 module snug.json;
 
-import snug.core;
-
 namespace snug::json {
 namespace {
 
@@ -141,7 +139,8 @@ LazyObject::LazyObject(std::string_view text) {
       throw InputError(std::format("its keys of up to {} KiB have more than {} values",
                                    longest_read_member / kib, most_read_values));
     const Field key = field_of(quoted, "");
-    set_text(key.is(Kind::String) ? key.string() : std::string(quoted), member);
+    const std::string name = key.is(Kind::String) ? key.string() : std::string(quoted);
+    if (members_.insert_or_assign(name, member).second) keys_.push_back(name);
   }
   if (!scanner.rest().empty()) scanner.fail("not valid JSON (text after the end)");
 }
@@ -150,10 +149,8 @@ Field LazyObject::operator[](const std::string& key) const {
   return has(key) ? field_of(members_.at(key), prefix + key) : Field(Value(), prefix + key);
 }
 
-void LazyObject::set(const std::string& key, const Value& value) { set_text(key, pretty(value)); }
-
-void LazyObject::set_text(const std::string& key, std::string_view text) {
-  if (members_.insert_or_assign(key, text).second) keys_.push_back(key);
+void LazyObject::set(const std::string& key, const Value& value) {
+  if (members_.insert_or_assign(key, pretty(value)).second) keys_.push_back(key);
 }
 
 void LazyObject::erase(const std::string& key) {

@@ -16,8 +16,6 @@ module;
 
 module snug.json;
 
-import snug.core;
-
 namespace snug::json {
 namespace {
 

@@ -1,5 +1,5 @@
 // What defines a family of transformers, and the parts that families share. To add one, write a
-// file in families/ and name it in families/registry.cpp.
+// file in families/ and add it to the list in transformer.cpp.
 module;
 #include <format>
 #include <map>
@@ -49,28 +49,51 @@ class Decoder {
   std::vector<std::string> linear_layers_;
 };
 
-/// A value as a snapshot records it.
-struct Setting {
-  template <class T>
-  Setting(const T& value) : text(std::format("{}", value)) {}
-  Setting(kernels::Activation activation);
+inline constexpr Index most_blocks = 1000;
+inline constexpr Index most_width = 1 << 26;  ///< and most of a transformer's other sizes
 
-  std::string text;
+struct SizeOptions {
+  Index most = most_width;
+  const char* alias = nullptr;  ///< another name, which wins, but which only a folder may use
+};
+
+/// Reads a config.json. A run may set any key that a family asks for, and snapshots record each
+/// one that is read with a default.
+class ConfigReader {
+ public:
+  explicit ConfigReader(json::LazyObject& file) : file_(file) {}
+
+  Index size(const char* key, Index otherwise, const SizeOptions& options = {});
+  float epsilon(const char* key, float otherwise);
+  float probability(const char* key, float otherwise);
+  bool flag(const char* key, bool otherwise);
+  kernels::Activation activation(const char* key, const char* otherwise);
+
+  json::Field operator[](const std::string& key);
+  void refuse_if_true(const char* key);
+  /// For keys that real files have, and that are of no consequence.
+  void ignore(const std::vector<std::string>& unused);
+
+  template <class T>
+  T record(const std::string& key, T value) {
+    settings["model.config." + key] = std::format("{}", value);
+    return value;
+  }
+
+  std::vector<std::string> keys;
+  Settings settings;
+
+ private:
+  json::LazyObject& file_;
 };
 
 struct Family {
   std::string model_type;
-
-  // The keys that a run may set, beside those that all families have. Transformers refuses 1e3 for
-  // 1000 in the first kind and 1 for 1.0 in the second, so those are respelled.
-  std::vector<std::string> integer_keys;
-  std::vector<std::string> float_keys;
-  std::vector<std::string> other_keys;
-  Transformer defaults;
-  /// `model` holds the defaults, and what the keys that all families have say.
-  void (*read)(const json::LazyObject& config, Transformer& model);
-  /// By their keys in config.json.
-  std::map<std::string, Setting> (*settings)(const Transformer& model);
+  /// With the defaults of Transformers. It must accept an empty file.
+  Transformer (*read)(ConfigReader& config);
+  TensorId (*embed)(Decoder& decoder, TensorId tokens);
+  TensorId (*block)(Decoder& decoder, const std::string& name, TensorId x);
+  TensorId (*norm)(Decoder& decoder, const std::string& name, TensorId x);
 
   std::string prefix;  ///< of the names of all weights but the head's
   std::string token_table;
@@ -78,29 +101,18 @@ struct Family {
   std::string final_norm;
   std::vector<std::string> derived_buffers;  ///< the ends of their names
   std::vector<std::string> lora_targets;     ///< PEFT's default
-
-  TensorId (*embed)(Decoder& decoder, TensorId tokens);
-  TensorId (*block)(Decoder& decoder, const std::string& name, TensorId x);
-  TensorId (*norm)(Decoder& decoder, const std::string& name, TensorId x);
 };
 
-const std::vector<Family>& families();
-
-inline constexpr Index most_blocks = 1000;
-inline constexpr Index most_width = 1 << 26;  ///< and most of a transformer's other sizes
-
-void read_activation(const json::Field& name, kernels::Activation& target);
-void refuse_if_true(const json::Field& flag);
-
 /// Those of the rotary embedding, for a model whose other sizes are known.
-std::vector<float> read_frequencies(const json::LazyObject& config, const Transformer& model);
+std::vector<float> read_frequencies(ConfigReader& config, const Transformer& model);
 /// Transformers has three keys for RoPE, of which one may hide another. Makes those in `config`
 /// agree on the run's `own` settings, and for the rest on those of the folder's `base`.
 void settle_rope(const json::LazyObject& base, const json::Field& own, json::LazyObject& config);
 
-/// A family that is Llama with changes starts from a copy of this one, and may build its own block
-/// from these parts.
+/// A family that is Llama with changes starts from a copy of this one, and may build its own reader
+/// and block from these parts.
 Family llama();
+void read_heads(ConfigReader& config, Transformer& model, Index heads);
 TensorId rotary_attention(Decoder& decoder, const std::string& name, TensorId x);
 TensorId gated_mlp(Decoder& decoder, const std::string& name, TensorId x);
 

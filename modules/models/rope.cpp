@@ -26,7 +26,7 @@ bool is_given(const Field& field) {
 }
 
 /// The object that Transformers reads.
-Field rope_in(const auto& config) {
+Field rope_in(auto& config) {
   return config[is_given(config["rope_scaling"]) ? "rope_scaling" : "rope_parameters"];
 }
 
@@ -38,8 +38,7 @@ Field theta_in(const auto& config) {
 
 /// Llama 3 slows the rotations that are long beside its first context, keeps the short ones, and
 /// blends the two between.
-void stretch_long_waves(const LazyObject& config, Index positions,
-                        std::vector<float>& frequencies) {
+void stretch_long_waves(ConfigReader& config, Index positions, std::vector<float>& frequencies) {
   const Field rope = rope_in(config);
   const double factor = rope["factor"].number(positive);
   const double low = rope["low_freq_factor"].number(positive);
@@ -57,7 +56,7 @@ void stretch_long_waves(const LazyObject& config, Index positions,
 
 }  // namespace
 
-std::vector<float> read_frequencies(const LazyObject& config, const Transformer& model) {
+std::vector<float> read_frequencies(ConfigReader& config, const Transformer& model) {
   const Index head_width = model.head_width;
   const Field rope = rope_in(config);
   float theta = 10'000;
@@ -65,7 +64,7 @@ std::vector<float> read_frequencies(const LazyObject& config, const Transformer&
   rope["rope_theta"].read(theta, positive);
   for (const Field& part : {config["partial_rotary_factor"], rope["partial_rotary_factor"]})
     if (part && part.number(json::any_number) != 1) part.reject("is not implemented");
-  refuse_if_true(config["rope_interleaved"]);
+  config.refuse_if_true("rope_interleaved");
 
   std::vector<float> frequencies(head_width / 2);
   for (Index i = 0; i < head_width / 2; ++i)
@@ -83,6 +82,9 @@ std::vector<float> read_frequencies(const LazyObject& config, const Transformer&
         R"(is "{}", which is not implemented; Snug has "default", "linear" and "llama3")",
         type.string()));
   }
+  std::string brief;  // in few digits, since the last ones depend on the maths library
+  for (const float frequency : frequencies) brief += std::format(" {:.3g}", frequency);
+  config.record("rope_parameters", brief.substr(1));
   return frequencies;
 }
 

@@ -60,13 +60,15 @@ struct Transformer {
   std::vector<float> frequencies;  ///< of the rotary embedding
   std::optional<Index> padding;    ///< the token whose embedding is not trained
   std::optional<Lora> lora;
+  Settings settings;
 };
 
 /// Puts the run's `own` keys into a folder's `config`, as Transformers would have them, and reads
 /// the result. It refuses an own key that the family does not know.
 Transformer read_transformer(json::LazyObject& config, const json::Field& own,
                              const json::Field& lora);
-Settings settings_of(const Transformer& model);
+
+inline Settings settings_of(const Transformer& model) { return model.settings; }
 
 /// The head's input, and the tiles of the table that turns it into logits.
 struct Features {

@@ -14,7 +14,6 @@ module snug.config;
 import snug.textio;
 import snug.json;
 import snug.models;
-import :model_files;
 
 namespace snug::config {
 namespace {

@@ -13,7 +13,6 @@ module snug.config;
 
 import snug.json;
 import snug.models;
-import :model_files;
 
 namespace snug::config {
 namespace {

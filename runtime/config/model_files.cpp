@@ -1,3 +1,4 @@
+// The JSON files of a model folder, and what the output folder gets in their place.
 module;
 #include <algorithm>
 #include <boost/json/serialize.hpp>
@@ -16,7 +17,6 @@ module snug.config;
 import snug.textio;
 import snug.json;
 import snug.models;
-import :model_files;
 
 namespace snug::config {
 namespace {

@@ -8,7 +8,6 @@ module;
 
 module snug.embed;
 
-import snug.core;
 import snug.json;
 import snug.models;
 import :built_in;

@@ -58,7 +58,10 @@ Node read_node(const std::vector<Field>& rows, const Positions& positions, std::
   return node;
 }
 
-std::vector<Node> read_nodes(const Field& root) {
+}  // namespace
+
+std::vector<Node> parse_graph(std::string_view text) {
+  const Field root = json::parse(text, {.most = largest_graph});
   check_version(root);
   root.allow({"version", "nodes"});
   const std::vector<Field> rows = root["nodes"].items();
@@ -80,12 +83,6 @@ std::vector<Node> read_nodes(const Field& root) {
     }
   }
   return nodes;
-}
-
-}  // namespace
-
-std::vector<Node> parse_graph(std::string_view text) {
-  return read_nodes(json::parse(text, {.most = largest_graph}));
 }
 
 std::vector<Node> load_graph(const Path& file) {

@@ -16,23 +16,14 @@ import snug.tokenizer;
 import :tokens;
 
 namespace snug {
-namespace {
 
-data::Tokenizer load_tokenizer(const std::filesystem::path& file) {
-  std::error_code absent;
-  if (!std::filesystem::exists(file, absent))
+data::Tokenizer tokenizer_of(const config::Transformer& model) {
+  if (std::error_code absent; model.tokenizer && !std::filesystem::exists(*model.tokenizer, absent))
     throw InputError(std::format(
         R"({} does not exist, and text needs the tokenizer that the model was trained with; put it )"
         R"(there, or if the model learned from bytes, set model.config.snug_tokenizer to "bytes")",
-        file.string()));
-  return data::Tokenizer(file);
-}
-
-}  // namespace
-
-data::Tokenizer tokenizer_of(const config::Transformer& model) {
-  data::Tokenizer tokenizer =
-      model.tokenizer ? load_tokenizer(*model.tokenizer) : data::Tokenizer();
+        model.tokenizer->string()));
+  auto tokenizer = model.tokenizer ? data::Tokenizer(*model.tokenizer) : data::Tokenizer();
   if (const auto end = end_token_of(model, tokenizer)) tokenizer = tokenizer.with_end_token(*end);
   for (const Index id : model.end_tokens)
     tokenizer = tokenizer.with_end_token(static_cast<data::Token>(id));

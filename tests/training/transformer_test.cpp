@@ -101,6 +101,31 @@ TEST(Transformer, RefusesByNameWhatIsNotImplemented) {
                "is no linear layer");
 }
 
+TEST(Transformer, NamesAMisspeltKeyBeforeTheFaultThatItCauses) {
+  EXPECT_ERROR(run_with(R"("model_type": "gpt2", "n_embd": 10, "n_hed": 2)"), R"(mean "n_head"?)");
+  EXPECT_ERROR(run_with(R"("model_type": "gpt2", "hidden_size": 12)"), "is an unknown key");
+}
+
+// A snapshot resumes only if these are what it recorded.
+TEST(Transformer, EachFamilyKeepsTheWordingOfItsSettings) {
+  const auto recorded = [](const std::string& keys) {
+    std::string text;
+    for (const auto& [key, value] : config::settings_of(run_with(keys)))
+      if (key.starts_with("model.config."))
+        text += key.substr(key.rfind('.') + 1) + "=" + value + " ";
+    return text;
+  };
+  EXPECT_EQ(recorded(R"("model_type": "gpt2", "activation_function": "gelu_fast")"),
+            "activation_function=gelu_new attn_pdrop=0.1 embd_pdrop=0.1 layer_norm_epsilon=1e-05 "
+            "n_embd=768 n_head=12 n_inner=3072 n_layer=12 n_positions=1024 resid_pdrop=0.1 "
+            "scale_attn_weights=true tie_word_embeddings=true vocab_size=50257 ");
+  EXPECT_EQ(recorded(R"("model_type": "llama", "head_dim": 4)"),
+            "attention_bias=false attention_dropout=0 head_dim=4 hidden_act=silu hidden_size=4096 "
+            "intermediate_size=11008 mlp_bias=false num_attention_heads=32 num_hidden_layers=32 "
+            "num_key_value_heads=32 pad_token_id=-1 rms_norm_eps=1e-06 rope_parameters=1 0.01 "
+            "tie_word_embeddings=false vocab_size=32000 ");
+}
+
 TEST(Transformer, LinearRopeScalingDividesTheFrequencies) {
   const config::Run run =
       run_with(std::string(small_llama) +

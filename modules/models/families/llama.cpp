@@ -2,7 +2,6 @@
 module;
 #include <cstdint>
 #include <format>
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,48 +14,27 @@ import :family;
 namespace snug::nn {
 namespace {
 
-constexpr Index most_head_width = 1 << 16;
-
-void read_heads(const json::LazyObject& config, Transformer& model) {
-  config["num_attention_heads"].read(model.heads, 1, most_width);
-  model.key_heads = model.heads;
-  config["num_key_value_heads"].read(model.key_heads, 1, most_width);
-  if (model.heads % model.key_heads != 0)
-    config["num_key_value_heads"].reject(std::format(
-        "is {}, which must divide num_attention_heads, {}", model.key_heads, model.heads));
-  model.head_width = model.width / model.heads;
-  config["head_dim"].read(model.head_width, 1, most_head_width);
-  if (model.head_width > most_head_width)
-    config["head_dim"].reject(
-        std::format("comes to {}, but may be at most {}", model.head_width, most_head_width));
-  if (model.head_width == 0 || model.head_width % 2 != 0)
-    config["head_dim"].reject(std::format(
-        "comes to {}, but the rotary embedding needs an even number above 0", model.head_width));
-}
-
-void read(const json::LazyObject& config, Transformer& model) {
-  config["max_position_embeddings"].read(model.positions, 1, most_width);
-  config["hidden_size"].read(model.width, 1, most_width);
-  config["num_hidden_layers"].read(model.blocks, 1, most_blocks);
-  read_heads(config, model);
-  config["intermediate_size"].read(model.inner_width, 1, most_width);
-  read_activation(config["hidden_act"], model.activation);
-  config["attention_dropout"].read(model.attention_dropout, json::probability);
-  config["rms_norm_eps"].read(model.norm_epsilon, json::positive);
-  config["attention_bias"].read(model.attention_bias);
-  config["mlp_bias"].read(model.mlp_bias);
+Transformer read(ConfigReader& config) {
+  Transformer model{};
+  model.vocabulary = config.size("vocab_size", 32'000);
+  model.positions = config.size("max_position_embeddings", 2048);
+  config.settings.erase("model.config.max_position_embeddings");  // no weight depends on it
+  model.width = config.size("hidden_size", 4096);
+  model.blocks = config.size("num_hidden_layers", 32, {.most = most_blocks});
+  read_heads(config, model, 32);
+  model.inner_width = config.size("intermediate_size", 11'008);
+  model.activation = config.activation("hidden_act", "silu");
+  model.attention_dropout = config.probability("attention_dropout", 0);
+  model.norm_epsilon = config.epsilon("rms_norm_eps", 1e-6F);
+  model.tie_head = config.flag("tie_word_embeddings", false);
+  model.attention_bias = config.flag("attention_bias", false);
+  model.mlp_bias = config.flag("mlp_bias", false);
   model.frequencies = read_frequencies(config, model);
   config["pad_token_id"].read(model.padding, -INT32_MAX);
   if (model.padding && *model.padding < 0) *model.padding += model.vocabulary;  // from the end
-}
-
-std::map<std::string, Setting> settings(const Transformer& model) {
-  return {{"hidden_size", model.width},         {"num_hidden_layers", model.blocks},
-          {"num_attention_heads", model.heads}, {"num_key_value_heads", model.key_heads},
-          {"head_dim", model.head_width},       {"intermediate_size", model.inner_width},
-          {"hidden_act", model.activation},     {"attention_dropout", model.attention_dropout},
-          {"rms_norm_eps", model.norm_epsilon}, {"attention_bias", model.attention_bias},
-          {"mlp_bias", model.mlp_bias},         {"pad_token_id", model.padding.value_or(-1)}};
+  config.record("pad_token_id", model.padding.value_or(-1));
+  config.ignore({"is_llama_config", "pretraining_tp", "transformers.js_config"});
+  return model;
 }
 
 TensorId embed(Decoder& decoder, TensorId tokens) {
@@ -79,6 +57,22 @@ TensorId block(Decoder& decoder, const std::string& name, TensorId x) {
 }
 
 }  // namespace
+
+void read_heads(ConfigReader& config, Transformer& model, Index heads) {
+  constexpr Index widest = 1 << 16;
+  model.heads = config.size("num_attention_heads", heads);
+  model.key_heads = config.size("num_key_value_heads", model.heads);
+  if (model.heads % model.key_heads != 0)
+    config["num_key_value_heads"].reject(std::format(
+        "is {}, which must divide num_attention_heads, {}", model.key_heads, model.heads));
+  model.head_width = config.size("head_dim", model.width / model.heads, {.most = widest});
+  if (model.head_width > widest)
+    config["head_dim"].reject(
+        std::format("comes to {}, but may be at most {}", model.head_width, widest));
+  if (model.head_width == 0 || model.head_width % 2 != 0)
+    config["head_dim"].reject(std::format(
+        "comes to {}, but the rotary embedding needs an even number above 0", model.head_width));
+}
 
 TensorId rotary_attention(Decoder& decoder, const std::string& name, TensorId x) {
   Graph& graph = decoder.graph;
@@ -110,35 +104,17 @@ TensorId gated_mlp(Decoder& decoder, const std::string& name, TensorId x) {
 }
 
 Family llama() {
-  return {
-      .model_type = "llama",
-      .integer_keys = {"max_position_embeddings", "hidden_size", "num_hidden_layers",
-                       "num_attention_heads", "num_key_value_heads", "head_dim",
-                       "intermediate_size"},
-      .float_keys = {"rms_norm_eps"},
-      .other_keys = {"hidden_act", "attention_dropout", "attention_bias", "mlp_bias", "rope_theta",
-                     "rope_scaling", "rope_parameters", "rope_interleaved", "partial_rotary_factor",
-                     // Found in real files, and of no consequence.
-                     "is_llama_config", "pretraining_tp", "transformers.js_config"},
-      .defaults = {.vocabulary = 32'000,
-                   .positions = 2048,
-                   .width = 4096,
-                   .blocks = 32,
-                   .heads = 32,
-                   .inner_width = 11'008,
-                   .activation = kernels::Activation::Silu,
-                   .norm_epsilon = 1e-6F},
-      .read = read,
-      .settings = settings,
-      .prefix = "model.",
-      .token_table = "embed_tokens.weight",
-      .blocks = "layers",
-      .final_norm = "norm",
-      .derived_buffers = {".rotary_emb.inv_freq"},
-      .lora_targets = {"q_proj", "v_proj"},
-      .embed = embed,
-      .block = block,
-      .norm = norm};
+  return {.model_type = "llama",
+          .read = read,
+          .embed = embed,
+          .block = block,
+          .norm = norm,
+          .prefix = "model.",
+          .token_table = "embed_tokens.weight",
+          .blocks = "layers",
+          .final_norm = "norm",
+          .derived_buffers = {".rotary_emb.inv_freq"},
+          .lora_targets = {"q_proj", "v_proj"}};
 }
 
 }  // namespace snug::nn
