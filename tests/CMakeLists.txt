@@ -26,6 +26,23 @@ endif()
 # These link without the kernel half, as the planning half must.
 snug_add_tests(planning snug_planner snug_sdk)
 
+# The SDK as a plugin's author compiles it: each header alone, and the templates. The project's own
+# flags turn one of these warnings off.
+file(GLOB sdk_files CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/plugins/sdk/include/snug/*"
+     "${PROJECT_SOURCE_DIR}/examples/plugin_template/*.c*")
+foreach(file IN LISTS sdk_files)
+  get_filename_component(name "${file}" NAME)
+  set(check -fsyntax-only -Wall -Wextra -Wpedantic -Werror
+      -I "${PROJECT_SOURCE_DIR}/plugins/sdk/include" -include "${file}" /dev/null)
+  if(name MATCHES "[.][ch]$")
+    add_test(NAME Sdk.CompilesCleanly.C.${name} COMMAND "${CMAKE_C_COMPILER}" -xc -std=c11 ${check})
+  endif()
+  if(NOT name MATCHES "[.]c$")
+    add_test(NAME Sdk.CompilesCleanly.Cxx.${name}
+             COMMAND "${CMAKE_CXX_COMPILER}" -xc++ -std=c++20 ${check})
+  endif()
+endforeach()
+
 snug_add_tests(data snug_tables snug_text snug_weights)
 target_link_libraries(data_tests PRIVATE Boost::json)
 target_compile_definitions(data_tests PRIVATE SNUG_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")

@@ -96,7 +96,10 @@ class Accumulation : public detail::Description {
         .destroy = [](void* state) { delete static_cast<State*>(state); },
         .largest_batch = [](void* state) { return static_cast<State*>(state)->largest_batch; },
         .next_batch = next_batch,
-        .probe_samples = [](void* state) { return static_cast<State*>(state)->probe_samples; }};
+        .probe_samples = [](void* state) { return static_cast<State*>(state)->probe_samples; },
+        .observe = nullptr,
+        .save = nullptr,
+        .restore = nullptr};
     // By name, so that a member with the wrong signature fails to compile rather than go uncalled.
     if constexpr (requires { &Schedule::observe; }) calls.observe = observe;
     if constexpr (requires { &Schedule::save; } || requires { &Schedule::restore; }) {
