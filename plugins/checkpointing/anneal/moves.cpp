@@ -61,13 +61,8 @@ void Moves::shift() {
   timeline_.move(timeline_.at(index), Time::before(later ? index + passed + 1 : index - passed, 0));
 }
 
-/// The op that can compute an operand again, or SNUG_NO_INDEX.
-OpId Moves::rebuilder(StepId id, std::size_t position) const {
-  const auto [tensor, access] = timeline_.op(id).operands[position];
-  const OpId producer = graph_.tensors[tensor].producer;
-  const bool can =
-      access == Access::Read && producer != SNUG_NO_INDEX && graph_.ops[producer].repeatable;
-  return can ? producer : SNUG_NO_INDEX;
+OpId Moves::producer_of(StepId id, std::size_t position) const {
+  return graph_.tensors[timeline_.op(id).operands[position].tensor].producer;
 }
 
 /// Whether the tensor lies unused from the step at `index` until `use`, which comes later.
@@ -85,10 +80,10 @@ void Moves::recompute() {
     const StepId reader = timeline_.at(tight + gap);
     if (!timeline_.step(reader).present || timeline_.uses(reader).empty()) continue;
     const std::uint32_t position = random_.below(timeline_.uses(reader).size());
-    const OpId op = rebuilder(reader, position);
-    if (op == SNUG_NO_INDEX || !idle_at(timeline_.uses(reader)[position], tight)) continue;
+    const Use& use = timeline_.uses(reader)[position];
+    if (!use.rebuildable || !idle_at(use, tight)) continue;
     const std::uint32_t early = random_.chance(0.75) ? 0 : random_.log_uniform(gap) - 1;
-    rebuild(op, tight + gap - early, tight);
+    rebuild(producer_of(reader, position), tight + gap - early, tight);
     return;
   }
 }
@@ -105,10 +100,10 @@ void Moves::rebuild(OpId op, std::uint32_t index, std::uint32_t tight) {
     pending_.pop_back();
     for (std::size_t position = 0; position < timeline_.uses(id).size(); ++position) {
       const Use use = timeline_.uses(id)[position];
-      const OpId producer = rebuilder(id, position);
-      if (producer == SNUG_NO_INDEX || timeline_.read_later(use)) continue;
+      if (!use.rebuildable || timeline_.read_later(use)) continue;
       if (idle_at(use, tight)) {
         if (!random_.chance(go_deeper)) continue;
+        const OpId producer = producer_of(id, position);
         pending_.push_back(timeline_.insert(producer, Time::before(index, producer)));
       }
       // The copy that is now at hand can also serve the readers of the next one.

@@ -29,7 +29,7 @@ class Moves {
   std::uint32_t room_after(std::uint32_t index) const;
   std::uint32_t room_before(std::uint32_t index);
   std::uint32_t distance(std::uint32_t most);
-  OpId rebuilder(StepId id, std::size_t position) const;
+  OpId producer_of(StepId id, std::size_t position) const;
   bool idle_at(const Timeline::Use& use, std::uint32_t index) const;
   void rebuild(OpId op, std::uint32_t index, std::uint32_t tight);
 

@@ -75,10 +75,16 @@ void Profile::apply(const Edit& edit) {
 }
 
 std::uint32_t Profile::next_over(std::uint32_t index) {
+  const auto first_over = [&](std::size_t lower, std::size_t upper) {
+    const auto found = std::find_if(memory_.begin() + lower, memory_.begin() + upper,
+                                    [limit = limit_](Bytes memory) { return memory > limit; });
+    const auto at = static_cast<std::uint32_t>(found - memory_.begin());
+    visits_ += at - lower;
+    return at;
+  };
   const std::size_t steps = memory_.size() - 1;
-  for (std::size_t left = steps; left > 0 && memory_[index] <= limit_; --left, ++visits_)
-    if (++index == steps) index = 0;
-  return index;
+  const std::uint32_t later = first_over(index, steps);
+  return later < steps ? later : first_over(0, index);
 }
 
 }  // namespace anneal

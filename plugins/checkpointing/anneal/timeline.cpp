@@ -44,9 +44,17 @@ StepId Timeline::allocate(OpId op) {
     return id;
   }
   const auto id = static_cast<StepId>(steps_.size());
-  steps_.push_back({Time::start(), op, static_cast<std::uint32_t>(uses_.size())});
-  for (const Operand operand : graph_->ops[op].operands)
-    uses_.push_back({0, 0, id, operand.access});
+  const std::vector<Operand>& operands = graph_->ops[op].operands;
+  steps_.push_back({.time = Time::start(),
+                    .op = op,
+                    .first_use = static_cast<std::uint32_t>(uses_.size()),
+                    .use_count = static_cast<std::uint32_t>(operands.size())});
+  for (const auto [tensor, access] : operands) {
+    const OpId producer = graph_->tensors[tensor].producer;
+    uses_.push_back(
+        {0, 0, id, access,
+         access == Access::Read && producer != SNUG_NO_INDEX && graph_->ops[producer].repeatable});
+  }
   return id;
 }
 
@@ -187,7 +195,7 @@ void Timeline::roll_back() {
   for (; !journal_.empty(); journal_.pop_back()) {
     const auto [id, inserted] = journal_.back();
     const std::uint32_t first = steps_[id].first_use;
-    const auto count = static_cast<std::uint32_t>(op(id).operands.size());
+    const std::uint32_t count = steps_[id].use_count;
     for (std::uint32_t position = 0; position < count; ++position)
       inserted ? unlink(first + count - 1 - position) : link(first + position);
     set_present(id, !inserted);

@@ -22,6 +22,7 @@ class Timeline {
     std::uint32_t next;
     StepId step;
     Access access;
+    bool rebuildable = false;  ///< it reads a tensor whose producer may run again
   };
 
   struct Step {
@@ -30,6 +31,7 @@ class Timeline {
     std::uint32_t first_use = 0;
     Bytes footprint = 0;
     Bytes onward = 0;  ///< what the trial adds to the memory after it
+    std::uint32_t use_count = 0;
     bool present = false;
     bool touched = false;
   };
@@ -55,7 +57,7 @@ class Timeline {
   const Op& op(StepId id) const { return graph_->ops[steps_[id].op]; }
   /// In the order of the op's operands.
   std::span<const Use> uses(StepId id) const {
-    return {uses_.data() + steps_[id].first_use, op(id).operands.size()};
+    return {uses_.data() + steps_[id].first_use, steps_[id].use_count};
   }
   const Use& previous(const Use& use) const { return uses_[use.previous]; }
   const Use& next(const Use& use) const { return uses_[use.next]; }
