@@ -54,7 +54,7 @@ struct Quality {
 };
 
 Quality quality_of(const Problem& problem, const Schedule& schedule) {
-  return {peak_of(lifetimes_of(problem, schedule).buffers),
+  return {peak_of(problem, schedule),
           cost_of(problem, schedule) / cost_of(problem, baseline(problem)) - 1};
 }
 
@@ -101,11 +101,8 @@ class Examiner {
   }
 
   std::string optimal_at(const Problem& problem, Bytes peak) const {
-    const Outcome rival = find_plan(catalog_, {.workload = [&](Index) { return Workload{problem}; },
-                                               .budget = persistent_bytes(problem) + peak,
-                                               .strategy = "optimal",
-                                               .reorder = false,
-                                               .addresses = false});
+    const Outcome rival =
+        find_schedule(catalog_, problem, persistent_bytes(problem) + peak, {.strategy = "optimal"});
     if (!rival.fits) return "optimal cannot reach that peak";
     return std::format("optimal needs {:.1f}%",
                        100 * quality_of(problem, rival.choice.schedule).extra);

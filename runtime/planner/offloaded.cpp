@@ -2,7 +2,6 @@
 // the one that is fastest once its transfers are added wins.
 module;
 #include <algorithm>
-#include <functional>
 #include <optional>
 #include <set>
 #include <string>
@@ -11,114 +10,26 @@ module;
 
 module snug.planner;
 
-import :contest;
-import :entrants;
+import :candidates;
 import :search;
+import :selector;
 
 namespace snug {
 namespace {
 
-/// Distinct schedules, each with the first strategy that gave it. A strategy's budget is `parts` of
-/// the activations' plain peak, in sixteenths.
-std::vector<std::pair<std::string, Schedule>> answers_for(Contest& contest,
-                                                          const Entrants& entrants, Size size,
-                                                          const std::vector<Bytes>& parts) {
-  Problem& problem = size.workload.problem;
-  for (const TensorId id : problem.tensors.ids())
-    if (problem.tensors[id].kind == TensorKind::Gradient) problem.tensors[id].persistent = true;
-  const Bytes plain = peak_of(lifetimes_of(problem, baseline(problem)).buffers);
-
-  std::vector<std::pair<std::string, Schedule>> answers;
-  std::set<Schedule> seen;
-  const auto ask_for = [&](const Plugin& strategy, Bytes budget) {
-    for (const Schedule& answer : contest.answer_of(strategy, size, budget).schedules)
-      if (seen.insert(answer).second) answers.emplace_back(strategy.name, answer);
-  };
-  for (const Plugin* strategy : entrants.fixed) ask_for(*strategy, plain);
-  for (const Plugin* strategy : entrants.budgeted)
-    for (const Bytes part : parts) ask_for(*strategy, plain / 16 * part);
-  if (contest.request().strategy)  // they are too slow to ask unless one is named
-    for (const Plugin* strategy : entrants.refining) ask_for(*strategy, plain / 16 * parts.back());
-  return answers;
+/// Adds an offload to a choice whose cost is that of its ops alone.
+void adopt(Choice& choice, Offload found, Bytes outside) {
+  choice.bytes = found.bytes + outside;
+  choice.cost += found.traffic.seconds;
+  choice.offload = std::move(found);
 }
 
-/// Keeps the best choice, which has no addresses until it is known to be the best.
-class Selection {
- public:
-  Selection(const PlanRequest& request, const Entrants& entrants, Contest::Goal goal,
-            Outcome& outcome)
-      : request_(request),
-        entrants_(entrants),
-        smallest_(goal == Contest::Goal::Smallest),
-        contest_(request, goal, outcome) {}
-
-  /// Returns whether a schedule for this micro-batch took the lead.
-  bool enter(Index samples) {
-    const Size size(request_, samples);
-    const Workload workload{aligned_to(size.workload.problem, request_.tier->alignment),
-                            size.workload.overhead + request_.tier->overhead};
-    const auto parts = smallest_ ? std::vector<Bytes>{32} : std::vector<Bytes>{32, 12, 10, 8, 6, 3};
-    bool leads = false;
-    for (const auto& [strategy, answer] : answers_for(contest_, entrants_, size, parts))
-      leads = judge({.micro_batch = samples,
-                     .strategy = strategy,
-                     .workload = workload,
-                     .answer = answer}) ||
-              leads;
-    return leads;
-  }
-
-  bool has_leader() const { return leader_.has_value(); }
-
-  Choice placed_leader() {
-    Choice choice = std::move(*leader_);
-    auto [found, plan] =
-        place_offloaded(choice.workload.problem, choice.schedule, request_for(choice));
-    choice.plan = std::move(plan);
-    adopt(choice, std::move(found));
-    return choice;
-  }
-
- private:
-  Bytes outside(const Choice& choice) const {
-    return choice.workload.overhead + request_.bytes_per_step * std::ssize(choice.schedule);
-  }
-
-  OffloadRequest request_for(const Choice& choice) const {
-    return offload_request(request_, choice.micro_batch,
-                           smallest_ ? 0 : request_.budget - outside(choice));
-  }
-
-  double compute_cost(const Choice& choice) const {
-    return batch_cost(choice.workload.problem, choice.schedule, request_.batch, choice.micro_batch);
-  }
-
-  void adopt(Choice& choice, Offload found) const {
-    choice.bytes = found.bytes + outside(choice);
-    choice.cost = compute_cost(choice) + found.traffic.seconds;
-    choice.offload = std::move(found);
-  }
-
-  bool judge(Choice choice) {
-    const Problem& problem = choice.workload.problem;
-    choice.schedule = request_.reorder ? updating_early(problem, choice.answer) : choice.answer;
-    if (!smallest_ && leader_ && compute_cost(choice) >= leader_->cost) return false;
-    adopt(choice, offload(problem, choice.schedule, request_for(choice)));
-    const bool leads = smallest_ ? !leader_ || choice.bytes < leader_->bytes
-                                 : choice.bytes <= request_.budget &&
-                                       (!leader_ || costs_less(choice.cost, leader_->cost));
-    if (leads) leader_ = std::move(choice);
-    return leads;
-  }
-
-  const PlanRequest& request_;
-  const Entrants& entrants_;
-  bool smallest_;
-  Contest contest_;
-  std::optional<Choice> leader_;
-};
-
 }  // namespace
+
+Workload on_tier(Workload workload, const TierTerms& tier) {
+  return {aligned_to(std::move(workload.problem), tier.alignment),
+          workload.overhead + tier.overhead};
+}
 
 OffloadRequest offload_request(const PlanRequest& request, Index micro_batch, Bytes capacity) {
   return {.link = request.tier->link,
@@ -129,29 +40,87 @@ OffloadRequest offload_request(const PlanRequest& request, Index micro_batch, By
           .carries = request.tier->carries};
 }
 
-Choice find_offloaded(const PlanRequest& request, const Entrants& entrants, Outcome& outcome) {
-  Selection smallest(request, entrants, Contest::Goal::Smallest, outcome);
-  for (const Index samples : std::set{entrants.sizes.front(), entrants.sizes.back()})
-    smallest.enter(samples);
-  if (!smallest.has_leader()) throw InputError("no checkpointing plugin gave a schedule");
-  Choice fallback = smallest.placed_leader();
+OffloadRequest PlanSelector::offload_request_for(const Choice& choice, Bytes outside) const {
+  return offload_request(request_, choice.micro_batch,
+                         goal_ == Goal::Smallest ? 0 : request_.budget - outside);
+}
+
+std::vector<Choice> PlanSelector::answers_for_tier(Index micro_batch) {
+  Problem problem = candidates_.take_workload(micro_batch).problem;
+  for (const TensorId id : problem.tensors.ids())
+    if (problem.tensors[id].kind == TensorKind::Gradient) problem.tensors[id].persistent = true;
+  const Bytes plain = peak_of(problem, baseline(problem));
+  const auto sixteenths =
+      goal_ == Goal::Smallest ? std::vector<Bytes>{32} : std::vector<Bytes>{32, 12, 10, 8, 6, 3};
+
+  std::vector<Choice> choices;
+  const auto ask_for = [&](const Plugin& strategy, Bytes budget) {
+    for (const Schedule& answer : answer_of(strategy, problem, {.budget = budget}).schedules)
+      if (std::ranges::count(choices, answer, &Choice::answer) == 0)
+        choices.push_back(
+            {.micro_batch = micro_batch, .strategy = strategy.name, .answer = answer});
+  };
+  for (const Plugin* strategy : candidates_.fixed) ask_for(*strategy, plain);
+  for (const Plugin* strategy : candidates_.budgeted)
+    for (const Bytes part : sixteenths) ask_for(*strategy, plain / 16 * part);
+  if (request_.strategy)  // they are too slow to ask unless one is named
+    for (const Plugin* strategy : candidates_.refining)
+      ask_for(*strategy, plain / 16 * sixteenths.back());
+  return choices;
+}
+
+bool PlanSelector::try_offloaded(Index micro_batch) {
+  std::vector<Choice> choices = answers_for_tier(micro_batch);
+  const auto [problem, overhead] = on_tier(candidates_.take_workload(micro_batch), *request_.tier);
+  bool improved = false;
+  for (Choice& choice : choices) {
+    choice.schedule = request_.reorder ? updating_early(problem, choice.answer) : choice.answer;
+    choice.cost = batch_cost(problem, choice.schedule, request_.batch, micro_batch);
+    if (goal_ == Goal::Fastest && !is_faster(choice.cost)) continue;
+    const Bytes outside = overhead + request_.bytes_per_step * std::ssize(choice.schedule);
+    adopt(choice, offload(problem, choice.schedule, offload_request_for(choice, outside)), outside);
+    improved = keep_if_better(std::move(choice)) || improved;
+  }
+  return improved;
+}
+
+Choice PlanSelector::place_offloaded_best() {
+  Choice choice = std::move(*best_);
+  choice.offload.reset();
+  const auto [problem, overhead] =
+      on_tier(candidates_.take_workload(choice.micro_batch), *request_.tier);
+  const Bytes outside = overhead + request_.bytes_per_step * std::ssize(choice.schedule);
+  auto [found, plan] =
+      place_offloaded(problem, choice.schedule, offload_request_for(choice, outside));
+  choice.plan = std::move(plan);
+  choice.cost = batch_cost(problem, choice.schedule, request_.batch, choice.micro_batch);
+  adopt(choice, std::move(found), outside);
+  return choice;
+}
+
+Choice find_offloaded(const PlanRequest& request, Candidates& candidates) {
+  const std::vector<Index>& sizes = candidates.micro_batches;
+  PlanSelector smallest(request, candidates, PlanSelector::Goal::Smallest);
+  for (const Index samples : std::set{sizes.front(), sizes.back()}) smallest.try_offloaded(samples);
+  if (!smallest.best()) throw InputError("no checkpointing plugin gave a schedule");
+  Choice fallback = smallest.place_offloaded_best();
   // The search must itself fit, and the arena whose space it borrows may be smaller than the graph.
-  const Bytes spare = request.budget - request.tier->search_bytes_per_op *
-                                           static_cast<Index>(fallback.workload.problem.ops.size());
+  const Bytes spare = request.budget -
+                      request.tier->search_bytes_per_op * candidates.size(fallback.micro_batch).ops;
   if (fallback.bytes > request.budget || spare < 0) return fallback;
   PlanRequest bounded = request;
   bounded.workspace = request.workspace.value_or(workspace_within(spare));
 
   // Every micro-batch moves the weights again, so the search starts from the largest.
-  Selection fastest(bounded, entrants, Contest::Goal::Fastest, outcome);
-  for (auto size = entrants.sizes.rbegin(); size != entrants.sizes.rend();) {
-    if (!fastest.enter(*size) && fastest.has_leader()) break;
-    size = std::find_if(size + 1, entrants.sizes.rend(),
+  PlanSelector fastest(bounded, candidates, PlanSelector::Goal::Fastest);
+  for (auto size = sizes.rbegin(); size != sizes.rend();) {
+    if (!fastest.try_offloaded(*size) && fastest.best()) break;
+    size = std::find_if(size + 1, sizes.rend(),
                         [&](Index samples) { return samples <= divide_up(*size, 2); });
   }
-  if (!fastest.has_leader()) return fallback;
-  Choice best = fastest.placed_leader();
-  return best.bytes <= request.budget && best.cost < fallback.cost ? best : fallback;
+  if (!fastest.best()) return fallback;
+  Choice best = fastest.place_offloaded_best();
+  return std::move(best.bytes <= request.budget && best.cost < fallback.cost ? best : fallback);
 }
 
 }  // namespace snug

@@ -42,9 +42,6 @@ struct PlanRequest {
   Sharing sharing;
   bool reorder = true;
   bool addresses = true;  ///< false bounds the live bytes alone, and places nothing
-  /// With no strategy named: more budget never gives a plan that is over 1% slower. That spreads
-  /// the effort over several budgets, and may leave a little of this one unused.
-  bool steady = true;
   std::uint64_t seed = 0;
   double effort = 0;               ///< of a strategy that refines; see snug_plan_request
   std::optional<Bytes> workspace;  ///< for each strategy; by default, part of the budget
@@ -73,12 +70,25 @@ struct Outcome {
   std::vector<std::string> warnings;  ///< about plugins that were passed over
 };
 
+/// With no strategy named, more budget never gives a plan that is over 1% slower. That spreads the
+/// effort over several budgets, and may leave a little of this one unused.
 /// Throws InputError if a strategy that was asked for by name fails or gives a wrong answer.
 Outcome find_plan(const Catalog& catalog, const PlanRequest& request);
 
-/// The same against the clock, for a request with one size and no addresses or tier. If nothing
-/// fits, the choice is the smallest that was seen. Unlike a plan, it may differ from run to run.
-Outcome find_schedule(const Catalog& catalog, PlanRequest request, const Deadline& deadline);
+/// As in PlanRequest.
+struct ScheduleOptions {
+  std::optional<std::string> strategy;
+  std::string options = "{}";
+  double effort = 0;
+  std::optional<Bytes> workspace;
+  /// With one, the answer may differ from run to run, and the smallest is only the smallest seen.
+  std::optional<Deadline> deadline;
+};
+
+/// For a host that allocates for itself: the cheapest schedule whose live and persistent bytes fit
+/// the budget, or else the smallest. It is not reordered, and the choice has no plan.
+Outcome find_schedule(const Catalog& catalog, const Problem& problem, Bytes budget,
+                      const ScheduleOptions& options);
 
 /// The cost of a batch: the update once, and the rest for each micro-batch.
 double batch_cost(const Problem& problem, const Schedule& schedule, Index batch, Index micro_batch);

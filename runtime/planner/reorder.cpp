@@ -30,10 +30,6 @@ std::vector<bool> steps_that_free(const Problem& problem, const Schedule& schedu
   return frees;
 }
 
-Bytes peak(const Problem& problem, const Schedule& schedule) {
-  return peak_of(lifetimes_of(problem, schedule).buffers);
-}
-
 /// A step that `moves` comes to follow the last earlier one to touch any of its operands.
 Schedule hoisted(const Problem& problem, const Schedule& schedule, const std::vector<bool>& moves) {
   Table<TensorId, std::size_t> touched(problem.tensors.size());
@@ -66,7 +62,7 @@ Schedule updating_early(const Problem& problem, const Schedule& schedule) {
 Schedule reordered(const Problem& problem, const Schedule& schedule) {
   const Schedule moved = hoisted(problem, schedule, steps_that_free(problem, schedule));
   // A moved op's outputs briefly sit beside its inputs, which can make a new peak.
-  return peak(problem, moved) < peak(problem, schedule) ? moved : schedule;
+  return peak_of(problem, moved) < peak_of(problem, schedule) ? moved : schedule;
 }
 
 }  // namespace snug

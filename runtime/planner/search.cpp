@@ -1,129 +1,138 @@
 module;
 #include <algorithm>
-#include <functional>
 #include <optional>
-#include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
 module snug.planner;
 
-import :contest;
-import :entrants;
+import :candidates;
 import :search;
+import :selector;
 
 namespace snug {
 namespace {
 
+using Goal = PlanSelector::Goal;
+
 /// How many of the sizes fit with nothing recomputed. The whole batch is left out: it alone holds
 /// no gradients between micro-batches, so it may fit where a smaller one does not.
-Index count_plain_sizes(const PlanRequest& request, const std::vector<Index>& sizes) {
-  const auto fits = [&](Index samples) {
-    const Size size(request, samples);
-    return plain_peak(request, size.workload.problem) <= size.room;
-  };
+Index count_plain_sizes(Candidates& candidates, Bytes budget) {
+  const std::vector<Index>& sizes = candidates.micro_batches;
+  const auto fits = [&](Index samples) { return candidates.size(samples).plain <= budget; };
   return std::partition_point(sizes.begin(), sizes.end() - 1, fits) - sizes.begin();
 }
 
-bool enter_if_hopeful(Contest& contest, const Strategies& strategies, const Size& size) {
+/// Passes over a size that cannot fit, or cannot be enough faster to be worth the search.
+bool try_if_promising(PlanSelector& selector, const Strategies& strategies, Index micro_batch) {
+  const Size size = selector.candidates().size(micro_batch);
+  const std::optional<Choice>& best = selector.best();
   bool improved = false;
   for (const Plugin* strategy : strategies)
-    if (size.room >= 0 && contest.can_improve(size.least_cost))
-      improved = contest.enter(*strategy, size) || improved;
+    if (size.fixed <= selector.request().budget && (!best || size.least_cost < best->cost * 0.998))
+      improved = selector.try_strategy(*strategy, micro_batch) || improved;
   return improved;
 }
 
-void refine(Contest& contest, const Entrants& entrants) {
-  const std::optional<Choice>& leader = contest.leader();
-  const Size size(contest.request(), leader ? leader->micro_batch : entrants.sizes.front());
-  for (const Plugin* strategy : entrants.refining) contest.enter(*strategy, size);
-}
-
-/// One contest, at the very budget that was given.
-Choice find_direct(const PlanRequest& request, const Entrants& entrants, Outcome& outcome) {
-  Contest contest(request, Contest::Goal::Fastest, outcome);
-  find_fastest(contest, entrants);
-  if (!contest.leader()) {
-    Choice smallest = find_smallest(request, entrants, outcome);
-    if (smallest.bytes > request.budget) return smallest;
-    contest.leader() = std::move(smallest);
-    refine(contest, entrants);
-  }
-  return std::move(*contest.leader());
+void refine(PlanSelector& selector) {
+  const Candidates& candidates = selector.candidates();
+  const Index samples =
+      selector.best() ? selector.best()->micro_batch : candidates.micro_batches[0];
+  for (const Plugin* strategy : candidates.refining) selector.try_strategy(*strategy, samples);
 }
 
 }  // namespace
 
 Bytes plain_peak(const PlanRequest& request, const Problem& problem) {
-  const Schedule order =
-      request.reorder ? reordered(problem, baseline(problem)) : baseline(problem);
-  return peak_of(lifetimes_of(problem, order, request.sharing).buffers);
+  const Schedule order = baseline(problem);
+  return peak_of(problem, request.reorder ? reordered(problem, order) : order, request.sharing);
 }
 
-std::optional<Choice> find_plain(const PlanRequest& request, const Entrants& entrants,
-                                 Outcome& outcome) {
-  Contest contest(request, Contest::Goal::Fastest, outcome);
-  const Size whole(request, entrants.sizes.back());
-  if (plain_peak(request, whole.workload.problem) <= whole.room)
-    enter_if_hopeful(contest, entrants.fixed, whole);
-  for (Index count = count_plain_sizes(request, entrants.sizes); count > 0 && !contest.leader();
-       --count)
-    enter_if_hopeful(contest, entrants.fixed, Size(request, entrants.sizes[count - 1]));
-  return std::move(contest.leader());
+std::optional<Choice> find_plain(const PlanRequest& request, Candidates& candidates) {
+  const std::vector<Index>& sizes = candidates.micro_batches;
+  PlanSelector selector(request, candidates, Goal::Fastest);
+  if (candidates.size(sizes.back()).plain <= request.budget)
+    try_if_promising(selector, candidates.fixed, sizes.back());
+  if (!selector.best())
+    for (Index count = count_plain_sizes(candidates, request.budget);
+         count > 0 && !selector.best();)
+      try_if_promising(selector, candidates.fixed, sizes[--count]);
+  return std::move(selector.best());
 }
 
 // Smaller micro-batches are slower, and larger ones need more recomputed. So the best lies at or a
 // little above the largest size that fits with nothing recomputed, and the search climbs from there
 // until it stops gaining.
-void find_fastest(Contest& contest, const Entrants& entrants) {
-  const PlanRequest& request = contest.request();
-  const std::vector<Index>& sizes = entrants.sizes;
+void find_fastest(PlanSelector& selector) {
+  Candidates& candidates = selector.candidates();
   const auto try_size = [&](Index index) {
-    const Size size(request, sizes[index]);
-    const bool improved = enter_if_hopeful(contest, entrants.fixed, size);
-    return enter_if_hopeful(contest, entrants.budgeted, size) || improved;
+    const Index samples = candidates.micro_batches[index];
+    const bool improved = try_if_promising(selector, candidates.fixed, samples);
+    return try_if_promising(selector, candidates.budgeted, samples) || improved;
   };
-  const Index whole = std::ssize(sizes) - 1;
-  const Index start = std::max<Index>(count_plain_sizes(request, sizes) - 1, 0);
+  const Index whole = std::ssize(candidates.micro_batches) - 1;
+  const Index start =
+      std::max<Index>(count_plain_sizes(candidates, selector.request().budget) - 1, 0);
   constexpr int patience = 2;
   for (Index index = start, misses = 0; index < whole && misses < patience; ++index)
     misses = try_size(index) ? 0 : misses + 1;
   try_size(whole);
   // A strategy that recomputes even with room to spare may fit only lower down.
-  for (Index index = start; index > 0 && !contest.leader();) try_size(--index);
+  const std::optional<Choice>& best = selector.best();
+  for (Index index = start; index > 0 && !best;) try_size(--index);
 
-  const std::optional<Choice>& leader = contest.leader();
-  if (!leader || leader->recomputes() || request.strategy) refine(contest, entrants);
+  if (!best || selector.request().strategy || candidates.recomputes(*best)) refine(selector);
 }
 
-Choice find_smallest(const PlanRequest& request, const Entrants& entrants, Outcome& outcome) {
-  Contest contest(request, Contest::Goal::Smallest, outcome);
-  for (const Index samples : std::set{entrants.sizes.front(), entrants.sizes.back()}) {
-    const Size size(request, samples);
-    for (const Strategies* group : {&entrants.fixed, &entrants.budgeted})
-      for (const Plugin* strategy : *group) contest.enter(*strategy, size);
-  }
-  refine(contest, entrants);
-  if (!contest.leader())
+Choice find_smallest(const PlanRequest& request, Candidates& candidates) {
+  // One sample has the least activations, and the whole batch holds no gradients. What one of them
+  // needs whatever its schedule may be more than all that the other does.
+  std::vector sizes{candidates.size(candidates.micro_batches.front())};
+  if (candidates.micro_batches.size() > 1)
+    sizes.push_back(candidates.size(candidates.micro_batches.back()));
+  std::ranges::stable_sort(sizes, {}, &Size::floor);
+
+  PlanSelector selector(request, candidates, Goal::Smallest);
+  const std::optional<Choice>& best = selector.best();
+  for (const Size& size : sizes)
+    for (const Strategies* group : {&candidates.fixed, &candidates.budgeted})
+      for (const Plugin* strategy : *group)
+        if (!best || size.floor < best->bytes) selector.try_strategy(*strategy, size.micro_batch);
+  refine(selector);
+  if (!best)
     throw InputError(request.strategy
                          ? "plugin \"" + *request.strategy + "\" found no schedule"
                          : "no checkpointing plugin gave a schedule; see `snug plugins`");
-  return std::move(*contest.leader());
+  return std::move(*selector.best());
+}
+
+Choice find_direct(const PlanRequest& request, Candidates& candidates) {
+  PlanSelector selector(request, candidates, Goal::Fastest);
+  find_fastest(selector);
+  if (!selector.best()) {
+    selector.best() = find_smallest(request, candidates);
+    if (selector.best()->bytes <= request.budget) refine(selector);
+  }
+  return std::move(*selector.best());
+}
+
+Outcome outcome_of(Choice choice, const PlanRequest& request, Candidates& candidates) {
+  choice.workload = candidates.take_workload(choice.micro_batch);
+  if (choice.offload) choice.workload = on_tier(std::move(choice.workload), *request.tier);
+  if (request.strategy) choice.strategy = *request.strategy;
+  const bool fits = choice.bytes <= request.budget;
+  return {std::move(choice), fits, candidates.proven_infeasible, candidates.warnings};
 }
 
 Outcome find_plan(const Catalog& catalog, const PlanRequest& request) {
-  const Entrants entrants(catalog, request);
-  Outcome outcome;
-  const auto find = request.steady && !request.strategy ? find_steady : find_direct;
-  outcome.choice = find(request, entrants, outcome);
-  if (request.tier && outcome.choice.bytes > request.budget) {
-    Choice offloaded = find_offloaded(request, entrants, outcome);
-    if (offloaded.bytes < outcome.choice.bytes) outcome.choice = std::move(offloaded);
+  Candidates candidates(catalog, request);
+  Choice choice = (request.strategy ? find_direct : find_monotonic)(request, candidates);
+  if (request.tier && choice.bytes > request.budget) {
+    Choice offloaded = find_offloaded(request, candidates);
+    if (offloaded.bytes < choice.bytes) choice = std::move(offloaded);
   }
-  outcome.fits = outcome.choice.bytes <= request.budget;
-  if (request.strategy) outcome.choice.strategy = *request.strategy;
-  return outcome;
+  return outcome_of(std::move(choice), request, candidates);
 }
 
 }  // namespace snug

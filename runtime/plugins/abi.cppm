@@ -77,7 +77,7 @@ class AbiProblem {
  private:
   template <class T>
   struct List {
-    std::deque<T> items;
+    std::vector<T> items;  ///< reserved in advance, since the pointers point into it
     std::vector<const T*> pointers;
     void add(const T& item) { pointers.push_back(&items.emplace_back(item)); }
   };
@@ -89,8 +89,8 @@ class AbiProblem {
   List<snug_tensor> tensors_;
   List<snug_op> ops_;
   List<snug_layer> layers_;
-  std::deque<std::vector<std::uint32_t>> operands_;
-  std::deque<std::vector<snug_in_place>> in_place_;
+  std::vector<std::uint32_t> operands_;
+  std::vector<snug_in_place> in_place_;
   snug_problem problem_{};
 };
 

@@ -3,7 +3,6 @@ module;
 
 #include <cstddef>
 #include <cstdint>
-#include <deque>
 #include <optional>
 #include <string>
 #include <vector>
@@ -29,6 +28,9 @@ std::uint32_t flag_if(bool condition, std::uint32_t flag) { return condition ? f
 }  // namespace
 
 AbiProblem::AbiProblem(const Problem& problem) {
+  tensors_.items.reserve(problem.tensors.size());
+  ops_.items.reserve(problem.ops.size());
+  layers_.items.reserve(problem.layers.size());
   add_tensors(problem);
   add_ops(problem);
   add_layers(problem);
@@ -57,29 +59,32 @@ void AbiProblem::add_tensors(const Problem& problem) {
 }
 
 void AbiProblem::add_ops(const Problem& problem) {
-  const auto indices = [&](const std::vector<TensorId>& ids) {
-    std::vector<std::uint32_t>& list = operands_.emplace_back();
-    for (const TensorId id : ids) list.push_back(static_cast<std::uint32_t>(id));
-    return list.data();
-  };
   for (const OpId id : problem.ops.ids()) {
     const Problem::Op& op = problem.ops[id];
-    std::vector<snug_in_place>& pairs = in_place_.emplace_back();
-    for (const InPlace pair : op.in_place) pairs.push_back({pair.output, pair.input});
+    for (const auto* list : {&op.inputs, &op.outputs})
+      for (const TensorId tensor : *list) operands_.push_back(static_cast<std::uint32_t>(tensor));
+    for (const InPlace pair : op.in_place) in_place_.push_back({pair.output, pair.input});
+  }
+  const std::uint32_t* operands = operands_.data();
+  const snug_in_place* pairs = in_place_.data();
+  for (const OpId id : problem.ops.ids()) {
+    const Problem::Op& op = problem.ops[id];
     const bool in_layer = op.phase != Phase::Update && !problem.layers.empty();
     ops_.add({.size = sizeof(snug_op),
               .phase = static_cast<std::uint32_t>(op.phase),
               .name = op.name.c_str(),
-              .inputs = indices(op.inputs),
+              .inputs = operands,
               .input_count = op.inputs.size(),
-              .outputs = indices(op.outputs),
+              .outputs = operands + op.inputs.size(),
               .output_count = op.outputs.size(),
-              .in_place = pairs.data(),
-              .in_place_count = pairs.size(),
+              .in_place = pairs,
+              .in_place_count = op.in_place.size(),
               .scratch_bytes = static_cast<std::uint64_t>(op.scratch),
               .cost = op.cost,
               .flags = flag_if(op.once, SNUG_OP_ONCE),
               .layer = in_layer ? op.layer : SNUG_NO_INDEX});
+    operands += op.inputs.size() + op.outputs.size();
+    pairs += op.in_place.size();
   }
 }
 

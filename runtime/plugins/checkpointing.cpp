@@ -114,7 +114,8 @@ Answer ask(const Plugin& strategy, const Problem& problem, const Question& quest
     throw InputError(
         std::format(R"(plugin "{}" gave a malformed answer: {})", strategy.name, inbox.fault));
   if (inbox.schedules.size() > 1) inbox.kept_layers.reset();
-  return {std::move(inbox.schedules), status == SNUG_INFEASIBLE, std::move(inbox.kept_layers)};
+  return {std::move(inbox.schedules), status == SNUG_OK, status == SNUG_INFEASIBLE,
+          std::move(inbox.kept_layers)};
 }
 
 }  // namespace snug

@@ -82,6 +82,7 @@ struct Question {
 
 struct Answer {
   std::vector<Schedule> schedules;  ///< lowered to ops, and not yet verified
+  bool fits = false;  ///< by its own account; if not, this is the smallest that it has
   bool proven_infeasible = false;
   std::optional<std::vector<std::uint32_t>> kept_layers;  ///< where that was its one answer
 };

@@ -2,7 +2,6 @@ module;
 #include <boost/json.hpp>
 #include <cstddef>
 #include <format>
-#include <functional>
 #include <optional>
 #include <string>
 #include <utility>
@@ -42,19 +41,15 @@ Problem problem_of(const std::vector<config::Node>& nodes) {
 Solution solve_graph(const std::vector<config::Node>& nodes, const SolveOptions& options) {
   const Problem problem = problem_of(nodes);
   const Schedule listed = baseline(problem);
-  const Bytes baseline_peak = peak_of(lifetimes_of(problem, listed).buffers);
+  const Bytes baseline_peak = peak_of(problem, listed);
   const Catalog catalog;
 
   const Deadline deadline = options.deadline.leaving_time_to_finish();
-  const Outcome outcome = find_schedule(catalog,
-                                        {.workload = [&](Index) { return Workload{problem}; },
-                                         .budget = options.budget,
-                                         .strategy = options.strategy,
-                                         .reorder = false,
-                                         .addresses = false,
+  const Outcome outcome = find_schedule(catalog, problem, options.budget,
+                                        {.strategy = options.strategy,
                                          .effort = share_for_refining * options.effort,
-                                         .workspace = gib},
-                                        deadline);
+                                         .workspace = gib,
+                                         .deadline = deadline});
   Solution solution{.fits = outcome.fits,
                     .proven_infeasible = !outcome.fits && outcome.proven_infeasible,
                     .out_of_time = deadline.overdue(),

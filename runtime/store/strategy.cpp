@@ -2,7 +2,6 @@ module;
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -68,17 +67,11 @@ std::vector<bool> layers_to_keep(const StoreOptions& options,
                                  const std::vector<LayerFacts>& layers) {
   const Catalog catalog(options.plugins);
   const Problem problem = chain_problem(layers);
-  PlanRequest request{.workload = [&](Index) { return Workload{problem}; },
-                      .budget = options.limit.value_or(Bytes{1} << 62),
-                      .options = options.options,
-                      .reorder = false,
-                      .addresses = false,
-                      .steady = false,
-                      .effort = 0.1};
+  ScheduleOptions search{.options = options.options, .effort = 0.1};
   const Plugin* named = nullptr;
   if (options.strategy != "auto") {
     named = &catalog.find(PluginKind::Checkpointing, options.strategy);
-    request.strategy = options.strategy;
+    search.strategy = options.strategy;
   } else if (options.options != "{}") {
     throw InputError("options belong to one strategy, so name it");
   }
@@ -87,7 +80,9 @@ std::vector<bool> layers_to_keep(const StoreOptions& options,
     throw InputError("strategy \"" + options.strategy +
                      "\" plans for the limit, so it needs the layers' sizes from describe");
 
-  std::vector<bool> kept = carried_over(problem, find_plan(catalog, request).choice.schedule);
+  const Bytes budget = options.limit.value_or(Bytes{1} << 62);
+  std::vector<bool> kept =
+      carried_over(problem, find_schedule(catalog, problem, budget, search).choice.schedule);
   // Snug would also keep all that follows the last named layer, but a host expects the names alone.
   if (!budgeted)
     if (const auto listed = ask(*named, problem, {.options = options.options}).kept_layers;

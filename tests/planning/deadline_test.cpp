@@ -4,7 +4,6 @@
 
 #include <cmath>
 #include <cstddef>
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,14 +23,6 @@ Deadline expired() { return Deadline::after(0).share(0); }
 const Catalog& catalog() {
   static const Catalog shipped;
   return shipped;
-}
-
-PlanRequest request_for(const Problem& problem, Bytes budget, double effort) {
-  return {.workload = [&](Index) { return Workload{problem}; },
-          .budget = budget,
-          .reorder = false,
-          .addresses = false,
-          .effort = effort};
 }
 
 Bytes listed_peak(const Problem& problem) {
@@ -85,7 +76,7 @@ TEST(FindSchedule, AnswersWithNoTimeAtAll) {
   const Bytes peak = listed_peak(problem);
   for (const Bytes budget : {peak, peak - 1}) {
     const Outcome outcome =
-        find_schedule(catalog(), request_for(problem, budget, endless), expired());
+        find_schedule(catalog(), problem, budget, {.effort = endless, .deadline = expired()});
     EXPECT_EQ(outcome.choice.schedule, baseline(problem));
     EXPECT_EQ(outcome.fits, budget == peak);
   }
@@ -93,19 +84,19 @@ TEST(FindSchedule, AnswersWithNoTimeAtAll) {
 
 TEST(FindSchedule, GivesTheLowestPeakOfAnyStrategyIfNothingFits) {
   const Problem problem = random_graph_problem(RandomKey(1), 100, 20);
-  PlanRequest request = request_for(problem, 0, 0.01);
-  const Bytes lowest = find_schedule(catalog(), request, {}).choice.bytes;
+  ScheduleOptions options{.effort = 0.01, .deadline = Deadline()};
+  const Bytes lowest = find_schedule(catalog(), problem, 0, options).choice.bytes;
   EXPECT_LT(lowest, listed_peak(problem));
   for (const char* name : {"adaptive", "cost_based"}) {
-    request.strategy = name;
-    EXPECT_LE(lowest, find_schedule(catalog(), request, {}).choice.bytes) << name;
+    options.strategy = name;
+    EXPECT_LE(lowest, find_schedule(catalog(), problem, 0, options).choice.bytes) << name;
   }
 }
 
 TEST(FindSchedule, StopsAnEndlessEffort) {
   const Problem problem = random_graph_problem(RandomKey(1), 5000, 5000);
-  const Outcome outcome = find_schedule(
-      catalog(), request_for(problem, listed_peak(problem) / 4, endless), Deadline::after(0.2));
+  const Outcome outcome = find_schedule(catalog(), problem, listed_peak(problem) / 4,
+                                        {.effort = endless, .deadline = Deadline::after(0.2)});
   EXPECT_NO_THROW(verify_order(problem, outcome.choice.schedule));
 }
 

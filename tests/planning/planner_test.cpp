@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cstdint>
 #include <functional>
 #include <limits>
 #include <optional>
@@ -64,6 +65,29 @@ TEST(Auto, FitsFromItsMinimumUpAndGetsNoSlower) {
       fastest = std::min(fastest, choice.cost);
     }
     EXPECT_LT(fastest, refusal.choice.cost);
+  }
+}
+
+TEST(Named, ReportsOneMinimumForEveryBudgetBelowIt) {
+  for (const char* name : {"adaptive", "cost_based", "optimal"}) {
+    PlanRequest request = request_for(1, 6);
+    request.strategy = name;
+    const Bytes least = plan(request, 0).choice.bytes;
+    EXPECT_TRUE(plan(request, least).fits) << name;
+    for (const Bytes budget : {least / 2, least - least / 8, least - 1})
+      if (const Outcome outcome = plan(request, budget); !outcome.fits) {
+        EXPECT_EQ(outcome.choice.bytes, least) << name;
+      }
+  }
+}
+
+TEST(Peak, OfAScheduleIsThatOfItsBuffers) {
+  for (std::uint64_t seed = 0; seed < 32; ++seed) {
+    const Problem problem = random_model_problem(RandomKey(seed), 10);
+    const Schedule schedule = schedule_keeping(problem, std::vector<std::uint32_t>{3, 7});
+    const Sharing sharing{(seed & 1) != 0, (seed & 2) != 0, (seed & 4) != 0, (seed & 8) != 0};
+    EXPECT_EQ(peak_of(problem, schedule, sharing),
+              peak_of(lifetimes_of(problem, schedule, sharing).buffers));
   }
 }
 

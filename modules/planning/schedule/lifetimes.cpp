@@ -2,6 +2,7 @@ module;
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <numeric>
 #include <optional>
 #include <span>
 #include <utility>
@@ -14,22 +15,21 @@ namespace {
 
 /// When each copy of a tensor is last needed, as the step after that use.
 struct Ends {
-  std::vector<std::vector<Index>> outputs;  ///< by step
-  Table<TensorId, Index> inputs;            ///< of the tensors that are there from the start
+  std::vector<Index> outputs;     ///< of each write, from the last to the first
+  Table<TensorId, Index> inputs;  ///< of the tensors that are there from the start
 };
 
 Ends find_ends(const Problem& problem, const Schedule& schedule) {
   const Index length = std::ssize(schedule);
-  Ends ends{std::vector<std::vector<Index>>(length),
-            Table<TensorId, Index>(problem.tensors.size())};
+  Ends ends{.inputs = Table<TensorId, Index>(problem.tensors.size())};
   Table<TensorId, Index>& end = ends.inputs;
   for (const TensorId id : problem.tensors.ids())
     if (problem.tensors[id].result) end[id] = length + 1;
 
   for (Index step = length; step-- > 0;) {
     const Problem::Op& op = problem.ops[schedule[step]];
-    for (const TensorId output : op.outputs)
-      ends.outputs[step].push_back(std::max(std::exchange(end[output], 0), step + 1));
+    for (std::size_t output = op.outputs.size(); output-- > 0;)
+      ends.outputs.push_back(std::max(std::exchange(end[op.outputs[output]], 0), step + 1));
     for (const TensorId input : op.inputs) end[input] = std::max(end[input], step + 1);
   }
   return ends;
@@ -47,7 +47,7 @@ class Tracker {
   Tracker(const Problem& problem, bool in_place)
       : problem_(problem), in_place_(in_place), holder_(problem.tensors.size()) {}
 
-  Lifetimes track(const Schedule& schedule) && {
+  Lifetimes track(const Schedule& schedule, bool with_steps) && {
     const Ends ends = find_ends(problem_, schedule);
     const auto producer = producers(problem_);
     for (const TensorId id : problem_.tensors.ids()) {
@@ -55,15 +55,18 @@ class Tracker {
       if (!producer[id] && !tensor.persistent)
         holder_[id] = add({tensor.bytes, 0, std::max<Index>(ends.inputs[id], 1)}, tensor.kind);
     }
-    lifetimes_.inputs = holder_;
+    if (with_steps) lifetimes_.inputs = holder_;
 
+    auto end = ends.outputs.rbegin();
+    Lifetimes::Step uses;
     for (Index step = 0; step < std::ssize(schedule); ++step) {
       const Problem::Op& op = problem_.ops[schedule[step]];
-      Lifetimes::Step uses;
+      uses.outputs.clear();
       for (std::uint32_t output = 0; output < op.outputs.size(); ++output)
-        uses.outputs.push_back(write(op, output, step, ends.outputs[step][output]));
+        uses.outputs.push_back(write(op, output, step, *end++));
+      uses.scratch.reset();
       if (op.scratch > 0) uses.scratch = add({op.scratch, step, step + 1}, TensorKind::Scratch);
-      lifetimes_.steps.push_back(std::move(uses));
+      if (with_steps) lifetimes_.steps.push_back(uses);
     }
     return std::move(lifetimes_);
   }
@@ -119,6 +122,23 @@ std::vector<Buffer> passes_of(const Problem& problem, const Schedule& schedule) 
   return passes;
 }
 
+Lifetimes track(const Problem& problem, const Schedule& schedule, Sharing sharing,
+                bool with_steps) {
+  Lifetimes lifetimes = Tracker(problem, sharing.in_place).track(schedule, with_steps);
+  if (schedule.empty()) return lifetimes;
+  const Index length = std::ssize(schedule);
+  const std::vector<Buffer> passes = sharing.late_allocation && sharing.early_release
+                                         ? std::vector<Buffer>()
+                                         : passes_of(problem, schedule);
+  for (Buffer& buffer : lifetimes.buffers) {
+    buffer.upper = std::min(buffer.upper, length);
+    if (!sharing.late_allocation) buffer.lower = passes[buffer.lower].lower;
+    if (!sharing.early_release) buffer.upper = passes[buffer.upper - 1].upper;
+    if (!sharing.reuse) buffer = {buffer.size, 0, length};
+  }
+  return lifetimes;
+}
+
 }  // namespace
 
 Bytes peak_of(std::span<const Buffer> buffers) {
@@ -138,17 +158,17 @@ Bytes peak_of(std::span<const Buffer> buffers) {
 }
 
 Lifetimes lifetimes_of(const Problem& problem, const Schedule& schedule, Sharing sharing) {
-  Lifetimes lifetimes = Tracker(problem, sharing.in_place).track(schedule);
-  if (schedule.empty()) return lifetimes;
-  const Index length = std::ssize(schedule);
-  const std::vector<Buffer> passes = passes_of(problem, schedule);
-  for (Buffer& buffer : lifetimes.buffers) {
-    buffer.upper = std::min(buffer.upper, length);
-    if (!sharing.late_allocation) buffer.lower = passes[buffer.lower].lower;
-    if (!sharing.early_release) buffer.upper = passes[buffer.upper - 1].upper;
-    if (!sharing.reuse) buffer = {buffer.size, 0, length};
+  return track(problem, schedule, sharing, true);
+}
+
+Bytes peak_of(const Problem& problem, const Schedule& schedule, Sharing sharing) {
+  std::vector<Bytes> live(schedule.size() + 2);  // at first, the change at each step
+  for (const auto& [size, lower, upper] : track(problem, schedule, sharing, false).buffers) {
+    live[lower] = checked_add(live[lower], size);
+    live[upper] = checked_add(live[upper], -size);
   }
-  return lifetimes;
+  std::partial_sum(live.begin(), live.end(), live.begin(), checked_add);
+  return std::ranges::max(live);
 }
 
 }  // namespace snug

@@ -48,4 +48,7 @@ struct Lifetimes {
 /// With nothing offloaded. The schedule must be valid.
 Lifetimes lifetimes_of(const Problem& problem, const Schedule& schedule, Sharing sharing = {});
 
+/// The peak of those buffers, found several times faster.
+Bytes peak_of(const Problem& problem, const Schedule& schedule, Sharing sharing = {});
+
 }  // namespace snug

@@ -1,6 +1,5 @@
 #include <filesystem>
 #include <format>
-#include <functional>
 #include <optional>
 
 #include "chain.hpp"
@@ -18,15 +17,12 @@ struct Planner::Parts {
   }
 
   snug::Outcome search(const ChainProblem& problem, const snug::Workload& workload) const {
-    snug::Outcome outcome = find_plan(catalog, {.workload = [&](snug::Index) { return workload; },
-                                                .budget = *run.memory.budget,
-                                                .strategy = run.checkpointing.strategy,
-                                                .options = run.checkpointing.options,
-                                                .reorder = false,
-                                                .addresses = false,
-                                                .steady = false,
-                                                .effort = 0.2,
-                                                .workspace = 32 * snug::mib});
+    snug::Outcome outcome =
+        find_schedule(catalog, workload.problem, *run.memory.budget - workload.overhead,
+                      {.strategy = run.checkpointing.strategy,
+                       .options = run.checkpointing.options,
+                       .effort = 0.2,
+                       .workspace = 32 * snug::mib});
     snug::Choice& choice = outcome.choice;
     choice.schedule = problem.runnable(choice.schedule);
     snug::verify_order(workload.problem, choice.schedule);

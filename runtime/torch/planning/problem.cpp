@@ -144,7 +144,7 @@ Schedule ChainProblem::runnable(const Schedule& schedule) const {
 }
 
 Bytes ChainProblem::peak(const Schedule& schedule) const {
-  return workload_.overhead + peak_of(lifetimes_of(workload_.problem, schedule).buffers);
+  return workload_.overhead + peak_of(workload_.problem, schedule);
 }
 
 std::vector<BlockPlan> ChainProblem::runs_of(const Schedule& schedule) const {
