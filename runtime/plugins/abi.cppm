@@ -5,7 +5,6 @@ module;
 #include <cstdint>
 #include <deque>
 #include <exception>
-#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -40,13 +39,6 @@ auto call(const std::string& who, Function function, Arguments... arguments) {
   }
 }
 
-/// The file that holds this code: bin/snug, or lib/libsnug.so.
-std::filesystem::path own_binary();
-
-/// Whether the file is a library that lacks part of what it says to load. Loading one would end the
-/// process with SIGBUS.
-bool is_cut_short(const std::filesystem::path& file);
-
 /// A plugin's options, checked against what it declares and completed with its defaults.
 class AbiOptions {
  public:
@@ -64,34 +56,6 @@ class AbiOptions {
   std::deque<std::string> strings_;
   std::deque<std::vector<const snug_value*>> lists_;
   const snug_value* root_ = nullptr;
-};
-
-/// A view of a problem, which must outlive it.
-class AbiProblem {
- public:
-  explicit AbiProblem(const Problem& problem);
-  AbiProblem(const AbiProblem&) = delete;
-
-  const snug_problem* get() const { return &problem_; }
-
- private:
-  template <class T>
-  struct List {
-    std::vector<T> items;  ///< reserved in advance, since the pointers point into it
-    std::vector<const T*> pointers;
-    void add(const T& item) { pointers.push_back(&items.emplace_back(item)); }
-  };
-
-  void add_tensors(const Problem& problem);
-  void add_ops(const Problem& problem);
-  void add_layers(const Problem& problem);
-
-  List<snug_tensor> tensors_;
-  List<snug_op> ops_;
-  List<snug_layer> layers_;
-  std::vector<std::uint32_t> operands_;
-  std::vector<snug_in_place> in_place_;
-  snug_problem problem_{};
 };
 
 }  // namespace snug

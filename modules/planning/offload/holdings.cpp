@@ -32,12 +32,12 @@ std::vector<Holding> holdings_of(const Problem& problem, const Schedule& schedul
                         .movable = request.sharing.reuse});
   Table<TensorId, std::optional<std::size_t>> holder = lifetimes.inputs;
   for (const TensorId id : persistent_order(problem)) {
-    const bool banished = request.pinned && (*request.pinned)[id];
+    const bool must_offload = request.pinned && (*request.pinned)[id];
     holder[id] = holdings.size();
     holdings.push_back({.size = problem.tensors[id].bytes,
                         .kind = problem.tensors[id].kind,
-                        .movable = !request.pinned || banished,
-                        .banished = banished});
+                        .movable = !request.pinned || must_offload,
+                        .must_offload = must_offload});
   }
 
   for (Index step = 0; step < std::ssize(schedule); ++step) {
@@ -57,7 +57,7 @@ std::vector<Holding> holdings_of(const Problem& problem, const Schedule& schedul
 
   // What fills one block of the tier at most would save less than its transfers take to describe.
   for (Holding& holding : holdings)
-    if (!holding.banished && (holding.uses.empty() || holding.size <= problem.alignment))
+    if (!holding.must_offload && (holding.uses.empty() || holding.size <= problem.alignment))
       holding.movable = false;
   return holdings;
 }

@@ -25,7 +25,7 @@ struct Holding {
   std::optional<std::size_t> buffer;  ///< none for a persistent tensor
   std::vector<Use> uses;
   bool movable = true;
-  bool banished = false;  ///< persistent, and it must live in the tier
+  bool must_offload = false;  ///< persistent, and it must live in the tier
 };
 
 /// The buffers first and by their numbers, then the persistent tensors in their order.
@@ -33,20 +33,20 @@ std::vector<Holding> holdings_of(const Problem& problem, const Schedule& schedul
                                  const Lifetimes& lifetimes, const OffloadRequest& request);
 
 /// Which parts of a holding's life it spends in the arena.
-struct Presence {
+struct Residency {
   std::vector<bool> until_next;  ///< by use
   bool always = false;           ///< a persistent tensor that has a home
 };
 
 /// Keeps in the arena what saves the most transfer time for its space, up to `limit` bytes at any
-/// step. `thrift`, from 0 to 1, is how much it minds how long a thing takes that space.
-std::vector<Presence> choose_presence(const std::vector<Holding>& holdings,
-                                      const Lifetimes& lifetimes, const OffloadRequest& request,
-                                      Bytes limit, double thrift);
+/// step. `time_weight`, from 0 to 1, is how much it minds how long a thing takes that space.
+std::vector<Residency> choose_residency(const std::vector<Holding>& holdings,
+                                        const Lifetimes& lifetimes, const OffloadRequest& request,
+                                        Bytes limit, double time_weight);
 
 /// A buffer for each stay in the arena, and the transfers between them. None overlaps an op yet.
 Lifetimes with_transfers(const Problem& problem, const std::vector<Holding>& holdings,
-                         const std::vector<Presence>& presence, Lifetimes lifetimes);
+                         const std::vector<Residency>& residency, Lifetimes lifetimes);
 
 /// Starts loads earlier and awaits stores later, as far as `room` for the buffers allows and with
 /// about `window` bytes under way. It leaves the transfers in the order in which they start.

@@ -22,9 +22,10 @@ class Search {
       : problem_(problem), schedule_(schedule), request_(request) {}
 
   /// `window` is the part of the capacity that is set aside for transfers under way.
-  Offload attempt(Bytes capacity, Bytes window, double thrift) const {
-    const auto presence = choose_presence(holdings_, plain_, request_, capacity - window, thrift);
-    Offload result{with_transfers(problem_, holdings_, presence, plain_)};
+  Offload attempt(Bytes capacity, Bytes window, double time_weight) const {
+    const auto residency =
+        choose_residency(holdings_, plain_, request_, capacity - window, time_weight);
+    Offload result{with_transfers(problem_, holdings_, residency, plain_)};
     const Offloading& offloading = result.lifetimes.offloading;
     for (const TensorId id : persistent_order(problem_))
       if (!offloading.slot_of(id)) result.bytes += problem_.tensors[id].bytes;
@@ -51,9 +52,9 @@ Offload offload(const Problem& problem, const Schedule& schedule, const OffloadR
   const Bytes capacity = request.capacity - outside_arena(best.lifetimes.offloading, request);
   // Space hides transfers if it is left free for them, and saves them if it is filled.
   for (const Bytes parts : {2, 3, 5, 8, 16, 64})
-    for (const double thrift : {0.25, 1.0}) {
-      Offload rival = search.attempt(capacity, capacity / parts, thrift);
-      if (rival.traffic.seconds < best.traffic.seconds) best = std::move(rival);
+    for (const double time_weight : {0.25, 1.0}) {
+      Offload other = search.attempt(capacity, capacity / parts, time_weight);
+      if (other.traffic.seconds < best.traffic.seconds) best = std::move(other);
     }
   return best;
 }

@@ -29,25 +29,13 @@ void sort_transfers(Lifetimes& lifetimes) {
   }
 }
 
-/// What the buffers leave free at each step.
-std::vector<Bytes> free_space(const Lifetimes& lifetimes, Bytes room) {
-  std::vector<Bytes> free(lifetimes.steps.size() + 1);
-  free[0] = room;
-  for (const Buffer& buffer : lifetimes.buffers) {
-    free[buffer.lower] -= buffer.size;
-    free[buffer.upper] += buffer.size;
-  }
-  std::partial_sum(free.begin(), free.end(), free.begin());
-  return free;
-}
-
-/// Lends one step's free space to a transfer, unless `most` bytes are under way at that step.
-struct Lender {
+/// Gives one step's free space to a transfer, unless `most` bytes are under way at that step.
+struct TransferSpace {
   std::vector<Bytes>& free;
   Bytes most;
   std::vector<Bytes> under_way = std::vector<Bytes>(free.size());
 
-  bool lends(Index step, Bytes size) {
+  bool take(Index step, Bytes size) {
     if (free[step] < size || under_way[step] >= most) return false;
     free[step] -= size;
     under_way[step] += size;
@@ -56,7 +44,7 @@ struct Lender {
 };
 
 /// No store is awaited after one that starts later, since it ends before that one anyway.
-void await_stores_later(Lifetimes& lifetimes, Lender lender) {
+void await_stores_later(Lifetimes& lifetimes, TransferSpace space) {
   std::map<Bytes, Index> loaded_at;  // by slot: when it is next needed
   Index latest = std::ssize(lifetimes.steps);
   for (std::size_t index = lifetimes.transferred.size(); index-- > 0;) {
@@ -68,13 +56,13 @@ void await_stores_later(Lifetimes& lifetimes, Lender lender) {
     }
     if (loaded_at.contains(transfer.slot))  // half of that time is left for the load
       latest = std::min(latest, std::midpoint(transfer.start, loaded_at[transfer.slot]));
-    while (buffer.upper < latest && lender.lends(buffer.upper, buffer.size)) ++buffer.upper;
+    while (buffer.upper < latest && space.take(buffer.upper, buffer.size)) ++buffer.upper;
     latest = transfer.wait = buffer.upper;
   }
 }
 
 /// No load starts before one that is needed sooner, which it would hold up.
-void start_loads_earlier(Lifetimes& lifetimes, Lender lender) {
+void start_loads_earlier(Lifetimes& lifetimes, TransferSpace space) {
   std::map<Bytes, Index> left_at;  // by slot: when its last stay in the arena ended
   Index earliest = 0;
   for (std::size_t index = 0; index < lifetimes.transferred.size(); ++index) {
@@ -82,7 +70,7 @@ void start_loads_earlier(Lifetimes& lifetimes, Lender lender) {
     Buffer& buffer = lifetimes.buffers[lifetimes.transferred[index]];
     if (transfer.kind == Kind::Load) {
       earliest = std::max(earliest, left_at[transfer.slot]);
-      while (buffer.lower > earliest && lender.lends(buffer.lower - 1, buffer.size)) --buffer.lower;
+      while (buffer.lower > earliest && space.take(buffer.lower - 1, buffer.size)) --buffer.lower;
       earliest = transfer.start = buffer.lower;
     }
     left_at[transfer.slot] = buffer.upper;
@@ -93,7 +81,8 @@ void start_loads_earlier(Lifetimes& lifetimes, Lender lender) {
 
 void overlap(Lifetimes& lifetimes, Bytes room, Bytes window) {
   sort_transfers(lifetimes);
-  std::vector<Bytes> free = free_space(lifetimes, room);
+  std::vector<Bytes> free = live_bytes(lifetimes.buffers, lifetimes.steps.size());
+  for (Bytes& bytes : free) bytes = room - bytes;
   await_stores_later(lifetimes, {free, window / 2});
   start_loads_earlier(lifetimes, {free, window});
   sort_transfers(lifetimes);

@@ -18,11 +18,11 @@ using When = Transfer::When;
 /// The uses of a holding during one spell in the arena.
 using Stay = std::span<const Holding::Use>;
 
-std::vector<Stay> stays_of(const Holding& holding, const Presence& presence) {
+std::vector<Stay> stays_of(const Holding& holding, const Residency& residency) {
   std::vector<Stay> stays;
   const Stay uses = holding.uses;
   for (std::size_t first = 0, use = 0; use < uses.size(); ++use)
-    if (use + 1 == uses.size() || !presence.until_next[use]) {
+    if (use + 1 == uses.size() || !residency.until_next[use]) {
       stays.push_back(uses.subspan(first, use + 1 - first));
       first = use + 1;
     }
@@ -78,12 +78,12 @@ void add_stays(const Holding& holding, const std::vector<Stay>& stays, Bytes slo
 }  // namespace
 
 Lifetimes with_transfers(const Problem& problem, const std::vector<Holding>& holdings,
-                         const std::vector<Presence>& presence, Lifetimes lifetimes) {
+                         const std::vector<Residency>& residency, Lifetimes lifetimes) {
   Offloading& offloading = lifetimes.offloading;
   const auto move = [&](std::size_t index) {
     const Holding& holding = holdings[index];
-    const std::vector<Stay> stays = stays_of(holding, presence[index]);
-    if (presence[index].always || (holding.buffer && stays.size() <= 1))
+    const std::vector<Stay> stays = stays_of(holding, residency[index]);
+    if (residency[index].always || (holding.buffer && stays.size() <= 1))
       return std::optional<Bytes>();
     add_stays(holding, stays, offloading.bytes, lifetimes);
     return std::optional(std::exchange(offloading.bytes, offloading.bytes + holding.size));

@@ -10,7 +10,7 @@ module;
 module snug.pack;
 
 import :cluster;
-import :good_fit;
+import :methods;
 
 namespace snug {
 namespace {

@@ -11,7 +11,7 @@ module;
 module snug.pack;
 
 import :cluster;
-import :greedy;
+import :methods;
 import :skyline;
 import :work;
 

@@ -12,10 +12,8 @@ module;
 module snug.pack;
 
 import :cluster;
-import :good_fit;
-import :greedy;
 import :guide;
-import :search;
+import :methods;
 import :work;
 
 namespace snug {

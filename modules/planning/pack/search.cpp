@@ -17,8 +17,8 @@ module snug.pack;
 
 import :cluster;
 import :guide;
+import :methods;
 import :partial_layout;
-import :search;
 import :work;
 
 namespace snug {

@@ -162,13 +162,18 @@ Lifetimes lifetimes_of(const Problem& problem, const Schedule& schedule, Sharing
 }
 
 Bytes peak_of(const Problem& problem, const Schedule& schedule, Sharing sharing) {
-  std::vector<Bytes> live(schedule.size() + 2);  // at first, the change at each step
-  for (const auto& [size, lower, upper] : track(problem, schedule, sharing, false).buffers) {
+  return std::ranges::max(
+      live_bytes(track(problem, schedule, sharing, false).buffers, schedule.size()));
+}
+
+std::vector<Bytes> live_bytes(std::span<const Buffer> buffers, std::size_t steps) {
+  std::vector<Bytes> live(steps + 2);  // at first, the change at each step
+  for (const auto& [size, lower, upper] : buffers) {
     live[lower] = checked_add(live[lower], size);
     live[upper] = checked_add(live[upper], -size);
   }
   std::partial_sum(live.begin(), live.end(), live.begin(), checked_add);
-  return std::ranges::max(live);
+  return live;
 }
 
 }  // namespace snug

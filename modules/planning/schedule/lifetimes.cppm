@@ -22,6 +22,9 @@ struct Buffer {
 /// The most bytes in use at once, which no packing can beat.
 Bytes peak_of(std::span<const Buffer> buffers);
 
+/// The bytes in use at each of a schedule's steps, and after them.
+std::vector<Bytes> live_bytes(std::span<const Buffer> buffers, std::size_t steps);
+
 /// The ways in which tensors come to share space.
 struct Sharing {
   bool reuse = true;            ///< disjoint lifetimes share; else each buffer lasts the program

@@ -11,10 +11,6 @@
 namespace anneal {
 namespace {
 
-Bytes clamped(std::uint64_t bytes) {
-  return static_cast<Bytes>(std::min<std::uint64_t>(bytes, INT64_MAX));
-}
-
 Order starting_order(const snug_plan_request& request) {
   Order order;
   for (const snug_action action : std::span(request.start, request.start_count))
@@ -35,11 +31,7 @@ snug_status plan(const snug::sdk::Request& request) {
   const Graph graph(request);
   const Bytes budget = clamped(raw.budget_bytes);
   const Bytes least = graph.least_peak();
-  const Solution found = search(request, graph, starting_order(raw),
-                                {.budget = std::max(budget, least),
-                                 .workspace = clamped(raw.workspace_bytes),
-                                 .effort = raw.effort,
-                                 .seed = raw.seed});
+  const Solution found = search(request, graph, starting_order(raw), std::max(budget, least));
   request.graph_schedule(found.order);
   if (found.peak <= budget) return SNUG_OK;
   const bool proven = budget < least;

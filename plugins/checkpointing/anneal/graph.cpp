@@ -1,5 +1,7 @@
 #include "graph.hpp"
 
+#include <snug/profile.hpp>
+
 #include <algorithm>
 #include <cstddef>
 #include <span>
@@ -16,22 +18,16 @@ using Tensors = std::span<const snug_tensor* const>;
 bool persistent(const snug_tensor& tensor) { return (tensor.flags & SNUG_TENSOR_PERSISTENT) != 0; }
 
 Bytes counted_bytes(const snug_tensor& tensor) {
-  return persistent(tensor) ? 0 : static_cast<Bytes>(tensor.bytes);
+  return static_cast<Bytes>(snug::sdk::transient_bytes(tensor));
 }
 
 /// Whether `pair` applies whenever its input is read for the last time.
 bool usable(const snug_op& op, snug_in_place pair, Tensors tensors) {
   const std::uint32_t donor = op.inputs[pair.input];
   const snug_tensor& output = *tensors[op.outputs[pair.output]];
-  if (output.replaces != SNUG_NO_INDEX || counted_bytes(output) != counted_bytes(*tensors[donor]))
-    return false;
-  for (std::uint32_t input = 0; input < op.input_count; ++input) {
-    const auto allows = [&](snug_in_place other) {
-      return other.output == pair.output && other.input == input;
-    };
-    if (op.inputs[input] == donor && std::ranges::none_of(in_place(op), allows)) return false;
-  }
-  return true;
+  return output.replaces == SNUG_NO_INDEX &&
+         counted_bytes(output) == counted_bytes(*tensors[donor]) &&
+         snug::sdk::may_overwrite(op, pair.output, donor);
 }
 
 std::vector<snug_in_place> usable_pairs(const snug_op& op, std::span<const Operand> operands,

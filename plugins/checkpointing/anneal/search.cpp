@@ -70,13 +70,13 @@ class RoundClock {
 
 class Search {
  public:
-  Search(const Request& request, const Graph& graph, const Order& start, const Task& task)
+  Search(const Request& request, const Graph& graph, const Order& start, Bytes budget)
       : request_(request),
         poll_(request),
         graph_(graph),
-        budget_(task.budget),
-        longest_(State::longest_within(graph, task.workspace)),
-        random_(task.seed),
+        budget_(budget),
+        longest_(State::longest_within(graph, clamped(request.raw().workspace_bytes))),
+        random_(request.raw().seed),
         best_(State(graph, start, longest_).solution()) {}
 
   Solution run(double effort) && {
@@ -186,8 +186,8 @@ class Search {
 
 }  // namespace
 
-Solution search(const Request& request, const Graph& graph, const Order& start, const Task& task) {
-  return Search(request, graph, start, task).run(task.effort);
+Solution search(const Request& request, const Graph& graph, const Order& start, Bytes budget) {
+  return Search(request, graph, start, budget).run(request.raw().effort);
 }
 
 }  // namespace anneal

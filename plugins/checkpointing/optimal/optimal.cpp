@@ -12,7 +12,6 @@
 
 #include "chain.hpp"
 #include "recurrence.hpp"
-#include "resolution.hpp"
 #include "stages.hpp"
 #include "table.hpp"
 

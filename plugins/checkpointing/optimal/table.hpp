@@ -18,8 +18,14 @@ struct Move {
   std::uint32_t stage;
 };
 
-/// The levels that a table needs to be exact.
-std::uint64_t exact_levels(std::span<const Link> chain, std::uint64_t budget);
+struct Resolution {
+  std::size_t stages;
+  std::size_t levels;
+};
+
+/// Exact if that is in reach. Otherwise it gives up levels first, and then groups stages.
+Resolution resolution_for(std::span<const Link> chain, std::uint64_t budget,
+                          std::uint64_t workspace);
 
 /// A level is an amount of memory that the enclosing tasks hold. With too few levels to be exact,
 /// costs between two of them are interpolated: rounding sizes up would waste memory, and the search

@@ -57,10 +57,10 @@ class Occupancy {
 };
 
 /// To keep a holding from one use to the next; or, with no use named, to give it a home.
-struct Offer {
+struct Candidate {
   std::size_t holding;
   std::optional<std::size_t> use;
-  double merit;
+  double benefit;
 };
 
 class Chooser {
@@ -70,64 +70,64 @@ class Chooser {
     for (const Holding& holding : holdings) {
       const Buffer life =
           holding.buffer ? lifetimes.buffers[*holding.buffer] : Buffer{holding.size, 0, steps_};
-      Presence& presence =
-          presence_.emplace_back(std::vector<bool>(holding.uses.size(), !holding.movable),
-                                 !holding.buffer && !holding.movable);
+      Residency& residency =
+          residency_.emplace_back(std::vector<bool>(holding.uses.size(), !holding.movable),
+                                  !holding.buffer && !holding.movable);
       occupancy_.add(life);
       if (!holding.movable) continue;
-      for (const Buffer& gap : absences(holding, presence))
+      for (const Buffer& gap : absences(holding, residency))
         occupancy_.add({-gap.size, gap.lower, gap.upper});
     }
   }
 
-  void consider(const Offer& offer, Bytes limit) {
-    const Holding& holding = holdings_[offer.holding];
-    Presence& presence = presence_[offer.holding];
-    if (presence.always) return;
-    const std::vector<Buffer> gaps =
-        offer.use ? std::vector{gap_after(holding, *offer.use)} : absences(holding, presence);
+  void consider(const Candidate& candidate, Bytes limit) {
+    const Holding& holding = holdings_[candidate.holding];
+    Residency& residency = residency_[candidate.holding];
+    if (residency.always) return;
+    const std::vector<Buffer> gaps = candidate.use ? std::vector{gap_after(holding, *candidate.use)}
+                                                   : absences(holding, residency);
     const auto fits = [&](const Buffer& gap) {
       return gap.lower == gap.upper || occupancy_.peak(gap.lower, gap.upper) + gap.size <= limit;
     };
     if (!std::ranges::all_of(gaps, fits)) return;
     for (const Buffer& gap : gaps) occupancy_.add(gap);
-    if (offer.use)
-      presence.until_next[*offer.use] = true;
+    if (candidate.use)
+      residency.until_next[*candidate.use] = true;
     else
-      presence = {std::vector<bool>(holding.uses.size(), true), true};
+      residency = {std::vector<bool>(holding.uses.size(), true), true};
   }
 
-  std::vector<Presence> take() { return std::move(presence_); }
+  std::vector<Residency> take() { return std::move(residency_); }
 
  private:
   static Buffer gap_after(const Holding& holding, std::size_t use) {
     return {holding.size, holding.uses[use].step + 1, holding.uses[use + 1].step};
   }
 
-  std::vector<Buffer> absences(const Holding& holding, const Presence& presence) const {
+  std::vector<Buffer> absences(const Holding& holding, const Residency& residency) const {
     if (holding.uses.empty()) return {{holding.size, 0, steps_}};
     std::vector<Buffer> gaps;
     if (!holding.buffer)
       gaps = {{holding.size, 0, holding.uses.front().step},
               {holding.size, holding.uses.back().step + 1, steps_}};
     for (std::size_t use = 0; use + 1 < holding.uses.size(); ++use)
-      if (!presence.until_next[use]) gaps.push_back(gap_after(holding, use));
+      if (!residency.until_next[use]) gaps.push_back(gap_after(holding, use));
     return gaps;
   }
 
   const std::vector<Holding>& holdings_;
   Index steps_;
   Occupancy occupancy_;
-  std::vector<Presence> presence_;
+  std::vector<Residency> residency_;
 };
 
-/// An offer's merit is the transfer time that it saves for each byte, discounted for its length.
-void add_offers(const Holding& holding, std::size_t index, const OffloadRequest& request,
-                Index steps, double thrift, std::vector<Offer>& offers) {
+/// The benefit is the transfer time that is saved for each byte, discounted for its length.
+void add_candidates(const Holding& holding, std::size_t index, const OffloadRequest& request,
+                    Index steps, double time_weight, std::vector<Candidate>& candidates) {
   const auto runs = [&](const Holding::Use& use) { return use.updates ? 1 : request.passes; };
-  const auto merit = [&](Index transfers, Index length) {
+  const auto benefit = [&](Index transfers, Index length) {
     return static_cast<double>(transfers) * request.link.seconds_for(holding.size) /
-           static_cast<double>(holding.size) / std::pow(static_cast<double>(length), thrift);
+           static_cast<double>(holding.size) / std::pow(static_cast<double>(length), time_weight);
   };
   Index stores = 0;
   Index loads = runs(holding.uses.front());
@@ -136,26 +136,27 @@ void add_offers(const Holding& holding, std::size_t index, const OffloadRequest&
     if (use + 1 == holding.uses.size()) break;
     const Holding::Use& next = holding.uses[use + 1];
     const Index length = next.step - holding.uses[use].step;
-    offers.push_back({index, use, merit(stores + runs(next), length)});
+    candidates.push_back({index, use, benefit(stores + runs(next), length)});
     if (length > steps / 16) loads += runs(next);  // a shorter gap is kept with or without a home
   }
-  if (!holding.buffer && !holding.banished)
-    offers.push_back({index, std::nullopt, merit(stores + loads, steps)});
+  if (!holding.buffer && !holding.must_offload)
+    candidates.push_back({index, std::nullopt, benefit(stores + loads, steps)});
 }
 
 }  // namespace
 
-std::vector<Presence> choose_presence(const std::vector<Holding>& holdings,
-                                      const Lifetimes& lifetimes, const OffloadRequest& request,
-                                      Bytes limit, double thrift) {
-  std::vector<Offer> offers;
+std::vector<Residency> choose_residency(const std::vector<Holding>& holdings,
+                                        const Lifetimes& lifetimes, const OffloadRequest& request,
+                                        Bytes limit, double time_weight) {
+  std::vector<Candidate> candidates;
   for (std::size_t index = 0; index < holdings.size(); ++index)
     if (holdings[index].movable && !holdings[index].uses.empty())
-      add_offers(holdings[index], index, request, std::ssize(lifetimes.steps), thrift, offers);
-  std::ranges::stable_sort(offers, std::greater{}, &Offer::merit);
+      add_candidates(holdings[index], index, request, std::ssize(lifetimes.steps), time_weight,
+                     candidates);
+  std::ranges::stable_sort(candidates, std::greater{}, &Candidate::benefit);
 
   Chooser chooser(holdings, lifetimes);
-  for (const Offer& offer : offers) chooser.consider(offer, limit);
+  for (const Candidate& candidate : candidates) chooser.consider(candidate, limit);
   return chooser.take();
 }
 

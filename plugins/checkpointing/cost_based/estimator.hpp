@@ -18,19 +18,19 @@ struct Gap {
   std::uint32_t to;
 };
 
-struct Quote {
+struct Estimate {
   Drop drop;
   std::vector<std::uint32_t> sources;  ///< the tensors that it counts on to be there
 };
 
-class Appraiser {
+class Estimator {
  public:
-  Appraiser(const sdk::Graph& graph, const Trace& trace);
+  Estimator(const sdk::Graph& graph, const Trace& trace);
 
   const std::vector<Gap>& gaps() const { return gaps_; }
 
   /// The cheapest way per byte to be without the tensor at `step`, which lies in the gap.
-  std::optional<Quote> quote(const Gap& gap, std::uint32_t step);
+  std::optional<Estimate> estimate(const Gap& gap, std::uint32_t step);
 
  private:
   struct Copy {
@@ -41,7 +41,7 @@ class Appraiser {
 
   /// An ancestor that is spent by `step` is held on to if it has under `hold_below` bytes, and
   /// rebuilt otherwise.
-  std::optional<Quote> quote(const Gap& gap, std::uint32_t step, std::uint64_t hold_below);
+  std::optional<Estimate> estimate(const Gap& gap, std::uint32_t step, std::uint64_t hold_below);
   std::uint32_t copy_before(std::uint32_t tensor, std::uint32_t step) const;
   bool first_visit(std::uint32_t tensor);
 

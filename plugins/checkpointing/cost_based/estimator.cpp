@@ -1,4 +1,4 @@
-#include "appraiser.hpp"
+#include "estimator.hpp"
 
 #include <algorithm>
 #include <cstddef>
@@ -7,7 +7,7 @@
 namespace snug::cost_based {
 namespace {
 
-/// Bounds the time that one quote takes.
+/// Bounds the time that one estimate takes.
 constexpr std::size_t longest_rebuild = 64;
 
 /// An op that is repeated later anyway only moves, which costs no time. It is still charged in
@@ -16,7 +16,7 @@ constexpr double charge_for_moving = 0.25;
 
 }  // namespace
 
-Appraiser::Appraiser(const sdk::Graph& graph, const Trace& trace)
+Estimator::Estimator(const sdk::Graph& graph, const Trace& trace)
     : graph_(graph), trace_(trace), copies_(graph.tensor_count()), visited_(graph.tensor_count()) {
   // Each tensor starts with a copy from before the first step, which only an input uses.
   for (std::uint32_t id = 0; id < graph.tensor_count(); ++id) last_copy_.push_back(id);
@@ -35,24 +35,24 @@ Appraiser::Appraiser(const sdk::Graph& graph, const Trace& trace)
   }
 }
 
-std::optional<Quote> Appraiser::quote(const Gap& gap, std::uint32_t step) {
+std::optional<Estimate> Estimator::estimate(const Gap& gap, std::uint32_t step) {
   met_smaller_ = false;
-  std::optional<Quote> rebuilding = quote(gap, step, 0);
+  std::optional<Estimate> rebuilding = estimate(gap, step, 0);
   if (!met_smaller_) return rebuilding;
-  std::optional<Quote> holding = quote(gap, step, graph_.bytes(gap.tensor));
+  std::optional<Estimate> holding = estimate(gap, step, graph_.bytes(gap.tensor));
   if (!holding || (rebuilding && rebuilding->drop.cost_per_byte() <= holding->drop.cost_per_byte()))
     return rebuilding;
   return holding;
 }
 
-std::optional<Quote> Appraiser::quote(const Gap& gap, std::uint32_t step,
-                                      std::uint64_t hold_below) {
+std::optional<Estimate> Estimator::estimate(const Gap& gap, std::uint32_t step,
+                                            std::uint64_t hold_below) {
   ++walk_;
-  Quote quote{{.cuts = {{gap.tensor, trace_.turns[gap.from] + 1}}}};
+  Estimate estimate{{.cuts = {{gap.tensor, trace_.turns[gap.from] + 1}}}};
   std::uint64_t held = 0;
   const auto rebuild = [&](std::uint32_t tensor, double charge) {
     rebuilt_.push_back(graph_.producer(tensor));
-    quote.drop.cost += charge * graph_.op(rebuilt_.back()).cost;
+    estimate.drop.cost += charge * graph_.op(rebuilt_.back()).cost;
   };
   const auto obtain = [&](std::uint32_t tensor) {
     const std::uint32_t index = copy_before(tensor, gap.to);
@@ -64,10 +64,10 @@ std::optional<Quote> Appraiser::quote(const Gap& gap, std::uint32_t step,
       rebuild(tensor, charge_for_moving);
     } else if (can_cut && graph_.bytes(tensor) >= hold_below) {
       met_smaller_ = met_smaller_ || graph_.bytes(tensor) < graph_.bytes(gap.tensor);
-      quote.drop.cuts.push_back({tensor, spent_in + 1});
+      estimate.drop.cuts.push_back({tensor, spent_in + 1});
       rebuild(tensor, 1);
     } else {
-      quote.sources.push_back(tensor);
+      estimate.sources.push_back(tensor);
       if (spent) held += graph_.bytes(tensor);
     }
   };
@@ -81,17 +81,17 @@ std::optional<Quote> Appraiser::quote(const Gap& gap, std::uint32_t step,
   }
   if (held > graph_.bytes(gap.tensor) || graph_.bytes(gap.tensor) == 0) return std::nullopt;
   // An even trade is a last resort: it frees nothing, but other drops can use what it holds.
-  quote.drop.bytes = std::max<std::uint64_t>(graph_.bytes(gap.tensor) - held, 1);
-  return quote;
+  estimate.drop.bytes = std::max<std::uint64_t>(graph_.bytes(gap.tensor) - held, 1);
+  return estimate;
 }
 
-std::uint32_t Appraiser::copy_before(std::uint32_t tensor, std::uint32_t step) const {
+std::uint32_t Estimator::copy_before(std::uint32_t tensor, std::uint32_t step) const {
   std::uint32_t index = last_copy_[tensor];
   while (copies_[index].written >= step) index = copies_[index].earlier;
   return index;
 }
 
-bool Appraiser::first_visit(std::uint32_t tensor) {
+bool Estimator::first_visit(std::uint32_t tensor) {
   return std::exchange(visited_[tensor], walk_) != walk_;
 }
 
