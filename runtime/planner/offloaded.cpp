@@ -2,6 +2,7 @@
 // the one that is fastest once its transfers are added wins.
 module;
 #include <algorithm>
+#include <functional>
 #include <optional>
 #include <set>
 #include <string>
