@@ -21,7 +21,7 @@ snug_add_module(report COLD IMPORTS schedule USES Boost::json)
 snug_add_module(charts COLD IMPORTS os report schedule USES Boost::json)
 snug_embed_page(snug_charts "${CMAKE_CURRENT_SOURCE_DIR}/charts/web"
   text.js plot.js step.js layers.js training.js comparison.js main.js)
-snug_add_module(trainer COLD IMPORTS autodiff config executor loader models mpi planner report tables text weights)
+snug_add_module(trainer COLD IMPORTS autodiff config executor loader models mpi passes planner report tables text weights)
 snug_add_module(embed COLD IMPORTS accumulate report trainer USES Boost::json)
 target_include_directories(snug_embed PUBLIC embed/include)
 snug_add_module(commands COLD IMPORTS charts solve trainer USES Boost::json)

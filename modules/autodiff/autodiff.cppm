@@ -17,7 +17,8 @@ std::vector<ParameterGradient> differentiate(Graph& graph, TensorId root,
                                              std::optional<TensorId> seed = std::nullopt);
 
 /// The sizes and costs for a micro-batch of `samples`; ids stay as they are. Gradients are
-/// persistent if the run `accumulates` them over several micro-batches.
+/// persistent if the run `accumulates` them over several micro-batches. Throws Error if an op has
+/// no kernel for its operands' dtypes.
 Problem lower(const Graph& graph, Index samples, bool accumulates);
 
 /// The work that the cost model gives that much time.

@@ -1,7 +1,7 @@
 module;
 #include <algorithm>
+#include <any>
 #include <cstddef>
-#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -15,6 +15,11 @@ import snug.ops;
 namespace snug {
 namespace {
 
+std::string scope_of(const Graph::Node& node) {
+  const std::size_t slash = node.name.size() - node.op.traits().name.size();
+  return node.name.substr(0, slash == 0 ? 0 : slash - 1);
+}
+
 class Differentiator final : public Backward {
  public:
   explicit Differentiator(Graph& graph)
@@ -22,7 +27,7 @@ class Differentiator final : public Backward {
     for (const TensorId id : graph.tensors().ids()) wanted_[id] = graph.tensors()[id].trainable;
     for (const OpId id : graph.nodes().ids()) {
       const Graph::Node& node = graph.nodes()[id];
-      if (std::ranges::any_of(node.op.inputs, [&](TensorId input) { return wanted_[input]; }))
+      if (std::ranges::any_of(node.inputs, [&](TensorId input) { return wanted_[input]; }))
         wanted_[node.outputs[0]] = true;
     }
   }
@@ -32,9 +37,10 @@ class Differentiator final : public Backward {
     for (std::size_t index = graph_.nodes().size(); index-- > 0;) {
       node_ = graph_.nodes()[static_cast<OpId>(index)];  // a copy, as the graph is about to grow
       if (!wanted_[output(0)] || (!gradient_[output(0)] && output(0) != root)) continue;
-      if (!node_.op.gradient) throw InputError('"' + node_.name + "\" has no gradient");
-      graph_.site() = {node_.site.scope, node_.site.layer, Phase::Backward};
-      node_.op.gradient(*this);
+      const Op& op = node_->op;
+      if (!op.definition->gradient) refuse();
+      graph_.site() = {scope_of(*node_), node_->layer, Phase::Backward};
+      op.definition->gradient(op.attributes, *this);
     }
     while (!late_.empty()) emit_waiting(late_.begin()->first);
     std::vector<ParameterGradient> gradients;
@@ -44,24 +50,27 @@ class Differentiator final : public Backward {
     return gradients;
   }
 
-  const Cpu& cpu() const override { return graph_.cpu(); }
-  TensorId input(std::size_t index) const override { return node_.op.inputs.at(index); }
-  TensorId output(std::size_t index) const override { return node_.outputs.at(index); }
+  const Graph& graph() const override { return graph_; }
+  const Graph::Node& node() const override { return *node_; }
   TensorId upstream() const override { return gradient_[output(0)].value(); }
-  bool wants(std::size_t index) const override { return wanted_[input(index)]; }
+  bool wants(std::size_t index) const override {
+    return index < node_->inputs.size() && wanted_[input(index)];
+  }
 
-  void emit(const std::vector<std::size_t>& inputs, Op op) override {
-    if (std::ranges::none_of(inputs, [&](std::size_t index) { return wants(index); })) return;
-    const bool can_add = op.can_add;
+  void emit(const std::vector<std::size_t>& of, Op op, std::vector<TensorId> reads) override {
+    if (std::ranges::none_of(of, [&](std::size_t index) { return wants(index); })) return;
+    const bool can_add = op.traits().can_add;
     const auto direct = [&](std::size_t index) {
       return can_add && wants(index) && is_parameter(input(index));
     };
-    for (const std::size_t index : inputs) emit_waiting(input(index));
-    for (const std::size_t index : inputs)
-      op.outputs.push_back(direct(index) ? next_term(input(index), op)
-                                         : Op::Output{graph_.type(input(index))});
-    const std::vector<TensorId> outputs = graph_.apply(std::move(op));
-    for (auto result = outputs.begin(); const std::size_t index : inputs) {
+    for (const std::size_t index : of) emit_waiting(input(index));
+    std::vector<Graph::Output> terms;
+    terms.reserve(of.size());
+    for (const std::size_t index : of)
+      terms.push_back(direct(index) ? next_term(input(index), reads)
+                                    : Graph::Output{graph_.type(input(index))});
+    const std::vector outputs = graph_.apply(std::move(op), std::move(reads), std::move(terms));
+    for (auto result = outputs.begin(); const std::size_t index : of) {
       if (direct(index))
         gradient_[input(index)] = *result++;
       else
@@ -69,16 +78,16 @@ class Differentiator final : public Backward {
     }
   }
 
-  void emit_late(std::size_t index, Op op) override {
-    if (!wants(index)) return;
-    emit_waiting(input(index));
-    late_[input(index)] = std::move(op);
+  void emit_late(std::size_t of, Op op, std::vector<TensorId> reads) override {
+    if (!wants(of)) return;
+    emit_waiting(input(of));
+    late_.try_emplace(input(of), std::move(op), std::move(reads));
   }
 
   void pass(std::size_t index, TensorId gradient) override {
     if (!wants(index)) return;
     if (is_parameter(input(index))) {
-      emit({index}, ops::accumulation(gradient));
+      emit({index}, ops::accumulation(), {gradient});
       return;
     }
     std::optional<TensorId>& sum = gradient_[input(index)];
@@ -93,15 +102,15 @@ class Differentiator final : public Backward {
   void emit_waiting(TensorId parameter) {
     auto waiting = late_.extract(parameter);
     if (!waiting) return;
-    Op& op = waiting.mapped();
-    op.outputs.push_back(next_term(parameter, op));
-    gradient_[parameter] = graph_.apply(std::move(op))[0];
+    auto& [op, reads] = waiting.mapped();
+    const Graph::Output term = next_term(parameter, reads);
+    gradient_[parameter] = graph_.apply(std::move(op), std::move(reads), {term})[0];
   }
 
-  /// The output through which `op` adds to a parameter's gradient.
-  Op::Output next_term(TensorId parameter, Op& op) const {
+  /// The output through which an op adds to a parameter's gradient, which it then also `reads`.
+  Graph::Output next_term(TensorId parameter, std::vector<TensorId>& reads) const {
     const std::optional<TensorId> so_far = gradient_[parameter];
-    if (so_far) op.inputs.push_back(*so_far);
+    if (so_far) reads.push_back(*so_far);
     return {graph_.type(parameter), TensorKind::Gradient, so_far,
             graph_.tensors()[parameter].name + "/gradient"};
   }
@@ -109,8 +118,8 @@ class Differentiator final : public Backward {
   Graph& graph_;
   Table<TensorId, bool> wanted_;
   Table<TensorId, std::optional<TensorId>> gradient_;
-  std::map<TensorId, Op> late_;
-  Graph::Node node_;
+  std::map<TensorId, std::pair<Op, std::vector<TensorId>>> late_;
+  std::optional<Graph::Node> node_;
 };
 
 }  // namespace

@@ -1,8 +1,9 @@
 module;
 #include <algorithm>
-#include <functional>
 #include <optional>
+#include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 module snug.autodiff;
@@ -22,10 +23,17 @@ double longest_share(Index pieces, int threads) {
 }
 
 Problem::Op lower_op(const Graph& graph, const Problem& problem, OpId id, Index samples) {
-  const Graph::Node& node = graph.nodes()[id];
-  const Demand demand = node.op.demand_at(samples);
+  const Graph::Node& node = BoundNode(graph, id).node();  // refused now, if it has no kernel
+  const Demand demand = graph.demand(id, samples);
+  OpTraits traits = node.op.traits();
+  // The op would write over an input of its epilogue before that was read.
+  const auto read_later = std::span(node.inputs).subspan(node.own_inputs());
+  std::erase_if(traits.in_place, [&](InPlace pair) {
+    return pair.input >= node.own_inputs() ||
+           std::ranges::count(read_later, node.inputs[pair.input]) > 0;
+  });
   double traffic = 0;
-  for (const auto* operands : {&node.op.inputs, &node.outputs})
+  for (const auto* operands : {&node.inputs, &node.outputs})
     for (const TensorId operand : *operands)
       traffic += static_cast<double>(problem.tensors[operand].bytes);
   const double work =
@@ -34,15 +42,15 @@ Problem::Op lower_op(const Graph& graph, const Problem& problem, OpId id, Index 
     return problem.tensors[output].replaces || problem.tensors[output].kind == TensorKind::Gradient;
   };
   return {.name = node.name,
-          .inputs = node.op.inputs,
+          .inputs = node.inputs,
           .outputs = node.outputs,
-          .in_place = node.op.in_place,
+          .in_place = std::move(traits.in_place),
           .scratch = align_up(demand.scratch),
           .cost = seconds_per_call + work * longest_share(demand.pieces, graph.cpu().threads),
           .flops = demand.flops,
-          .phase = node.site.phase,
-          .layer = node.site.layer,
-          .once = node.op.once || std::ranges::any_of(node.outputs, has_effect)};
+          .phase = node.phase,
+          .layer = node.layer,
+          .once = traits.once || std::ranges::any_of(node.outputs, has_effect)};
 }
 
 }  // namespace

@@ -28,6 +28,16 @@ class Table {
   std::size_t size() const { return cells_.size(); }
   bool contains(Id id) const { return static_cast<std::size_t>(id) < size(); }
 
+  /// Closes up over the `marked` entries, and returns the new id of each other one.
+  Table<Id, Id> erase(const Table<Id, bool>& marked) {
+    Table<Id, Id> renamed(size());
+    std::size_t kept = 0;
+    for (const Id id : ids())
+      if (!marked[id]) std::swap((*this)[renamed[id] = static_cast<Id>(kept++)], (*this)[id]);
+    cells_.erase(cells_.begin() + kept, cells_.end());
+    return renamed;
+  }
+
   struct IdRange {
     struct Iterator {
       std::uint32_t index;

@@ -7,12 +7,19 @@ module;
 module snug.core;
 
 namespace snug {
+namespace {
 
-Shape::Shape(std::span<const Index> extents) : rank_(static_cast<int>(extents.size())) {
-  if (extents.size() > max_rank)
-    throw InputError("a tensor has " + std::to_string(extents.size()) +
+int checked_rank(Index rank) {
+  if (rank > Shape::max_rank)
+    throw InputError("a tensor has " + std::to_string(rank) +
                      " axes, counting that of the samples; the limit is " +
-                     std::to_string(max_rank));
+                     std::to_string(Shape::max_rank));
+  return static_cast<int>(rank);
+}
+
+}  // namespace
+
+Shape::Shape(std::span<const Index> extents) : rank_(checked_rank(std::ssize(extents))) {
   std::ranges::copy(extents, extents_.begin());
 }
 
@@ -23,15 +30,18 @@ Index Shape::elements() const {
 }
 
 Shape Shape::with_front(Index extent) const {
-  std::array<Index, max_rank + 1> longer{extent};
-  std::ranges::copy(extents(), longer.begin() + 1);
-  return Shape(std::span(longer).first(rank_ + 1));
+  Shape longer;
+  longer.rank_ = checked_rank(rank_ + 1);
+  longer.extents_[0] = extent;
+  std::copy_n(extents_.begin(), max_rank - 1, longer.extents_.begin() + 1);
+  return longer;
 }
 
 Shape Shape::with_back(Index extent) const {
-  std::array<Index, max_rank + 1> longer{};
-  *std::ranges::copy(extents(), longer.begin()).out = extent;
-  return Shape(std::span(longer).first(rank_ + 1));
+  Shape longer = *this;
+  longer.rank_ = checked_rank(rank_ + 1);
+  longer[-1] = extent;
+  return longer;
 }
 
 std::string to_string(const Shape& shape) {

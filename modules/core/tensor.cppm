@@ -1,6 +1,5 @@
 module;
 #include <array>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
@@ -10,20 +9,9 @@ module;
 export module snug.core:tensor;
 
 import :bytes;
+export import :dtype;
 
 export namespace snug {
-
-/// BF16 is the upper half of an F32. It only stores weights that do not change.
-enum class DType : std::uint8_t { F32, I32, I64, BF16 };
-
-constexpr Bytes size_of(DType dtype) {
-  if (dtype == DType::BF16) return 2;
-  return dtype == DType::I64 ? 8 : 4;
-}
-
-constexpr float from_bf16(std::uint16_t bits) {
-  return std::bit_cast<float>(std::uint32_t{bits} << 16);
-}
 
 /// A class target that counts neither in the loss nor in its mean.
 inline constexpr std::int32_t ignored_target = -100;
@@ -73,7 +61,7 @@ struct TensorView {
   }
   float* floats() const { return as<float>(); }
   Index elements() const { return shape.elements(); }
-  Bytes bytes() const { return elements() * size_of(dtype); }
+  Bytes bytes() const { return bytes_of(dtype, elements()); }
 
   /// One index of the first axis.
   TensorView row(Index index) const {
@@ -82,5 +70,13 @@ struct TensorView {
     return view;
   }
 };
+
+/// These convert between floats and a tensor's elements from number `first` on; see DTypeTraits.
+inline void decode(const TensorView& tensor, Index first, std::span<float> values) {
+  traits_of(tensor.dtype).decode(tensor.data, first, values);
+}
+inline void encode(std::span<const float> values, const TensorView& tensor, Index first) {
+  traits_of(tensor.dtype).encode(values, tensor.data, first);
+}
 
 }  // namespace snug

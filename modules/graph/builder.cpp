@@ -1,9 +1,12 @@
 module;
 #include <algorithm>
+#include <any>
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -63,7 +66,7 @@ TensorId Graph::state(const std::string& name, const Shape& shape, std::optional
   Tensor tensor{
       .name = name, .type = {shape, DType::F32, false}, .kind = TensorKind::State, .tile = tile};
   if (rank_info.ranks > 1) {
-    tensor.shard = {shape, rank_info};
+    tensor.shard = std::make_shared<const Shard>(Shard{shape, rank_info});
     tensor.type.shape = {rank_info.widest_slice(shape.elements())};
   }
   return persistent(std::move(tensor));
@@ -91,39 +94,44 @@ void Graph::begin_layer(std::string name, std::string type) {
   layers_.push_back({std::move(name), std::move(type)});
 }
 
-std::vector<TensorId> Graph::apply(Op op) {
-  Node node{.name = site_.scope.empty() ? op.type : site_.scope + "/" + op.type, .site = site_};
-  for (Op::Output& output : std::exchange(op.outputs, {})) {
+std::vector<TensorId> Graph::apply(Op op, std::vector<TensorId> inputs,
+                                   std::vector<Output> outputs) {
+  std::string name = (site_.scope.empty() ? "" : site_.scope + "/") + op.traits().name;
+  std::vector<TensorId> ids;
+  for (Output& output : outputs) {
     if (output.name.empty())
-      output.name =
-          node.name + (node.outputs.empty() ? "" : ":" + std::to_string(node.outputs.size()));
-    const TensorId id =
-        tensors_.add({std::move(output.name), output.type, output.kind, output.replaces});
-    if (output.replaces) tensors_[id].tile = tensors_[*output.replaces].tile;
-    if (tensors_[id].persistent()) latest_[{tensors_[id].name, tensors_[id].first_row()}] = id;
-    node.outputs.push_back(id);
+      output.name = ids.empty() ? name : name + ":" + std::to_string(ids.size());
+    output.name.shrink_to_fit();
+    ids.push_back(
+        tensors_.add({std::move(output.name), output.type, output.replaces, output.kind}));
+    Tensor& tensor = tensors_[ids.back()];
+    if (output.replaces) tensor.tile = tensors_[*output.replaces].tile;
+    if (tensor.persistent()) latest_[{tensor.name, tensor.first_row()}] = ids.back();
   }
-  node.op = std::move(op);
-  return nodes_[nodes_.add(std::move(node))].outputs;
+  name.shrink_to_fit();
+  nodes_.add(
+      {std::move(name), std::move(op), std::move(inputs), ids, {}, site_.layer, site_.phase});
+  return ids;
 }
 
-Table<TensorId, TensorId> Graph::remove_tensors(const Table<TensorId, bool>& removed) {
-  Table<TensorId, Tensor> kept;
-  Table<TensorId, TensorId> renamed(tensors_.size());
-  for (const TensorId id : tensors_.ids()) {
-    if (removed[id]) continue;
+TensorId Graph::compute(Op op, std::vector<TensorId> inputs, const Shape& shape) {
+  return apply(std::move(op), std::move(inputs), {{TensorType{shape}}})[0];
+}
+
+Table<TensorId, TensorId> Graph::erase(const Table<OpId, bool>& nodes,
+                                       const Table<TensorId, bool>& tensors) {
+  nodes_.erase(nodes);
+  Table<TensorId, TensorId> renamed = tensors_.erase(tensors);
+  for (const TensorId id : tensors_.ids())
     if (auto& earlier = tensors_[id].replaces) earlier = renamed[*earlier];
-    renamed[id] = kept.add(std::move(tensors_[id]));
-  }
-  tensors_ = std::move(kept);
   for (const OpId node : nodes_.ids())
-    for (auto* ids : {&nodes_[node].op.inputs, &nodes_[node].outputs})
+    for (auto* ids : {&nodes_[node].inputs, &nodes_[node].outputs})
       for (TensorId& id : *ids) id = renamed[id];
   for (auto& [name, id] : latest_) id = renamed[id];
   return renamed;
 }
 
-Op::Output Graph::next_version(TensorId tensor) const {
+Graph::Output Graph::next_version(TensorId tensor) const {
   return {type(tensor), tensors_[tensor].kind, tensor, tensors_[tensor].name};
 }
 
@@ -151,10 +159,27 @@ std::vector<WholeTensor> Graph::whole_tensors() const {
   return wholes;
 }
 
+std::vector<TensorView> Graph::views(OpId id, Index samples) const {
+  std::vector<TensorView> views;
+  views.reserve(nodes_[id].inputs.size() + nodes_[id].outputs.size());
+  for (const auto* operands : {&nodes_[id].inputs, &nodes_[id].outputs})
+    for (const TensorId operand : *operands) views.push_back(type(operand).view(nullptr, samples));
+  return views;
+}
+
+Demand Graph::demand(OpId id, Index samples) const {
+  const Node& node = nodes_[id];
+  const std::vector<TensorView> all = views(id, samples);
+  const std::span outputs = std::span(all).last(node.outputs.size());
+  Demand demand = node.op.demand({cpu_, samples, std::span(all).first(node.own_inputs()), outputs});
+  for (const Fused& fused : node.epilogue)
+    demand.flops += fused.op.demand({cpu_, samples, outputs.first(1), outputs.first(1)}).flops;
+  return demand;
+}
+
 Bytes Graph::most(Bytes Demand::* need, Index samples) const {
   Bytes bytes = 0;
-  for (const OpId id : nodes_.ids())
-    bytes = std::max(bytes, nodes_[id].op.demand_at(samples).*need);
+  for (const OpId id : nodes_.ids()) bytes = std::max(bytes, demand(id, samples).*need);
   return bytes;
 }
 

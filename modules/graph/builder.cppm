@@ -1,6 +1,9 @@
 module;
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -12,6 +15,19 @@ import snug.core;
 import :op;
 
 export namespace snug {
+
+struct TensorType {
+  Shape shape;
+  DType dtype = DType::F32;
+  bool per_sample = true;  ///< has one more axis in front, as long as the micro-batch
+
+  Shape shape_for(Index samples) const { return per_sample ? shape.with_front(samples) : shape; }
+  TensorView view(std::byte* data, Index samples) const {
+    return {data, shape_for(samples), dtype};
+  }
+  Bytes bytes_for(Index samples) const { return view(nullptr, samples).bytes(); }
+  bool operator==(const TensorType&) const = default;
+};
 
 /// How a persistent tensor starts, unless a file gives it a value.
 struct Init {
@@ -49,15 +65,15 @@ class Graph {
   struct Tensor {
     std::string name;
     TensorType type;
-    TensorKind kind = TensorKind::Activation;
     std::optional<TensorId> replaces;
+    TensorKind kind = TensorKind::Activation;
     bool result = false;     ///< read after the program ends
     bool trainable = false;  ///< gets a gradient, as a parameter does unless it is frozen
     bool stored = false;     ///< belongs in the weights file
     Init init;
     std::vector<std::string> aliases;  ///< its other names in a weights file
     std::optional<Tile> tile;
-    std::optional<Shard> shard;
+    std::shared_ptr<const Shard> shard;  ///< null for most
 
     /// Before it was sharded.
     const Shape& full_shape() const { return shard ? shard->whole : type.shape; }
@@ -75,11 +91,36 @@ class Graph {
     Phase phase = Phase::Forward;
   };
 
-  struct Node {
-    std::string name;
-    Site site;
+  struct Output {
+    TensorType type;
+    TensorKind kind = TensorKind::Activation;
+    /// The input of which this is the next version. Such an op runs exactly once.
+    std::optional<TensorId> replaces;
+    std::string name;  ///< by default, that of the op
+  };
+
+  /// A pointwise op that is applied to the first output of another.
+  struct Fused {
+    enum class Operand : std::uint8_t { None, Left, Right };
     Op op;
+    Operand operand;  ///< where it takes a second tensor, if it does
+  };
+
+  struct Node {
+    static constexpr std::size_t longest_epilogue = 4;
+
+    std::string name;  ///< "scope/op+fused"
+    Op op;
+    std::vector<TensorId> inputs;  ///< the op's own, and then those of its epilogue
     std::vector<TensorId> outputs;
+    std::vector<Fused> epilogue;
+    std::uint32_t layer = 0;
+    Phase phase = Phase::Forward;
+
+    std::size_t own_inputs() const {
+      return inputs.size() - epilogue.size() +
+             std::ranges::count(epilogue, Fused::Operand::None, &Fused::operand);
+    }
   };
 
   struct Layer {
@@ -110,20 +151,20 @@ class Graph {
   Site& site() { return site_; }
 
   /// Adds an op at the current site and returns its outputs.
-  std::vector<TensorId> apply(Op op);
+  std::vector<TensorId> apply(Op op, std::vector<TensorId> inputs, std::vector<Output> outputs);
+  /// The same for an op with one output, an F32 activation.
+  TensorId compute(Op op, std::vector<TensorId> inputs, const Shape& shape);
   /// The output that writes over `tensor`.
-  Op::Output next_version(TensorId tensor) const;
-
-  /// Merges each pointwise op into the op that feeds it, if both are in one layer and nothing else
-  /// reads the value between them. No bit of a result changes. Gradient rules do not survive this,
-  /// and neither do ids: it returns the new id of each tensor that is left.
-  Table<TensorId, TensorId> fuse();
+  Output next_version(TensorId tensor) const;
+  /// Drops what is marked, to which the rest must not refer. Returns each other tensor's new id.
+  Table<TensorId, TensorId> erase(const Table<OpId, bool>& nodes,
+                                  const Table<TensorId, bool>& tensors);
 
   const Cpu& cpu() const { return cpu_; }
   /// A copy, since adding a tensor moves the others.
   TensorType type(TensorId id) const { return tensors_[id].type; }
   Tensor& tensor(TensorId id) { return tensors_[id]; }
-  Op& op(OpId id) { return nodes_[id].op; }
+  Node& node(OpId id) { return nodes_[id]; }
   const Table<TensorId, Tensor>& tensors() const { return tensors_; }
   const Table<OpId, Node>& nodes() const { return nodes_; }
   const std::vector<Layer>& layers() const { return layers_; }
@@ -131,6 +172,9 @@ class Graph {
   std::vector<TensorId> persistent_tensors() const;
   /// The same, with the tiles of each together.
   std::vector<WholeTensor> whole_tensors() const;
+  /// A node's inputs and then its outputs, without data, for a micro-batch of `samples`.
+  std::vector<TensorView> views(OpId id, Index samples) const;
+  Demand demand(OpId id, Index samples) const;
   /// The most that any op takes of something, for a micro-batch of `samples`.
   Bytes most(Bytes Demand::* need, Index samples) const;
   /// Of all threads together.
@@ -140,7 +184,6 @@ class Graph {
   TensorId persistent(Tensor tensor);
   TensorId weights(const std::string& name, const Shape& shape, Init init,
                    std::optional<Tile> tile);
-  Table<TensorId, TensorId> remove_tensors(const Table<TensorId, bool>& removed);
 
   Cpu cpu_;
   Site site_;

@@ -3,5 +3,8 @@
 export module snug.graph;
 
 export import snug.core;
+export import :backward;
+export import :binding;
 export import :builder;
+export import :call;
 export import :op;

@@ -1,67 +1,42 @@
+// An op is defined by a struct of its attributes, with these members. Any may be static.
+//
+//   OpTraits traits() const;
+//   void run(const Call&) const;            its kernel
+//   Demand demand(const Operands&) const;   unless it only moves memory
+//   void gradient(Backward&) const;         if it has one
+//   Pointwise pointwise(const Cpu&) const;  if that is all it computes, of one or two inputs
+//   static Kernels kernels();               unless it has only `run`, on F32 operands
 module;
-#include <cstddef>
-#include <cstdint>
-#include <functional>
-#include <optional>
+#include <any>
 #include <span>
 #include <string>
+#include <type_traits>
+#include <utility>
 #include <vector>
 
 export module snug.graph:op;
 
 import snug.core;
+import :call;
 
 export namespace snug {
 
-struct TensorType {
-  Shape shape;
-  DType dtype = DType::F32;
-  bool per_sample = true;  ///< has one more axis in front, as long as the micro-batch
-
-  Shape shape_for(Index samples) const { return per_sample ? shape.with_front(samples) : shape; }
-  Bytes bytes_for(Index samples) const {
-    return checked_multiply(shape_for(samples).elements(), size_of(dtype));
-  }
-  bool operator==(const TensorType&) const = default;
+struct OpTraits {
+  std::string name;
+  std::vector<InPlace> in_place;  ///< a pair is ignored if the op was not given that input
+  bool can_add = false;           ///< its kernels honour Call::adds
+  bool can_fuse = false;          ///< its kernels honour Call::epilogue
+  bool once = false;              ///< has a side effect that its outputs do not show
+  bool mixes_samples = false;     ///< so a batch cannot be split without changing the result
+  bool batch_statistics = false;  ///< mixes them to normalise each channel of its first input
 };
 
-/// What changes from one run of a program to the next.
-struct StepContext {
-  Index samples = 1;       ///< in this micro-batch
-  Index first_sample = 0;  ///< the samples of this batch that came before it, on this rank
-  Index update = 1;
-  bool accumulates = false;      ///< an earlier micro-batch left gradients to add to
-  bool updates = true;           ///< the batch ends here, so the update ops run
-  bool keeps_gradients = false;  ///< they are read even after the update
-  bool replays = false;          ///< these samples went forward before, and had their side effects
-  bool idle = false;             ///< this rank has no samples left, so only the update ops compute
-  RankInfo rank_info;            ///< its turn in the dealing of this batch's samples
-  std::uint64_t seed = 0;
-  double learning_rate = 0;
-  double gradient_scale = 1;  ///< gradients are sums; this turns them into the loss's
-
-  /// The place of its first sample in the batch of all ranks.
-  Index first_place() const { return first_sample * rank_info.ranks + rank_info.rank; }
-  /// The random bits of one op in this update.
-  RandomKey key_for(RandomKey op) const { return op.fork(seed).fork(update); }
-};
-
-/// One run of an op's kernel.
-struct Call {
+/// The shapes and dtypes of an op's operands for a micro-batch. The views have no data.
+struct Operands {
   const Cpu& cpu;
-  const StepContext& context;
+  Index samples;
   std::span<const TensorView> inputs;
   std::span<const TensorView> outputs;
-  std::span<std::byte> scratch;
-  std::byte* thread_scratch = nullptr;  ///< one for each thread, side by side
-  Bytes thread_scratch_bytes = 0;
-  std::uint32_t adding = 0;  ///< a bit per output
-  Epilogue epilogue;         ///< of the first output
-
-  const float* in(std::size_t index) const { return inputs[index].floats(); }
-  float* out(std::size_t index = 0) const { return outputs[index].floats(); }
-  /// Whether the output already holds part of a gradient, to which the kernel must add.
-  bool adds(std::size_t index) const { return (adding >> index & 1) != 0; }
 };
 
 /// What an op takes beyond its operands. None of it may grow as the micro-batch shrinks.
@@ -71,62 +46,92 @@ struct Demand {
   /// Scratch for each thread, in a place that is that thread's in every op. Other scratch moves
   /// through the arena, and so from one core's cache to another's.
   Bytes thread_scratch = 0;
-  Bytes library = 0;  ///< what oneDNN or a custom layer holds for it, outside the arena
+  Bytes library = 0;  ///< what oneDNN or a custom layer holds as it runs, outside the arena
+  Bytes code = 0;     ///< a bound on the code that a library generated for it
   /// For the cost model alone: what set-up adds, or a quicker method saves.
   double extra_flops = 0;
   Index pieces = 0;  ///< that the threads share, if the work cannot be cut any finer
 };
 
-class Backward;
+/// The dtypes that a kernel takes for one operand.
+using DTypes = bool (*)(DType);
 
-/// The whole definition of an op.
-struct Op {
-  struct Output {
-    TensorType type;
-    TensorKind kind = TensorKind::Activation;
-    /// The input of which this is the next version. Such an op runs exactly once.
-    std::optional<TensorId> replaces;
-    std::string name;  ///< by default, that of the op
-  };
+namespace dtypes {
+constexpr bool f32(DType dtype) { return dtype == DType::F32; }
+constexpr bool i32(DType dtype) { return dtype == DType::I32; }
+constexpr bool i64(DType dtype) { return dtype == DType::I64; }
+constexpr bool floats(DType dtype) { return traits_of(dtype).is_float; }
+constexpr bool all(DType /*dtype*/) { return true; }
+}  // namespace dtypes
 
-  std::string type;
-  std::vector<TensorId> inputs;
-  std::vector<Output> outputs;
-  std::vector<InPlace> in_place;
-  bool can_add = false;           ///< its kernel honours Call::adds
-  bool mixes_samples = false;     ///< so a batch cannot be split without changing the result
-  bool once = false;              ///< has a side effect that its outputs do not show
-  bool can_fuse = false;          ///< its kernel honours Call::epilogue
-  Pointwise pointwise = nullptr;  ///< all that it computes, of its one or two inputs
-  Bytes code_bytes = 0;           ///< a bound on the code that a library generated for it
-  std::function<Demand(Index samples)> demand;  ///< none for an op that only moves memory
-  std::function<void(const Call&)> kernel;
-  /// Emits the ops that carry the gradient of the first output back to the inputs.
-  std::function<void(Backward&)> gradient;
-
-  Demand demand_at(Index samples) const { return demand ? demand(samples) : Demand{}; }
+struct Kernel {
+  void (*run)(const std::any& attributes, const Call& call);
+  std::vector<DTypes> inputs;  ///< in either list, the last entry also stands for all later ones
+  std::vector<DTypes> outputs;
 };
 
-/// What an op's gradient rule sees.
-class Backward {
- public:
-  virtual ~Backward() = default;
+/// The first that takes the operands' dtypes is bound.
+using Kernels = std::vector<Kernel>;
 
-  virtual const Cpu& cpu() const = 0;
-  virtual TensorId input(std::size_t index) const = 0;
-  virtual TensorId output(std::size_t index) const = 0;
-  /// The gradient of the first output. A loss has none, and must not ask.
-  virtual TensorId upstream() const = 0;
-  /// False for data, for frozen weights and for what depends on nothing else.
-  virtual bool wants(std::size_t input) const = 0;
+template <class Attributes, auto Run = &Attributes::run>
+Kernel kernel(std::vector<DTypes> inputs, std::vector<DTypes> outputs = {dtypes::f32}) {
+  return {[]([[maybe_unused]] const std::any& attributes, const Call& call) {
+            if constexpr (std::is_member_function_pointer_v<decltype(Run)>)
+              (std::any_cast<const Attributes&>(attributes).*Run)(call);
+            else
+              Run(call);
+          },
+          std::move(inputs), std::move(outputs)};
+}
 
-  /// Adds `op`, if any of `inputs` is wanted, with their gradients as its outputs.
-  virtual void emit(const std::vector<std::size_t>& inputs, Op op) = 0;
-  /// Likewise for one parameter, but the op waits for the next term of that gradient, or for the
-  /// end of the backward pass. The gradient then lives briefly, and the op's inputs for long.
-  virtual void emit_late(std::size_t input, Op op) = 0;
-  /// Gives `input` a gradient that needs no computing.
-  virtual void pass(std::size_t input, TensorId gradient) = 0;
+class Backward;
+
+/// One for each struct that defines an op. What the struct lacks is null.
+struct OpDefinition {
+  OpTraits (*traits)(const std::any&) = nullptr;
+  Demand (*demand)(const std::any&, const Operands&) = nullptr;
+  void (*gradient)(const std::any&, Backward&) = nullptr;
+  Pointwise (*pointwise)(const std::any&, const Cpu&) = nullptr;
+  Kernels kernels;
+
+  template <class T>
+  static OpDefinition of() {
+    using std::any, std::any_cast;
+    OpDefinition made;
+    made.traits = [](const any& op) { return any_cast<const T&>(op).traits(); };
+    if constexpr (requires { &T::demand; })
+      made.demand = [](const any& op, const Operands& operands) {
+        return any_cast<const T&>(op).demand(operands);
+      };
+    if constexpr (requires { &T::gradient; })
+      made.gradient = [](const any& op, Backward& back) { any_cast<const T&>(op).gradient(back); };
+    if constexpr (requires { &T::pointwise; })
+      made.pointwise = [](const any& op, const Cpu& cpu) {
+        return any_cast<const T&>(op).pointwise(cpu);
+      };
+    if constexpr (requires { T::kernels(); })
+      made.kernels = T::kernels();
+    else
+      made.kernels = {kernel<T>({dtypes::f32})};
+    return made;
+  }
+};
+
+struct Op {
+  template <class Attributes>
+    requires requires { &Attributes::run; }
+  Op(Attributes values) : attributes(std::move(values)) {
+    static const OpDefinition shared = OpDefinition::of<Attributes>();
+    definition = &shared;
+  }
+
+  OpTraits traits() const { return definition->traits(attributes); }
+  Demand demand(const Operands& operands) const {
+    return definition->demand ? definition->demand(attributes, operands) : Demand{};
+  }
+
+  const OpDefinition* definition = nullptr;
+  std::any attributes;
 };
 
 }  // namespace snug

@@ -74,8 +74,8 @@ struct Head {
   }
 
   simd::Panels pack(Matrix<const float> matrix, float scale = 1) {
-    return simd.pack_panels(factor(matrix), scale,
-                            scratch.floats(panel_floats(matrix.rows, matrix.columns)));
+    return pack_panels(simd, matrix, scale,
+                       scratch.floats(panel_floats(matrix.rows, matrix.columns)));
   }
 
   Scores scores(Index first_query, Index queries, Index first_key, Index keys) {

@@ -43,11 +43,6 @@ void scale(const Cpu& cpu, const float* x, float factor, float* y, Index n) {
   });
 }
 
-void widen(const Cpu& cpu, const std::uint16_t* bf16, float* y, Index n) {
-  split(cpu, n, 1,
-        [&](Part part) { routines(cpu).widen(bf16 + part.begin, y + part.begin, part.size()); });
-}
-
 void accumulate(const Cpu& cpu, const float* x, Sum sum, Index n) {
   if (sum.add)
     map(cpu, addition(cpu), sum.data, x, sum.data, n);

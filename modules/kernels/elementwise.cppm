@@ -26,8 +26,6 @@ Pointwise multiplication(const Cpu& cpu);
 void map(const Cpu& cpu, Pointwise function, const float* a, const float* b, float* y, Index n,
          const Epilogue& epilogue = {});
 void scale(const Cpu& cpu, const float* x, float factor, float* y, Index n);
-/// Not in place.
-void widen(const Cpu& cpu, const std::uint16_t* bf16, float* y, Index n);
 void accumulate(const Cpu& cpu, const float* x, Sum sum, Index n);
 void clear(const Cpu& cpu, float* x, Index n);
 

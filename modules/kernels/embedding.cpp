@@ -1,6 +1,7 @@
 module;
 #include <algorithm>
 #include <cstdint>
+#include <span>
 
 #include "simd/table.hpp"
 
@@ -11,12 +12,12 @@ import :routines;
 namespace snug::kernels {
 
 void embed(const Cpu& cpu, const std::int32_t* tokens, Index count, TableTile tile,
-           const float* table, const float* others, float* y) {
+           const TensorView& table, const float* others, float* y) {
   const Index width = tile.width;
   split(cpu, count, width, [&](Part part) {
     for (Index i = part.begin; i < part.end; ++i) {
       if (tile.holds(tokens[i]))
-        std::copy_n(table + (tokens[i] - tile.first) * width, width, y + i * width);
+        decode(table, (tokens[i] - tile.first) * width, std::span(y + i * width, width));
       else if (!others)
         std::fill_n(y + i * width, width, 0.0F);
       else if (others != y)

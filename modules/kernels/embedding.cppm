@@ -20,7 +20,7 @@ struct TableTile {
 /// y[i] is the tile's row for tokens[i]. If it has none, that is others[i], or 0 with no `others`.
 /// `y` may have the address of `others`.
 void embed(const Cpu& cpu, const std::int32_t* tokens, Index count, TableTile tile,
-           const float* table, const float* others, float* y);
+           const TensorView& table, const float* others, float* y);
 
 /// Adds row i of `dy` to the tile's gradient for tokens[i], in the order of i, unless that token is
 /// `padding`. With no `tokens`, to the row for i % length.

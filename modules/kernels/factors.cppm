@@ -26,6 +26,18 @@ inline Index strip_floats(Index rows, Index columns) {
   return divide_up(rows, simd::strip_rows) * simd::strip_rows * (columns + 8);
 }
 
+/// Where the panels of a right factor with `rows` go. Each is one row longer than it need be.
+inline simd::Panels panels_at(const simd::Table& simd, const float* space, Index rows) {
+  return {space, (rows + 1) * simd.panel_columns, simd.panel_columns};
+}
+
+inline simd::Panels pack_panels(const simd::Table& simd, Matrix<const float> b, float scale,
+                                float* space) {
+  const simd::Panels panels = panels_at(simd, space, b.rows);
+  simd.pack_panels(factor(b), scale, space, panels.panel_stride);
+  return panels;
+}
+
 /// c = a b, plus what c held if `add`. It takes as many of b's rows and columns as a and c have.
 inline void multiply(const simd::Table& simd, Matrix<const float> a, simd::Panels b,
                      Matrix<float> c, bool add = false) {

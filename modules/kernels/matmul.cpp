@@ -4,7 +4,9 @@
 module;
 #include <algorithm>
 #include <atomic>
+#include <cstddef>
 #include <memory>
+#include <span>
 
 #include "simd/table.hpp"
 
@@ -17,6 +19,9 @@ namespace snug::kernels {
 namespace {
 
 using simd::strip_rows;
+
+/// How many rows or columns of b are decoded at a time. They stay in the first cache until packed.
+constexpr Index decoded_lines = simd::widest_vector;
 
 /// The largest block. That of b takes a little over half of the second cache that is usual for the
 /// instruction set.
@@ -33,6 +38,9 @@ struct Blocks {
 
   Index panels(Index n, Index k) const {
     return panel_floats(std::min(k, depth), std::min(n, columns));
+  }
+  Index decoded(Index n, Index k) const {
+    return decoded_lines * std::max(std::min(k, depth), std::min(n, columns));
   }
   Index strips(Index m, Index k) const {
     return strip_floats(std::min(m, rows), std::min(k, depth));
@@ -94,7 +102,9 @@ struct Grid {
 struct Slab {
   const Cpu& cpu;
   simd::Strips a;
-  Matrix<const float> b;
+  const RightFactor& b;
+  Index top_of_b;
+  Index depth;
   Matrix<float> c;
   Finish finish;
   Scratch scratch;
@@ -104,7 +114,7 @@ struct Slab {
   /// Two threads that are above each other in the grid share their rows, from opposite ends.
   void compute() {
     const Grid grid =
-        Grid::best(parts_for(cpu, c.rows * c.columns, b.rows / 8), c, simd.panel_columns);
+        Grid::best(parts_for(cpu, c.rows * c.columns, depth / 8), c, simd.panel_columns);
     const Index across = divide_up(c.columns, grid.width);
     const Index parts = divide_up(c.rows, grid.height) * across;
     auto* dealers = reinterpret_cast<Dealer*>(scratch.take(parts * Bytes{sizeof(Dealer)}).data());
@@ -116,14 +126,13 @@ struct Slab {
       const Index top = upper / across * grid.height;
       const Index left = upper % across * grid.width;
       const Index strips = divide_up(std::min(2 * grid.height, c.rows - top), strip_rows);
-      float* space = scratch.of_thread(part.index).floats(blocks.panels(c.columns, b.rows));
       Index block = 0;
       for_pieces(std::min(grid.width, c.columns - left), blocks.columns, simd.panel_columns,
                  [&](Index j, Index columns) {
                    Index count = dealers[upper].deal(block, strips);
                    simd::Panels panels{};
                    if (count > 0)
-                     panels = simd.pack_panels(factor(b.column_range(left + j, columns)), 1, space);
+                     panels = pack_block(left + j, columns, scratch.of_thread(part.index));
                    for (Index done = 0; count > 0; count = dealers[upper].deal(block, strips)) {
                      const Index row = top + (upward ? strips - done - count : done) * strip_rows;
                      multiply(panels, row, std::min(count * strip_rows, c.rows - row), left + j,
@@ -135,12 +144,41 @@ struct Slab {
     });
   }
 
+  simd::Panels pack_block(Index column, Index columns, Scratch own) const {
+    float* space = own.floats(blocks.panels(c.columns, depth));
+    const Index first = top_of_b * b.row_stride + column * b.column_stride;
+    if (b.dtype == DType::F32)
+      return pack_panels(simd,
+                         {reinterpret_cast<const float*>(b.data) + first, depth, columns,
+                          b.row_stride, b.column_stride},
+                         1, space);
+
+    // A line is a row or a column, whichever is contiguous.
+    const bool by_rows = b.column_stride == 1;
+    const Index lines = by_rows ? depth : columns;
+    const Index length = by_rows ? columns : depth;
+    const Index stride = by_rows ? b.row_stride : b.column_stride;
+    const simd::Panels panels = panels_at(simd, space, depth);
+    float* buffer = own.floats(blocks.decoded(c.columns, depth));
+    for (Index line = 0; line < lines; line += decoded_lines) {
+      const Matrix<float> piece{buffer, std::min(decoded_lines, lines - line), length, length};
+      for (Index i = 0; i < piece.rows; ++i)
+        traits_of(b.dtype).decode(b.data, first + (line + i) * stride,
+                                  std::span(piece.row(i), length));
+      const Index panel = simd.panel_columns;
+      const Index at = by_rows ? line * panel : line / panel * panels.panel_stride + line % panel;
+      simd.pack_panels(factor(by_rows ? piece.view() : piece.view().transposed()), 1, space + at,
+                       panels.panel_stride);
+    }
+    return panels;
+  }
+
   void multiply(simd::Panels panels, Index first_row, Index rows, Index column,
                 Index columns) const {
     const Epilogue& epilogue = finish.epilogue;
     const float* operand = epilogue.operand();
     simd::Product run{.columns = columns,
-                      .depth = b.rows,
+                      .depth = depth,
                       .a = a,
                       .b = panels,
                       .c_stride = c.row_stride,
@@ -173,7 +211,7 @@ simd::Strips pack(const Cpu& cpu, Matrix<const float> a, float* space) {
 
 }  // namespace
 
-void matmul(const Cpu& cpu, Matrix<const float> a, Matrix<const float> b, Matrix<float> c,
+void matmul(const Cpu& cpu, Matrix<const float> a, const RightFactor& b, Matrix<float> c,
             const Finish& finish, Scratch scratch) {
   const Blocks blocks(cpu, c.columns);
   float* space = a.column_stride == 1 ? nullptr : scratch.floats(blocks.strips(c.rows, a.columns));
@@ -183,7 +221,9 @@ void matmul(const Cpu& cpu, Matrix<const float> a, Matrix<const float> b, Matrix
       Slab{
           cpu,
           space ? pack(cpu, left, space) : strips(left),
-          b.row_range(k, depth),
+          b,
+          k,
+          depth,
           c.row_range(i, rows),
           {finish.add || k > 0, finish.bias, k + depth == a.columns ? finish.epilogue : Epilogue{}},
           scratch}
@@ -197,8 +237,10 @@ Bytes matmul_scratch(const Cpu& cpu, Index m, Index n, Index k, bool transposed)
          (transposed ? Scratch::bytes_for(Blocks(cpu, n).strips(m, k)) : 0);
 }
 
-Bytes matmul_thread_scratch(const Cpu& cpu, Index n, Index k) {
-  return Scratch::bytes_for(Blocks(cpu, n).panels(n, k));
+Bytes matmul_thread_scratch(const Cpu& cpu, Index n, Index k, DType right) {
+  const Blocks blocks(cpu, n);
+  return Scratch::bytes_for(blocks.panels(n, k)) +
+         (right == DType::F32 ? 0 : Scratch::bytes_for(blocks.decoded(n, k)));
 }
 
 }  // namespace snug::kernels

@@ -1,5 +1,6 @@
 module;
 #include <algorithm>
+#include <array>
 #include <span>
 
 #include "simd/table.hpp"
@@ -10,11 +11,17 @@ import :routines;
 
 namespace snug::kernels {
 
-void add_positions(const Cpu& cpu, Sequences shape, const float* x, const float* table, float* y) {
+void add_positions(const Cpu& cpu, Sequences shape, const float* x, const TensorView& table,
+                   float* y) {
   const Index width = shape.width;
   split(cpu, shape.vectors, width, [&](Part part) {
+    std::array<float, 1024> buffer;
     for (Index i = part.begin; i < part.end; ++i)
-      routines(cpu).add(x + i * width, table + shape.position_of(i) * width, y + i * width, width);
+      for (Index j = 0; j < width; j += std::ssize(buffer)) {
+        const Index count = std::min(std::ssize(buffer), width - j);
+        decode(table, shape.position_of(i) * width + j, std::span(buffer).first(count));
+        routines(cpu).add(x + i * width + j, buffer.data(), y + i * width + j, count);
+      }
   });
 }
 

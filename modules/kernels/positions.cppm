@@ -19,7 +19,8 @@ struct Sequences {
 };
 
 /// Adds to each vector the table's row for its position.
-void add_positions(const Cpu& cpu, Sequences shape, const float* x, const float* table, float* y);
+void add_positions(const Cpu& cpu, Sequences shape, const float* x, const TensorView& table,
+                   float* y);
 
 /// Rotary position embedding. In each of a vector's first `heads` heads, elements i and i + n turn
 /// as one point through position x frequencies[i], where n is the number of frequencies.

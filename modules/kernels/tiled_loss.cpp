@@ -3,6 +3,7 @@ module;
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <span>
 
 #include "simd/table.hpp"
 
@@ -15,27 +16,22 @@ namespace {
 
 Matrix<const float> x_of(const Logits& of) { return {of.x, of.rows, of.tile.width, of.tile.width}; }
 
-Matrix<const float> table_of(const Logits& of) {
-  return {of.table, of.tile.rows, of.tile.width, of.tile.width};
-}
-
 Matrix<float> compute(const Cpu& cpu, const Logits& of, Scratch& scratch) {
   const Matrix<float> logits{scratch.floats(of.rows * of.tile.rows), of.rows, of.tile.rows,
                              of.tile.rows};
-  matmul(cpu, x_of(of), table_of(of).transposed(), logits, {}, scratch);
+  matmul(cpu, x_of(of), {of.table, true}, logits, {}, scratch);
   return logits;
 }
 
 /// One row's two vectors, ready for this tile's weighted rows to be added.
-void carry_vectors(const simd::Table& simd, const float* before, float fading, const float* chosen,
-                   float* after, Index width) {
+void carry_vectors(const simd::Table& simd, const float* before, float fading, float* after,
+                   Index width) {
   if (!before) {
     std::fill_n(after, 2 * width, 0.0F);
   } else {
     simd.float_summation.start(before, fading, after, width);
     if (before != after) std::copy_n(before + width, width, after + width);
   }
-  if (chosen) std::copy_n(chosen, width, after + width);
 }
 
 }  // namespace
@@ -59,14 +55,16 @@ void add_tile(const Cpu& cpu, const Logits& logits, Running<const Softmax, const
       const float fading = std::exp(was.most - most);
       after.softmax[row] = {
           most, was.sum * fading + simd.exponentiate(values, most, values, tile.rows), chosen};
-      if (after.vectors)
-        carry_vectors(simd, before.vectors ? before.vectors + 2 * row * tile.width : nullptr,
-                      fading, here ? table_of(logits).row(target) : nullptr,
-                      after.vectors + 2 * row * tile.width, tile.width);
+      if (!after.vectors) continue;
+      float* vectors = after.vectors + 2 * row * tile.width;
+      carry_vectors(simd, before.vectors ? before.vectors + 2 * row * tile.width : nullptr, fading,
+                    vectors, tile.width);
+      if (here)
+        decode(logits.table, target * tile.width, std::span(vectors + tile.width, tile.width));
     }
   });
   if (after.vectors)
-    matmul(cpu, weights.view(), table_of(logits),
+    matmul(cpu, weights.view(), {logits.table, false},
            {after.vectors, logits.rows, tile.width, 2 * tile.width}, {.add = true}, scratch);
 }
 
@@ -124,9 +122,9 @@ Bytes tile_scratch(const Cpu& cpu, Index rows, TableTile tile) {
                    matmul_scratch(cpu, tile.rows, tile.width, rows, true)});
 }
 
-Bytes tile_thread_scratch(const Cpu& cpu, Index rows, TableTile tile) {
-  return std::max(matmul_thread_scratch(cpu, tile.rows, tile.width),
-                  matmul_thread_scratch(cpu, tile.width, std::max(tile.rows, rows)));
+Bytes tile_thread_scratch(const Cpu& cpu, Index rows, TableTile tile, DType dtype) {
+  return std::max(matmul_thread_scratch(cpu, tile.rows, tile.width, dtype),
+                  matmul_thread_scratch(cpu, tile.width, std::max(tile.rows, rows), dtype));
 }
 
 }  // namespace snug::kernels

@@ -27,7 +27,7 @@ struct Logits {
   const float* x;
   const std::int32_t* targets;
   TableTile tile;
-  const float* table;
+  const TensorView& table;
 };
 
 /// What the tiles so far come to. `vectors`, which only training needs, is [rows, 2, width]: the
@@ -51,6 +51,6 @@ void tile_gradient(const Cpu& cpu, const Logits& logits, const Softmax* whole, S
 
 /// For `add_tile` or `tile_gradient`.
 Bytes tile_scratch(const Cpu& cpu, Index rows, TableTile tile);
-Bytes tile_thread_scratch(const Cpu& cpu, Index rows, TableTile tile);
+Bytes tile_thread_scratch(const Cpu& cpu, Index rows, TableTile tile, DType dtype);
 
 }  // namespace snug::kernels

@@ -1,6 +1,5 @@
 module;
 #include <cstdint>
-#include <set>
 #include <span>
 #include <string>
 
@@ -16,9 +15,5 @@ void initialize(const Graph::Tensor& tensor, std::uint64_t seed, const TensorVie
 /// Stops training the parameters that a pattern matches, under any of their names.
 /// Throws InputError for a pattern that matches none.
 void freeze(Graph& graph, std::span<const std::string> patterns);
-
-/// Stores those weights, which the graph must not change, as BF16. Each op that reads one widens it
-/// into its scratch first, so its results stay the same to the bit.
-void hold_as_bf16(Graph& graph, const std::set<std::string>& names);
 
 }  // namespace snug::nn

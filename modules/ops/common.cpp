@@ -1,4 +1,5 @@
 module;
+#include <any>
 #include <cmath>
 #include <format>
 #include <functional>
@@ -6,7 +7,6 @@ module;
 #include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 module snug.ops;
@@ -14,6 +14,20 @@ module snug.ops;
 import :common;
 
 namespace snug::ops {
+namespace {
+
+struct BiasGradient {
+  static OpTraits traits() { return {.name = "bias_gradient", .can_add = true}; }
+  static Demand demand(const Operands& of) {
+    return {flops_for(of.inputs[0], 1), kernels::sum_rows_scratch(of.cpu, of.inputs[0].shape[-1])};
+  }
+  static void run(const Call& call) {
+    kernels::sum_rows(call.cpu, call.in(0), rows_of(call.inputs[0]), call.inputs[0].shape[-1],
+                      sum_into(call), scratch_of(call));
+  }
+};
+
+}  // namespace
 
 void require_shape(const Graph& graph, std::string_view op, TensorId operand, const Shape& shape) {
   if (graph.type(operand).shape != shape)
@@ -34,27 +48,6 @@ kernels::Window window_over(const Graph& graph, std::string_view op, TensorId x,
   return {shape[0], shape[1], shape[2], down, across};
 }
 
-std::function<Demand(Index)> per_sample(Index flops, Bytes scratch, Bytes thread_scratch) {
-  return [=](Index samples) {
-    return Demand{static_cast<double>(flops) * static_cast<double>(samples), scratch,
-                  thread_scratch};
-  };
-}
-
-Op pointwise(std::string type, Pointwise function, std::vector<TensorId> inputs, Index flops) {
-  const bool binary = inputs.size() == 2;
-  return {.type = std::move(type),
-          .inputs = std::move(inputs),
-          .in_place = binary ? std::vector<InPlace>{{0, 0}, {0, 1}} : std::vector<InPlace>{{0, 0}},
-          .can_fuse = true,
-          .pointwise = function,
-          .demand = per_sample(flops),
-          .kernel = [=](const Call& call) {
-            kernels::map(call.cpu, function, call.in(0), call.inputs.back().floats(), call.out(),
-                         call.outputs[0].elements(), call.epilogue);
-          }};
-}
-
 void require_finite(float loss) {
   if (!std::isfinite(loss))
     throw NonFiniteLoss(std::string("the loss is not finite (") +
@@ -72,15 +65,6 @@ void for_each_tile(const Graph& graph, Tiles table,
   }
 }
 
-Op bias_gradient(const Cpu& cpu, TensorId dy, const Shape& shape) {
-  return {.type = "bias_gradient",
-          .inputs = {dy},
-          .can_add = true,
-          .demand = per_sample(shape.elements(), kernels::sum_rows_scratch(cpu, shape[-1])),
-          .kernel = [](const Call& call) {
-            kernels::sum_rows(call.cpu, call.in(0), rows_of(call.inputs[0]),
-                              call.inputs[0].shape[-1], sum_into(call), scratch_of(call));
-          }};
-}
+Op bias_gradient() { return BiasGradient{}; }
 
 }  // namespace snug::ops

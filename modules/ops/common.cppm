@@ -14,6 +14,8 @@ import snug.ops;
 
 namespace snug::ops {
 
+using namespace dtypes;
+
 /// Throws InputError, naming the op, the operand and both shapes.
 void require_shape(const Graph& graph, std::string_view op, TensorId operand, const Shape& shape);
 
@@ -21,15 +23,11 @@ void require_shape(const Graph& graph, std::string_view op, TensorId operand, co
 kernels::Window window_over(const Graph& graph, std::string_view op, TensorId x,
                             const Slides& slides);
 
-/// For an op whose work is in proportion to the samples, and whose memory is not.
-std::function<Demand(Index)> per_sample(Index flops, Bytes scratch = 0, Bytes thread_scratch = 0);
+/// The gradient of a bias along the last axis, from that of the output.
+Op bias_gradient();
 
-/// An op of one or two inputs of one shape, without its output. It may write over
-/// either, and can be fused.
-Op pointwise(std::string type, Pointwise function, std::vector<TensorId> inputs, Index flops);
-
-/// The gradient of a bias along the last axis of `dy`.
-Op bias_gradient(const Cpu& cpu, TensorId dy, const Shape& shape);
+/// Adds an op whose output, a result of the program, is an array of Score with the shape `scored`.
+TensorId apply_loss(Graph& graph, Op op, std::vector<TensorId> inputs, const Shape& scored);
 
 /// Throws NonFiniteLoss unless `loss` is finite.
 void require_finite(float loss);
@@ -39,12 +37,27 @@ void require_finite(float loss);
 void for_each_tile(const Graph& graph, Tiles table,
                    const std::function<void(TensorId, kernels::TableTile)>& visit);
 
+/// The name of an op, or of the one that computes its gradient.
+inline std::string named(std::string_view op, bool backward) {
+  return std::string(op) + (backward ? "_gradient" : "");
+}
+
+inline double flops_for(const TensorView& view, Index per_element) {
+  return static_cast<double>(view.elements()) * static_cast<double>(per_element);
+}
+
 inline kernels::Sum sum_into(const Call& call, std::size_t output = 0) {
   return {call.out(output), call.adds(output)};
 }
 
 inline kernels::Scratch scratch_of(const Call& call) {
   return kernels::Scratch(call.scratch, call.thread_scratch, call.thread_scratch_bytes);
+}
+
+/// The dropout masks of one op, which has `key`, in this micro-batch.
+inline kernels::Dropout masks_of(const Call& call, float probability, RandomKey key) {
+  const StepContext& now = call.context;
+  return {probability, now.key_for(key), now.first_place(), now.rank_info.ranks};
 }
 
 /// The vectors along the last axis.

@@ -1,9 +1,8 @@
 module;
-#include <functional>
+#include <any>
 #include <memory>
 #include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 module snug.ops;
@@ -13,41 +12,60 @@ import :common;
 namespace snug::ops {
 namespace {
 
-using kernels::Convolution;
-using Product = Convolution::Product;
+using Product = kernels::Convolution::Product;
 
-/// Completes an op that has its type and inputs.
-Op compiled(Op op, const Cpu& cpu, const kernels::ConvolutionShape& shape, Product product) {
-  const auto make =
-      kernels::suits_winograd(shape) ? kernels::winograd_convolution : kernels::direct_convolution;
-  const std::shared_ptr<const Convolution> convolution = make(cpu, shape, product);
-  const Convolution::Needs needs = convolution->needs();
-  // Each call rearranges the weights or their gradient, on each thread.
-  const double set_up = 200 * static_cast<double>(shape.weight_size());
-  const Index direct = shape.direct_flops();
-  op.demand = [=](Index samples) {
-    const auto count = static_cast<double>(samples);
-    return Demand{.flops = count * static_cast<double>(direct),
-                  .scratch = needs.scratch,
-                  .thread_scratch = needs.thread_scratch,
-                  .library = needs.library,
-                  .extra_flops = set_up + count * static_cast<double>(needs.flops - direct),
-                  .pieces = needs.whole_samples ? samples : 0};
-  };
-  op.code_bytes = needs.code;
-  op.can_add = product == Product::WeightGradient;
-  op.can_fuse = !op.can_add;
-  op.kernel = [=](const Call& call) {
+/// One of the three products. It is compiled at once, since only that tells what it needs.
+struct Conv2d {
+  kernels::ConvolutionShape shape;
+  Product product;
+  std::shared_ptr<const kernels::Convolution> compiled;
+  Index direct_flops;
+
+  Conv2d(const Cpu& cpu, const kernels::ConvolutionShape& of, Product which)
+      : shape(of),
+        product(which),
+        compiled(kernels::suits_winograd(of) ? kernels::winograd_convolution(cpu, of, which)
+                                             : kernels::direct_convolution(cpu, of, which)),
+        direct_flops(of.direct_flops()) {}
+
+  OpTraits traits() const {
     if (product == Product::WeightGradient)
-      convolution->learn(call.context.samples, call.in(0), call.in(1), sum_into(call),
-                         scratch_of(call));
+      return {.name = "conv2d_weight_gradient", .can_add = true};
+    return {.name = product == Product::Output ? "conv2d" : "conv2d_input_gradient",
+            .can_fuse = true};
+  }
+  Demand demand(const Operands& of) const {
+    const kernels::Convolution::Needs needs = compiled->needs();
+    const auto count = static_cast<double>(of.samples);
+    // Each call rearranges the weights or their gradient, on each thread.
+    const double set_up = 200 * static_cast<double>(shape.weight_size());
+    return {.flops = count * static_cast<double>(direct_flops),
+            .scratch = needs.scratch,
+            .thread_scratch = needs.thread_scratch,
+            .library = needs.library,
+            .code = needs.code,
+            .extra_flops = set_up + count * static_cast<double>(needs.flops - direct_flops),
+            .pieces = needs.whole_samples ? of.samples : 0};
+  }
+  void run(const Call& call) const {
+    if (product == Product::WeightGradient)
+      compiled->learn(call.context.samples, call.in(0), call.in(1), sum_into(call),
+                      scratch_of(call));
     else
-      convolution->apply(call.context.samples, call.in(0), call.in(1),
-                         call.inputs.size() > 2 ? call.in(2) : nullptr, call.out(), call.epilogue,
-                         scratch_of(call));
-  };
-  return op;
-}
+      compiled->apply(call.context.samples, call.in(0), call.in(1),
+                      call.inputs.size() > 2 ? call.in(2) : nullptr, call.out(), call.epilogue,
+                      scratch_of(call));
+  }
+  void gradient(Backward& back) const {
+    const Cpu& cpu = back.graph().cpu();
+    const TensorId dy = back.upstream();
+    if (back.wants(1))
+      back.emit({1}, Conv2d(cpu, shape, Product::WeightGradient), {back.input(0), dy});
+    back.emit({2}, bias_gradient(), {dy});
+    if (back.wants(0))
+      back.emit({0}, Conv2d(cpu, shape, Product::InputGradient), {dy, back.input(1)});
+  }
+};
 
 }  // namespace
 
@@ -63,21 +81,10 @@ TensorId conv2d(Graph& graph, TensorId x, TensorId weight, std::optional<TensorI
                 {out, window.channels / groups, slides.down.kernel, slides.across.kernel});
   if (bias) require_shape(graph, "conv2d", *bias, {out});
   const kernels::ConvolutionShape shape{window, out, groups, bias.has_value()};
-  const Shape to{window.out_height(), window.out_width(), out};
-
-  Op op{.type = "conv2d", .inputs = {x, weight}, .outputs = {{{to}}}};
-  if (bias) op.inputs.push_back(*bias);
-  op.gradient = [=](Backward& back) {
-    const TensorId dy = back.upstream();
-    if (back.wants(1))
-      back.emit({1}, compiled({.type = "conv2d_weight_gradient", .inputs = {x, dy}}, back.cpu(),
-                              shape, Product::WeightGradient));
-    if (bias) back.emit({2}, bias_gradient(back.cpu(), dy, to));
-    if (back.wants(0))
-      back.emit({0}, compiled({.type = "conv2d_input_gradient", .inputs = {dy, weight}}, back.cpu(),
-                              shape, Product::InputGradient));
-  };
-  return graph.apply(compiled(std::move(op), graph.cpu(), shape, Product::Output))[0];
+  std::vector inputs{x, weight};
+  if (bias) inputs.push_back(*bias);
+  return graph.compute(Conv2d(graph.cpu(), shape, Product::Output), inputs,
+                       {window.out_height(), window.out_width(), out});
 }
 
 }  // namespace snug::ops

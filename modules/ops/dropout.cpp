@@ -1,7 +1,6 @@
 module;
-#include <functional>
+#include <any>
 #include <string>
-#include <utility>
 #include <vector>
 
 module snug.ops;
@@ -12,31 +11,28 @@ namespace snug::ops {
 namespace {
 
 /// Its own gradient: the same key draws the same mask, so none is stored.
-Op masking(const char* type, TensorId x, Index size, float probability, RandomKey key) {
-  return {.type = type,
-          .inputs = {x},
-          .in_place = {{0, 0}},
-          .demand = per_sample(12 * size),
-          .kernel = [=](const Call& call) {
-            const StepContext& now = call.context;
-            kernels::dropout(
-                call.cpu, {probability, now.key_for(key), now.first_place(), now.rank_info.ranks},
-                call.in(0), call.out(), now.samples, size);
-          }};
-}
+struct Dropout {
+  float probability;
+  RandomKey key;
+  bool backward = false;
+
+  OpTraits traits() const { return {.name = named("dropout", backward), .in_place = {{0, 0}}}; }
+  static Demand demand(const Operands& of) { return {flops_for(of.inputs[0], 12)}; }
+  void run(const Call& call) const {
+    kernels::dropout(call.cpu, masks_of(call, probability, key), call.in(0), call.out(),
+                     call.context.samples, call.inputs[0].elements() / call.context.samples);
+  }
+  void gradient(Backward& back) const {
+    back.emit({0}, Dropout{probability, key, true}, {back.upstream()});
+  }
+};
 
 }  // namespace
 
 TensorId dropout(Graph& graph, TensorId x, float probability) {
   if (probability == 0) return x;
-  const Index size = graph.type(x).shape.elements();
   const RandomKey key = RandomKey(0).fork(graph.site().scope).fork("dropout");
-  Op op = masking("dropout", x, size, probability, key);
-  op.outputs = {{graph.type(x)}};
-  op.gradient = [=](Backward& back) {
-    back.emit({0}, masking("dropout_gradient", back.upstream(), size, probability, key));
-  };
-  return graph.apply(std::move(op))[0];
+  return graph.compute(Dropout{probability, key}, {x}, graph.type(x).shape);
 }
 
 }  // namespace snug::ops

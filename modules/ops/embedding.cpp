@@ -1,11 +1,11 @@
 module;
 #include <algorithm>
+#include <any>
 #include <cstdint>
 #include <functional>
 #include <optional>
 #include <span>
 #include <string>
-#include <utility>
 #include <vector>
 
 module snug.ops;
@@ -13,38 +13,40 @@ module snug.ops;
 import :common;
 
 namespace snug::ops {
-
 namespace {
+
+struct TokenGradient {
+  kernels::TableTile tile;
+  Index padding;
+
+  static OpTraits traits() { return {.name = "token_gradient", .can_add = true}; }
+  static Demand demand(const Operands& of) { return {flops_for(of.inputs[0], 1)}; }
+  void run(const Call& call) const {
+    const TensorView& dy = call.inputs[0];
+    kernels::embedding_gradient(call.cpu, call.inputs[1].as<std::int32_t>(), rows_of(dy),
+                                dy.shape[-2], tile, padding, dy.floats(), sum_into(call));
+  }
+  static Kernels kernels() { return {kernel<TokenGradient>({f32, i32, f32})}; }
+};
 
 /// Fills in the tokens that one tile holds. Its inputs are the tokens, the tile, and perhaps what
 /// other tiles have filled in.
-Op lookup(std::vector<TensorId> inputs, Index length, kernels::TableTile tile, Index padding) {
-  const bool follows = inputs.size() == 3;
-  const auto kernel = [=](const Call& call) {
+struct Embedding {
+  kernels::TableTile tile;
+  Index padding;
+
+  static OpTraits traits() { return {.name = "embedding", .in_place = {{0, 2}}}; }
+  static Demand demand(const Operands& of) { return {flops_for(of.outputs[0], 1)}; }
+  void run(const Call& call) const {
     kernels::embed(call.cpu, call.inputs[0].as<std::int32_t>(), call.inputs[0].elements(), tile,
-                   call.in(1), follows ? call.in(2) : nullptr, call.out());
-  };
-  const auto gradient_kernel = [=](const Call& call) {
-    kernels::embedding_gradient(call.cpu, call.inputs[1].as<std::int32_t>(),
-                                rows_of(call.inputs[0]), length, tile, padding, call.in(0),
-                                sum_into(call));
-  };
-  const auto gradient = [=](Backward& back) {
-    back.emit({1}, {.type = "token_gradient",
-                    .inputs = {back.upstream(), back.input(0)},
-                    .can_add = true,
-                    .demand = per_sample(length * tile.width),
-                    .kernel = gradient_kernel});
-    if (follows) back.pass(2, back.upstream());
-  };
-  return {.type = "embedding",
-          .inputs = std::move(inputs),
-          .outputs = {{TensorType{Shape{length, tile.width}}}},
-          .in_place = follows ? std::vector<InPlace>{{0, 2}} : std::vector<InPlace>{},
-          .demand = per_sample(length * tile.width),
-          .kernel = kernel,
-          .gradient = gradient};
-}
+                   call.inputs[1], call.inputs.size() > 2 ? call.in(2) : nullptr, call.out());
+  }
+  static Kernels kernels() { return {kernel<Embedding>({i32, floats, f32})}; }
+  void gradient(Backward& back) const {
+    back.emit({1}, TokenGradient{tile, padding}, {back.upstream(), back.input(0)});
+    back.pass(2, back.upstream());
+  }
+};
 
 }  // namespace
 
@@ -53,7 +55,7 @@ TensorId embedding(Graph& graph, TensorId tokens, Tiles table, std::optional<Ind
   std::vector<TensorId> so_far;
   for_each_tile(graph, table, [&](TensorId id, kernels::TableTile tile) {
     so_far.insert(so_far.begin(), {tokens, id});
-    so_far = graph.apply(lookup(so_far, length, tile, padding.value_or(-1)));
+    so_far = {graph.compute(Embedding{tile, padding.value_or(-1)}, so_far, {length, tile.width})};
   });
   return so_far.at(0);
 }

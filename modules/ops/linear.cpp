@@ -1,8 +1,7 @@
 module;
-#include <functional>
+#include <any>
 #include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 module snug.ops;
@@ -12,59 +11,56 @@ import :common;
 namespace snug::ops {
 namespace {
 
-using kernels::Matrix;
-
-Matrix<float> as_matrix(const TensorView& view) {
+kernels::Matrix<float> as_matrix(const TensorView& view) {
   return {view.floats(), rows_of(view), view.shape[-1], view.shape[-1]};
 }
 
+/// Of a product that is `depth` deep, whose right factor is the second input.
+Demand product_demand(const Operands& of, Index depth, bool left_transposed) {
+  const TensorView& c = of.outputs[0];
+  return {flops_for(c, 2 * depth),
+          kernels::matmul_scratch(of.cpu, rows_of(c), c.shape[-1], depth, left_transposed),
+          kernels::matmul_thread_scratch(of.cpu, c.shape[-1], depth, of.inputs[1].dtype)};
+}
+
+/// The first input, transposed, times the second.
+struct WeightGradient {
+  static OpTraits traits() { return {.name = "linear_weight_gradient", .can_add = true}; }
+  static Demand demand(const Operands& of) {
+    return product_demand(of, rows_of(of.inputs[0]), true);
+  }
+  static void run(const Call& call) {
+    kernels::matmul(call.cpu, as_matrix(call.inputs[0]).view().transposed(),
+                    {call.inputs[1], false}, as_matrix(call.outputs[0]), {.add = call.adds(0)},
+                    scratch_of(call));
+  }
+};
+
+/// x times the weight, plus perhaps a bias. The gradient of x is the same with the weight turned.
 struct Linear {
-  Cpu cpu;
-  Index rows;  ///< per sample
-  Index in;
-  Index out;
-  WeightLayout layout;
+  bool transposed;  ///< the weight
+  bool backward = false;
 
-  Matrix<const float> in_by_out(const TensorView& weight) const {
-    const Matrix<const float> matrix = as_matrix(weight).view();
-    return layout == WeightLayout::InOut ? matrix : matrix.transposed();
+  OpTraits traits() const {
+    return {.name = backward ? "linear_input_gradient" : "linear", .can_fuse = true};
   }
-
-  /// Of [m, k] x [k, n].
-  Demand demand(Index m, Index n, Index k, bool transposed = false) const {
-    return {.flops = 2 * static_cast<double>(m) * static_cast<double>(n) * static_cast<double>(k),
-            .scratch = kernels::matmul_scratch(cpu, m, n, k, transposed),
-            .thread_scratch = kernels::matmul_thread_scratch(cpu, n, k)};
+  static Demand demand(const Operands& of) {
+    return product_demand(of, of.inputs[0].shape[-1], false);
   }
-
-  Op input_gradient(TensorId dy, TensorId weight) const {
-    return {.type = "linear_input_gradient",
-            .inputs = {dy, weight},
-            .can_fuse = true,
-            .demand = [*this](Index samples) { return demand(samples * rows, in, out); },
-            .kernel =
-                [*this](const Call& call) {
-                  kernels::matmul(call.cpu, as_matrix(call.inputs[0]).view(),
-                                  in_by_out(call.inputs[1]).transposed(),
-                                  as_matrix(call.outputs[0]), {.epilogue = call.epilogue},
-                                  scratch_of(call));
-                }};
+  void run(const Call& call) const {
+    const float* bias = call.inputs.size() > 2 ? call.in(2) : nullptr;
+    kernels::matmul(call.cpu, as_matrix(call.inputs[0]).view(), {call.inputs[1], transposed},
+                    as_matrix(call.outputs[0]), {.bias = bias, .epilogue = call.epilogue},
+                    scratch_of(call));
   }
-
-  Op weight_gradient(TensorId x, TensorId dy) const {
-    const bool by_input = layout == WeightLayout::InOut;
-    const Index m = by_input ? in : out;
-    const Index n = by_input ? out : in;
-    return {.type = "linear_weight_gradient",
-            .inputs = by_input ? std::vector{x, dy} : std::vector{dy, x},
-            .can_add = true,
-            .demand = [*this, m, n](Index samples) { return demand(m, n, samples * rows, true); },
-            .kernel =
-                [](const Call& call) {
-                  kernels::matmul(call.cpu, as_matrix(call.inputs[0]).view().transposed(),
-                                  as_matrix(call.inputs[1]).view(), as_matrix(call.outputs[0]),
-                                  {.add = call.adds(0)}, scratch_of(call));
-                }};
+  static Kernels kernels() { return {kernel<Linear>({f32, floats, f32})}; }
+  // The weight's gradient goes first: it is the last reader of x, whose space dx can then take.
+  void gradient(Backward& back) const {
+    const TensorId x = back.input(0);
+    const TensorId dy = back.upstream();
+    back.emit({1}, WeightGradient{}, transposed ? std::vector{dy, x} : std::vector{x, dy});
+    back.emit({2}, bias_gradient(), {dy});
+    back.emit({0}, Linear{!transposed, true}, {dy, back.input(1)});
   }
 };
 
@@ -72,31 +68,14 @@ struct Linear {
 
 TensorId linear(Graph& graph, TensorId x, TensorId weight, std::optional<TensorId> bias,
                 WeightLayout layout) {
+  const bool transposed = layout == WeightLayout::OutIn;
   const Shape from = graph.type(x).shape;
-  const Index in = from[-1];
-  const Index out = graph.type(weight).shape[layout == WeightLayout::OutIn ? 0 : -1];
-  require_shape(graph, "linear", weight,
-                layout == WeightLayout::OutIn ? Shape{out, in} : Shape{in, out});
+  const Index out = graph.type(weight).shape[transposed ? 0 : -1];
+  require_shape(graph, "linear", weight, transposed ? Shape{out, from[-1]} : Shape{from[-1], out});
   if (bias) require_shape(graph, "linear", *bias, {out});
-  const Linear self{graph.cpu(), from.elements() / in, in, out, layout};
-  const Shape to = from.without_back().with_back(out);
-
-  Op op{.type = "linear", .inputs = {x, weight}, .outputs = {{{to}}}, .can_fuse = true};
-  if (bias) op.inputs.push_back(*bias);
-  op.demand = [=](Index samples) { return self.demand(samples * self.rows, out, in); };
-  op.kernel = [=](const Call& call) {
-    kernels::matmul(call.cpu, as_matrix(call.inputs[0]).view(), self.in_by_out(call.inputs[1]),
-                    as_matrix(call.outputs[0]),
-                    {.bias = bias ? call.in(2) : nullptr, .epilogue = call.epilogue},
-                    scratch_of(call));
-  };
-  // The weight's gradient goes first: it is the last reader of x, whose space dx can then take.
-  op.gradient = [=](Backward& back) {
-    back.emit({1}, self.weight_gradient(x, back.upstream()));
-    if (bias) back.emit({2}, bias_gradient(back.cpu(), back.upstream(), to));
-    back.emit({0}, self.input_gradient(back.upstream(), weight));
-  };
-  return graph.apply(std::move(op))[0];
+  std::vector inputs{x, weight};
+  if (bias) inputs.push_back(*bias);
+  return graph.compute(Linear{transposed}, inputs, from.without_back().with_back(out));
 }
 
 }  // namespace snug::ops

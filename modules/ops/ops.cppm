@@ -5,6 +5,7 @@ module;
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 export module snug.ops;
@@ -102,10 +103,13 @@ TensorId discrepancy(Graph& graph, TensorId x, TensorId targets, kernels::Discre
 /// Stands where a loss would, for a host that has its own. `deliver` reads x as its first input,
 /// once the forward pass has had all its side effects; `receive` writes the gradient of x.
 TensorId handover(Graph& graph, TensorId x, std::function<void(const Call&)> deliver,
-                  const std::function<void(const Call&)>& receive);
+                  std::function<void(const Call&)> receive);
 
-/// An op whose one output is `term`, added to whatever gradient that output already holds.
-Op accumulation(TensorId term);
+/// An op that calls the host's `function`, exactly once in a run, on operands of any dtype.
+Op host_call(std::string name, std::function<void(const Call&)> function);
+
+/// An op that adds its first input to whatever gradient its output already holds.
+Op accumulation();
 
 /// Gradients are scaled down to this norm when theirs is greater.
 struct Clipping {

@@ -1,11 +1,12 @@
 // The forward pass sums the gradient of x along with the softmax. So the backward pass needs a tile
 // only for that tile's own gradient, which can wait until the embedding's is due.
 module;
+#include <any>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
-#include <utility>
 #include <vector>
 
 module snug.ops;
@@ -19,7 +20,8 @@ using kernels::Softmax;
 
 /// Every op on a tile has x, the targets and the tile as its first inputs.
 kernels::Logits logits_of(const Call& call, kernels::TableTile tile) {
-  return {rows_of(call.inputs[0]), call.in(0), call.inputs[1].as<std::int32_t>(), tile, call.in(2)};
+  return {rows_of(call.inputs[0]), call.in(0), call.inputs[1].as<std::int32_t>(), tile,
+          call.inputs[2]};
 }
 
 template <class Totals, class Float>
@@ -36,61 +38,78 @@ void require_finite_losses(const TensorView& targets, const TensorView& softmax)
   }
 }
 
-std::function<Demand(Index)> demand_of(const Cpu& cpu, Index length, kernels::TableTile tile,
-                                       Index products) {
-  return [=](Index samples) {
-    const Index rows = samples * length;
-    return Demand{static_cast<double>(rows) * static_cast<double>(tile.rows) *
-                      static_cast<double>(2 * products * tile.width + 30),
-                  kernels::tile_scratch(cpu, rows, tile),
-                  kernels::tile_thread_scratch(cpu, rows, tile)};
-  };
+Demand tile_demand(const Operands& of, kernels::TableTile tile, Index products) {
+  const Index rows = rows_of(of.inputs[0]);
+  return {static_cast<double>(rows) * static_cast<double>(tile.rows) *
+              static_cast<double>(2 * products * tile.width + 30),
+          kernels::tile_scratch(of.cpu, rows, tile),
+          kernels::tile_thread_scratch(of.cpu, rows, tile, of.inputs[2].dtype)};
 }
 
-/// `inputs` ends with what the tiles so far came to.
-Op tile_op(const Cpu& cpu, std::vector<TensorId> inputs, Index length, kernels::TableTile tile,
-           bool trains) {
-  Op op{.type = "tile_logits",
-        .inputs = std::move(inputs),
-        .outputs = {{TensorType{Shape{length, sizeof(Softmax) / sizeof(float)}}}},
-        .demand = demand_of(cpu, length, tile, trains ? 2 : 1),
-        .kernel = [=](const Call& call) {
-          kernels::add_tile(call.cpu, logits_of(call, tile),
-                            running<const Softmax, const float>(call.inputs.subspan(3)),
-                            running<Softmax, float>(call.outputs), scratch_of(call));
-        }};
-  for (std::uint32_t input = 3; input < op.inputs.size(); ++input)
-    op.in_place.push_back({input - 3, input});
-  if (!trains) return op;
+struct TileGradient {
+  kernels::TableTile tile;
 
-  op.outputs.push_back({TensorType{Shape{length, 2, tile.width}}});
+  static OpTraits traits() { return {"tile_gradient"}; }
+  Demand demand(const Operands& of) const { return tile_demand(of, tile, 2); }
+  void run(const Call& call) const {
+    require_finite_losses(call.inputs[1], call.inputs[3]);
+    kernels::tile_gradient(call.cpu, logits_of(call, tile), call.inputs[3].as<Softmax>(),
+                           sum_into(call), scratch_of(call));
+  }
+  static Kernels kernels() { return {kernel<TileGradient>({f32, i32, f32})}; }
+};
+
+/// Its last inputs are what the tiles so far came to: a softmax, and for training its vectors.
+struct TileLogits {
+  kernels::TableTile tile;
+
+  static OpTraits traits() { return {.name = "tile_logits", .in_place = {{0, 3}, {1, 4}}}; }
+  Demand demand(const Operands& of) const { return tile_demand(of, tile, std::ssize(of.outputs)); }
+  void run(const Call& call) const {
+    kernels::add_tile(call.cpu, logits_of(call, tile),
+                      running<const Softmax, const float>(call.inputs.subspan(3)),
+                      running<Softmax, float>(call.outputs), scratch_of(call));
+  }
+  static Kernels kernels() { return {kernel<TileLogits>({f32, i32, floats, f32})}; }
   // What is passed back as the gradient of a running softmax is the whole one, which determines it.
-  op.gradient = [=, follows = op.inputs.size() > 3](Backward& back) {
-    back.emit_late(2, {.type = "tile_gradient",
-                       .inputs = {back.input(0), back.input(1), back.input(2), back.upstream()},
-                       .demand = demand_of(cpu, length, tile, 2),
-                       .kernel = [=](const Call& call) {
-                         require_finite_losses(call.inputs[1], call.inputs[3]);
-                         kernels::tile_gradient(call.cpu, logits_of(call, tile),
-                                                call.inputs[3].as<Softmax>(), sum_into(call),
-                                                scratch_of(call));
-                       }});
-    if (follows) back.pass(3, back.upstream());
-  };
-  return op;
-}
+  void gradient(Backward& back) const {
+    back.emit_late(2, TileGradient{tile},
+                   {back.input(0), back.input(1), back.input(2), back.upstream()});
+    back.pass(3, back.upstream());
+  }
+};
 
-Op input_gradient(TensorId targets, std::span<const TensorId> whole, const Shape& shape) {
-  return {.type = "cross_entropy_gradient",
-          .inputs = {targets, whole[0], whole[1]},
-          .demand = per_sample(4 * shape.elements()),
-          .kernel = [width = shape[-1]](const Call& call) {
-            require_finite_losses(call.inputs[0], call.inputs[1]);
-            kernels::tiled_input_gradient(
-                call.cpu, call.inputs[0].elements(), width, call.inputs[0].as<std::int32_t>(),
-                running<const Softmax, const float>(call.inputs.subspan(1)), call.out());
-          }};
-}
+/// Its inputs are the targets, the whole softmax and its vectors.
+struct InputGradient {
+  static OpTraits traits() { return {"cross_entropy_gradient"}; }
+  static Demand demand(const Operands& of) { return {flops_for(of.outputs[0], 4)}; }
+  static void run(const Call& call) {
+    require_finite_losses(call.inputs[0], call.inputs[1]);
+    kernels::tiled_input_gradient(call.cpu, call.inputs[0].elements(), call.outputs[0].shape[-1],
+                                  call.inputs[0].as<std::int32_t>(),
+                                  running<const Softmax, const float>(call.inputs.subspan(1)),
+                                  call.out());
+  }
+  static Kernels kernels() { return {kernel<InputGradient>({i32, f32})}; }
+};
+
+/// Its inputs are the targets, the whole softmax, and x, so that x gets a gradient.
+struct Scores {
+  std::optional<TensorId> vectors;  ///< for the gradient alone, so no later pass need rename it
+
+  static OpTraits traits() { return {"cross_entropy"}; }
+  static Demand demand(const Operands& of) { return {flops_for(of.inputs[0], 30)}; }
+  static void run(const Call& call) {
+    kernels::tiled_scores(call.inputs[0].elements(), call.inputs[0].as<std::int32_t>(),
+                          call.inputs[1].as<Softmax>(), call.outputs[0].as<kernels::Score>());
+  }
+  static Kernels kernels() { return {kernel<Scores>({i32, f32})}; }
+  void gradient(Backward& back) const {
+    if (!vectors) back.refuse();
+    back.pass(1, back.input(1));
+    back.emit({2}, InputGradient{}, {back.input(0), back.input(1), *vectors});
+  }
+};
 
 }  // namespace
 
@@ -101,29 +120,16 @@ TensorId projected_cross_entropy(Graph& graph, TensorId x, Tiles table, TensorId
   const Shape shape = graph.type(x).shape;
   require_shape(graph, "cross_entropy", targets, {shape[0]});
 
+  std::vector<Graph::Output> totals{{TensorType{Shape{shape[0], sizeof(Softmax) / sizeof(float)}}}};
+  if (trains) totals.push_back({TensorType{Shape{shape[0], 2, shape[1]}}});
   std::vector<TensorId> whole;
   for_each_tile(graph, table, [&](TensorId id, kernels::TableTile tile) {
     require_shape(graph, "cross_entropy", id, {tile.rows, shape[1]});
     whole.insert(whole.begin(), {x, targets, id});
-    whole = graph.apply(tile_op(graph.cpu(), whole, shape[0], tile, trains));
+    whole = graph.apply(TileLogits{tile}, whole, totals);
   });
-
-  Op op{.type = "cross_entropy",
-        .inputs = {targets, whole[0], x},
-        .outputs = {{TensorType{Shape{shape[0], sizeof(kernels::Score) / sizeof(float)}}}},
-        .demand = per_sample(30 * shape[0]),
-        .kernel = [](const Call& call) {
-          kernels::tiled_scores(call.inputs[0].elements(), call.inputs[0].as<std::int32_t>(),
-                                call.inputs[1].as<Softmax>(), call.outputs[0].as<kernels::Score>());
-        }};
-  if (trains)
-    op.gradient = [=](Backward& back) {
-      back.pass(1, whole[0]);
-      back.emit({2}, input_gradient(targets, whole, shape));
-    };
-  const TensorId scores = graph.apply(std::move(op))[0];
-  graph.tensor(scores).result = true;
-  return scores;
+  const Scores scores{trains ? std::optional(whole[1]) : std::nullopt};
+  return apply_loss(graph, scores, {targets, whole[0], x}, {shape[0]});
 }
 
 }  // namespace snug::ops

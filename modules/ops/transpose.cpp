@@ -1,7 +1,6 @@
 module;
-#include <functional>
+#include <any>
 #include <string>
-#include <utility>
 #include <vector>
 
 module snug.ops;
@@ -11,13 +10,23 @@ import :common;
 namespace snug::ops {
 namespace {
 
-Op transposition(const char* type, TensorId x, Index rows, Index columns) {
-  Op op{.type = type, .inputs = {x}, .kernel = [=](const Call& call) {
-          kernels::transpose(call.cpu, call.in(0), call.out(), call.context.samples, rows, columns);
-        }};
-  if (rows == 1 || columns == 1) op.in_place = {{0, 0}};
-  return op;
-}
+struct Transpose {
+  Index rows;
+  Index columns;
+  bool backward = false;
+
+  OpTraits traits() const {
+    OpTraits traits{named("transpose", backward)};
+    if (rows == 1 || columns == 1) traits.in_place = {{0, 0}};
+    return traits;
+  }
+  void run(const Call& call) const {
+    kernels::transpose(call.cpu, call.in(0), call.out(), call.context.samples, rows, columns);
+  }
+  void gradient(Backward& back) const {
+    back.emit({0}, Transpose{columns, rows, true}, {back.upstream()});
+  }
+};
 
 }  // namespace
 
@@ -25,14 +34,7 @@ TensorId transpose(Graph& graph, TensorId x, Index rows, const Shape& shape) {
   const Shape from = graph.type(x).shape;
   if (from.elements() != shape.elements() || from.elements() % rows != 0)
     throw InputError("transpose cannot turn " + to_string(from) + " into " + to_string(shape));
-  const Index columns = from.elements() / rows;
-  Op op = transposition("transpose", x, rows, columns);
-  op.outputs = {{{shape}}};
-  op.gradient = [=](Backward& back) {
-    // NOLINTNEXTLINE(readability-suspicious-call-argument): the way back swaps the two.
-    back.emit({0}, transposition("transpose_gradient", back.upstream(), columns, rows));
-  };
-  return graph.apply(std::move(op))[0];
+  return graph.compute(Transpose{rows, from.elements() / rows}, {x}, shape);
 }
 
 }  // namespace snug::ops

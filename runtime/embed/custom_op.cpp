@@ -1,5 +1,6 @@
 module;
 #include <algorithm>
+#include <any>
 #include <cstddef>
 #include <functional>
 #include <limits>
@@ -9,7 +10,6 @@ module;
 #include <snug/layer_call.hpp>
 #include <span>
 #include <string>
-#include <utility>
 #include <vector>
 
 module snug.embed;
@@ -65,109 +65,87 @@ Flops measure(const CustomLayer& layer, std::span<const Shape> inputs, const Cpu
   return {flops_of(&LayerProbe::forward), layer.backward ? flops_of(&LayerProbe::backward) : 0};
 }
 
-/// Both ops list their inputs as the weights, the layer's inputs if they read them, and the rest.
-class Kernel {
- public:
-  Kernel(std::shared_ptr<const CustomLayer> layer, std::size_t inputs, nn::Mode mode, RandomKey key)
-      : layer_(std::move(layer)), inputs_(inputs), mode_(mode), key_(key) {}
+/// A layer's forward pass, or its backward pass. Both list their inputs as the weights, the layer's
+/// inputs if they read them, and the rest.
+struct CustomOp {
+  std::shared_ptr<const CustomLayer> layer;
+  std::size_t inputs;
+  nn::Mode mode;
+  RandomKey key;
+  Flops flops;
+  bool backward = false;
+  mutable std::vector<LayerCall::Array> views;  ///< kept, so that a step allocates nothing
 
-  void forward(const Call& call) {
-    LayerCall pass = begin(call, inputs_);
-    pass.output = views_.back();
-    layer_->forward(pass);
+  OpTraits traits() const {
+    if (backward) return {layer->type + "_gradient"};
+    return {.name = layer->type, .mixes_samples = layer->mixes_samples};
   }
 
-  void backward(const Call& call) {
-    LayerCall pass = begin(call, layer_->backward_reads_inputs ? inputs_ : 0);
-    const std::span results = std::span(views_).subspan(call.inputs.size());
-    if (layer_->backward_reads_output) pass.output = views_[call.inputs.size() - 2];
-    pass.output_gradient = views_[call.inputs.size() - 1];
-    pass.weight_gradients = results.first(layer_->weights.size());
-    pass.input_gradients = results.last(inputs_);
-    layer_->backward(pass);
-    if (call.context.update > 0 && !std::ranges::all_of(call.outputs, all_finite))
-      throw Error("custom layer \"" + layer_->type + "\" gave a gradient that is not finite");
+  Demand demand(const Operands& of) const {
+    Bytes largest = 0;
+    for (const TensorView& output : of.outputs) largest = std::max(largest, output.bytes());
+    return {.flops = (backward ? flops.backward : flops.forward) * static_cast<double>(of.samples),
+            .library = temporary_bytes(*layer, largest, of.samples)};
   }
 
- private:
-  LayerCall begin(const Call& call, std::size_t inputs) {
-    views_.clear();
+  void run(const Call& call) const {
+    views.clear();
     for (const std::span<const TensorView> operands : {call.inputs, call.outputs})
       for (const TensorView& view : operands)
-        views_.push_back({view.floats(), view.shape.extents().data(), view.shape.rank()});
+        views.push_back({view.floats(), view.shape.extents().data(), view.shape.rank()});
     // What the host leaves unwritten must not depend on the plan.
     for (const TensorView& view : call.outputs)
       kernels::clear(call.cpu, view.floats(), view.elements());
-    const std::size_t weights = layer_->weights.size();
-    return {.inputs = std::span(views_).subspan(weights, inputs),
-            .weights = std::span(views_).first(weights),
-            .training = mode_ == nn::Mode::Train,
-            .seed = call.context.key_for(key_).bits() + call.context.first_sample};
+    const std::size_t weights = layer->weights.size();
+    const bool reads_inputs = !backward || layer->backward_reads_inputs;
+    LayerCall pass{.inputs = std::span(views).subspan(weights, reads_inputs ? inputs : 0),
+                   .weights = std::span(views).first(weights),
+                   .training = mode == nn::Mode::Train,
+                   .seed = call.context.key_for(key).bits() + call.context.first_sample};
+    if (!backward) {
+      pass.output = views.back();
+      layer->forward(pass);
+      return;
+    }
+    if (layer->backward_reads_output) pass.output = views[call.inputs.size() - 2];
+    pass.output_gradient = views[call.inputs.size() - 1];
+    pass.weight_gradients = std::span(views).subspan(call.inputs.size(), weights);
+    pass.input_gradients = std::span(views).last(inputs);
+    layer->backward(pass);
+    if (call.context.update > 0 && !std::ranges::all_of(call.outputs, all_finite))
+      throw Error("custom layer \"" + layer->type + "\" gave a gradient that is not finite");
   }
 
-  std::shared_ptr<const CustomLayer> layer_;
-  std::size_t inputs_;
-  nn::Mode mode_;
-  RandomKey key_;
-  std::vector<LayerCall::Array> views_;
-};
-
-std::function<Demand(Index)> demand_of(const std::shared_ptr<const CustomLayer>& layer,
-                                       double flops, const std::vector<TensorType>& written) {
-  return [=](Index samples) {
-    Bytes largest = 0;
-    for (const TensorType& type : written) largest = std::max(largest, type.bytes_for(samples));
-    return Demand{.flops = flops * static_cast<double>(samples),
-                  .library = temporary_bytes(*layer, largest, samples)};
-  };
-}
-
-/// `types` are those of the forward op's inputs.
-std::function<void(Backward&)> gradient_rule(const std::shared_ptr<const CustomLayer>& layer,
-                                             const Kernel& kernel, double flops,
-                                             const std::vector<TensorType>& types) {
-  return [=](Backward& back) {
-    std::vector<std::size_t> all(types.size());
+  void gradient(Backward& back) const {
+    if (!layer->backward) back.refuse();
+    std::vector<TensorId> reads = back.node().inputs;
+    std::vector<std::size_t> all(reads.size());
     std::iota(all.begin(), all.end(), 0);
-    Op op{.type = layer->type + "_gradient",
-          .demand = demand_of(layer, flops, types),
-          .kernel = [own = kernel](const Call& call) mutable { own.backward(call); }};
-    for (const std::size_t index : all)
-      if (index < layer->weights.size() || layer->backward_reads_inputs)
-        op.inputs.push_back(back.input(index));
-    if (layer->backward_reads_output) op.inputs.push_back(back.output(0));
-    op.inputs.push_back(back.upstream());
-    back.emit(all, std::move(op));
-  };
-}
+    if (!layer->backward_reads_inputs) reads.resize(layer->weights.size());
+    if (layer->backward_reads_output) reads.push_back(back.output(0));
+    reads.push_back(back.upstream());
+    back.emit(all, CustomOp{layer, inputs, mode, key, flops, true}, reads);
+  }
+};
 
 }  // namespace
 
 nn::Value build_custom(Graph& graph, nn::Mode mode, const std::shared_ptr<const CustomLayer>& layer,
                        std::span<const nn::Value> inputs, const std::string& owner, Bytes room) {
-  Op op{.type = layer->type, .mixes_samples = layer->mixes_samples};
+  std::vector<TensorId> operands;
   const std::string prefix = owner + ".";
   for (const auto& [name, shape, mean, deviation] : layer->weights)
-    op.inputs.push_back(
-        graph.parameter(prefix + name, shape, {Init::Law::Normal, deviation, mean}));
+    operands.push_back(graph.parameter(prefix + name, shape, {Init::Law::Normal, deviation, mean}));
   std::vector<Shape> shapes;
   for (const nn::Value input : inputs) {
-    op.inputs.push_back(nn::channels_first(graph, input));
+    operands.push_back(nn::channels_first(graph, input));
     shapes.push_back(nn::shape_of(graph, input));
   }
-  std::vector<TensorType> types;
-  types.reserve(op.inputs.size());
-  for (const TensorId id : op.inputs) types.push_back(graph.type(id));
 
   Flops flops{layer->flops.value_or(0), 2 * layer->flops.value_or(0)};
   if (!layer->flops && mode == nn::Mode::Train) flops = measure(*layer, shapes, graph.cpu(), room);
-  const TensorType output{layer->output.value_or(shapes[0])};
-  const Kernel kernel(layer, inputs.size(), mode, RandomKey(0).fork(graph.site().scope));
-  op.outputs = {{output}};
-  op.demand = demand_of(layer, flops.forward, {output});
-  op.kernel = [own = kernel](const Call& call) mutable { own.forward(call); };
-  if (layer->backward) op.gradient = gradient_rule(layer, kernel, flops.backward, types);
-  return {graph.apply(std::move(op))[0]};
+  const CustomOp op{layer, inputs.size(), mode, RandomKey(0).fork(graph.site().scope), flops};
+  return {graph.compute(op, operands, layer->output.value_or(shapes[0]))};
 }
 
 }  // namespace snug

@@ -47,7 +47,7 @@ Bytes OwnLoss::bytes_for(const Program& program, Index batch) {
 OwnLoss::OwnLoss(const Program& program, Index batch, Exchange& exchange)
     : program_(program), exchange_(exchange), outputs_({program.format.target.shape}, batch) {
   for (const OpId id : program.graph.nodes().ids())
-    if (program.graph.nodes()[id].site.phase == Phase::Backward) {
+    if (program.graph.nodes()[id].phase == Phase::Backward) {
       first_backward_op_ = id;
       break;
     }

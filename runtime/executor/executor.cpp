@@ -1,4 +1,5 @@
 module;
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -33,24 +34,24 @@ Executor::Executor(const Graph& graph, Index micro_batch, const VerifiedPlan& pl
   std::size_t operand_count = 0;
   for (std::size_t index = 0; index < layout.steps.size(); ++index)
     operand_count += plan.inputs(index).size() + layout.steps[index].outputs.size();
-  views_.reserve(operand_count);  // the steps point into it
+  addresses_.reserve(operand_count);
   steps_.reserve(layout.steps.size());
 
   for (std::size_t index = 0; index < layout.steps.size(); ++index) {
     const Plan::Step& placed = layout.steps[index];
     const Graph::Node& node = graph.nodes()[placed.op];
-    const std::size_t first = views_.size();
-    for (const Bytes offset : plan.inputs(index)) views_.push_back({arena.data() + offset});
-    for (const Bytes offset : placed.outputs) views_.push_back({arena.data() + offset});
+    Step step{BoundNode(graph, placed.op), addresses_.size(),
+              arena.subspan(placed.scratch, graph.demand(placed.op, micro_batch).scratch)};
+    for (const Bytes offset : plan.inputs(index)) addresses_.push_back(arena.data() + offset);
+    for (const Bytes offset : placed.outputs) addresses_.push_back(arena.data() + offset);
+    views_.resize(std::max(views_.size(), addresses_.size() - step.first_address));
 
-    Step step{&node, std::span(views_).subspan(first),
-              arena.subspan(placed.scratch, node.op.demand_at(micro_batch).scratch)};
     for (std::size_t output = 0; output < node.outputs.size(); ++output) {
       const Graph::Tensor& tensor = graph.tensors()[node.outputs[output]];
       final_address_[node.outputs[output]] = arena.data() + placed.outputs[output];
       if (tensor.kind == TensorKind::Gradient)
         (tensor.replaces ? step.later_terms : step.first_terms) |= 1U << output;
-      if (node.site.phase == Phase::Forward && (node.op.once || tensor.replaces))
+      if (node.phase == Phase::Forward && (node.op.traits().once || tensor.replaces))
         step.forward_effect = true;
     }
     steps_.push_back(step);
@@ -58,9 +59,8 @@ Executor::Executor(const Graph& graph, Index micro_batch, const VerifiedPlan& pl
 }
 
 TensorView Executor::view(TensorId id, Index samples) const {
-  const TensorType& type = graph_->tensors()[id].type;
-  return {transfers_.in_tier(id) ? transfers_.staging() : final_address_[id],
-          type.shape_for(samples), type.dtype};
+  return graph_->type(id).view(transfers_.in_tier(id) ? transfers_.staging() : final_address_[id],
+                               samples);
 }
 
 TensorView Executor::read(TensorId id) const {
@@ -80,7 +80,7 @@ void Executor::run(const StepContext& context) {
 
 void Executor::run_until(const StepContext& context, OpId op) {
   start(context);
-  while (steps_.at(next_).node != &graph_->nodes()[op]) advance(context);
+  while (&steps_.at(next_).kernel.node() != &graph_->nodes()[op]) advance(context);
 }
 
 void Executor::resume(const StepContext& context) {
@@ -88,13 +88,13 @@ void Executor::resume(const StepContext& context) {
 }
 
 void Executor::update(const StepContext& context) {
-  if (samples_ == 0) resize(1);
   for (std::size_t index = 0; index < steps_.size(); ++index)
-    if (steps_[index].node->site.phase == Phase::Update) run_step(index, context);
+    if (steps_[index].kernel.node().phase == Phase::Update) run_step(index, context);
 }
 
 void Executor::start(const StepContext& context) {
-  if (context.samples != samples_) resize(context.samples);
+  if (context.samples < 1 || context.samples > micro_batch_)
+    throw Error("a micro-batch is larger than planned");
   next_ = 0;
   counters_ = {};
   for (const TensorId id : usage_.ids()) usage_[id] = {};
@@ -108,42 +108,35 @@ void Executor::advance(const StepContext& context) {
 
 void Executor::run_step(std::size_t index, const StepContext& context) {
   const Step& step = steps_[index];
-  const Graph::Node& node = *step.node;
-  if (node.site.phase == Phase::Update ? !context.updates : context.idle) return;
+  const Graph::Node& node = step.kernel.node();
+  if (node.phase == Phase::Update ? !context.updates : context.idle) return;
   if (step.forward_effect && context.replays) return;
   const double start = timer_ ? seconds_now() : 0;
-  node.op.kernel({.cpu = graph_->cpu(),
-                  .context = context,
-                  .inputs = step.operands.first(node.op.inputs.size()),
-                  .outputs = step.operands.last(node.outputs.size()),
-                  .scratch = step.scratch,
-                  .thread_scratch = thread_scratch_.data(),
-                  .thread_scratch_bytes = std::ssize(thread_scratch_) / graph_->cpu().threads,
-                  .adding = step.later_terms | (context.accumulates ? step.first_terms : 0)});
-  if (timer_) timer_({node.name, node.site.phase, is_repeat(node), start, seconds_now()});
+  // A smaller micro-batch uses the start of each tensor, so the plan's addresses hold.
+  std::size_t operand = 0;
+  for (const auto* ids : {&node.inputs, &node.outputs})
+    for (const TensorId id : *ids) {
+      views_[operand] = graph_->tensors()[id].type.view(addresses_[step.first_address + operand],
+                                                        context.samples);
+      ++operand;
+    }
+  step.kernel.run({.cpu = graph_->cpu(),
+                   .context = context,
+                   .inputs = std::span(views_).first(node.inputs.size()),
+                   .outputs = std::span(views_).subspan(node.inputs.size(), node.outputs.size()),
+                   .scratch = step.scratch,
+                   .thread_scratch = thread_scratch_.data(),
+                   .thread_scratch_bytes = std::ssize(thread_scratch_) / graph_->cpu().threads,
+                   .adding = step.later_terms | (context.accumulates ? step.first_terms : 0)});
+  if (timer_) timer_({node.name, node.phase, is_repeat(node), start, seconds_now()});
   count(node);
   if (observer_) observer_(index);
-}
-
-/// Fewer samples only shorten tensors, so the plan's addresses hold.
-void Executor::resize(Index samples) {
-  if (samples < 1 || samples > micro_batch_) throw Error("a micro-batch is larger than planned");
-  for (const Step& step : steps_) {
-    auto operand = step.operands.begin();
-    for (const auto* ids : {&step.node->op.inputs, &step.node->outputs})
-      for (const TensorId id : *ids) {
-        const TensorType& type = graph_->tensors()[id].type;
-        *operand = {operand->data, type.shape_for(samples), type.dtype};
-        ++operand;
-      }
-  }
-  samples_ = samples;
 }
 
 void Executor::count(const Graph::Node& node) {
   const bool repeat = is_repeat(node);
   if (repeat) ++counters_.recomputations;
-  for (const TensorId id : node.op.inputs) {
+  for (const TensorId id : node.inputs) {
     Usage& usage = usage_[id];
     if (std::exchange(usage.read, true) && usage.copies > 1) ++counters_.cache_hits;
     if (repeat && usage.copies == 1 && graph_->tensors()[id].kind == TensorKind::Activation &&

@@ -27,7 +27,7 @@ struct TimedOp {
 };
 using OpTimer = std::function<void(const TimedOp&)>;
 
-/// Resolves every address once, so that a run allocates nothing and looks nothing up.
+/// Binds every kernel and address once, so that a run allocates nothing and looks nothing up.
 class Executor {
  public:
   /// A bound on what it holds, averaged over the steps of a plan.
@@ -64,8 +64,8 @@ class Executor {
 
  private:
   struct Step {
-    const Graph::Node* node;
-    std::span<TensorView> operands;  ///< the inputs, then the outputs
+    BoundNode kernel;
+    std::size_t first_address;  ///< of its inputs, and then its outputs
     std::span<std::byte> scratch;
     std::uint32_t later_terms = 0;  ///< a bit per output that adds to a gradient begun in this run
     std::uint32_t first_terms = 0;  ///< and per output that begins one
@@ -73,7 +73,7 @@ class Executor {
   };
 
   struct Usage {
-    Index copies = 0;
+    std::int32_t copies = 0;
     bool read = false;  ///< its latest copy
     bool checkpoint = false;
   };
@@ -81,7 +81,6 @@ class Executor {
   void start(const StepContext& context);
   void advance(const StepContext& context);
   void run_step(std::size_t index, const StepContext& context);
-  void resize(Index samples);
   bool is_repeat(const Graph::Node& node) const { return usage_[node.outputs[0]].copies > 0; }
   void count(const Graph::Node& node);
 
@@ -89,9 +88,9 @@ class Executor {
   Index micro_batch_;
   TransferQueue transfers_;
   std::span<std::byte> thread_scratch_;
-  Index samples_ = 0;  ///< that the views are shaped for
   std::size_t next_ = 0;
-  std::vector<TensorView> views_;
+  std::vector<std::byte*> addresses_;
+  std::vector<TensorView> views_;  ///< of the step that is running
   std::vector<Step> steps_;
   Table<TensorId, std::byte*> final_address_;
   Table<TensorId, Usage> usage_;

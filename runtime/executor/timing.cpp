@@ -2,7 +2,6 @@ module;
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
-#include <functional>
 #include <limits>
 #include <map>
 #include <span>
@@ -24,33 +23,34 @@ struct Bench {
   Demand demand;
   std::string signature;  ///< the same for ops that take the same time
 
-  Bench(const Graph& graph, const Graph::Node& node, Index samples)
-      : demand(node.op.demand_at(samples)), signature(node.op.type) {
-    signature += node.name.substr(std::min(node.name.find('+'), node.name.size()));  // fused ops
-    for (const auto* ids : {&node.op.inputs, &node.outputs})
-      for (const TensorId id : *ids) {
-        const TensorType type = graph.type(id);
-        views.push_back({nullptr, type.shape_for(samples), type.dtype});
-        offsets.push_back(operand_bytes);
-        operand_bytes = checked_add(operand_bytes, align_up(type.bytes_for(samples)));
-        signature += to_string(type.shape);
-      }
+  Bench(const Graph& graph, OpId id, Index samples)
+      : views(graph.views(id, samples)),
+        demand(graph.demand(id, samples)),
+        signature(graph.nodes()[id].op.traits().name) {
+    for (const Graph::Fused& fused : graph.nodes()[id].epilogue)
+      signature += '+' + fused.op.traits().name;
+    for (const TensorView& view : views) {
+      offsets.push_back(operand_bytes);
+      operand_bytes = checked_add(operand_bytes, align_up(view.bytes()));
+      signature += traits_of(view.dtype).name + to_string(view.shape);
+    }
   }
 
   Bytes first_thread_scratch() const { return operand_bytes + align_up(demand.scratch); }
 };
 
-double time_op(const Graph& graph, const Graph::Node& node, Bench bench, Index samples,
+double time_op(const Graph& graph, OpId id, Bench bench, Index samples,
                std::span<std::byte> space) {
   constexpr int runs = 3;
+  const BoundNode kernel(graph, id);
   for (std::size_t i = 0; i < bench.views.size(); ++i)
     bench.views[i].data = &space[bench.offsets[i]];
   std::ranges::fill(space.first(bench.operand_bytes), std::byte{0});
   const StepContext context{.samples = samples, .update = 0};  // no real one
   const Call call{graph.cpu(),
                   context,
-                  std::span(bench.views).first(node.op.inputs.size()),
-                  std::span(bench.views).last(node.outputs.size()),
+                  std::span(bench.views).first(kernel.node().inputs.size()),
+                  std::span(bench.views).last(kernel.node().outputs.size()),
                   space.subspan(bench.operand_bytes, bench.demand.scratch),
                   space.data() + bench.first_thread_scratch(),
                   align_up(bench.demand.thread_scratch)};
@@ -58,7 +58,7 @@ double time_op(const Graph& graph, const Graph::Node& node, Bench bench, Index s
   double fastest = std::numeric_limits<double>::max();
   for (int run = 0; run < runs; ++run) {
     const double start = seconds_now();
-    node.op.kernel(call);
+    kernel.run(call);
     fastest = std::min(fastest, seconds_now() - start);
   }
   return fastest;
@@ -73,7 +73,7 @@ double seconds_now() {
 Bytes timing_bytes(const Graph& graph, Index samples) {
   Bytes most = 0;
   for (const OpId id : graph.nodes().ids()) {
-    const Bench bench(graph, graph.nodes()[id], samples);
+    const Bench bench(graph, id, samples);
     most = std::max(most, bench.first_thread_scratch() +
                               graph.cpu().threads * align_up(bench.demand.thread_scratch));
   }
@@ -85,9 +85,9 @@ Table<OpId, double> time_ops(const Graph& graph, Index samples) {
   std::map<std::string, double> known;
   Table<OpId, double> seconds;
   for (const OpId id : graph.nodes().ids()) {
-    const Bench bench(graph, graph.nodes()[id], samples);
+    const Bench bench(graph, id, samples);
     const auto [entry, is_new] = known.try_emplace(bench.signature);
-    if (is_new) entry->second = time_op(graph, graph.nodes()[id], bench, samples, space.bytes());
+    if (is_new) entry->second = time_op(graph, id, bench, samples, space.bytes());
     seconds.add(entry->second);
   }
   return seconds;

@@ -23,9 +23,9 @@ Index micro_batch_for_mixer(const Graph& graph, OpId mixer, const FitRequest& re
                             bool is_split, int ranks, Index probe, const Listener& listener) {
   const Graph::Node& node = graph.nodes()[mixer];
   const Index samples = request.micro_batch.value_or(request.batch);
-  const bool is_norm = node.op.type == "batch_norm";
+  const bool is_norm = node.op.traits().batch_statistics;
   const char* const kind = is_norm ? "batch norm" : "a layer that mixes samples";
-  if (is_norm && samples == 1 && graph.type(node.op.inputs[0]).shape.without_back().elements() == 1)
+  if (is_norm && samples == 1 && graph.type(node.inputs[0]).shape.without_back().elements() == 1)
     throw InputError('"' + node.name +
                      "\" needs more than one value per channel, but a micro-batch has one sample");
   if (samples < batch && !is_split)

@@ -19,6 +19,7 @@ import snug.config;
 import snug.dataset;
 import snug.models;
 import snug.os;
+import snug.passes;
 import snug.ranks;
 
 namespace snug {
@@ -43,7 +44,7 @@ void add_backward(Program& program, const config::Run& run) {
 }
 
 Program fused(Program program) {
-  const Table<TensorId, TensorId> renamed = program.graph.fuse();
+  const Table<TensorId, TensorId> renamed = passes::fuse(program.graph);
   for (TensorId& id : program.inputs) id = renamed[id];
   for (TensorId* id : {&program.target, &program.scores}) *id = renamed[*id];
   for (auto* gradients : {&program.gradients, &program.input_gradients})
@@ -179,7 +180,7 @@ Program prediction_program(const Network& network, Graph graph) {
 
 std::optional<OpId> op_that_mixes_samples(const Graph& graph) {
   for (const OpId id : graph.nodes().ids())
-    if (graph.nodes()[id].op.mixes_samples) return id;
+    if (graph.nodes()[id].op.traits().mixes_samples) return id;
   return std::nullopt;
 }
 

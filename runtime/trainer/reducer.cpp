@@ -1,5 +1,6 @@
 module;
 #include <algorithm>
+#include <any>
 #include <cstddef>
 #include <exception>
 #include <functional>
@@ -14,6 +15,7 @@ module;
 module snug.trainer;
 
 import snug.executor;
+import snug.ops;
 import snug.ranks;
 
 namespace snug {
@@ -61,15 +63,14 @@ std::vector<ParameterGradient> Reducer::add_sums(Graph& graph,
   graph.site() = {.scope = "ranks", .phase = Phase::Update};
   meeting_ = static_cast<OpId>(graph.nodes().size());
   turn_ = scores;
-  add_in_turn(graph, {.type = "count", .kernel = [](const Call&) {}});
+  add_in_turn(graph, ops::host_call("count", [](const Call&) {}), {});
   std::vector<ParameterGradient> sums;
   for (std::size_t index = 0; index < buckets_.size(); ++index) {
-    Op op{.type = "sum", .kernel = [this, index](const Call& call) { sum(index, call); }};
-    for (const ParameterGradient& member : buckets_[index].members) {
-      op.inputs.push_back(member.gradient);
-      op.outputs.push_back(graph.next_version(member.gradient));
-    }
-    const std::vector<TensorId> outputs = add_in_turn(graph, std::move(op));
+    std::vector<TensorId> terms;
+    for (const ParameterGradient& member : buckets_[index].members)
+      terms.push_back(member.gradient);
+    const std::vector<TensorId> outputs = add_in_turn(
+        graph, ops::host_call("sum", [this, index](const Call& call) { sum(index, call); }), terms);
     for (auto output = outputs.begin(); const ParameterGradient& member : buckets_[index].members)
       sums.push_back({member.parameter, *output++});
   }
@@ -84,23 +85,24 @@ void Reducer::add_spreading(Graph& graph) {
 
   graph.site() = {.scope = "ranks", .phase = Phase::Update};
   for (Bucket& bucket : buckets_) {
-    Op op{.type = "spread", .kernel = [this, &bucket](const Call& call) {
-            point_at(call.outputs, bucket.views);
-            ranks_.all_gather(bucket.views);
-          }};
-    for (const ParameterGradient& member : bucket.members) {
-      op.inputs.push_back(updated.at(member.parameter));
-      op.outputs.push_back(graph.next_version(op.inputs.back()));
-    }
-    add_in_turn(graph, std::move(op));
+    std::vector<TensorId> weights;
+    for (const ParameterGradient& member : bucket.members)
+      weights.push_back(updated.at(member.parameter));
+    const auto spread = [this, &bucket](const Call& call) {
+      point_at(call.outputs, bucket.views);
+      ranks_.all_gather(bucket.views);
+    };
+    add_in_turn(graph, ops::host_call("spread", spread), weights);
   }
 }
 
-std::vector<TensorId> Reducer::add_in_turn(Graph& graph, Op op) {
-  op.inputs.push_back(turn_);
-  op.outputs.push_back({TensorType{.per_sample = false}});
-  op.once = true;
-  std::vector<TensorId> outputs = graph.apply(std::move(op));
+std::vector<TensorId> Reducer::add_in_turn(Graph& graph, Op op, std::vector<TensorId> changed) {
+  std::vector<Graph::Output> versions(changed.size() + 1, {TensorType{.per_sample = false}});
+  std::ranges::transform(changed, versions.begin(),
+                         [&](TensorId id) { return graph.next_version(id); });
+  changed.push_back(turn_);
+  std::vector<TensorId> outputs =
+      graph.apply(std::move(op), std::move(changed), std::move(versions));
   turn_ = outputs.back();
   return outputs;
 }

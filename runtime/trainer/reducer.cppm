@@ -45,7 +45,8 @@ class Reducer {
 
   void work(std::size_t job);
   void sum(std::size_t bucket, const Call& call);
-  std::vector<TensorId> add_in_turn(Graph& graph, Op op);
+  /// Adds an op that writes over some tensors, after the last that talked to other ranks.
+  std::vector<TensorId> add_in_turn(Graph& graph, Op op, std::vector<TensorId> changed);
 
   Ranks& ranks_;
   bool shards_;

@@ -34,7 +34,7 @@ Bytes added_bytes(const FitRequest& request) {
     for (const Program& program : programs)
       for (const OpId id : program.graph.nodes().ids()) {
         ops += per_op;
-        generated += program.graph.nodes()[id].op.code_bytes;
+        generated += program.graph.demand(id, 1).code;
       }
   return code_and_planning + per_thread * request.main[0].graph.cpu().threads + ops +
          (generated > 0 ? code_generator + generated : 0);

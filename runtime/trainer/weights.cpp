@@ -20,6 +20,7 @@ module snug.trainer;
 
 import snug.executor;
 import snug.models;
+import snug.passes;
 import snug.ranks;
 import snug.streams;
 import snug.weights;
@@ -209,7 +210,7 @@ std::string StartingWeights::frozen_checksum(const Program& program) const {
 }
 
 void StartingWeights::keep_bf16(std::span<Program> programs) const {
-  for (Program& program : programs) nn::hold_as_bf16(program.graph, fixed_bf16_);
+  for (Program& program : programs) passes::narrow_weights(program.graph, fixed_bf16_, DType::BF16);
 }
 
 void StartingWeights::check(const Graph& graph) const {
@@ -251,7 +252,7 @@ std::vector<data::NamedTensor> tensors_to_save(const Graph& graph, const Executo
 
 void save_together(Ranks& ranks, const Graph& graph, const Executor& executor,
                    const std::function<void()>& save) {
-  const auto is_shard = [&](TensorId id) { return graph.tensors()[id].shard.has_value(); };
+  const auto is_shard = [&](TensorId id) { return graph.tensors()[id].shard != nullptr; };
   if (std::ranges::none_of(graph.persistent_tensors(), is_shard)) {
     if (ranks.leads()) save();
     return;

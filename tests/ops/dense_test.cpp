@@ -9,7 +9,7 @@ using kernels::Activation;
 void check_activation(Activation kind, double (*function)(double)) {
   check({{activation({5003})},
          [=](Graph& graph, const Ids& in) { return ops::activation(graph, in[0], kind); },
-         [=](const Operands& in) {
+         [=](const OperandValues& in) {
            Values y = in[0];
            std::ranges::transform(y, y.begin(), function);
            return y;
@@ -30,7 +30,7 @@ TEST(Op, AddSumsBothPathsOfAGradient) {
          [](Graph& graph, const Ids& in) {
            return ops::add(graph, ops::add(graph, in[0], in[1]), in[0]);
          },
-         [](const Operands& in) {
+         [](const OperandValues& in) {
            Values y = in[1];
            for (std::size_t i = 0; i < y.size(); ++i) y[i] += 2 * in[0][i];
            return y;
@@ -43,7 +43,7 @@ TEST(Op, Transpose) {
            [=](Graph& graph, const Ids& in) {
              return ops::transpose(graph, in[0], shape[0], {shape[1], shape[0]});
            },
-           [=](const Operands& in) {
+           [=](const OperandValues& in) {
              Values y;
              for (Index n = 0; n < samples; ++n)
                for (Index j = 0; j < shape[1]; ++j)
@@ -57,7 +57,7 @@ void check_linear(Index rows, Index in, Index out, ops::WeightLayout layout) {
   const bool out_in = layout == ops::WeightLayout::OutIn;
   check({{activation({rows, in}), weight(out_in ? Shape{out, in} : Shape{in, out}), weight({out})},
          [=](Graph& graph, const Ids& x) { return ops::linear(graph, x[0], x[1], x[2], layout); },
-         [=](const Operands& x) {
+         [=](const OperandValues& x) {
            Values y;
            for (Index row = 0; row < samples * rows; ++row)
              for (Index o = 0; o < out; ++o) {
@@ -103,7 +103,7 @@ TEST(Op, CrossEntropy) {
   constexpr Index classes = 37;
   check({{activation({100, classes}), data_of({100}, classes)},
          [](Graph& graph, const Ids& in) { return ops::cross_entropy(graph, in[0], in[1]); },
-         [](const Operands& in) {
+         [](const OperandValues& in) {
            Values losses;
            for (Index row = 0; row < std::ssize(in[1]); ++row) {
              double sum = 0;
@@ -120,7 +120,7 @@ void check_discrepancy(kernels::Discrepancy kind, double (*loss)(double, double)
   static constexpr Index width = 4099;
   check({{activation({width}), data_of({width})},
          [=](Graph& graph, const Ids& in) { return ops::discrepancy(graph, in[0], in[1], kind); },
-         [=](const Operands& in) {
+         [=](const OperandValues& in) {
            Values losses(samples);
            for (Index i = 0; i < samples * width; ++i)
              losses[i / width] += loss(in[0][i], in[1][i]);

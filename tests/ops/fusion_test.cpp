@@ -16,7 +16,7 @@ TensorId relu(Graph& graph, TensorId x) { return ops::activation(graph, x, Activ
 /// Checks that fusion changes no bit, and returns the names of the ops that took others in.
 std::vector<std::string> fused_ops(const OpCase& test) {
   std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed)
-  Operands operands;
+  OperandValues operands;
   for (const Operand& operand : test.operands) operands.push_back(values_for(operand, random));
   std::vector<std::string> names;
   for (const int threads : {1, 3}) {

@@ -19,11 +19,12 @@ import snug.executor;
 import snug.os;
 import snug.ops;
 import snug.pack;
+import snug.passes;
 
 namespace snug {
 
 using Values = std::vector<double>;
-using Operands = std::vector<Values>;
+using OperandValues = std::vector<Values>;
 using Ids = std::vector<TensorId>;
 
 inline constexpr Index samples = 5;
@@ -43,7 +44,7 @@ struct OpCase {
   std::vector<Operand> operands;
   std::function<TensorId(Graph&, const Ids&)> build;
   /// For all samples. Without one, the differences are taken of the kernel itself.
-  std::function<Values(const Operands&)> reference;
+  std::function<Values(const OperandValues&)> reference;
   bool is_loss = false;
 };
 
@@ -78,7 +79,7 @@ class OpRig {
   const Graph& graph() const { return graph_; }
   Index output_size() const { return view(output_).elements() / (is_loss_ ? 2 : 1); }
 
-  Values run(const Operands& operands, const Values& seed, bool accumulates = false) {
+  Values run(const OperandValues& operands, const Values& seed, bool accumulates = false) {
     for (std::size_t i = 0; i < ids_.size(); ++i) write(ids_[i], operands[i]);
     if (seed_) write(*seed_, seed);
     executor_->run({.samples = samples, .accumulates = accumulates});
@@ -96,7 +97,7 @@ class OpRig {
 
  private:
   void fuse() {
-    const Table<TensorId, TensorId> renamed = graph_.fuse();
+    const Table<TensorId, TensorId> renamed = passes::fuse(graph_);
     for (TensorId& id : ids_) id = renamed[id];
     output_ = renamed[output_];
     if (seed_) seed_ = renamed[*seed_];
@@ -154,11 +155,11 @@ inline void expect_close(const Values& actual, const Values& expected) {
 }
 
 /// The slope of `seed . function(operands)` as one operand moves in `direction`.
-inline double slope_along(const std::function<Values(const Operands&)>& function,
-                          const Operands& operands, const Values& seed, std::size_t operand,
+inline double slope_along(const std::function<Values(const OperandValues&)>& function,
+                          const OperandValues& operands, const Values& seed, std::size_t operand,
                           const Values& direction, double step) {
   const auto at = [&](double distance) {
-    Operands moved = operands;
+    OperandValues moved = operands;
     for (std::size_t i = 0; i < direction.size(); ++i) moved[operand][i] += distance * direction[i];
     return dot(function(moved), seed);
   };
@@ -168,11 +169,11 @@ inline double slope_along(const std::function<Values(const Operands&)>& function
 inline void check_on(const OpCase& test, const Cpu& cpu) {
   std::mt19937 random(cpu.threads);
   OpRig rig(test, cpu);
-  Operands operands;
+  OperandValues operands;
   for (const Operand& operand : test.operands) operands.push_back(values_for(operand, random));
   const Values seed =
       test.is_loss ? Values(rig.output_size(), 1) : normal_values(rig.output_size(), random);
-  const auto kernel = [&](const Operands& moved) { return rig.run(moved, seed); };
+  const auto kernel = [&](const OperandValues& moved) { return rig.run(moved, seed); };
   if (test.reference) expect_close(kernel(operands), test.reference(operands));
 
   for (std::size_t i = 0; i < operands.size(); ++i) {

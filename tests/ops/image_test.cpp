@@ -34,7 +34,7 @@ void check_conv(const Shape& image, Index out, const ops::Slides& slides, Index 
          [=](Graph& graph, const Ids& x) {
            return ops::conv2d(graph, x[0], x[1], x[2], slides, groups);
          },
-         [=](const Operands& x) {
+         [=](const OperandValues& x) {
            Values y;
            for (Index pixel = 0; pixel < output_pixels(image, slides); ++pixel)
              y.insert(y.end(), x[2].begin(), x[2].end());
@@ -70,7 +70,7 @@ void check_pool(Pooling kind, const Shape& image, const ops::Slides& slides) {
   const auto area = static_cast<double>(slides.down.kernel * slides.across.kernel);
   check({{activation(image)},
          [=](Graph& graph, const Ids& x) { return ops::pool2d(graph, x[0], kind, slides); },
-         [=](const Operands& x) {
+         [=](const OperandValues& x) {
            Values y(output_pixels(image, slides) * channels,
                     kind == Pooling::Max ? std::numeric_limits<double>::lowest() : 0);
            for_taps(image, slides, [&](Index to, Index from, Index /*tap*/) {
@@ -107,7 +107,7 @@ void check_norm(const Shape& shape, Index sets, const std::function<Index(Index)
                 const std::function<TensorId(Graph&, TensorId, const ops::Affine&)>& build) {
   check({{activation(shape), weight({shape[-1]}), weight({shape[-1]})},
          [&](Graph& graph, const Ids& x) { return build(graph, x[0], {x[1], x[2]}); },
-         [&](const Operands& x) {
+         [&](const OperandValues& x) {
            const Index size = std::ssize(x[0]);
            const double share = static_cast<double>(sets) / static_cast<double>(size);
            Values mean(sets);

@@ -7,7 +7,7 @@ namespace snug {
 namespace {
 
 /// The row for `token` of a table whose tiles of `rows` each are the operands from `first` on.
-const double* table_row(const Operands& in, std::size_t first, Index rows, Index width,
+const double* table_row(const OperandValues& in, std::size_t first, Index rows, Index width,
                         Index token) {
   return &in[first + token / rows][token % rows * width];
 }
@@ -21,7 +21,7 @@ TEST(Op, EmbeddingInTilesWithPositions) {
            return ops::add_positions(graph, ops::embedding(graph, in[0], std::span(in).last(3)),
                                      in[1], ops::Samples::Sequences);
          },
-         [](const Operands& in) {
+         [](const OperandValues& in) {
            Values y;
            for (Index i = 0; i < samples * length; ++i)
              for (Index c = 0; c < width; ++c)
@@ -52,7 +52,7 @@ TEST(Op, ProjectedCrossEntropy) {
                       return ops::projected_cross_entropy(graph, in[0], std::span(in).last(3),
                                                           in[1], true);
                     },
-                    [](const Operands& in) {
+                    [](const OperandValues& in) {
                       Values losses;
                       for (Index i = 0; i < samples * length; ++i) {
                         const auto logit = [&](Index token) {
@@ -71,8 +71,8 @@ TEST(Op, ProjectedCrossEntropy) {
 
   // Logits far beyond what exp can take, and a target that is ignored.
   OpRig rig(test, Cpu{});
-  Operands in{Values(samples * length * width, 30), Values(samples * length, ignored_target),
-              Values(rows * width, 2), Values(rows * width, -2), Values(7 * width, 1)};
+  OperandValues in{Values(samples * length * width, 30), Values(samples * length, ignored_target),
+                   Values(rows * width, 2), Values(rows * width, -2), Values(7 * width, 1)};
   in[1][0] = 0;
   const Values losses = rig.run(in, {});
   EXPECT_NEAR(losses[0], std::log(rows), 1e-5);
@@ -85,7 +85,7 @@ TEST(Op, RmsNorm) {
   static constexpr Index width = 37;
   check({{activation({50, width}), weight({width})},
          [](Graph& graph, const Ids& in) { return ops::rms_norm(graph, in[0], in[1], 0.25F); },
-         [](const Operands& in) {
+         [](const OperandValues& in) {
            Values y;
            for (auto row = in[0].begin(); row != in[0].end(); row += width) {
              const double squares = std::inner_product(row, row + width, row, 0.0);
@@ -101,7 +101,7 @@ TEST(Op, MultiplyAndScale) {
          [](Graph& graph, const Ids& in) {
            return ops::scale(graph, ops::multiply(graph, in[0], in[1]), 1.5F);
          },
-         [](const Operands& in) {
+         [](const OperandValues& in) {
            Values y;
            for (std::size_t i = 0; i < in[0].size(); ++i) y.push_back(1.5 * in[0][i] * in[1][i]);
            return y;
@@ -116,7 +116,7 @@ TEST(Op, Rotate) {
          [](Graph& graph, const Ids& in) {
            return ops::rotate(graph, in[0], 2, frequencies, ops::Samples::Sequences);
          },
-         [](const Operands& in) {
+         [](const OperandValues& in) {
            Values y = in[0];
            for (Index row = 0; row < samples * length; ++row)
              for (const Index c : {0, 1, 4, 5}) {
@@ -158,7 +158,7 @@ OpCase attention_case(Index length, float dropout, Index group = 1) {
                 return ops::attention(graph, in[0], shape, dropout);
               }};
   if (dropout == 0)
-    test.reference = [=](const Operands& in) {
+    test.reference = [=](const OperandValues& in) {
       Values y;
       for (Index row = 0; row < samples * length; ++row)
         for (Index head = 0; head < heads; ++head)

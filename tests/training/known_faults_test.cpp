@@ -29,24 +29,25 @@ class Items final : public data::Dataset {
   std::vector<float> values_;
 };
 
-/// A loss that is the sum of x.
-TensorId total(Graph& graph, TensorId x) {
-  const Index width = graph.type(x).shape.elements();
-  const auto kernel = [=](const Call& call) {
+struct Ones {
+  static OpTraits traits() { return {"ones"}; }
+  static void run(const Call& call) { std::fill_n(call.out(), call.outputs[0].elements(), 1.0F); }
+};
+
+struct Total {
+  static OpTraits traits() { return {"total"}; }
+  static void run(const Call& call) {
+    const Index width = call.inputs[0].row(0).elements();
     std::fill_n(call.out(), call.outputs[0].elements(), 0.0F);
     for (Index i = 0; i < call.inputs[0].elements(); ++i)
       call.out()[i / width * 2] += call.in(0)[i];
-  };
-  const auto gradient = [](Backward& back) {
-    back.emit({0}, {.type = "ones", .kernel = [](const Call& call) {
-                      std::fill_n(call.out(), call.outputs[0].elements(), 1.0F);
-                    }});
-  };
-  const TensorId scores = graph.apply({.type = "total",
-                                       .inputs = {x},
-                                       .outputs = {{TensorType{{2}}}},
-                                       .kernel = kernel,
-                                       .gradient = gradient})[0];
+  }
+  static void gradient(Backward& back) { back.emit({0}, Ones{}, {}); }
+};
+
+/// A loss that is the sum of x.
+TensorId total(Graph& graph, TensorId x) {
+  const TensorId scores = graph.compute(Total{}, {x}, {2});
   graph.tensor(scores).result = true;
   return scores;
 }

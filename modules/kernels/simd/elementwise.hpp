@@ -76,10 +76,6 @@ inline float dot(const float* a, const float* b, Count n) {
   return sum_lanes(n, [&](auto at) { return at.load(a) * at.load(b); });
 }
 
-inline void widen(const std::uint16_t* bf16, float* y, Count n) {
-  for (Count i = 0; i < n; ++i) y[i] = __builtin_bit_cast(float, std::uint32_t{bf16[i]} << 16);
-}
-
 inline void rotate(float position, const float* frequencies, Count half, Count heads, float* x) {
   for_lanes(half, [&](auto at) {
     // In float, as Transformers has it: the models learned with that rounding.

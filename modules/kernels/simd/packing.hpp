@@ -46,10 +46,8 @@ inline void pack_columns(Factor b, float scale, float* panels, Count panel_strid
   }
 }
 
-inline Panels pack_panels(Factor b, float scale, float* space) {
-  const Count panel_stride = (b.rows + 1) * panel_columns;  // no power of two, for the cache's sets
-  (b.column_stride == 1 ? pack_rows : pack_columns)(b, scale, space, panel_stride);
-  return {space, panel_stride, panel_columns};
+inline void pack_panels(Factor b, float scale, float* panels, Count panel_stride) {
+  (b.column_stride == 1 ? pack_rows : pack_columns)(b, scale, panels, panel_stride);
 }
 
 /// Its columns are contiguous; a factor whose rows are needs no packing.

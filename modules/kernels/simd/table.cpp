@@ -24,7 +24,6 @@ constinit const Table SNUG_SIMD_TABLE{
     .sigmoid = activation<Sigmoid>,
     .add = add,
     .multiply = multiply,
-    .widen = widen,
     .dropout = dropout,
     .dot = dot,
     .lanes = lanes,

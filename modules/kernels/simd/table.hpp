@@ -120,13 +120,11 @@ struct Table {
   Activation relu, gelu, gelu_tanh, silu, tanh, sigmoid;
 
   Pointwise add, multiply;
-  void (*widen)(const std::uint16_t* bf16, float* y, Count n);
   void (*dropout)(const float* x, float* y, Count n, Mask mask);
   float (*dot)(const float* a, const float* b, Count n);
 
   Count lanes, panel_columns;
-  /// A panel is one row longer than it need be.
-  Panels (*pack_panels)(Factor b, float scale, float* space);
+  void (*pack_panels)(Factor b, float scale, float* panels, Count panel_stride);
   void (*pack_strips)(Factor a, float* space, Count strip_stride);
   void (*product)(const Product& product);
   /// A tile's arithmetic without its loads. Returns the number of operations.

@@ -1,0 +1,59 @@
+// Ops that call code from outside the graph.
+module;
+#include <any>
+#include <functional>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+module snug.ops;
+
+import :common;
+
+namespace snug::ops {
+namespace {
+
+struct HostCall {
+  std::string name;
+  std::function<void(const Call&)> function;
+  bool once = true;
+
+  OpTraits traits() const { return {.name = name, .once = once}; }
+  void run(const Call& call) const { function(call); }
+  static Kernels kernels() { return {kernel<HostCall>({all}, {all})}; }
+};
+
+struct Handover {
+  std::function<void(const Call&)> deliver;
+  std::function<void(const Call&)> receive;
+
+  static OpTraits traits() { return {.name = "handover", .once = true}; }
+  void run(const Call& call) const { deliver(call); }
+  static Kernels kernels() { return {kernel<Handover>({f32, all})}; }
+  void gradient(Backward& back) const {
+    back.emit({0}, HostCall{"handover_gradient", receive, false}, {back.output(0)});
+  }
+};
+
+}  // namespace
+
+Op host_call(std::string name, std::function<void(const Call&)> function) {
+  return HostCall{std::move(name), std::move(function)};
+}
+
+TensorId handover(Graph& graph, TensorId x, std::function<void(const Call&)> deliver,
+                  std::function<void(const Call&)> receive) {
+  std::vector inputs{x};
+  for (const TensorId id : graph.tensors().ids()) {
+    const std::optional<TensorId> earlier = graph.tensors()[id].replaces;
+    if (!earlier) continue;
+    std::erase(inputs, *earlier);
+    inputs.push_back(id);
+  }
+  // Its output holds nothing. Reading it keeps the whole backward pass after this op.
+  return graph.apply(Handover{std::move(deliver), std::move(receive)}, inputs,
+                     {{TensorType{.per_sample = false}}})[0];
+}
+
+}  // namespace snug::ops

@@ -1,0 +1,21 @@
+// Rewrites of a graph, one file each. None changes a bit of any result.
+module;
+#include <set>
+#include <string>
+
+export module snug.passes;
+
+import snug.graph;
+
+export namespace snug::passes {
+
+/// Merges each pointwise op into the op that feeds it, if both are in one layer and nothing else
+/// reads the value between them. It comes after the backward pass is added. Ids do not survive it:
+/// it returns the new id of each tensor that is left.
+Table<TensorId, TensorId> fuse(Graph& graph);
+
+/// Stores the weights of those names, which the graph must not change, in a `dtype` that holds
+/// their values exactly. A weight stays as it is if an op that reads it has no kernel for that.
+void narrow_weights(Graph& graph, const std::set<std::string>& names, DType dtype);
+
+}  // namespace snug::passes
