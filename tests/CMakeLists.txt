@@ -54,6 +54,7 @@ if(NOT sanitized)
   find_package(benchmark CONFIG REQUIRED)
   find_package(OpenBLAS CONFIG REQUIRED)
   add_executable(kernel_benchmark benchmarks/kernels.cpp)
+  target_include_directories(kernel_benchmark PRIVATE ../modules/kernels)
   target_include_directories(kernel_benchmark SYSTEM PRIVATE ${OpenBLAS_INCLUDE_DIRS})
   target_link_libraries(kernel_benchmark PRIVATE
     snug_kernels snug_os benchmark::benchmark_main ${OpenBLAS_LIBRARIES})

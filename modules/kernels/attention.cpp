@@ -10,7 +10,6 @@ module;
 module snug.kernels;
 
 import :factors;
-import :routines;
 
 namespace snug::kernels {
 namespace {

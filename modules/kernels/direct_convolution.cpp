@@ -9,6 +9,7 @@ module;
 #include <vector>
 
 #include "onednn.hpp"
+#include "simd/table.hpp"
 
 module snug.kernels;
 
@@ -90,7 +91,7 @@ class Direct final : public Convolution {
       float* total = totals + part.index * size;
       float* term = sample == part.begin ? total : terms + part.index * size;
       run(x, term, nullptr, dy);
-      if (term != total) addition(cpu_)(total, term, total, size);
+      if (term != total) routines(cpu_).add(total, term, total, size);
     });
     gather_sums(cpu_, totals + size, parts - 1, size, {totals, true}, size);
     convert(totals, terms, scratch);

@@ -6,8 +6,6 @@ module;
 
 module snug.kernels;
 
-import :routines;
-
 namespace snug::kernels {
 
 std::vector<Isa> supported_isas() {

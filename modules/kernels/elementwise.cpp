@@ -2,13 +2,12 @@ module;
 #include <algorithm>
 #include <array>
 #include <cstddef>
-#include <cstdint>
+#include <numeric>
+#include <span>
 
 #include "simd/table.hpp"
 
 module snug.kernels;
-
-import :routines;
 
 namespace snug::kernels {
 namespace {
@@ -26,8 +25,6 @@ Pointwise activation(const Cpu& cpu, Activation kind) { return routines_for(cpu,
 Pointwise activation_gradient(const Cpu& cpu, Activation kind) {
   return routines_for(cpu, kind).backward;
 }
-Pointwise addition(const Cpu& cpu) { return routines(cpu).add; }
-Pointwise multiplication(const Cpu& cpu) { return routines(cpu).multiply; }
 
 void map(const Cpu& cpu, Pointwise function, const float* a, const float* b, float* y, Index n,
          const Epilogue& epilogue) {
@@ -37,15 +34,9 @@ void map(const Cpu& cpu, Pointwise function, const float* a, const float* b, flo
   });
 }
 
-void scale(const Cpu& cpu, const float* x, float factor, float* y, Index n) {
-  split(cpu, n, 1, [&](Part part) {
-    routines(cpu).float_summation.start(x + part.begin, factor, y + part.begin, part.size());
-  });
-}
-
 void accumulate(const Cpu& cpu, const float* x, Sum sum, Index n) {
   if (sum.add)
-    map(cpu, addition(cpu), sum.data, x, sum.data, n);
+    map(cpu, routines(cpu).add, sum.data, x, sum.data, n);
   else if (x != sum.data)
     split(cpu, n, 1,
           [&](Part part) { std::copy_n(x + part.begin, part.size(), sum.data + part.begin); });
@@ -53,33 +44,6 @@ void accumulate(const Cpu& cpu, const float* x, Sum sum, Index n) {
 
 void clear(const Cpu& cpu, float* x, Index n) {
   split(cpu, n, 1, [&](Part part) { std::fill_n(x + part.begin, part.size(), 0.0F); });
-}
-
-void dropout(const Cpu& cpu, const Dropout& dropout, const float* x, float* y, Index samples,
-             Index sample_size) {
-  split(cpu, samples, sample_size, [&](Part part) {
-    for (Index sample = part.begin; sample < part.end; ++sample) {
-      const RandomKey key = dropout.key_of(sample);
-      const Index at = sample * sample_size;
-      routines(cpu).dropout(x + at, y + at, sample_size, {key.bits(), 0, dropout.probability});
-    }
-  });
-}
-
-void transpose(const Cpu& cpu, const float* x, float* y, Index samples, Index rows, Index columns) {
-  const Index size = rows * columns;
-  if (rows == 1 || columns == 1) {
-    accumulate(cpu, x, {y, false}, samples * size);
-    return;
-  }
-  constexpr Index block = 16;  // a cache line of floats
-  split(cpu, samples, size, [&](Part part) {
-    for (Index at = part.begin * size; at < part.end * size; at += size)
-      for (Index first = 0; first < rows; first += block)
-        for (Index column = 0; column < columns; ++column)
-          for (Index row = first; row < std::min(first + block, rows); ++row)
-            y[at + column * rows + row] = x[at + row * columns + column];
-  });
 }
 
 void copy_rows(const Cpu& cpu, const float* x, Index x_stride, float* y, Index y_stride, Index rows,
@@ -95,18 +59,18 @@ void gather_sums(const Cpu& cpu, const float* partial, int parts, Index stride, 
     accumulate(cpu, partial + part * stride, {sum.data, sum.add || part > 0}, n);
 }
 
-void sum_rows(const Cpu& cpu, const float* x, Index rows, Index width, Sum sum, Scratch scratch) {
-  float* partial = scratch.floats(cpu.threads * width);
-  const int parts = split(cpu, rows, width, [&](Part part) {
-    float* sums = partial + part.index * width;
-    std::fill_n(sums, width, 0.0F);
-    routines(cpu).column_sums({x + part.begin * width, part.size(), width}, sums);
+double sum_squares(const Cpu& cpu, const float* x, Index n, Scratch scratch) {
+  constexpr Index block = 4096;  // as many as a float can sum without losing much
+  auto* partial = reinterpret_cast<double*>(scratch.take(sum_squares_scratch(cpu)).data());
+  const int parts = split(cpu, n, 1, [&](Part part) {
+    double sum = 0;
+    for (Index at = part.begin; at < part.end; at += block)
+      sum += routines(cpu).dot(x + at, x + at, std::min(block, part.end - at));
+    partial[part.index] = sum;
   });
-  gather_sums(cpu, partial, parts, width, sum, width);
+  return std::accumulate(partial, partial + parts, 0.0);
 }
 
-Bytes sum_rows_scratch(const Cpu& cpu, Index width) {
-  return Scratch::bytes_for(cpu.threads * width);
-}
+Bytes sum_squares_scratch(const Cpu& cpu) { return align_up(cpu.threads * Bytes{sizeof(double)}); }
 
 }  // namespace snug::kernels

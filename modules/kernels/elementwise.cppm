@@ -20,12 +20,9 @@ constexpr bool gradient_reads_output(Activation kind) {
 Pointwise activation(const Cpu& cpu, Activation kind);
 /// Of dy and the saved value.
 Pointwise activation_gradient(const Cpu& cpu, Activation kind);
-Pointwise addition(const Cpu& cpu);
-Pointwise multiplication(const Cpu& cpu);
 
 void map(const Cpu& cpu, Pointwise function, const float* a, const float* b, float* y, Index n,
          const Epilogue& epilogue = {});
-void scale(const Cpu& cpu, const float* x, float factor, float* y, Index n);
 void accumulate(const Cpu& cpu, const float* x, Sum sum, Index n);
 void clear(const Cpu& cpu, float* x, Index n);
 
@@ -39,25 +36,14 @@ struct Dropout {
   RandomKey key_of(Index sample) const { return key.fork(first_place + sample * place_step); }
 };
 
-void dropout(const Cpu& cpu, const Dropout& dropout, const float* x, float* y, Index samples,
-             Index sample_size);
-
-/// [samples, rows, columns] to [samples, columns, rows]; in place only if one of the two is 1.
-void transpose(const Cpu& cpu, const float* x, float* y, Index samples, Index rows, Index columns);
-
 /// Copies `rows` runs of `width` floats, whose starts are a stride apart. They must not overlap.
 void copy_rows(const Cpu& cpu, const float* x, Index x_stride, float* y, Index y_stride, Index rows,
                Index width);
 
-/// Sums the rows of a [rows, width] matrix.
-void sum_rows(const Cpu& cpu, const float* x, Index rows, Index width, Sum sum, Scratch scratch);
-Bytes sum_rows_scratch(const Cpu& cpu, Index width);
-
-}  // namespace snug::kernels
-
-namespace snug::kernels {
-
 /// Adds up the first `parts` of equally spaced partial sums, in order.
 void gather_sums(const Cpu& cpu, const float* partial, int parts, Index stride, Sum sum, Index n);
+
+double sum_squares(const Cpu& cpu, const float* x, Index n, Scratch scratch);
+Bytes sum_squares_scratch(const Cpu& cpu);
 
 }  // namespace snug::kernels

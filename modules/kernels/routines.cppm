@@ -1,11 +1,14 @@
-module;
-#include "simd/table.hpp"
-
-module snug.kernels:routines;
+export module snug.kernels:routines;
 
 import snug.core;
 
-namespace snug::kernels {
+extern "C++" {
+namespace snug::simd {
+struct Table;  // in "simd/table.hpp"
+}
+}
+
+export namespace snug::kernels {
 
 /// The vector routines for the Cpu's instruction set.
 const simd::Table& routines(const Cpu& cpu);

@@ -10,8 +10,6 @@ module;
 
 module snug.kernels;
 
-import :routines;
-
 namespace snug::kernels {
 namespace {
 

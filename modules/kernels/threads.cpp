@@ -6,8 +6,6 @@ module;
 
 module snug.kernels;
 
-import :routines;
-
 namespace snug::kernels {
 
 void run_parts(int threads, int parts, void (*body)(const void*, int), const void* context) {

@@ -29,10 +29,6 @@ struct Part {
   Index size() const { return end - begin; }
 };
 
-}  // namespace snug::kernels
-
-namespace snug::kernels {
-
 /// The floats that repay waking a thread.
 inline constexpr Index float_grain = 8192;
 

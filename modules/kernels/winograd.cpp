@@ -11,7 +11,6 @@ module;
 module snug.kernels;
 
 import :factors;
-import :routines;
 
 namespace snug::kernels {
 namespace {

@@ -1,31 +1,11 @@
 module;
 #include <cstdint>
-#include <functional>
-#include <optional>
-#include <span>
-#include <variant>
 
 export module snug.models:optimizer;
 
-import snug.ops;
+import snug.core;
 
 export namespace snug::nn {
-
-struct Optimizer {
-  std::variant<kernels::Adamw, kernels::Sgd> rule;
-  std::optional<double> clip_norm;
-};
-
-/// How ranks share the work of an update.
-struct Division {
-  RankInfo rank_info;
-  bool shards = false;  ///< each updates only its slices, and keeps only their state
-  std::function<double(double)> total;  ///< adds up a number over the ranks
-};
-
-/// Appends the update of each parameter. Returns the gradients' norm, if clipping measures it.
-std::optional<TensorId> add_update(Graph& graph, std::span<const ParameterGradient> gradients,
-                                   const Optimizer& optimizer, const Division& division = {});
 
 struct LearningRate {
   enum class Decay : std::uint8_t { Constant, Linear, Cosine };

@@ -1,4 +1,5 @@
 module;
+#include <algorithm>
 #include <any>
 #include <cmath>
 #include <format>
@@ -8,6 +9,8 @@ module;
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "simd/table.hpp"
 
 module snug.ops;
 
@@ -19,11 +22,18 @@ namespace {
 struct BiasGradient {
   static OpTraits traits() { return {.name = "bias_gradient", .can_add = true}; }
   static Demand demand(const Operands& of) {
-    return {flops_for(of.inputs[0], 1), kernels::sum_rows_scratch(of.cpu, of.inputs[0].shape[-1])};
+    return {flops_for(of.inputs[0], 1),
+            kernels::Scratch::bytes_for(of.cpu.threads * of.inputs[0].shape[-1])};
   }
   static void run(const Call& call) {
-    kernels::sum_rows(call.cpu, call.in(0), rows_of(call.inputs[0]), call.inputs[0].shape[-1],
-                      sum_into(call), scratch_of(call));
+    const Index width = call.inputs[0].shape[-1];
+    float* partial = scratch_of(call).floats(call.cpu.threads * width);
+    const int parts = split(call.cpu, rows_of(call.inputs[0]), width, [&](Part part) {
+      float* sums = partial + part.index * width;
+      std::fill_n(sums, width, 0.0F);
+      routines(call.cpu).column_sums({call.in(0) + part.begin * width, part.size(), width}, sums);
+    });
+    kernels::gather_sums(call.cpu, partial, parts, width, sum_into(call), width);
   }
 };
 
@@ -55,7 +65,7 @@ void require_finite(float loss) {
 }
 
 void for_each_tile(const Graph& graph, Tiles table,
-                   const std::function<void(TensorId, kernels::TableTile)>& visit) {
+                   const std::function<void(TensorId, TableTile)>& visit) {
   Index end = 0;
   for (const TensorId id : table) end += graph.type(id).shape[0];
   for (const TensorId id : std::views::reverse(table)) {

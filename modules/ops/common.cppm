@@ -15,6 +15,16 @@ import snug.ops;
 namespace snug::ops {
 
 using namespace dtypes;
+using kernels::Part, kernels::routines, kernels::split;
+
+/// Which part of a table of vectors a tile holds.
+struct TableTile {
+  Index first;
+  Index rows;
+  Index width;
+
+  bool holds(Index row) const { return row >= first && row < first + rows; }
+};
 
 /// Throws InputError, naming the op, the operand and both shapes.
 void require_shape(const Graph& graph, std::string_view op, TensorId operand, const Shape& shape);
@@ -35,7 +45,7 @@ void require_finite(float loss);
 /// Calls `visit(id, rows)` for each tile from the last to the first. The backward pass then writes
 /// their gradients in order, so that where they are kept, they lie side by side as the tiles do.
 void for_each_tile(const Graph& graph, Tiles table,
-                   const std::function<void(TensorId, kernels::TableTile)>& visit);
+                   const std::function<void(TensorId, TableTile)>& visit);
 
 /// The name of an op, or of the one that computes its gradient.
 inline std::string named(std::string_view op, bool backward) {
@@ -62,5 +72,9 @@ inline kernels::Dropout masks_of(const Call& call, float probability, RandomKey 
 
 /// The vectors along the last axis.
 inline Index rows_of(const TensorView& view) { return view.elements() / view.shape[-1]; }
+
+inline kernels::Matrix<float> as_matrix(const TensorView& view) {
+  return {view.floats(), rows_of(view), view.shape[-1], view.shape[-1]};
+}
 
 }  // namespace snug::ops

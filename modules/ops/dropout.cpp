@@ -3,6 +3,8 @@ module;
 #include <string>
 #include <vector>
 
+#include "simd/table.hpp"
+
 module snug.ops;
 
 import :common;
@@ -19,8 +21,13 @@ struct Dropout {
   OpTraits traits() const { return {.name = named("dropout", backward), .in_place = {{0, 0}}}; }
   static Demand demand(const Operands& of) { return {flops_for(of.inputs[0], 12)}; }
   void run(const Call& call) const {
-    kernels::dropout(call.cpu, masks_of(call, probability, key), call.in(0), call.out(),
-                     call.context.samples, call.inputs[0].elements() / call.context.samples);
+    const kernels::Dropout masks = masks_of(call, probability, key);
+    const Index size = call.inputs[0].row(0).elements();
+    split(call.cpu, call.context.samples, size, [&](Part part) {
+      for (Index sample = part.begin; sample < part.end; ++sample)
+        routines(call.cpu).dropout(call.in(0) + sample * size, call.out() + sample * size, size,
+                                   {masks.key_of(sample).bits(), 0, probability});
+    });
   }
   void gradient(Backward& back) const {
     back.emit({0}, Dropout{probability, key, true}, {back.upstream()});

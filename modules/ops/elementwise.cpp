@@ -6,6 +6,8 @@ module;
 #include <utility>
 #include <vector>
 
+#include "simd/table.hpp"
+
 module snug.ops;
 
 import :common;
@@ -49,7 +51,7 @@ struct Activation {
 struct Add {
   static OpTraits traits() { return pointwise_traits("add"); }
   static Demand demand(const Operands& of) { return {flops_for(of.outputs[0], 1)}; }
-  static Pointwise pointwise(const Cpu& cpu) { return kernels::addition(cpu); }
+  static Pointwise pointwise(const Cpu& cpu) { return routines(cpu).add; }
   static void run(const Call& call) { run_pointwise(pointwise(call.cpu), call); }
   static void gradient(Backward& back) {
     back.pass(0, back.upstream());
@@ -62,7 +64,7 @@ struct Multiply {
 
   OpTraits traits() const { return pointwise_traits(named("multiply", backward)); }
   static Demand demand(const Operands& of) { return {flops_for(of.outputs[0], 1)}; }
-  static Pointwise pointwise(const Cpu& cpu) { return kernels::multiplication(cpu); }
+  static Pointwise pointwise(const Cpu& cpu) { return routines(cpu).multiply; }
   static void run(const Call& call) { run_pointwise(pointwise(call.cpu), call); }
   static void gradient(Backward& back) {
     back.emit({0}, Multiply{true}, {back.input(1), back.upstream()});
@@ -77,7 +79,10 @@ struct Scale {
   OpTraits traits() const { return {.name = named("scale", backward), .in_place = {{0, 0}}}; }
   static Demand demand(const Operands& of) { return {flops_for(of.outputs[0], 1)}; }
   void run(const Call& call) const {
-    kernels::scale(call.cpu, call.in(0), factor, call.out(), call.outputs[0].elements());
+    split(call.cpu, call.outputs[0].elements(), 1, [&](Part part) {
+      routines(call.cpu).float_summation.start(call.in(0) + part.begin, factor,
+                                               call.out() + part.begin, part.size());
+    });
   }
   void gradient(Backward& back) const { back.emit({0}, Scale{factor, true}, {back.upstream()}); }
 };

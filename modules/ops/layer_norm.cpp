@@ -1,8 +1,11 @@
 module;
+#include <algorithm>
 #include <any>
 #include <cstddef>
 #include <string>
 #include <vector>
+
+#include "simd/table.hpp"
 
 module snug.ops;
 
@@ -26,14 +29,24 @@ struct LayerNormGradient {
   }
   static Demand demand(const Operands& of) {
     return {flops_for(of.inputs[0], 20),
-            kernels::layer_norm_gradient_scratch(of.cpu, of.inputs[0].shape[-1])};
+            kernels::Scratch::bytes_for(2 * of.inputs[0].shape[-1] * of.cpu.threads)};
   }
   void run(const Call& call) const {
-    kernels::layer_norm_gradient(
-        call.cpu, rows_of(call.inputs[0]), call.inputs[0].shape[-1], call.in(0),
-        {call.in(1), nullptr, epsilon}, call.in(2),
-        {call.out(), sum_into(call, 1), biased ? sum_into(call, 2) : kernels::Sum{}}, call.epilogue,
-        scratch_of(call));
+    const Index width = call.inputs[0].shape[-1];
+    float* partial = scratch_of(call).floats(2 * width * call.cpu.threads);  // [threads, 2, width]
+    const int parts = split(call.cpu, rows_of(call.inputs[0]), width, [&](Part part) {
+      float* sums = partial + 2 * width * part.index;
+      std::fill_n(sums, 2 * width, 0.0F);
+      kernels::in_runs(part, width, call.epilogue, [&](Part run) {
+        const Index at = run.begin * width;
+        routines(call.cpu).layer_norm_gradient({call.in(0) + at, run.size(), width}, call.in(1),
+                                               epsilon, call.in(2) + at, call.out() + at, sums,
+                                               biased ? sums + width : nullptr);
+      });
+    });
+    kernels::gather_sums(call.cpu, partial, parts, 2 * width, sum_into(call, 1), width);
+    if (biased)
+      kernels::gather_sums(call.cpu, partial + width, parts, 2 * width, sum_into(call, 2), width);
   }
 };
 
@@ -44,8 +57,12 @@ struct LayerNorm {
   OpTraits traits() const { return {.name = name_of(biased), .in_place = {{0, 0}}}; }
   static Demand demand(const Operands& of) { return {flops_for(of.inputs[0], 8)}; }
   void run(const Call& call) const {
-    kernels::layer_norm(call.cpu, rows_of(call.inputs[0]), call.inputs[0].shape[-1], call.in(0),
-                        {call.in(1), biased ? call.in(2) : nullptr, epsilon}, call.out());
+    const Index width = call.inputs[0].shape[-1];
+    split(call.cpu, rows_of(call.inputs[0]), width, [&](Part part) {
+      const Index at = part.begin * width;
+      routines(call.cpu).layer_norm({call.in(0) + at, part.size(), width}, call.in(1),
+                                    biased ? call.in(2) : nullptr, epsilon, call.out() + at);
+    });
   }
   void gradient(Backward& back) const {
     back.emit(biased ? std::vector<std::size_t>{0, 1, 2} : std::vector<std::size_t>{0, 1},

@@ -11,10 +11,6 @@ import :common;
 namespace snug::ops {
 namespace {
 
-kernels::Matrix<float> as_matrix(const TensorView& view) {
-  return {view.floats(), rows_of(view), view.shape[-1], view.shape[-1]};
-}
-
 /// Of a product that is `depth` deep, whose right factor is the second input.
 Demand product_demand(const Operands& of, Index depth, bool left_transposed) {
   const TensorView& c = of.outputs[0];

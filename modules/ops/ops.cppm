@@ -1,11 +1,13 @@
 // The list of ops. Each function checks its operands, adds an op to the graph and returns its
 // output. Shapes are those of one sample; images are channels-last.
 module;
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
 export module snug.ops;
@@ -75,7 +77,8 @@ enum class Samples { Sequences, NextTokens };
 
 /// These act on [length, width].
 TensorId add_positions(Graph& graph, TensorId x, TensorId table, Samples samples);
-/// See kernels::rotate.
+/// Rotary position embedding. In each of a vector's first `heads` heads, elements i and i + n turn
+/// as one point through position x frequencies[i], where n is the number of frequencies.
 TensorId rotate(Graph& graph, TensorId x, Index heads, const std::vector<float>& frequencies,
                 Samples samples);
 
@@ -90,14 +93,23 @@ class NonFiniteLoss : public Error {
   using Error::Error;
 };
 
-/// A loss gives an array of kernels::Score, and is differentiated as the sum of their losses.
+struct Score {
+  float loss;
+  float hits;  ///< the targets predicted correctly
+};
+
+/// Losses with one target per element.
+enum class Discrepancy : std::uint8_t { SquaredError, Logistic };
+
+/// A loss gives an array of Score, and is differentiated as the sum of their losses.
 TensorId cross_entropy(Graph& graph, TensorId logits, TensorId targets);
 /// The cross-entropy of `projection`, with one tile's logits at a time. It has a gradient only if
 /// it `trains`.
 TensorId projected_cross_entropy(Graph& graph, TensorId x, Tiles table, TensorId targets,
                                  bool trains);
-/// `factors` is read at each run, and may be empty; see kernels::discrepancy.
-TensorId discrepancy(Graph& graph, TensorId x, TensorId targets, kernels::Discrepancy kind,
+/// Where each column of a squared error was multiplied by one of `factors`, its score is in the
+/// units from before that. They are read at each run, and may be empty.
+TensorId discrepancy(Graph& graph, TensorId x, TensorId targets, Discrepancy kind,
                      const std::shared_ptr<const std::vector<float>>& factors = {});
 
 /// Stands where a loss would, for a host that has its own. `deliver` reads x as its first input,
@@ -111,20 +123,32 @@ Op host_call(std::string name, std::function<void(const Call&)> function);
 /// An op that adds its first input to whatever gradient its output already holds.
 Op accumulation();
 
-/// Gradients are scaled down to this norm when theirs is greater.
-struct Clipping {
-  TensorId norm;
-  double limit;
+struct Sgd {
+  double momentum = 0;
+  double weight_decay = 0;
 };
 
-/// The norm of all the gradients together, after StepContext::gradient_scale. Each rank measures
-/// its slices, and `total` adds up a number over the ranks.
-TensorId global_norm(Graph& graph, std::span<const ParameterGradient> gradients,
-                     RankInfo rank_info = {}, std::function<double(double)> total = {});
-/// These update, and keep state for, the slice of `rank_info` alone.
-void sgd(Graph& graph, ParameterGradient target, const kernels::Sgd& options,
-         std::optional<Clipping> clipping, RankInfo rank_info = {});
-void adamw(Graph& graph, ParameterGradient target, const kernels::Adamw& options,
-           std::optional<Clipping> clipping, RankInfo rank_info = {});
+struct Adamw {
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-8;
+  double weight_decay = 0.01;
+};
+
+struct Optimizer {
+  std::variant<Adamw, Sgd> rule;
+  std::optional<double> clip_norm;
+};
+
+/// How ranks share the work of an update.
+struct Division {
+  RankInfo rank_info;
+  bool shards = false;  ///< each updates only its slices, and keeps only their state
+  std::function<double(double)> total;  ///< adds up a number over the ranks
+};
+
+/// Appends the update of each parameter. Returns the gradients' norm, if clipping measures it.
+std::optional<TensorId> update(Graph& graph, std::span<const ParameterGradient> gradients,
+                               const Optimizer& optimizer, const Division& division = {});
 
 }  // namespace snug::ops

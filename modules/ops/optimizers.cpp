@@ -1,3 +1,4 @@
+// The formulas are PyTorch's.
 module;
 #include <algorithm>
 #include <any>
@@ -7,7 +8,10 @@ module;
 #include <span>
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
+
+#include "simd/table.hpp"
 
 module snug.ops;
 
@@ -24,36 +28,54 @@ struct Update {
   std::optional<double> clip_limit;
   RankInfo rank_info;
 
-  Update(std::optional<Clipping> clipping, RankInfo rank)
-      : clip_limit(clipping ? std::optional(clipping->limit) : std::nullopt), rank_info(rank) {}
-
-  kernels::Update settings(const Call& call) const {
-    const StepContext& now = call.context;
+  float gradient_scale(const Call& call) const {
     const double clip =
         clip_limit ? std::min(*clip_limit / (*call.inputs.back().floats() + 1e-6), 1.0) : 1.0;
-    return {now.update, now.learning_rate, now.gradient_scale * clip};
+    return static_cast<float>(call.context.gradient_scale * clip);
   }
 };
 
-struct Sgd : Update {
-  kernels::Sgd options;
+struct SgdUpdate : Update {
+  Sgd options;
 
   static OpTraits traits() { return {"sgd"}; }
   void run(const Call& call) const {
-    const auto [first, count] = rank_info.slice_of(call.inputs[0].elements());
-    kernels::sgd(call.cpu, options, settings(call), call.in(0) + first, call.out(0) + first,
-                 options.momentum != 0 ? call.out(1) : nullptr, count);
+    const simd::SgdStep step{.gradient_scale = gradient_scale(call),
+                             .learning_rate = static_cast<float>(call.context.learning_rate),
+                             .weight_decay = static_cast<float>(options.weight_decay),
+                             .momentum = static_cast<float>(options.momentum)};
+    const Slice own = rank_info.slice_of(call.inputs[0].elements());
+    split(call.cpu, own.count, 1, [&](Part part) {
+      const Index at = own.first + part.begin;
+      float* velocity = options.momentum != 0 ? call.out(1) + part.begin : nullptr;
+      routines(call.cpu).sgd(step, call.in(0) + at, call.out(0) + at, velocity, part.size());
+    });
   }
 };
 
-struct Adamw : Update {
-  kernels::Adamw options;
+struct AdamwUpdate : Update {
+  Adamw options;
 
   static OpTraits traits() { return {"adamw"}; }
   void run(const Call& call) const {
-    const auto [first, count] = rank_info.slice_of(call.inputs[0].elements());
-    kernels::adamw(call.cpu, options, settings(call), call.in(0) + first, call.out(0) + first,
-                   call.out(1), call.out(2), count);
+    const double rate = call.context.learning_rate;
+    const auto unbiased = [&](double beta) {
+      return 1 / (1 - std::pow(beta, call.context.update));
+    };
+    const simd::AdamwStep step{
+        .gradient_scale = gradient_scale(call),
+        .decay_factor = static_cast<float>(1 - rate * options.weight_decay),
+        .step_size = static_cast<float>(rate * unbiased(options.beta1)),
+        .variance_correction = static_cast<float>(std::sqrt(unbiased(options.beta2))),
+        .epsilon = static_cast<float>(options.epsilon),
+        .beta1_complement = static_cast<float>(1 - options.beta1),
+        .beta2_complement = static_cast<float>(1 - options.beta2)};
+    const Slice own = rank_info.slice_of(call.inputs[0].elements());
+    split(call.cpu, own.count, 1, [&](Part part) {
+      const Index at = own.first + part.begin;
+      routines(call.cpu).adamw(step, call.in(0) + at, call.out(0) + at, call.out(1) + part.begin,
+                               call.out(2) + part.begin, part.size());
+    });
   }
 };
 
@@ -83,48 +105,53 @@ struct GlobalNorm {
   }
 };
 
-void apply_update(Graph& graph, Op op, ParameterGradient target,
-                  const std::vector<std::string>& state_names, std::optional<Clipping> clipping,
-                  RankInfo rank_info) {
-  const Graph::Tensor parameter = graph.tensors()[target.parameter];
-  graph.site().scope = parameter.name;
-  std::vector inputs{target.gradient, target.parameter};
-  std::vector outputs{graph.next_version(target.parameter)};
-  for (const std::string& state : state_names) {
-    inputs.push_back(
-        graph.state(parameter.name + state, parameter.type.shape, parameter.tile, rank_info));
-    outputs.push_back(graph.next_version(inputs.back()));
-  }
-  if (clipping) inputs.push_back(clipping->norm);
-  graph.apply(std::move(op), std::move(inputs), std::move(outputs));
-}
-
-}  // namespace
-
-TensorId global_norm(Graph& graph, std::span<const ParameterGradient> gradients, RankInfo rank_info,
-                     std::function<double(double)> total) {
+TensorId global_norm(Graph& graph, std::span<const ParameterGradient> gradients,
+                     const Division& division) {
   std::vector<TensorId> norms;
   for (const ParameterGradient& target : gradients) {
     graph.site().scope = graph.tensors()[target.parameter].name;
-    norms.push_back(graph.apply(GradientNorm{rank_info}, {target.gradient}, {{scalar}})[0]);
+    norms.push_back(
+        graph.apply(GradientNorm{division.rank_info}, {target.gradient}, {{scalar}})[0]);
   }
   graph.site().scope.clear();
-  const TensorId norm = graph.apply(GlobalNorm{std::move(total)}, norms, {{scalar}})[0];
+  const TensorId norm = graph.apply(GlobalNorm{division.total}, norms, {{scalar}})[0];
   graph.tensor(norm).result = true;
   return norm;
 }
 
-void sgd(Graph& graph, ParameterGradient target, const kernels::Sgd& options,
-         std::optional<Clipping> clipping, RankInfo rank_info) {
-  std::vector<std::string> state;
-  if (options.momentum != 0) state.emplace_back("/velocity");
-  apply_update(graph, Sgd{{clipping, rank_info}, options}, target, state, clipping, rank_info);
+/// The op that follows a rule, and the suffixes of the names of its state.
+std::pair<Op, std::vector<std::string>> op_for(const Optimizer& optimizer, RankInfo rank_info) {
+  const Update update{optimizer.clip_norm, rank_info};
+  if (const auto* adamw = std::get_if<Adamw>(&optimizer.rule))
+    return {AdamwUpdate{update, *adamw}, {"/mean", "/variance"}};
+  const SgdUpdate sgd{update, std::get<Sgd>(optimizer.rule)};
+  if (sgd.options.momentum == 0) return {sgd, {}};
+  return {sgd, {"/velocity"}};
 }
 
-void adamw(Graph& graph, ParameterGradient target, const kernels::Adamw& options,
-           std::optional<Clipping> clipping, RankInfo rank_info) {
-  apply_update(graph, Adamw{{clipping, rank_info}, options}, target, {"/mean", "/variance"},
-               clipping, rank_info);
+}  // namespace
+
+std::optional<TensorId> update(Graph& graph, std::span<const ParameterGradient> gradients,
+                               const Optimizer& optimizer, const Division& division) {
+  graph.site() = {.phase = Phase::Update};
+  std::optional<TensorId> norm;
+  if (optimizer.clip_norm) norm = global_norm(graph, gradients, division);
+  const RankInfo rank_info = division.shards ? division.rank_info : RankInfo{};
+  const auto [op, states] = op_for(optimizer, rank_info);
+  for (const ParameterGradient& target : gradients) {
+    const Graph::Tensor parameter = graph.tensors()[target.parameter];
+    graph.site().scope = parameter.name;
+    std::vector inputs{target.gradient, target.parameter};
+    std::vector outputs{graph.next_version(target.parameter)};
+    for (const std::string& state : states) {
+      inputs.push_back(
+          graph.state(parameter.name + state, parameter.type.shape, parameter.tile, rank_info));
+      outputs.push_back(graph.next_version(inputs.back()));
+    }
+    if (norm) inputs.push_back(*norm);
+    graph.apply(op, std::move(inputs), std::move(outputs));
+  }
+  return norm;
 }
 
 }  // namespace snug::ops

@@ -1,7 +1,12 @@
 module;
+#include <algorithm>
 #include <any>
+#include <array>
+#include <span>
 #include <string>
 #include <vector>
+
+#include "simd/table.hpp"
 
 module snug.ops;
 
@@ -10,20 +15,20 @@ import :common;
 namespace snug::ops {
 namespace {
 
-kernels::Sequences sequences_of(const Call& call, Samples samples) {
-  const TensorView& x = call.inputs[0];
-  if (samples == Samples::Sequences) return {rows_of(x), x.shape[-1], x.shape[-2]};
-  return {rows_of(x), x.shape[-1], rows_of(x), call.context.first_sample};
+/// Of one of the vectors of the first input.
+Index position_of(const Call& call, Samples samples, Index vector) {
+  return samples == Samples::Sequences ? vector % call.inputs[0].shape[-2]
+                                       : call.context.first_sample + vector;
 }
 
 struct PositionGradient {
   static OpTraits traits() { return {.name = "position_gradient", .can_add = true}; }
   static Demand demand(const Operands& of) { return {flops_for(of.inputs[0], 1)}; }
   static void run(const Call& call) {
-    const TensorView& dy = call.inputs[0];
-    const kernels::TableTile table{0, call.outputs[0].shape[0], dy.shape[-1]};
-    kernels::embedding_gradient(call.cpu, nullptr, rows_of(dy), dy.shape[-2], table, -1,
-                                dy.floats(), sum_into(call));
+    const Index size = call.inputs[0].row(0).elements();
+    if (!call.adds(0)) kernels::clear(call.cpu, call.out(), call.outputs[0].elements());
+    for (Index sample = 0; sample < call.context.samples; ++sample)
+      kernels::accumulate(call.cpu, call.in(0) + sample * size, {call.out(), true}, size);
   }
 };
 
@@ -33,8 +38,18 @@ struct AddPositions {
   static OpTraits traits() { return {.name = "add_positions", .in_place = {{0, 0}}}; }
   static Demand demand(const Operands& of) { return {flops_for(of.inputs[0], 1)}; }
   void run(const Call& call) const {
-    kernels::add_positions(call.cpu, sequences_of(call, samples), call.in(0), call.inputs[1],
-                           call.out());
+    const Index width = call.inputs[0].shape[-1];
+    split(call.cpu, rows_of(call.inputs[0]), width, [&](Part part) {
+      std::array<float, 1024> buffer;
+      for (Index i = part.begin; i < part.end; ++i)
+        for (Index j = 0; j < width; j += std::ssize(buffer)) {
+          const Index count = std::min(std::ssize(buffer), width - j);
+          decode(call.inputs[1], position_of(call, samples, i) * width + j,
+                 std::span(buffer).first(count));
+          routines(call.cpu).add(call.in(0) + i * width + j, buffer.data(),
+                                 call.out() + i * width + j, count);
+        }
+    });
   }
   static Kernels kernels() { return {kernel<AddPositions>({f32, floats})}; }
   static void gradient(Backward& back) {
@@ -55,8 +70,17 @@ struct Rotate {
             static_cast<double>(std::ssize(frequencies) * (800 + 80 * heads))};
   }
   void run(const Call& call) const {
-    kernels::rotate(call.cpu, sequences_of(call, samples), heads, frequencies, backward, call.in(0),
-                    call.out());
+    const Index width = call.inputs[0].shape[-1];
+    split(call.cpu, rows_of(call.inputs[0]), width, [&](Part part) {
+      if (call.in(0) != call.out())
+        std::copy_n(call.in(0) + part.begin * width, part.size() * width,
+                    call.out() + part.begin * width);
+      for (Index i = part.begin; i < part.end; ++i) {
+        const auto position = static_cast<float>(position_of(call, samples, i));
+        routines(call.cpu).rotate(backward ? -position : position, frequencies.data(),
+                                  std::ssize(frequencies), heads, call.out() + i * width);
+      }
+    });
   }
   void gradient(Backward& back) const {
     back.emit({0}, Rotate{heads, frequencies, samples, true}, {back.upstream()});

@@ -1,13 +1,21 @@
+// The cross-entropy of the logits x table^T, a tile of the table at a time. The softmax is summed
+// as it goes, and rescaled whenever its maximum rises (Milakov and Gimelshein, 2018).
+//
 // The forward pass sums the gradient of x along with the softmax. So the backward pass needs a tile
 // only for that tile's own gradient, which can wait until the embedding's is due.
 module;
+#include <algorithm>
 #include <any>
+#include <cmath>
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
+
+#include "simd/table.hpp"
 
 module snug.ops;
 
@@ -16,18 +24,20 @@ import :common;
 namespace snug::ops {
 namespace {
 
-using kernels::Softmax;
+/// One row's softmax over the tiles so far.
+struct Softmax {
+  float most = std::numeric_limits<float>::lowest();
+  float sum = 0;     ///< of exp(logit - most)
+  float chosen = 0;  ///< the target's logit
+};
 
 /// Every op on a tile has x, the targets and the tile as its first inputs.
-kernels::Logits logits_of(const Call& call, kernels::TableTile tile) {
-  return {rows_of(call.inputs[0]), call.in(0), call.inputs[1].as<std::int32_t>(), tile,
-          call.inputs[2]};
-}
-
-template <class Totals, class Float>
-kernels::Running<Totals, Float> running(std::span<const TensorView> views) {
-  return {views.empty() ? nullptr : views[0].as<Softmax>(),
-          views.size() < 2 ? nullptr : views[1].floats()};
+kernels::Matrix<float> logits_of(const Call& call, TableTile tile, kernels::Scratch& scratch) {
+  const Index rows = rows_of(call.inputs[0]);
+  const kernels::Matrix<float> logits{scratch.floats(rows * tile.rows), rows, tile.rows, tile.rows};
+  kernels::matmul(call.cpu, as_matrix(call.inputs[0]).view(), {call.inputs[2], true}, logits, {},
+                  scratch);
+  return logits;
 }
 
 /// A loss is finite if its parts are, since the sum is at least 1.
@@ -38,37 +48,92 @@ void require_finite_losses(const TensorView& targets, const TensorView& softmax)
   }
 }
 
-Demand tile_demand(const Operands& of, kernels::TableTile tile, Index products) {
+Demand tile_demand(const Operands& of, TableTile tile, Index products) {
   const Index rows = rows_of(of.inputs[0]);
+  const DType dtype = of.inputs[2].dtype;
   return {static_cast<double>(rows) * static_cast<double>(tile.rows) *
               static_cast<double>(2 * products * tile.width + 30),
-          kernels::tile_scratch(of.cpu, rows, tile),
-          kernels::tile_thread_scratch(of.cpu, rows, tile, of.inputs[2].dtype)};
+          kernels::Scratch::bytes_for(checked_multiply(rows, tile.rows)) +
+              kernels::matmul_scratch(of.cpu, tile.rows, tile.width, rows, true),
+          std::max(kernels::matmul_thread_scratch(of.cpu, tile.rows, tile.width, dtype),
+                   kernels::matmul_thread_scratch(of.cpu, tile.width, std::max(tile.rows, rows),
+                                                  dtype))};
 }
 
 struct TileGradient {
-  kernels::TableTile tile;
+  TableTile tile;
 
   static OpTraits traits() { return {"tile_gradient"}; }
   Demand demand(const Operands& of) const { return tile_demand(of, tile, 2); }
   void run(const Call& call) const {
     require_finite_losses(call.inputs[1], call.inputs[3]);
-    kernels::tile_gradient(call.cpu, logits_of(call, tile), call.inputs[3].as<Softmax>(),
-                           sum_into(call), scratch_of(call));
+    const simd::Table& simd = routines(call.cpu);
+    kernels::Scratch scratch = scratch_of(call);
+    const kernels::Matrix<float> dlogits = logits_of(call, tile, scratch);
+    split(call.cpu, dlogits.rows, tile.rows, [&](Part part) {
+      for (Index row = part.begin; row < part.end; ++row) {
+        float* values = dlogits.row(row);
+        const Index target = call.inputs[1].as<std::int32_t>()[row];
+        if (target == ignored_target) {
+          std::fill_n(values, tile.rows, 0.0F);
+          continue;
+        }
+        const Softmax& whole = call.inputs[3].as<Softmax>()[row];
+        simd.exponentiate(values, whole.most, values, tile.rows);
+        simd.float_summation.start(values, 1 / whole.sum, values, tile.rows);
+        if (tile.holds(target)) values[target - tile.first] -= 1;
+      }
+    });
+    kernels::matmul(call.cpu, dlogits.view().transposed(), {call.inputs[0], false},
+                    as_matrix(call.outputs[0]), {.add = call.adds(0)}, scratch);
   }
   static Kernels kernels() { return {kernel<TileGradient>({f32, i32, f32})}; }
 };
 
-/// Its last inputs are what the tiles so far came to: a softmax, and for training its vectors.
+/// Its last inputs are what the tiles so far came to: a softmax, and for training two vectors for
+/// each row. These are the table's rows weighted as in Softmax::sum, and the target's row.
 struct TileLogits {
-  kernels::TableTile tile;
+  TableTile tile;
+
+  /// Readies one row's vectors for this tile's weighted rows to be added.
+  void carry_vectors(const Call& call, Index row, float fading, Index target) const {
+    const Index width = tile.width;
+    float* after = call.out(1) + 2 * row * width;
+    if (call.inputs.size() == 3) {
+      std::fill_n(after, 2 * width, 0.0F);
+    } else {
+      const float* before = call.in(4) + 2 * row * width;
+      routines(call.cpu).float_summation.start(before, fading, after, width);
+      if (before != after) std::copy_n(before + width, width, after + width);
+    }
+    if (tile.holds(target))
+      decode(call.inputs[2], (target - tile.first) * width, std::span(after + width, width));
+  }
 
   static OpTraits traits() { return {.name = "tile_logits", .in_place = {{0, 3}, {1, 4}}}; }
   Demand demand(const Operands& of) const { return tile_demand(of, tile, std::ssize(of.outputs)); }
   void run(const Call& call) const {
-    kernels::add_tile(call.cpu, logits_of(call, tile),
-                      running<const Softmax, const float>(call.inputs.subspan(3)),
-                      running<Softmax, float>(call.outputs), scratch_of(call));
+    const simd::Table& simd = routines(call.cpu);
+    const bool trains = call.outputs.size() > 1;
+    kernels::Scratch scratch = scratch_of(call);
+    const kernels::Matrix<float> weights = logits_of(call, tile, scratch);
+    split(call.cpu, weights.rows, tile.rows, [&](Part part) {
+      for (Index row = part.begin; row < part.end; ++row) {
+        const Softmax was = call.inputs.size() > 3 ? call.inputs[3].as<Softmax>()[row] : Softmax{};
+        float* values = weights.row(row);
+        const Index target = call.inputs[1].as<std::int32_t>()[row];
+        const float chosen = tile.holds(target) ? values[target - tile.first] : was.chosen;
+        const float most = std::max(was.most, simd.maximum(values, tile.rows));
+        const float fading = std::exp(was.most - most);
+        call.outputs[0].as<Softmax>()[row] = {
+            most, was.sum * fading + simd.exponentiate(values, most, values, tile.rows), chosen};
+        if (trains) carry_vectors(call, row, fading, target);
+      }
+    });
+    if (trains)
+      kernels::matmul(call.cpu, weights.view(), {call.inputs[2], false},
+                      {call.out(1), weights.rows, tile.width, 2 * tile.width}, {.add = true},
+                      scratch);
   }
   static Kernels kernels() { return {kernel<TileLogits>({f32, i32, floats, f32})}; }
   // What is passed back as the gradient of a running softmax is the whole one, which determines it.
@@ -85,10 +150,20 @@ struct InputGradient {
   static Demand demand(const Operands& of) { return {flops_for(of.outputs[0], 4)}; }
   static void run(const Call& call) {
     require_finite_losses(call.inputs[0], call.inputs[1]);
-    kernels::tiled_input_gradient(call.cpu, call.inputs[0].elements(), call.outputs[0].shape[-1],
-                                  call.inputs[0].as<std::int32_t>(),
-                                  running<const Softmax, const float>(call.inputs.subspan(1)),
-                                  call.out());
+    const simd::Summation<float>& sum = routines(call.cpu).float_summation;
+    const Index width = call.outputs[0].shape[-1];
+    split(call.cpu, call.inputs[0].elements(), width, [&](Part part) {
+      for (Index row = part.begin; row < part.end; ++row) {
+        const float* vectors = call.in(2) + 2 * row * width;
+        float* dx = call.out() + row * width;
+        if (call.inputs[0].as<std::int32_t>()[row] == ignored_target) {
+          std::fill_n(dx, width, 0.0F);
+        } else {
+          sum.start(vectors, 1 / call.inputs[1].as<Softmax>()[row].sum, dx, width);
+          sum.add(vectors + width, -1, dx, width);
+        }
+      }
+    });
   }
   static Kernels kernels() { return {kernel<InputGradient>({i32, f32})}; }
 };
@@ -100,8 +175,13 @@ struct Scores {
   static OpTraits traits() { return {"cross_entropy"}; }
   static Demand demand(const Operands& of) { return {flops_for(of.inputs[0], 30)}; }
   static void run(const Call& call) {
-    kernels::tiled_scores(call.inputs[0].elements(), call.inputs[0].as<std::int32_t>(),
-                          call.inputs[1].as<Softmax>(), call.outputs[0].as<kernels::Score>());
+    for (Index row = 0, rows = call.inputs[0].elements(); row < rows; ++row) {
+      const auto [most, sum, chosen] = call.inputs[1].as<Softmax>()[row];
+      call.outputs[0].as<Score>()[row] =
+          call.inputs[0].as<std::int32_t>()[row] == ignored_target
+              ? Score{0, 0}
+              : Score{std::log(sum) + (most - chosen), chosen == most ? 1.0F : 0.0F};
+    }
   }
   static Kernels kernels() { return {kernel<Scores>({i32, f32})}; }
   void gradient(Backward& back) const {
@@ -123,7 +203,7 @@ TensorId projected_cross_entropy(Graph& graph, TensorId x, Tiles table, TensorId
   std::vector<Graph::Output> totals{{TensorType{Shape{shape[0], sizeof(Softmax) / sizeof(float)}}}};
   if (trains) totals.push_back({TensorType{Shape{shape[0], 2, shape[1]}}});
   std::vector<TensorId> whole;
-  for_each_tile(graph, table, [&](TensorId id, kernels::TableTile tile) {
+  for_each_tile(graph, table, [&](TensorId id, TableTile tile) {
     require_shape(graph, "cross_entropy", id, {tile.rows, shape[1]});
     whole.insert(whole.begin(), {x, targets, id});
     whole = graph.apply(TileLogits{tile}, whole, totals);

@@ -1,4 +1,5 @@
 module;
+#include <algorithm>
 #include <any>
 #include <string>
 #include <vector>
@@ -21,7 +22,21 @@ struct Transpose {
     return traits;
   }
   void run(const Call& call) const {
-    kernels::transpose(call.cpu, call.in(0), call.out(), call.context.samples, rows, columns);
+    const float* x = call.in(0);
+    float* y = call.out();
+    if (rows == 1 || columns == 1) {
+      kernels::accumulate(call.cpu, x, {y, false}, call.inputs[0].elements());
+      return;
+    }
+    constexpr Index block = 16;  // a cache line of floats
+    const Index size = rows * columns;
+    split(call.cpu, call.context.samples, size, [&](Part part) {
+      for (Index at = part.begin * size; at < part.end * size; at += size)
+        for (Index first = 0; first < rows; first += block)
+          for (Index column = 0; column < columns; ++column)
+            for (Index row = first; row < std::min(first + block, rows); ++row)
+              y[at + column * rows + row] = x[at + row * columns + column];
+    });
   }
   void gradient(Backward& back) const {
     back.emit({0}, Transpose{columns, rows, true}, {back.upstream()});

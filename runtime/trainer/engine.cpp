@@ -33,7 +33,7 @@ Index count_targets(const TensorView& targets) {
 
 void add_scores(const TensorView& scores, Totals& totals) {
   for (const auto [loss, hits] :
-       std::span(scores.as<kernels::Score>(), scores.bytes() / sizeof(kernels::Score))) {
+       std::span(scores.as<ops::Score>(), scores.bytes() / sizeof(ops::Score))) {
     totals.loss += loss;
     totals.hits += hits;
   }

@@ -25,10 +25,10 @@ import snug.ranks;
 namespace snug {
 namespace {
 
-nn::Optimizer optimizer_of(const config::Optimizer& options) {
+ops::Optimizer optimizer_of(const config::Optimizer& options) {
   if (options.type == config::Optimizer::Type::Sgd)
-    return {kernels::Sgd{options.momentum, options.weight_decay}, options.clip_norm};
-  return {kernels::Adamw{options.betas[0], options.betas[1], options.eps, options.weight_decay},
+    return {ops::Sgd{options.momentum, options.weight_decay}, options.clip_norm};
+  return {ops::Adamw{options.betas[0], options.betas[1], options.eps, options.weight_decay},
           options.clip_norm};
 }
 
@@ -86,10 +86,10 @@ Program loss_program(config::Loss loss, const Network& network, Graph start, nn:
   else if (loss == config::Loss::CrossEntropy)
     program.scores = ops::cross_entropy(graph, x, program.target);
   else
-    program.scores = ops::discrepancy(graph, x, program.target,
-                                      loss == config::Loss::Mse ? kernels::Discrepancy::SquaredError
-                                                                : kernels::Discrepancy::Logistic,
-                                      program.target_factors);
+    program.scores = ops::discrepancy(
+        graph, x, program.target,
+        loss == config::Loss::Mse ? ops::Discrepancy::SquaredError : ops::Discrepancy::Logistic,
+        program.target_factors);
   return program;
 }
 
@@ -151,8 +151,7 @@ Program handover_program(const config::Run& run, const Network& network, const C
 
 Program with_update(Program program, const config::Optimizer& optimizer) {
   if (!program.gradients.empty())
-    program.gradient_norm =
-        nn::add_update(program.graph, program.gradients, optimizer_of(optimizer));
+    program.gradient_norm = ops::update(program.graph, program.gradients, optimizer_of(optimizer));
   return program;
 }
 
@@ -162,8 +161,8 @@ Program with_update(Program program, const config::Optimizer& optimizer, Ranks& 
   program.reducer = std::make_shared<Reducer>(ranks, shards);
   const auto sums = program.reducer->add_sums(program.graph, program.gradients, program.scores);
   const auto total = [&ranks](double own) { return ranks.sum({own})[0]; };
-  program.gradient_norm = nn::add_update(program.graph, sums, optimizer_of(optimizer),
-                                         {ranks.rank_info(), shards, total});
+  program.gradient_norm =
+      ops::update(program.graph, sums, optimizer_of(optimizer), {ranks.rank_info(), shards, total});
   program.reducer->add_spreading(program.graph);
   return program;
 }

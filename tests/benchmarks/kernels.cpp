@@ -11,6 +11,8 @@
 #include <span>
 #include <string>
 
+#include "simd/table.hpp"
+
 import snug.kernels;
 import snug.os;
 
@@ -173,9 +175,13 @@ void normalize(State& state) {
   Operands operands;
   const float* x = operands.random(elements);
   float* y = operands.random(elements);
-  const NormWeights weights{operands.random(width), operands.random(width), 1e-5F};
-  measure(state, "elements", elements,
-          [&] { layer_norm(machine(), elements / width, width, x, weights, y); });
+  const float* weight = operands.random(width);
+  const float* bias = operands.random(width);
+  const auto rows = [&](Part part) {
+    const Index at = part.begin * width;
+    routines(machine()).layer_norm({x + at, part.size(), width}, weight, bias, 1e-5F, y + at);
+  };
+  measure(state, "elements", elements, [&] { split(machine(), elements / width, width, rows); });
 }
 
 void update(State& state) {
@@ -184,9 +190,13 @@ void update(State& state) {
   float* weight = operands.random(elements);
   float* moments = operands.random(2 * elements);
   std::fill_n(moments, 2 * elements, 0.0F);
-  measure(state, "elements", elements, [&] {
-    adamw(machine(), {}, {1, 1e-4, 1}, gradient, weight, moments, moments + elements, elements);
-  });
+  const simd::AdamwStep step{1, 1 - 1e-6F, 1e-3F, 31.6F, 1e-8F, 0.1F, 0.001F};
+  const auto piece = [&](Part part) {
+    const Index at = part.begin;
+    routines(machine()).adamw(step, gradient + at, weight + at, moments + at,
+                              moments + elements + at, part.size());
+  };
+  measure(state, "elements", elements, [&] { split(machine(), elements, 1, piece); });
 }
 
 BENCHMARK(peak)->UseRealTime();

@@ -116,7 +116,7 @@ TEST(Op, CrossEntropy) {
          true});
 }
 
-void check_discrepancy(kernels::Discrepancy kind, double (*loss)(double, double)) {
+void check_discrepancy(ops::Discrepancy kind, double (*loss)(double, double)) {
   static constexpr Index width = 4099;
   check({{activation({width}), data_of({width})},
          [=](Graph& graph, const Ids& in) { return ops::discrepancy(graph, in[0], in[1], kind); },
@@ -130,14 +130,35 @@ void check_discrepancy(kernels::Discrepancy kind, double (*loss)(double, double)
 }
 
 TEST(Op, SquaredError) {
-  check_discrepancy(kernels::Discrepancy::SquaredError,
+  check_discrepancy(ops::Discrepancy::SquaredError,
                     [](double x, double t) { return (x - t) * (x - t); });
 }
 
 TEST(Op, LogisticLoss) {
-  check_discrepancy(kernels::Discrepancy::Logistic, [](double x, double t) {
+  check_discrepancy(ops::Discrepancy::Logistic, [](double x, double t) {
     return -t * std::log(exact::sigmoid(x)) - (1 - t) * std::log(exact::sigmoid(-x));
   });
+}
+
+/// The weights after update 3, with half the gradient, from state that is all ones.
+Values updated(const Cpu& cpu, const ops::Optimizer& optimizer, const Values& start,
+               const Values& gradient) {
+  Graph graph(cpu);
+  const Shape shape{std::ssize(start)};
+  const ParameterGradient target{graph.parameter("w", shape, {}),
+                                 graph.input("g", {shape, DType::F32, false})};
+  ops::update(graph, {&target, 1}, optimizer);
+  const Problem problem = lower(graph, 1, false);
+  const auto plan = VerifiedPlan::verify(problem, place(problem, baseline(problem)));
+  const Arena arena(plan.plan().arena_bytes);
+  Executor executor(graph, 1, plan, arena.bytes());
+  for (const TensorId id : graph.persistent_tensors())
+    std::fill_n(executor.view(id).floats(), shape[0], 1.0F);
+  float* weights = executor.view(target.parameter).floats();
+  std::ranges::copy(start, weights);
+  std::ranges::copy(gradient, executor.view(target.gradient).floats());
+  executor.run({.update = 3, .learning_rate = 0.1, .gradient_scale = 0.5});
+  return {weights, weights + shape[0]};
 }
 
 TEST(Op, OptimizersFollowTheirFormulas) {
@@ -156,16 +177,10 @@ TEST(Op, OptimizersFollowTheirFormulas) {
   }
 
   const std::vector<float> g(gradient.begin(), gradient.end());
-  const kernels::Update update{.number = 3, .learning_rate = 0.1, .gradient_scale = 0.5};
   for (const Isa isa : kernels::supported_isas()) {
     const Cpu cpu{3, isa};
-    std::vector<float> w(start.begin(), start.end());
-    std::vector<float> state(3 * n, 1);
-    kernels::sgd(cpu, {0.9, 0.01}, update, g.data(), w.data(), state.data(), n);
-    expect_close({w.begin(), w.end()}, by_sgd);
-    w.assign(start.begin(), start.end());
-    kernels::adamw(cpu, {}, update, g.data(), w.data(), &state[n], &state[2 * n], n);
-    expect_close({w.begin(), w.end()}, by_adamw);
+    expect_close(updated(cpu, {ops::Sgd{0.9, 0.01}}, start, gradient), by_sgd);
+    expect_close(updated(cpu, {ops::Adamw{}}, start, gradient), by_adamw);
     const Arena scratch(kernels::sum_squares_scratch(cpu));
     expect_close({kernels::sum_squares(cpu, g.data(), n, kernels::Scratch(scratch.bytes()))},
                  {dot(gradient, gradient)});

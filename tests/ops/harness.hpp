@@ -11,6 +11,7 @@
 #include <numeric>
 #include <optional>
 #include <random>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -48,10 +49,12 @@ struct OpCase {
   bool is_loss = false;
 };
 
-/// The op and its gradient as a program, planned for more samples than it gets.
+/// The op and its gradient as a program, planned for more samples than it gets. An operand is named
+/// by its number.
 class OpRig {
  public:
-  OpRig(const OpCase& test, const Cpu& cpu, bool fuses = true)
+  OpRig(const OpCase& test, const Cpu& cpu, bool fuses = true,
+        const std::set<std::string>& frozen = {}, DType frozen_as = DType::F32)
       : graph_(cpu), is_loss_(test.is_loss) {
     graph_.begin_layer("op", "op");
     for (const Operand& operand : test.operands) {
@@ -60,7 +63,8 @@ class OpRig {
       ids_.push_back(operand.role == Operand::Role::Weight
                          ? graph_.parameter(name, operand.shape, {})
                          : graph_.input(name, type));
-      graph_.tensor(ids_.back()).trainable = operand.role != Operand::Role::Data;
+      graph_.tensor(ids_.back()).trainable =
+          operand.role != Operand::Role::Data && !frozen.contains(name);
     }
     output_ = test.build(graph_, ids_);
     if (!is_loss_) seed_ = graph_.input("seed", graph_.type(output_));
@@ -68,6 +72,7 @@ class OpRig {
     graph_.tensor(output_).result = true;
     for (const ParameterGradient& entry : gradients_) graph_.tensor(entry.gradient).result = true;
     if (fuses) fuse();
+    passes::narrow_weights(graph_, frozen, frozen_as);
 
     const Problem problem = lower(graph_, samples + 1, true);
     const auto plan = VerifiedPlan::verify(problem, place(problem, baseline(problem)));
@@ -108,12 +113,7 @@ class OpRig {
   TensorView view(TensorId id) const { return executor_->view(id, samples); }
 
   void write(TensorId id, const Values& values) {
-    if (view(id).dtype == DType::I32)
-      std::ranges::transform(values, view(id).as<std::int32_t>(),
-                             [](double x) { return static_cast<std::int32_t>(x); });
-    else
-      std::ranges::transform(values, view(id).floats(),
-                             [](double x) { return static_cast<float>(x); });
+    encode(std::vector<float>(values.begin(), values.end()), view(id), 0);
   }
 
   Graph graph_;
