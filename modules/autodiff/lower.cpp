@@ -56,21 +56,23 @@ Problem::Op lower_op(const Graph& graph, const Problem& problem, OpId id, Index 
 }  // namespace
 
 Problem lower(const Graph& graph, Index samples, bool accumulates) {
-  Problem problem{.alignment = tensor_alignment};
+  Problem problem{.tensors = Table<TensorId, Problem::Tensor>(graph.tensors().size()),
+                  .ops = Table<OpId, Problem::Op>(graph.nodes().size()),
+                  .alignment = tensor_alignment};
   Bytes total = 0;
   for (const TensorId id : graph.tensors().ids()) {
     const Graph::Tensor& tensor = graph.tensors()[id];
     const Bytes bytes = align_up(tensor.type.bytes_for(samples));
     total = checked_add(total, bytes);  // so that no later sum of sizes can overflow
-    problem.tensors.add(
-        {.name = tensor.name,
-         .bytes = bytes,
-         .kind = tensor.kind,
-         .persistent = tensor.persistent() || (accumulates && tensor.kind == TensorKind::Gradient),
-         .result = tensor.result,
-         .replaces = tensor.replaces});
+    problem.tensors[id] = {
+        .name = tensor.name,
+        .bytes = bytes,
+        .kind = tensor.kind,
+        .persistent = tensor.persistent() || (accumulates && tensor.kind == TensorKind::Gradient),
+        .result = tensor.result,
+        .replaces = tensor.replaces};
   }
-  for (const OpId id : graph.nodes().ids()) problem.ops.add(lower_op(graph, problem, id, samples));
+  for (const OpId id : graph.nodes().ids()) problem.ops[id] = lower_op(graph, problem, id, samples);
   for (const Graph::Layer& layer : graph.layers())
     problem.layers.push_back({layer.name, layer.type, layer.parameters});
   return problem;

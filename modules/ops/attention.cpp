@@ -15,46 +15,33 @@ double flops_per_score(const kernels::Attention& shape, Index products) {
   return static_cast<double>(shape.heads * (2 * products * shape.head_width + 40));
 }
 
-double causal_flops(const kernels::Attention& shape, Index samples, Index products) {
-  const auto length = static_cast<double>(shape.length);
-  return static_cast<double>(samples) * (length * length / 2 * flops_per_score(shape, products));
-}
-
-struct AttentionGradient {
-  kernels::Attention shape;
-  float dropout;
-  RandomKey key;
-
-  static OpTraits traits() { return {"attention_gradient"}; }
-  Demand demand(const Operands& of) const {
-    return {.flops = causal_flops(shape, of.samples, 5),
-            .thread_scratch = kernels::attention_gradient_thread_scratch(shape),
-            .pieces = of.samples * (shape.heads / shape.group)};
-  }
-  void run(const Call& call) const {
-    kernels::attention_gradient(call.cpu, shape, masks_of(call, dropout, key), call.context.samples,
-                                {call.in(0), call.in(1), call.in(2), call.in(3)}, call.out(),
-                                scratch_of(call));
-  }
-};
-
 struct Attention {
   kernels::Attention shape;
   float dropout;
   RandomKey key;
+  bool backward = false;
 
-  static OpTraits traits() { return {"attention"}; }
+  OpTraits traits() const { return {named("attention", backward)}; }
   Demand demand(const Operands& of) const {
-    return {.flops = causal_flops(shape, of.samples, 2),
-            .thread_scratch = kernels::attention_thread_scratch(shape),
-            .pieces = of.samples * shape.heads};
+    const auto length = static_cast<double>(shape.length);
+    const double flops = length * length / 2 * flops_per_score(shape, backward ? 5 : 2);
+    return {.flops = static_cast<double>(of.samples) * flops,
+            .thread_scratch = backward ? kernels::attention_gradient_thread_scratch(shape)
+                                       : kernels::attention_thread_scratch(shape),
+            .pieces = of.samples * (backward ? shape.heads / shape.group : shape.heads)};
   }
   void run(const Call& call) const {
-    kernels::attend(call.cpu, shape, masks_of(call, dropout, key), call.context.samples, call.in(0),
-                    call.out(), call.out(1), scratch_of(call));
+    const kernels::Dropout masks = masks_of(call, dropout, key);
+    if (backward)
+      kernels::attention_gradient(call.cpu, shape, masks, call.context.samples,
+                                  {call.in(0), call.in(1), call.in(2), call.in(3)}, call.out(),
+                                  scratch_of(call));
+    else
+      kernels::attend(call.cpu, shape, masks, call.context.samples, call.in(0), call.out(),
+                      call.out(1), scratch_of(call));
   }
   void gradient(Backward& back) const {
-    back.emit({0}, AttentionGradient{shape, dropout, key},
+    back.emit({0}, Attention{shape, dropout, key, true},
               {back.input(0), back.output(0), back.output(1), back.upstream()});
   }
 };

@@ -17,22 +17,15 @@ namespace {
 struct HostCall {
   std::string name;
   std::function<void(const Call&)> function;
+  std::function<void(const Call&)> receive;  ///< writes the first input's gradient
   bool once = true;
 
   OpTraits traits() const { return {.name = name, .once = once}; }
   void run(const Call& call) const { function(call); }
   static Kernels kernels() { return {kernel<HostCall>({all}, {all})}; }
-};
-
-struct Handover {
-  std::function<void(const Call&)> deliver;
-  std::function<void(const Call&)> receive;
-
-  static OpTraits traits() { return {.name = "handover", .once = true}; }
-  void run(const Call& call) const { deliver(call); }
-  static Kernels kernels() { return {kernel<Handover>({f32, all})}; }
   void gradient(Backward& back) const {
-    back.emit({0}, HostCall{"handover_gradient", receive, false}, {back.output(0)});
+    if (!receive) back.refuse();
+    back.emit({0}, HostCall{named(name, true), receive, nullptr, false}, {back.output(0)});
   }
 };
 
@@ -52,7 +45,7 @@ TensorId handover(Graph& graph, TensorId x, std::function<void(const Call&)> del
     inputs.push_back(id);
   }
   // Its output holds nothing. Reading it keeps the whole backward pass after this op.
-  return graph.apply(Handover{std::move(deliver), std::move(receive)}, inputs,
+  return graph.apply(HostCall{"handover", std::move(deliver), std::move(receive)}, inputs,
                      {{TensorType{.per_sample = false}}})[0];
 }
 

@@ -89,11 +89,6 @@ Entry read_entry(const json::value& fields) {
   return {known->second, shape, begin, end};
 }
 
-const char* name_of(DType dtype) {
-  constexpr std::array names{"F32", "I32", "I64", "BF16"};
-  return names.at(static_cast<std::size_t>(dtype));
-}
-
 Metadata metadata_of(const json::value& entries) {
   Metadata metadata;
   if (entries.is_object())
@@ -113,7 +108,7 @@ std::string header_of(const std::vector<NamedTensor>& tensors, const Metadata& m
   for (Bytes offset = 0; const NamedTensor& value : tensors) {
     const auto extents = value.shape.extents();
     text += member(value.name,
-                   json::object{{"dtype", name_of(value.dtype)},
+                   json::object{{"dtype", traits_of(value.dtype).name},
                                 {"shape", json::array(extents.begin(), extents.end())},
                                 {"data_offsets", json::array{offset, offset + value.bytes()}}});
     offset += value.bytes();

@@ -37,7 +37,7 @@ struct NamedTensor {
   DType dtype;
   std::function<void(const ByteSink&)> write;  ///< gives all its bytes, in any number of parts
 
-  Bytes bytes() const { return shape.elements() * size_of(dtype); }
+  Bytes bytes() const { return bytes_of(dtype, shape.elements()); }
 };
 
 /// The last tensor of a sealed file: the CRC-32 of every byte before it.

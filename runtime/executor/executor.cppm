@@ -31,7 +31,7 @@ using OpTimer = std::function<void(const TimedOp&)>;
 class Executor {
  public:
   /// A bound on what it holds, averaged over the steps of a plan.
-  static constexpr Bytes bytes_per_step = 640;
+  static constexpr Bytes bytes_per_step = 384;
 
   /// The plan is for `graph` lowered at `micro_batch`. The graph and the space must outlive this.
   /// The threads' scratch takes the end of the arena, beyond the plan's own bytes.

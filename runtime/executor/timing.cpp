@@ -6,6 +6,7 @@ module;
 #include <map>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 module snug.executor;
@@ -18,7 +19,6 @@ namespace {
 /// One op's operands, side by side, and then its scratch and that of its threads.
 struct Bench {
   std::vector<TensorView> views;
-  std::vector<Bytes> offsets;
   Bytes operand_bytes = 0;
   Demand demand;
   std::string signature;  ///< the same for ops that take the same time
@@ -30,7 +30,6 @@ struct Bench {
     for (const Graph::Fused& fused : graph.nodes()[id].epilogue)
       signature += '+' + fused.op.traits().name;
     for (const TensorView& view : views) {
-      offsets.push_back(operand_bytes);
       operand_bytes = checked_add(operand_bytes, align_up(view.bytes()));
       signature += traits_of(view.dtype).name + to_string(view.shape);
     }
@@ -43,8 +42,8 @@ double time_op(const Graph& graph, OpId id, Bench bench, Index samples,
                std::span<std::byte> space) {
   constexpr int runs = 3;
   const BoundNode kernel(graph, id);
-  for (std::size_t i = 0; i < bench.views.size(); ++i)
-    bench.views[i].data = &space[bench.offsets[i]];
+  for (std::byte* next = space.data(); TensorView& view : bench.views)
+    view.data = std::exchange(next, next + align_up(view.bytes()));
   std::ranges::fill(space.first(bench.operand_bytes), std::byte{0});
   const StepContext context{.samples = samples, .update = 0};  // no real one
   const Call call{graph.cpu(),
