@@ -97,12 +97,6 @@ struct Grid {
   }
 };
 
-void fetch(const RightFactor& b, Index first, Index count) {
-  const std::byte* from = b.data + bytes_of(b.dtype, first);
-  for (Bytes at = 0, size = bytes_of(b.dtype, count); at < size; at += tensor_alignment)
-    __builtin_prefetch(from + at, 0, 2);
-}
-
 /// A product that is only one block deep.
 struct Slab {
   const Cpu& cpu;
@@ -164,13 +158,18 @@ struct Slab {
     const Index length = by_rows ? columns : depth;
     const Index stride = by_rows ? b.row_stride : b.column_stride;
     constexpr Index ahead = 8;  // lines, which are too short for the processor to guess
+    const Bytes line_bytes = bytes_of(b.dtype, length);
     const simd::Panels panels = panels_at(simd, space, depth);
     float* buffer = own.floats(blocks.decoded(c.columns, depth));
     for (Index line = 0; line < lines; line += decoded_lines) {
       const Matrix<float> piece{buffer, std::min(decoded_lines, lines - line), length, length};
-      for (Index i = 0, at = first + line * stride; i < piece.rows; ++i, at += stride) {
-        if (line + i + ahead < lines) fetch(b, at + ahead * stride, length);
-        traits_of(b.dtype).decode(b.data, at, std::span(piece.row(i), length));
+      for (Index i = 0; i < piece.rows; ++i) {
+        const Bytes later =
+            bytes_of(b.dtype, first + std::min(line + i + ahead, lines - 1) * stride);
+        for (Bytes byte = 0; byte < line_bytes; byte += tensor_alignment)
+          __builtin_prefetch(b.data + later + byte, 0, 2);
+        traits_of(b.dtype).decode(b.data, first + (line + i) * stride,
+                                  std::span(piece.row(i), length));
       }
       const Index panel = simd.panel_columns;
       const Index at = by_rows ? line * panel : line / panel * panels.panel_stride + line % panel;

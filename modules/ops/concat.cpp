@@ -1,6 +1,8 @@
 module;
+#include <algorithm>
 #include <any>
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,37 +15,26 @@ namespace {
 
 // Each operand is read as a matrix, whose columns are all from the joined axis on.
 
-struct ConcatGradient {
-  Index rows;   ///< of a sample
-  Index start;  ///< the part's first column
-
-  static OpTraits traits() { return {"concat_gradient"}; }
-  void run(const Call& call) const {
-    const Index all_rows = rows * call.context.samples;
-    const Index width = call.outputs[0].elements() / all_rows;
-    kernels::copy_rows(call.cpu, call.in(0) + start, call.inputs[0].elements() / all_rows,
-                       call.out(), width, all_rows, width);
-  }
-};
-
 struct Concat {
-  Index rows;
+  Index rows;                  ///< of a sample
+  std::optional<Index> start;  ///< for the gradient of one part: its first column
 
-  static OpTraits traits() { return {"concat"}; }
+  OpTraits traits() const { return {named("concat", start.has_value())}; }
   void run(const Call& call) const {
     const Index all_rows = rows * call.context.samples;
-    for (float* to = call.out(); const TensorView& part : call.inputs) {
-      const Index width = part.elements() / all_rows;
-      kernels::copy_rows(call.cpu, part.floats(), width, to, call.outputs[0].elements() / all_rows,
-                         all_rows, width);
-      to += width;
+    const Index to_width = call.outputs[0].elements() / all_rows;
+    for (float* to = call.out(); const TensorView& from : call.inputs) {
+      const Index width = from.elements() / all_rows;
+      kernels::copy_rows(call.cpu, from.floats() + start.value_or(0), width, to, to_width, all_rows,
+                         std::min(width, to_width));
+      to += std::min(width, to_width);
     }
   }
   void gradient(Backward& back) const {
-    Index start = 0;
+    Index column = 0;
     for (std::size_t i = 0; i < back.node().inputs.size(); ++i) {
-      back.emit({i}, ConcatGradient{rows, start}, {back.upstream()});
-      start += back.graph().type(back.input(i)).shape.elements() / rows;
+      back.emit({i}, Concat{rows, column}, {back.upstream()});
+      column += back.graph().type(back.input(i)).shape.elements() / rows;
     }
   }
 };

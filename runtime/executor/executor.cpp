@@ -3,6 +3,7 @@ module;
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <new>
 #include <optional>
 #include <span>
 #include <string>
@@ -113,11 +114,11 @@ void Executor::run_step(std::size_t index, const StepContext& context) {
   if (step.forward_effect && context.replays) return;
   const double start = timer_ ? seconds_now() : 0;
   // A smaller micro-batch uses the start of each tensor, so the plan's addresses hold.
-  auto view = views_.begin();
-  std::size_t address = step.first_address;
+  TensorView* view = views_.data();  // built in place: a copy would stall on its own stores
+  std::byte* const* address = &addresses_[step.first_address];
   for (const auto* ids : {&node.inputs, &node.outputs})
     for (const TensorId id : *ids)
-      *view++ = graph_->tensors()[id].type.view(addresses_[address++], context.samples);
+      new (view++) TensorView(graph_->tensors()[id].type.view(*address++, context.samples));
   step.kernel.run({.cpu = graph_->cpu(),
                    .context = context,
                    .inputs = std::span(views_).first(node.inputs.size()),
