@@ -15,7 +15,7 @@ def allowed_imports() -> dict[Path, set[str]]:
     allowed: dict[Path, set[str]] = {}
     above: set[str] = set()
     for folder, cell in ROW.findall((ROOT / "docs/internals/architecture.md").read_text()):
-        named = above if cell.strip() == "all above" else set(re.findall(r"\w+", cell))
+        named = set(re.findall(r"\w+", cell))
         if not named <= above:
             sys.exit(f"architecture.md: {folder} imports {named - above}, listed after it")
         above = above | {Path(folder).name}

@@ -10,7 +10,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 set(SNUG_PLUGIN_FOLDER lib/snug/plugins)
 set(SNUG_RANKS_FOLDER lib/snug/ranks)
 # `import snug;` needs the interfaces of these.
-set(SNUG_PUBLIC_MODULES accumulate core embed pool report schedule store)
+set(SNUG_PUBLIC_MODULES accumulate core embed pool report sampling schedule store)
 
 add_compile_options(-pthread -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
                     -Wno-missing-field-initializers)

@@ -12,6 +12,7 @@ endif()
 
 snug_add_module(os COLD IMPORTS core)
 snug_add_module(ranks COLD IMPORTS core)
+snug_add_module(sampling IMPORTS core)
 snug_add_module(pool COLD IMPORTS core)
 snug_add_module(kernels IMPORTS core USES xsimd DNNL::dnnl snug_team)
 add_subdirectory(kernels/team)

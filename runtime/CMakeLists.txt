@@ -21,13 +21,19 @@ snug_add_module(report COLD IMPORTS schedule USES Boost::json)
 snug_add_module(charts COLD IMPORTS os report schedule USES Boost::json)
 snug_embed_page(snug_charts "${CMAKE_CURRENT_SOURCE_DIR}/charts/web"
   text.js plot.js step.js layers.js training.js comparison.js main.js)
-snug_add_module(trainer COLD IMPORTS autodiff config executor loader models mpi passes planner report tables text weights)
-snug_add_module(embed COLD IMPORTS accumulate report trainer USES Boost::json)
+snug_add_module(distributed COLD IMPORTS config executor kernels ranks report streams)
+snug_add_module(programs COLD IMPORTS autodiff distributed loader models passes)
+snug_add_module(budget COLD IMPORTS planner programs)
+snug_add_module(snapshots COLD IMPORTS programs tables tokenizer weights)
+snug_add_module(trainer COLD IMPORTS budget sampling snapshots)
+snug_add_module(datasets COLD IMPORTS text trainer)
+snug_add_module(jobs COLD IMPORTS datasets)
+snug_add_module(embed COLD IMPORTS accumulate datasets mpi USES Boost::json)
 target_include_directories(snug_embed PUBLIC embed/include)
-snug_add_module(commands COLD IMPORTS charts solve trainer USES Boost::json)
+snug_add_module(commands COLD IMPORTS charts jobs mpi solve USES Boost::json)
 
 # libsnug.so, with both the C++ and the C interface.
-snug_add_module(api SHARED COLD IMPORTS accumulate embed pool report schedule store USES snug_commands)
+snug_add_module(api SHARED COLD IMPORTS accumulate embed pool report sampling schedule store USES snug_commands)
 foreach(module IN LISTS SNUG_PUBLIC_MODULES)
   # A host may call any part of these, and not just what the library itself does.
   target_sources(snug_api PRIVATE $<TARGET_OBJECTS:snug_${module}>)

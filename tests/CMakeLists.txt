@@ -59,11 +59,12 @@ if(NOT sanitized)
   target_link_libraries(kernel_benchmark PRIVATE
     snug_kernels snug_os benchmark::benchmark_main ${OpenBLAS_LIBRARIES})
 endif()
-snug_add_tests(training snug_trainer)
-snug_add_tests(embed snug_api snug_sdk snug_xtensor)
+snug_add_tests(training snug_jobs)
+snug_add_tests(embed snug_api snug_jobs snug_sdk snug_xtensor)
 snug_add_tests(threads snug_api ${OpenMP_CXX_LIBRARIES})
 foreach(target training_tests embed_tests)
   target_compile_definitions(${target} PRIVATE
+    SNUG_OFFLOAD_FOLDER="${CMAKE_CURRENT_BINARY_DIR}"
     SNUG_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures" $<${sanitized}:SNUG_SANITIZED>)
 endforeach()
 
@@ -85,6 +86,8 @@ endif()
 add_executable(peak command/peak.c)
 add_executable(faults_of_runs command/faults_of_runs.cpp)
 target_link_libraries(faults_of_runs PRIVATE snug_config)
+add_executable(run_file_host command/run_file_host.cpp)
+target_link_libraries(run_file_host PRIVATE snug_api)
 add_executable(ranks_host command/ranks_host.cpp)
 target_include_directories(ranks_host PRIVATE support)
 target_compile_definitions(ranks_host PRIVATE OMPI_SKIP_MPICXX)

@@ -3,6 +3,5 @@ export module snug.models;
 
 export import snug.ops;
 export import :layers;
-export import :optimizer;
 export import :transformer;
 export import :weights;

@@ -9,6 +9,7 @@ import snug.accumulate;
 import snug.embed;
 import snug.pool;
 import snug.report;
+import snug.sampling;
 import snug.schedule;
 import snug.store;
 
@@ -34,6 +35,8 @@ using snug::Counters;
 using snug::DenseArray;
 using snug::estimate;
 using snug::Evaluation;
+using snug::GenerateOptions;
+using snug::Generation;
 using snug::Inputs;
 using snug::Layer;
 using snug::memory_left;
@@ -43,11 +46,14 @@ using snug::PlanReport;
 using snug::Samples;
 using snug::StepResult;
 using snug::summary;
+using snug::TextRow;
 using snug::to_json;
+using snug::TokenCallback;
 using snug::Trainer;
 using snug::TrainerOptions;
 using snug::TrainerStatistics;
 using snug::Weight;
+using snug::WeightInfo;
 
 // Custom layers: docs/guide/embedding.md
 using snug::check_gradients;

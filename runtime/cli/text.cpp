@@ -26,9 +26,8 @@ int generate(const Arguments& arguments) {
     std::cout.flush();
   };
   const GenerationReport report =
-      generate_run(config::load_run(arguments.file, arguments.overrides),
-                   {arguments.prompt, arguments.tokens, arguments.temperature, arguments.top_k,
-                    arguments.weights},
+      generate_run(config::load_run(arguments.file, arguments.overrides), arguments.prompt,
+                   {arguments.tokens, arguments.temperature, arguments.top_k}, arguments.weights,
                    print, {.notice = notice});
   if (arguments.json)
     show(to_json(report) + '\n');

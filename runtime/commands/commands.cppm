@@ -14,7 +14,9 @@ export import snug.os;
 export import snug.plugins;
 export import snug.report;
 export import snug.solve;
-export import snug.trainer;
+export import snug.distributed;
+export import snug.jobs;
+export import snug.snapshots;
 export import :comparison;
 export import :recording;
 

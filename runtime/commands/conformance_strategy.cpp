@@ -12,7 +12,9 @@ module;
 module snug.commands;
 
 import snug.autodiff;
+import snug.datasets;
 import snug.planner;
+import snug.programs;
 import :conformance;
 
 namespace snug {
@@ -42,8 +44,8 @@ constexpr std::array samples{
 
 Problem problem_of(const Sample& sample) {
   constexpr Index batch = 1024;
-  const config::Run run = config::parse_embedded_run(
-      std::format(R"({{"model": {}}})", sample.model), {}, {}, /*with_model=*/true);
+  const config::Run run =
+      config::parse_host_run(std::format(R"({{"model": {}}})", sample.model), {}, {}, {}).run;
   const Network network = network_of(run.model, input_shapes(run, run.data.source)[0]);
   return lower(with_update(gradient_program(run, network, {}), run.optimizer).graph, batch, true);
 }

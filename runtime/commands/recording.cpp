@@ -10,6 +10,7 @@ module;
 
 module snug.commands;
 
+import snug.budget;
 import snug.charts;
 import snug.executor;
 import :history;

@@ -7,7 +7,7 @@ export module snug.commands:recording;
 import snug.config;
 import snug.ranks;
 import snug.report;
-import snug.trainer;
+import snug.jobs;
 
 export namespace snug {
 

@@ -114,14 +114,34 @@ Run load_run(const Path& file, std::span<const std::string> overrides = {});
 /// Throws InputError if it cannot be read, or is past the limit for a run file.
 std::string read_run_file(const Path& file);
 
-/// A run for a host that brings its own data, and its own model unless it is `with_model`. It needs
-/// no other key. `output` is not read, and of `data` only `sequence` and `standardize` are.
-Run parse_embedded_run(std::string_view text, const Path& folder,
-                       std::span<const std::string> overrides, bool with_model);
+/// Which parts of a run file a host takes. It brings the others itself.
+struct HostParts {
+  bool model = true;
+  bool data = false;
+  bool loss = true;
+  bool optimizer = true;
+};
+
+struct HostRun {
+  Run run;                          ///< it has no end, unless its keys give one
+  std::vector<std::string> unused;  ///< a sentence for each key that is given and has no effect
+};
+
+/// It needs no key but those of the model and the data. `file` is empty if the text has none.
+HostRun parse_host_run(std::string_view text, const Path& file,
+                       std::span<const std::string> overrides, HostParts parts);
 
 /// What decides a run's result, apart from the contents of its files, as text by key. Defaults are
 /// filled in, so two ways to write one run give the same. Snapshots store it.
 Settings settings_of(const Run& run);
+
+/// A setting, and its two values in quotes, or "absent".
+struct Difference {
+  std::string key;
+  std::string first;
+  std::string second;
+};
+std::vector<Difference> differences(const Settings& first, const Settings& second);
 
 }  // namespace snug::config
 
@@ -131,5 +151,7 @@ using json::Field;
 
 Model read_model(const Field& model);
 Data read_data(const Field& data, bool tokens);
+/// For a host that gives the samples. Keys that only files have are added to `others`.
+Data read_host_data(const Field& data, bool tokens, std::vector<Field>& others);
 
 }  // namespace snug::config

@@ -137,19 +137,38 @@ Run load_run(const Path& file, std::span<const std::string> overrides) {
   }
 }
 
-Run parse_embedded_run(std::string_view text, const Path& folder,
-                       std::span<const std::string> overrides, bool with_model) {
-  const Field root = json::parse(text, {folder, overrides});
-  Run run = read_training(root, with_model);
-  if (run.memory.offload_dir)
-    root["memory"]["offload"].reject(
-        "is only for the snug command: an embedded trainer hands out views of its weights");
-  run.data.source.format = Source::Format::Synthetic;  // the one that has no file
-  root["data"]["sequence"].read(run.data.source.sequence, 1);
-  if (const Field flag = root["data"]["standardize"]) flag.read(run.data.standardize.emplace());
-  if (!run.train.steps && run.optimizer.schedule != Optimizer::Schedule::Constant)
+HostRun parse_host_run(std::string_view text, const Path& file,
+                       std::span<const std::string> overrides, HostParts parts) {
+  const Field root = json::parse(text, {file.parent_path(), overrides});
+  HostRun result{read_training(root, parts.model)};
+  Run& run = result.run;
+  const auto unused = [&](const Field& field, const char* reason) {
+    if (field)
+      result.unused.push_back(std::format("{} is not used, since {}", field.where(), reason));
+  };
+  // A folder of text leaves out the run file and the command's output.
+  run.file = file;
+  run.output = read_output(root["output"],
+                           file.empty() ? std::nullopt : std::optional(default_output(file)));
+  unused(root["output"], "a host saves what it wants to keep");
+  unused(root["train"]["validate_every"], "a host evaluates when it wants to");
+  if (!parts.loss) unused(root["loss"], "the host has its own");
+  if (!parts.optimizer) unused(root["optimizer"], "the host has its own");
+  if (parts.data) {
+    run.data = read_data(root["data"], takes_tokens(run));
+  } else {
+    const char* const reason = "the host gives the samples; see read_data";
+    std::vector<Field> others;
+    run.data = read_host_data(root["data"], takes_tokens(run), others);
+    for (const Field& field : others) unused(field, reason);
+    unused(root["train"]["epochs"], reason);
+    run.train.epochs.reset();
+  }
+  if (run.train.steps || run.train.epochs) return result;
+  if (run.optimizer.schedule != Optimizer::Schedule::Constant)
     root["optimizer"]["schedule"].reject("needs train.steps, the update at which it ends");
-  return run;
+  run.train.steps = INT64_MAX;
+  return result;
 }
 
 }  // namespace snug::config

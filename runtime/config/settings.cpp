@@ -78,4 +78,17 @@ Settings settings_of(const Run& run) {
   return settings;
 }
 
+std::vector<Difference> differences(const Settings& first, const Settings& second) {
+  const auto value_of = [](const Settings& settings, const std::string& key) {
+    return settings.contains(key) ? '"' + settings.at(key) + '"' : "absent";
+  };
+  Settings both = first;
+  both.insert(second.begin(), second.end());
+  std::vector<Difference> found;
+  for (const auto& [key, value] : both)
+    if (value_of(first, key) != value_of(second, key))
+      found.push_back({key, value_of(first, key), value_of(second, key)});
+  return found;
+}
+
 }  // namespace snug::config

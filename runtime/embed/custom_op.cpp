@@ -17,7 +17,7 @@ module snug.embed;
 import snug.autodiff;
 import snug.executor;
 import snug.models;
-import snug.trainer;
+import snug.snapshots;
 import :layer_probe;
 
 namespace snug {

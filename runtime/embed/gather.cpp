@@ -6,6 +6,7 @@ module;
 #include <cstdint>
 #include <format>
 #include <limits>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -13,8 +14,7 @@ module;
 module snug.embed;
 
 import snug.dataset;
-import snug.executor;
-import snug.trainer;
+import snug.programs;
 import :gather;
 
 namespace snug {
@@ -88,48 +88,51 @@ void check(const Samples& array, const data::Field& field, bool may_ignore,
 
 }  // namespace
 
-Index check_inputs(const Inputs& inputs, const Program& program) {
+Extent check_inputs(const Inputs& inputs, const Program& program, bool may_be_short) {
   const std::vector<Samples>& arrays = inputs.arrays;
   if (arrays.size() != program.inputs.size())
     throw InputError(std::format("the model takes {} input array(s), but was given {}",
                                  program.inputs.size(), arrays.size()));
+  std::optional<Index> length;
+  if (const auto& shape = arrays[0].shape; may_be_short && program.format.input.ids > 0 &&
+                                           shape.size() == 2 && shape[1] > 0 &&
+                                           shape[1] < program.format.input.shape[0])
+    length = shape[1];
   for (std::size_t i = 0; i < arrays.size(); ++i) {
-    const data::Field field{program.graph.type(program.inputs[i]).shape, program.format.input.ids};
+    const data::Field field{length ? Shape{*length} : program.graph.type(program.inputs[i]).shape,
+                            program.format.input.ids};
     check(arrays[i], field, false, arrays.size() == 1 ? "the inputs" : std::format("input {}", i));
     if (arrays[i].shape[0] != arrays[0].shape[0])
       throw InputError(std::format("input {} has {} samples, but input 0 has {}", i,
                                    arrays[i].shape[0], arrays[0].shape[0]));
   }
-  return arrays[0].shape[0];
+  return {arrays[0].shape[0], length};
 }
 
-void check_targets(const Samples& targets, const data::Field& field, Index samples,
+void check_targets(const Samples& targets, data::Field field, Extent extent,
                    const std::string& name) {
+  if (extent.length) field.shape = {*extent.length};
   check(targets, field, true, name);
-  if (targets.shape[0] != samples)
+  if (targets.shape[0] != extent.samples)
     throw InputError(std::format("there are {} samples in {}, but {} in the inputs",
-                                 targets.shape[0], name, samples));
+                                 targets.shape[0], name, extent.samples));
 }
 
-void gather(const Samples& array, Index first, const TensorView& out) {
+void gather(const Samples& array, Index first, const TensorView& out, std::int32_t padding) {
   float* floats = out.floats();
-  auto* ids = out.as<std::int32_t>();
-  for (Index sample = first; sample < first + out.shape[0]; ++sample) {
-    if (out.dtype == DType::I32)
-      for_each_value(array, sample, [&](double id) { *ids++ = static_cast<std::int32_t>(id); });
-    else
-      for_each_run(array, sample, [&](Index offset, Index stride, Index count) {
+  for (Index row = 0; row < out.shape[0]; ++row) {
+    if (out.dtype == DType::I32) {
+      auto* ids = out.row(row).as<std::int32_t>();
+      std::fill_n(ids, out.row(row).elements(), padding);
+      for_each_value(array, first + row,
+                     [&](double id) { *ids++ = static_cast<std::int32_t>(id); });
+    } else {
+      for_each_run(array, first + row, [&](Index offset, Index stride, Index count) {
         array.read(offset, stride, std::span(floats, count));
         floats += count;
       });
+    }
   }
-}
-
-void gather_inputs(const Inputs& inputs, const Program& program, const Executor& executor,
-                   const StepContext& context) {
-  for (std::size_t i = 0; i < inputs.arrays.size(); ++i)
-    gather(inputs.arrays[i], context.first_sample,
-           executor.view(program.inputs[i], context.samples));
 }
 
 }  // namespace snug

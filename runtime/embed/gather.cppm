@@ -1,5 +1,7 @@
 // From the host's arrays, in any layout and type, to the arena's.
 module;
+#include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -7,22 +9,23 @@ module snug.embed:gather;
 
 import snug.accumulate;
 import snug.dataset;
-import snug.executor;
-import snug.trainer;
+import snug.programs;
 import :arrays;
 
 namespace snug {
 
-/// Returns the number of samples. Throws InputError, naming the row, for what the model cannot
-/// take.
-Index check_inputs(const Inputs& inputs, const Program& program);
-void check_targets(const Samples& targets, const data::Field& field, Index samples,
+struct Extent {
+  Index samples = 0;
+  std::optional<Index> length;  ///< of rows of tokens that are shorter than the model's
+};
+
+/// These throw InputError, naming the row, for what the model cannot take.
+Extent check_inputs(const Inputs& inputs, const Program& program, bool may_be_short);
+void check_targets(const Samples& targets, data::Field field, Extent extent,
                    const std::string& name = "the targets");
 
-/// Fills `out` with checked samples, from the one at `first` on.
-void gather(const Samples& array, Index first, const TensorView& out);
-void gather_inputs(const Inputs& inputs, const Program& program, const Executor& executor,
-                   const StepContext& context);
+/// Fills `out` with checked samples, from the one at `first` on. Short rows end with `padding`.
+void gather(const Samples& array, Index first, const TensorView& out, std::int32_t padding = 0);
 
 /// `shape` must outlive it.
 inline DenseArray<float> dense(const TensorView& view, const Shape& shape) {

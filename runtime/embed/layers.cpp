@@ -10,7 +10,7 @@ module snug.embed;
 
 import snug.json;
 import snug.models;
-import :built_in;
+import :model_reader;
 
 namespace snug {
 namespace {

@@ -15,9 +15,8 @@ module snug.embed;
 import snug.config;
 import snug.models;
 import snug.os;
-import snug.trainer;
-import :blueprint;
-import :built_in;
+import snug.programs;
+import :model_reader;
 import :layer_probe;
 
 namespace snug {

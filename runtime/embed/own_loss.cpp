@@ -3,19 +3,14 @@ module;
 #include <cstddef>
 #include <format>
 #include <functional>
-#include <optional>
-#include <span>
 #include <string>
 #include <utility>
-#include <vector>
 
 module snug.embed;
 
 import snug.accumulate;
 import snug.executor;
-import snug.os;
-import snug.trainer;
-import :blueprint;
+import snug.programs;
 import :gather;
 import :own_loss;
 
@@ -26,7 +21,32 @@ void copy(const TensorView& from, const TensorView& to) {
   std::copy_n(from.data, from.bytes(), to.data);
 }
 
+/// Calls `run(context)` for each micro-batch of the batch that `whole` describes.
+template <class Run>
+void for_micro_batches(const Executor& executor, const StepContext& whole, const Tick& tick,
+                       Run run) {
+  for (StepContext part = whole; part.first_sample < whole.samples;
+       part.first_sample += part.samples) {
+    tick(part.first_sample);
+    part.samples = std::min(executor.micro_batch(), whole.samples - part.first_sample);
+    part.accumulates = part.first_sample > 0;
+    run(part);
+  }
+  tick(whole.samples);
+}
+
 }  // namespace
+
+void Exchange::deliver(const Call& call) const {
+  const TensorView& values = call.inputs[0];
+  if (outputs)
+    std::copy_n(values.floats(), values.elements(),
+                outputs + call.context.first_sample * values.row(0).elements());
+}
+
+void Exchange::receive(const Call& call) const {
+  if (output_gradient) gather(*output_gradient, call.context.first_sample, call.outputs[0]);
+}
 
 OwnLoss::Buffer::Buffer(const TensorType& type, Index batch)
     : memory(type.bytes_for(batch)),
@@ -75,9 +95,9 @@ DenseArray<float> OwnLoss::forward(Executor& executor, const Inputs& inputs,
   return dense(outputs_.view, outputs_.view.shape);
 }
 
-Index OwnLoss::backward(Executor& executor, const Samples& output_gradient, const Tick& tick) {
+void OwnLoss::backward(Executor& executor, const Samples& output_gradient, const Tick& tick) {
   if (!batch_) throw InputError("backward needs a forward pass with the present weights");
-  check_targets(output_gradient, program_.format.target, batch_->samples, "the output gradient");
+  check_targets(output_gradient, program_.format.target, {batch_->samples}, "the output gradient");
   StepContext whole = *batch_;
   whole.updates = false;
   whole.replays = true;
@@ -95,7 +115,6 @@ Index OwnLoss::backward(Executor& executor, const Samples& output_gradient, cons
   exchange_ = {};
   for (Buffer& buffer : input_gradients_) buffer.view.shape[0] = whole.samples;
   has_gradients_ = unapplied_ = true;
-  return whole.samples;
 }
 
 DenseArray<float> OwnLoss::input_gradient(std::size_t input) const {

@@ -1,9 +1,6 @@
 module;
-#include <algorithm>
 #include <cstddef>
-#include <functional>
 #include <optional>
-#include <utility>
 #include <vector>
 
 module snug.embed:own_loss;
@@ -11,19 +8,24 @@ module snug.embed:own_loss;
 import snug.accumulate;
 import snug.executor;
 import snug.os;
-import snug.trainer;
+import snug.programs;
 import :arrays;
-import :blueprint;
 
 namespace snug {
+
+/// Where the ops around a host's own loss find the whole batch. Both are null while ops are timed.
+struct Exchange {
+  float* outputs = nullptr;
+  const Samples* output_gradient = nullptr;
+
+  void deliver(const Call& call) const;
+  void receive(const Call& call) const;
+};
 
 /// Forward and backward as two calls. A batch that is one micro-batch waits in the arena between
 /// them. Any other goes forward a second time, so its inputs are kept.
 class OwnLoss {
  public:
-  /// Told how many samples are done, before each micro-batch and after the last.
-  using Tick = std::function<void(Index done, Index samples)>;
-
   static Bytes bytes_for(const Program& program, Index batch);
 
   OwnLoss(const Program& program, Index batch, Exchange& exchange);
@@ -31,8 +33,9 @@ class OwnLoss {
   /// `context` is for the whole batch, whose inputs are checked.
   DenseArray<float> forward(Executor& executor, const Inputs& inputs, const StepContext& context,
                             const Tick& tick);
-  /// Returns the number of samples.
-  Index backward(Executor& executor, const Samples& output_gradient, const Tick& tick);
+  /// Of the batch that went forward.
+  Index samples() const { return batch_ ? batch_->samples : 0; }
+  void backward(Executor& executor, const Samples& output_gradient, const Tick& tick);
   DenseArray<float> input_gradient(std::size_t input) const;
 
   /// The arena is about to be used for something else.
@@ -68,19 +71,5 @@ class OwnLoss {
   bool has_gradients_ = false;
   bool unapplied_ = false;
 };
-
-/// Calls `run(context)` for each micro-batch of the batch that `whole` describes.
-template <class Run>
-void for_micro_batches(const Executor& executor, const StepContext& whole,
-                       const OwnLoss::Tick& tick, Run run) {
-  for (StepContext part = whole; part.first_sample < whole.samples;
-       part.first_sample += part.samples) {
-    tick(part.first_sample, whole.samples);
-    part.samples = std::min(executor.micro_batch(), whole.samples - part.first_sample);
-    part.accumulates = part.first_sample > 0;
-    run(part);
-  }
-  tick(whole.samples, whole.samples);
-}
 
 }  // namespace snug

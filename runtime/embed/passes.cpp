@@ -1,32 +1,25 @@
-// What a trainer computes.
+// What a trainer computes, from a host's arrays or from the run's own data.
 module;
 #include <algorithm>
-#include <atomic>
 #include <cstddef>
 #include <format>
 #include <functional>
 #include <limits>
-#include <memory>
-#include <optional>
 #include <span>
-#include <string>
 #include <vector>
 
 module snug.embed;
 
 import snug.accumulate;
-import snug.config;
+import snug.datasets;
 import snug.executor;
-import snug.ranks;
-import snug.plugins;
+import snug.programs;
 import snug.report;
+import snug.tables;
 import snug.trainer;
-import :blueprint;
 import :gather;
 import :own_loss;
-import :residence;
 import :state;
-import :units;
 
 namespace snug {
 namespace {
@@ -43,142 +36,177 @@ class Stopwatch {
   double start_ = seconds_now();
 };
 
-void require_batch(const Blueprint& blueprint, Index samples) {
-  if (samples > blueprint.request.batch)
-    throw InputError(std::format("there are {} samples, but the trainer's batch is at most {}{}",
-                                 samples, blueprint.request.batch,
-                                 blueprint.ranks.alone() ? "" : " on each rank"));
-}
-
-void refuse_own_loss(const Blueprint& blueprint) {
-  if (blueprint.options.own_loss)
+void refuse_own_loss(const TrainerOptions& options) {
+  if (options.own_loss)
     throw InputError("a trainer with own_loss has no loss; use forward and backward, or predict");
 }
 
-/// Reports progress, and throws Cancelled if the host says so while there is work to do.
-OwnLoss::Tick ticker(const TrainerOptions& options) {
-  return [&options](Index done, Index samples) {
+/// The arrays must be checked, and outlive it. Without `targets` it only gives inputs.
+Feed feed_of(const HostTrainer& host, const Inputs& inputs, const Samples* targets, Extent extent) {
+  const auto fill = [&inputs, targets, &units = host.units](
+                        const Program& program, const Executor& executor, const StepContext& part) {
+    for (std::size_t i = 0; i < inputs.arrays.size(); ++i)
+      gather(inputs.arrays[i], part.first_sample, executor.view(program.inputs[i], part.samples));
+    const TensorView x = executor.view(program.inputs[0], part.samples);
+    for (const data::Scaling* step : {&units.origin, &units.inputs})
+      step->apply(std::span(x.floats(), x.elements()));
+    if (targets == nullptr) return;
+    const TensorView y = executor.view(program.target, part.samples);
+    gather(*targets, part.first_sample, y, ignored_target);
+    units.targets.apply(std::span(y.floats(), y.elements()));
+  };
+  return {fill, [extent](Index) { return extent.length; }, host.ticker(extent.samples)};
+}
+
+Extent check_batch(const Inputs& inputs, const Samples& targets, const Program& program) {
+  const Extent extent = check_inputs(inputs, program, /*may_be_short=*/true);
+  check_targets(targets, program.format.target, extent);
+  return extent;
+}
+
+/// Of all that a prediction gives.
+Shape outputs_for(Extent extent, Shape one) {
+  if (extent.length) one[0] = *extent.length;
+  return one.with_front(extent.samples);
+}
+
+}  // namespace
+
+Tick HostTrainer::ticker(Index samples) const {
+  return [this, samples](Index done) {
     if (done > 0 && options.progress) options.progress(done, samples);
     if (done < samples && options.cancelled && options.cancelled()) throw Cancelled();
   };
 }
 
-Totals run_batch(Engine& engine, const Units& units, const Inputs& inputs, const Samples& targets,
-                 const Batch& batch, const StepContext& context, const OwnLoss::Tick& tick) {
-  const auto fill = [&](const Program& program, const Executor& executor, const StepContext& part) {
-    tick(part.first_sample, batch.own ? batch.own->samples : batch.samples);
-    gather_inputs(inputs, program, executor, part);
-    gather(targets, part.first_sample, executor.view(program.target, part.samples));
-    units.convert_inputs(executor.view(program.inputs[0], part.samples));
-    units.convert_targets(executor.view(program.target, part.samples));
-  };
-  return engine.run({std::cref(fill)}, batch, context);
+void HostTrainer::require_batch(Index samples) const {
+  if (samples > core->report().batch)
+    throw InputError(std::format("there are {} samples, but the trainer's batch is at most {}{}",
+                                 samples, core->report().batch,
+                                 ranks->alone() ? "" : " on each rank"));
 }
 
-/// The arena holds sums, and the host reads the gradient of the loss.
-void average_gradients(const Residence& residence, Index counted) {
-  const auto scale = static_cast<float>(1 / static_cast<double>(counted));
-  for (const Weight& weight : residence.weights())
-    if (weight.gradient)
-      for (float& value : weight.gradient->values) value *= scale;
-}
-
-}  // namespace
-
-Index Trainer::State::scheduled_batch() {
-  if (!scheduled) scheduled = blueprint.batches.next_batch(progress.step + 1);
-  return *scheduled;
-}
-
-void Trainer::State::count_step(const Batch& batch, const Totals& totals) {
-  statistics.steps = ++progress.step;
-  statistics.samples += batch.samples;
-  statistics.counters = residence.training().counters();
-  scheduled.reset();
-  blueprint.batches.observe(observation_of(progress.step, batch, totals));
-}
-
-OwnLoss& Trainer::State::require_own_loss() {
+OwnLoss& HostTrainer::require_own_loss() {
   if (!own_loss) throw InputError("that call needs a trainer that is made with own_loss");
   return *own_loss;
 }
 
-Index Trainer::next_batch() {
-  const Turn turn(state_->busy);
-  return state_->scheduled_batch();
+TrainingData& HostTrainer::require_data() {
+  if (!data) throw InputError("that call needs a trainer that is made with read_data");
+  return *data;
 }
 
-Batch Trainer::State::batch_of(Index samples) {
-  const Index probe = blueprint.batches.probe_samples();
-  const Portion own{samples, std::min(ranks->rank_info().dealt(0, probe), samples),
-                    ranks->rank_info()};
-  const auto [all, probed, unused] =
-      ranks->sum({static_cast<double>(own.samples), static_cast<double>(own.probe)});
-  return {static_cast<Index>(all), blueprint.run.accumulation.mean, static_cast<Index>(probed),
-          own};
+void HostTrainer::require_prediction() {
+  if (!core->has(Task::Predict))
+    may_replan([&] { core->add(Task::Predict, {core->inputs(Task::Train)[0]}); });
+}
+
+void HostTrainer::count_step(Index samples) {
+  statistics.steps = core->progress().step;
+  statistics.samples += samples;
+  statistics.counters = core->engine(Task::Train).counters();
+}
+
+StepResult HostTrainer::step(const std::function<Index()>& check,
+                             const std::function<UpdateReport()>& update) {
+  Index samples = 0;
+  const UpdateReport report = on_all_ranks(*ranks, [&] {
+    refuse_own_loss(options);
+    samples = check();
+    require_batch(samples);
+    follow_limit();
+    const Stopwatch stopwatch(statistics.seconds);
+    return update();
+  });
+  // The arena holds sums, and the host reads the gradient of the loss.
+  if (report.counted == 0)
+    scale_gradients(0);
+  else if (run.accumulation.mean)
+    scale_gradients(static_cast<float>(1 / static_cast<double>(report.counted)));
+  count_step(report.samples);
+  ticker(samples)(samples);
+  return {.loss = report.loss.value_or(std::numeric_limits<double>::quiet_NaN()),
+          .counted = report.counted,
+          .learning_rate = report.learning_rate,
+          .gradient_norm = report.gradient_norm};
+}
+
+Evaluation HostTrainer::evaluate(const Feed& feed, Index samples) {
+  const Totals totals = core->engine(Task::Evaluate).run(feed, {samples}, {.seed = run.seed});
+  ticker(samples)(samples);
+  return evaluation_of(run, totals, samples);
+}
+
+Index Trainer::next_batch() {
+  const ExclusiveCall call(state_->busy);
+  return state_->core->scheduled_batch();
 }
 
 StepResult Trainer::step(const Inputs& inputs, const Samples& targets) {
   State& self = *state_;
-  const Turn turn(self.busy);
-  Index samples = 0;
-  const StepResult result = among(*self.ranks, [&] {
-    refuse_own_loss(self.blueprint);
-    if (self.has_diverged)
-      throw InputError("the ranks have different weights; load the same on all");
-    samples = check_inputs(inputs, self.program());
-    return self.step(inputs, targets, samples);
-  });
-  ticker(self.blueprint.options)(samples, samples);
-  return result;
-}
-
-StepResult Trainer::State::step(const Inputs& inputs, const Samples& targets, Index samples) {
-  check_targets(targets, program().format.target, samples);
-  require_batch(blueprint, samples);
-  follow_limit();
-  const Batch batch = batch_of(samples);
-
-  const Stopwatch stopwatch(statistics.seconds);
-  const StepContext context{.update = progress.applied + 1,
-                            .seed = blueprint.run.seed,
-                            .learning_rate = pace.learning_rate(progress, scheduled_batch())};
-  const OwnLoss::Tick tick = ticker(blueprint.options);
-  const Totals totals =
-      run_batch(residence.training(), units, inputs, targets, batch, context, tick);
-  if (totals.counted == 0) {
-    residence.clear_gradients();
-  } else {
-    ++progress.applied;
-    if (batch.mean) average_gradients(residence, totals.counted);
-  }
-  count_step(batch, totals);
-  return {.loss = totals.mean_loss().value_or(std::numeric_limits<double>::quiet_NaN()),
-          .counted = totals.counted,
-          .learning_rate = context.learning_rate,
-          .gradient_norm = totals.gradient_norm};
+  const ExclusiveCall call(self.busy);
+  Extent extent;
+  return self.step(
+      [&] {
+        return (extent = check_batch(inputs, targets, self.core->program(Task::Train))).samples;
+      },
+      [&] { return self.core->step(feed_of(self, inputs, &targets, extent), extent.samples); });
 }
 
 Evaluation Trainer::evaluate(const Inputs& inputs, const Samples& targets) {
   State& self = *state_;
-  const Turn turn(self.busy);
-  refuse_own_loss(self.blueprint);
-  const Index samples = check_inputs(inputs, self.program());
-  check_targets(targets, self.program().format.target, samples);
-  const OwnLoss::Tick tick = ticker(self.blueprint.options);
-  const Totals totals = run_batch(self.residence.evaluation(), self.units, inputs, targets,
-                                  {samples}, {.seed = self.blueprint.run.seed}, tick);
-  tick(samples, samples);
-  return evaluation_of(self.blueprint.run, totals, samples);
+  const ExclusiveCall call(self.busy);
+  const Extent extent = check_batch(inputs, targets, self.evaluation_program());
+  return self.evaluate(feed_of(self, inputs, &targets, extent), extent.samples);
+}
+
+const Program& HostTrainer::evaluation_program() const {
+  refuse_own_loss(options);
+  return core->program(Task::Evaluate);
+}
+
+StepResult Trainer::step() {
+  State& self = *state_;
+  const ExclusiveCall call(self.busy);
+  TrainingData& data = self.require_data();
+  TrainerCore& core = *self.core;
+  Index samples = 0;
+  return self.step(
+      [&] {
+        return samples =
+                   core.batch_at(core.progress().position, core.scheduled_batch()).own->samples;
+      },
+      [&] { return data.step(self.ticker(samples)); });
+}
+
+bool Trainer::finished() const {
+  return state_->core->schedule().finished(state_->core->progress());
+}
+
+Evaluation Trainer::evaluate() {
+  State& self = *state_;
+  const ExclusiveCall call(self.busy);
+  const TrainingData& data = self.require_data();
+  if (!data.validates()) throw InputError("there is nothing to evaluate on; see data.validation");
+  const Index samples = self.ranks->rank_info().dealt(0, data.validation_size());
+  const auto result =
+      on_all_ranks(*self.ranks, [&] { return data.validate(self.ticker(samples)); });
+  if (!result) throw Cancelled();
+  self.ticker(samples)(samples);
+  return *result;
 }
 
 Shape Trainer::output_shape() const {
-  const Program& program = state_->blueprint.prediction[0];
-  return program.graph.type(program.scores).shape;
+  const TrainerCore& core = *state_->core;
+  if (core.has(Task::Predict))
+    return core.program(Task::Predict).graph.type(core.program(Task::Predict).scores).shape;
+  return core.inputs(Task::Train)[0].with_back(state_->transformer().vocabulary);
 }
 
 OwnedArray Trainer::predict(const Inputs& inputs) {
-  const Shape shape = output_shape().with_front(check_inputs(inputs, state_->program()));
+  const Shape shape =
+      outputs_for(check_inputs(inputs, state_->core->program(Task::Train), /*may_be_short=*/true),
+                  output_shape());
   OwnedArray outputs{std::vector<float>(shape.elements()),
                      {shape.extents().begin(), shape.extents().end()}};
   predict(inputs, outputs.values);
@@ -187,51 +215,53 @@ OwnedArray Trainer::predict(const Inputs& inputs) {
 
 void Trainer::predict(const Inputs& inputs, std::span<float> outputs) {
   State& self = *state_;
-  const Turn turn(self.busy);
-  const Program& program = self.blueprint.prediction[0];
-  const StepContext whole{.samples = check_inputs(inputs, program),
-                          .seed = self.blueprint.run.seed};
-  const Index width = output_shape().elements();
-  if (std::ssize(outputs) / width < whole.samples)
+  const ExclusiveCall call(self.busy);
+  const Extent extent =
+      check_inputs(inputs, self.core->program(Task::Train), /*may_be_short=*/true);
+  const Index width = outputs_for(extent, output_shape()).elements() / extent.samples;
+  if (std::ssize(outputs) / width < extent.samples)
     throw InputError(
         std::format("the outputs are {} samples of {} floats, but there is room for {}",
-                    whole.samples, width, outputs.size()));
+                    extent.samples, width, outputs.size()));
+  self.require_prediction();
   if (self.own_loss) self.own_loss->leave_arena();
-
-  Executor& executor = self.residence.prediction();
-  for_micro_batches(executor, whole, ticker(self.blueprint.options), [&](const StepContext& part) {
-    gather_inputs(inputs, program, executor, part);
-    self.units.convert_inputs(executor.view(program.inputs[0], part.samples));
-    executor.run(part);
-    std::copy_n(executor.view(program.scores).floats(), part.samples * width,
-                &outputs[part.first_sample * width]);
-  });
-  self.units.restore_outputs(outputs.first(whole.samples * width));
+  self.core->engine(Task::Predict)
+      .predict(feed_of(self, inputs, nullptr, extent),
+               {.samples = extent.samples, .seed = self.run.seed},
+               [&](Index sample, const TensorView& scores) {
+                 std::copy_n(scores.floats(), width, &outputs[sample * width]);
+               });
+  self.units.targets.undo(outputs.first(extent.samples * width));
+  self.ticker(extent.samples)(extent.samples);
 }
 
 DenseArray<float> Trainer::forward(const Inputs& inputs) {
   State& self = *state_;
-  const Turn turn(self.busy);
+  const ExclusiveCall call(self.busy);
   OwnLoss& own_loss = self.require_own_loss();
-  const StepContext context{.samples = check_inputs(inputs, self.program()),
-                            .update = self.progress.step + 1,
-                            .updates = false,
-                            .seed = self.blueprint.run.seed};
-  require_batch(self.blueprint, context.samples);
+  const StepContext context{
+      .samples =
+          check_inputs(inputs, self.core->program(Task::Train), /*may_be_short=*/false).samples,
+      .update = self.core->progress().step + 1,
+      .updates = false,
+      .seed = self.run.seed};
+  self.require_batch(context.samples);
   self.follow_limit();
   const Stopwatch stopwatch(self.statistics.seconds);
-  return own_loss.forward(self.executor(), inputs, context, ticker(self.blueprint.options));
+  return own_loss.forward(self.core->engine(Task::Train).executor(), inputs, context,
+                          self.ticker(context.samples));
 }
 
 void Trainer::backward(const Samples& output_gradient) {
   State& self = *state_;
-  const Turn turn(self.busy);
+  const ExclusiveCall call(self.busy);
   const Stopwatch stopwatch(self.statistics.seconds);
-  const Index samples = self.require_own_loss().backward(self.executor(), output_gradient,
-                                                         ticker(self.blueprint.options));
-  self.backward_batch = self.scheduled_batch();
-  self.count_step({samples},
-                  {.loss = std::numeric_limits<double>::quiet_NaN(), .counted = samples});
+  OwnLoss& own_loss = self.require_own_loss();
+  const Index samples = own_loss.samples();
+  own_loss.backward(self.core->engine(Task::Train).executor(), output_gradient,
+                    self.ticker(samples));
+  self.core->count_backward_pass(samples);
+  self.count_step(samples);
 }
 
 DenseArray<float> Trainer::input_gradient(std::size_t input) const {
@@ -240,17 +270,14 @@ DenseArray<float> Trainer::input_gradient(std::size_t input) const {
 
 void Trainer::update() {
   State& self = *state_;
-  const Turn turn(self.busy);
+  const ExclusiveCall call(self.busy);
   OwnLoss& own_loss = self.require_own_loss();
-  if (self.blueprint.options.own_optimizer)
+  if (self.options.own_optimizer)
     throw InputError("a trainer with own_optimizer has no update; write its weights yourself");
   if (!own_loss.awaits_update()) throw InputError("update needs a backward pass since the last");
   own_loss.forget_passes();
   const Stopwatch stopwatch(self.statistics.seconds);
-  const Index applied = self.progress.applied++;
-  self.executor().update(
-      {.update = applied + 1,
-       .learning_rate = self.pace.learning_rate({applied}, self.backward_batch)});
+  self.core->apply_optimizer();
 }
 
 }  // namespace snug

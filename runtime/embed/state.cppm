@@ -1,73 +1,137 @@
 module;
 #include <atomic>
+#include <cstddef>
+#include <exception>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 module snug.embed:state;
 
-import snug.executor;
-import snug.mpi;
+import snug.config;
+import snug.datasets;
+import snug.distributed;
+import snug.graph;
+import snug.programs;
+import snug.ranks;
+import snug.report;
+import snug.snapshots;
+import snug.tables;
+import snug.tokenizer;
 import snug.trainer;
 import :arrays;
-import :blueprint;
 import :own_loss;
-import :residence;
 import :trainer;
-import :units;
 
 namespace snug {
 
 /// Holds a trainer for one call, so that a callback or another thread cannot start a second.
-class Turn {
+class ExclusiveCall {
  public:
-  explicit Turn(std::atomic_flag& busy) : busy_(busy) {
+  explicit ExclusiveCall(std::atomic_flag& busy) : busy_(busy) {
     if (busy.test_and_set()) throw InputError("the trainer is in the middle of another call");
   }
-  Turn(const Turn&) = delete;
-  ~Turn() { busy_.clear(); }
+  ExclusiveCall(const ExclusiveCall&) = delete;
+  ~ExclusiveCall() { busy_.clear(); }
 
  private:
   std::atomic_flag& busy_;
 };
 
-struct Trainer::State {
-  /// With several ranks, none succeeds unless all do.
-  static std::unique_ptr<State> make(const Model* model, const TrainerOptions& options);
-  State(const Model* model, const TrainerOptions& options, std::shared_ptr<Ranks> all);
+/// If `body` fails, the other ranks learn of it at their next meeting, and throw too.
+template <class Body>
+auto on_all_ranks(Ranks& ranks, const Body& body) {
+  try {
+    return body();
+  } catch (const RankFailed&) {
+    throw;
+  } catch (const std::exception& error) {
+    tell_ranks(ranks, error);
+    throw;
+  }
+}
 
-  const Program& program() const { return blueprint.training[0]; }
-  Executor& executor() { return residence.training().executor(); }
-  const Weight& find(std::string_view name) const;
-  OwnLoss& require_own_loss();
+/// Lets a host give and get a table's own numbers, where the weights learned from standardised
+/// ones.
+struct Units {
+  data::Scaling origin;
+  data::Scaling inputs;
+  data::Scaling targets;
+};
 
-  /// Gives the persistent tensors their values from a file, or else from the seed.
-  void start_from(const std::optional<std::filesystem::path>& file, Contents contents);
-  void restore(const std::filesystem::path& file, Contents contents);
-  /// Returns only if every rank has the same weights, and is as far on.
-  void require_same_start();
-  Batch batch_of(Index samples);
-  StepResult step(const Inputs& inputs, const Samples& targets, Index samples);
-  void replan(Bytes budget);
+/// The one trainer, with what a host has in place of the command: arrays, strings and views.
+struct HostTrainer {
+  /// It is then ready to be planned. Without a `model`, the JSON has it.
+  HostTrainer(const Model* model, TrainerOptions given, std::shared_ptr<Ranks> all);
+  HostTrainer(const HostTrainer&) = delete;
+
+  void start();
+  /// Runs something that may make a new plan, for which it uses the arena.
+  void may_replan(const std::function<void()>& change);
   void follow_limit();
-  Index scheduled_batch();
-  void count_step(const Batch& batch, const Totals& totals);
+  void load(const std::filesystem::path& file, Contents contents);
+
+  /// Checks this rank's samples with `check`, which returns their number, and then runs `update`.
+  StepResult step(const std::function<Index()>& check, const std::function<UpdateReport()>& update);
+  void count_step(Index samples);
+  const Program& evaluation_program() const;
+  Evaluation evaluate(const Feed& feed, Index samples);
+  /// Reports progress, and throws Cancelled if the host says so while there is work to do.
+  Tick ticker(Index samples) const;
+  void require_batch(Index samples) const;
+  OwnLoss& require_own_loss();
+  TrainingData& require_data();
+  void require_prediction();
+
+  const config::Transformer& transformer() const;
+  const data::Tokenizer& tokenizer();
+  /// Plans for `wanted` positions, unless it has the `needed` ones.
+  void reserve_context(Index needed, Index wanted);
+
+  /// Plans anew, if it must, so that there are some.
+  const std::vector<Weight>& views();
+  void list_weights();
+  void scale_gradients(float factor) const;
+  bool keeps_gradients() const {
+    return options.keep_gradients || options.own_loss || options.own_optimizer;
+  }
+  bool shows_gradients() const;
+  /// Its index in the lists of weights.
+  std::size_t find(std::string_view name) const;
 
   std::shared_ptr<Ranks> ranks;
-  Blueprint blueprint;
-  Residence residence;
-  TrainingSchedule pace;
+  TrainerOptions options;
+  TrainerStatistics statistics{.plans = 0};
+  std::vector<std::string> warnings;
+  Notice notice;
+  config::Run run;
+  Exchange exchange;
+  std::optional<TrainerCore> core;
+  std::optional<TrainingData> data;
   std::optional<OwnLoss> own_loss;
+  std::optional<data::Tokenizer> loaded_tokenizer;
   Units units;
-  Progress progress;
-  std::optional<Index> scheduled;  ///< the schedule is asked once for each update
-  Index backward_batch = 0;        ///< what it had asked of the latest backward pass
-  TrainerStatistics statistics;
-  std::optional<Bytes> ceiling;  ///< the budget that the host named
+  std::vector<WholeTensor> wholes;  ///< those of `weights`
+  std::vector<WeightInfo> weights;
+  std::vector<Weight> listed_views;
   Bytes known_minimum = 0;
-  bool has_diverged = false;  ///< the ranks loaded different weights
   std::atomic_flag busy;
+
+ private:
+  TrainerSetup setup_for(const Model* model, InputShapes inputs, Bytes budget);
+  void refuse_conflicts() const;
+  Bytes first_budget(Bytes arena) const;
+  Bytes outside_bytes() const;
+  Units units_for(const Provenance& origin) const;
+  void note_plan();
+};
+
+struct Trainer::State : HostTrainer {
+  using HostTrainer::HostTrainer;
 };
 
 }  // namespace snug

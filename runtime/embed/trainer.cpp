@@ -1,39 +1,45 @@
-// A trainer's life, its plan and its weights.
+// A trainer's life, its plan and its files.
 module;
 #include <algorithm>
-#include <atomic>
-#include <cstdint>
 #include <filesystem>
 #include <format>
 #include <functional>
 #include <map>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
-#include <string_view>
 #include <utility>
+#include <variant>
 #include <vector>
 
 module snug.embed;
 
-import snug.accumulate;
+import snug.budget;
 import snug.config;
-import snug.executor;
+import snug.datasets;
 import snug.mpi;
-import snug.os;
 import snug.plugins;
 import snug.report;
+import snug.snapshots;
+import snug.tables;
 import snug.trainer;
 import snug.weights;
-import :blueprint;
 import :own_loss;
-import :residence;
 import :state;
-import :units;
 
 namespace snug {
 namespace {
+
+/// With several ranks, none succeeds unless all do.
+template <class State>
+std::unique_ptr<State> started(const Model* model, const TrainerOptions& options) {
+  const auto ranks = std::make_shared<Ranks>(ranks_of(options.communicator));
+  return on_all_ranks(*ranks, [&] {
+    auto state = std::make_unique<State>(model, options, ranks);
+    state->start();
+    return state;
+  });
+}
 
 /// Those that whoever opens a snapshot must go on with.
 config::Settings lasting_settings(const config::Run& run) {
@@ -46,170 +52,159 @@ config::Settings lasting_settings(const config::Run& run) {
 
 }  // namespace
 
-std::unique_ptr<Trainer::State> Trainer::State::make(const Model* model,
-                                                     const TrainerOptions& options) {
-  const auto all = std::make_shared<Ranks>(ranks_of(options.communicator));
-  return among(*all, [&] { return std::make_unique<State>(model, options, all); });
+void HostTrainer::start() {
+  core->plan();
+  core->start();
+  note_plan();
+  scale_gradients(0);
+  if (options.own_loss)
+    own_loss.emplace(core->program(Task::Train), core->report().batch, exchange);
 }
 
-Trainer::State::State(const Model* model, const TrainerOptions& options, std::shared_ptr<Ranks> all)
-    : ranks(std::move(all)),
-      blueprint(model, options, *ranks),
-      residence(blueprint, blueprint.first_budget()),
-      pace(blueprint.run, INT32_MAX),
-      ceiling(blueprint.run.memory.budget) {
-  if (options.own_loss) own_loss.emplace(program(), blueprint.request.batch, blueprint.exchange);
-  start_from(blueprint.run.model.weights, Contents::Weights);
-  require_same_start();
-}
-
-void Trainer::State::require_same_start() {
-  if (ranks->alone()) return;
-  has_diverged = true;
-  require_alike(*ranks,
-                {{"the weights' checksum", checksum_of(program().graph, executor())},
-                 {"the bytes of gradients", std::to_string(residence.plan().sent_per_update)},
-                 {"the number of updates", std::to_string(progress.step)}});
-  has_diverged = false;
-}
-
-void Trainer::State::start_from(const std::optional<std::filesystem::path>& file,
-                                Contents contents) {
-  StartingWeights start(program(), file, blueprint.run.seed, contents);
-  start.check(program().graph);  // a bad file changes nothing
-  require_same_adapters(blueprint.run.model, start.provenance());
-  Units loaded(start.take_provenance(), blueprint.run.data.standardize.value_or(true));
-  if (own_loss && !loaded.empty())
-    throw InputError(file->string() +
-                     " learned from standardised columns, which own_loss cannot undo; standardise "
-                     "them yourself, and set data.standardize to false");
-  ranks->gather();  // and neither does one that is bad on another rank
-  start.load(program().graph, executor());
-  units = std::move(loaded);
-  for (const Programs* programs : {&blueprint.training, &blueprint.evaluation})
-    for (const Program& each : *programs) *each.target_factors = units.target_factors();
-}
-
-void Trainer::State::restore(const std::filesystem::path& file, Contents contents) {
-  const bool whole = contents == Contents::WeightsAndOptimizer;
-  const Snapshot snapshot = whole ? read_snapshot(file) : Snapshot{};
-  BatchSchedule batches = schedule_of(blueprint.run, blueprint.catalog);
-  if (whole) batches.restore(snapshot.schedule_state);
-  start_from(file, contents);
-
-  if (config::Optimizer& optimizer = blueprint.run.optimizer; whole && optimizer.lr_is_default)
-    optimizer.lr = starting_rate(snapshot);
-  blueprint.batches = batches;
-  scheduled.reset();
-  progress = {snapshot.progress.step, snapshot.progress.applied};
-  statistics.steps = progress.step;
-  if (own_loss) own_loss->forget_passes();
-  require_same_start();
-}
-
-void Trainer::State::replan(Bytes budget) {
+void HostTrainer::may_replan(const std::function<void()>& change) {
   if (own_loss) own_loss->leave_arena();
-  blueprint.exchange = {};
-  residence.replan(budget);
-  ++statistics.plans;
-  const PlanReport& plan = residence.plan();
-  blueprint.listener.notice(std::format("planned for {}: strategy {}, micro-batches of {}",
-                                        format_bytes(budget), plan.strategy, plan.micro_batch));
+  exchange = {};
+  try {
+    change();
+  } catch (...) {
+    note_plan();
+    throw;
+  }
+  note_plan();
 }
 
-void Trainer::State::follow_limit() {
-  if (!blueprint.options.follow) return;
-  const PlanReport& plan = residence.plan();
+void HostTrainer::note_plan() {
+  if (std::exchange(statistics.plans, core->plans()) != core->plans()) list_weights();
+}
+
+void HostTrainer::follow_limit() {
+  if (!options.follow) return;
+  const PlanReport& plan = core->report();
+  const std::optional<Bytes> ceiling = run.memory.budget;
   const Bytes room =
-      fair_share(blueprint.options.follow() / ranks->on_host()) + fair_share(plan.predicted_peak);
+      fair_share(options.follow() / ranks->on_host()) + fair_share(plan.predicted_peak);
   const Bytes budget = std::max(std::min(room, ceiling.value_or(room)), known_minimum);
   // Planning takes time, so it grows only in large steps, and only if that can help.
   const bool grows = plan.slowdown > 0 && budget > plan.budget &&
                      (budget == ceiling || budget - plan.budget >= plan.budget / 4);
   if (budget >= plan.predicted_peak && !grows) return;
   try {
-    replan(budget);
+    may_replan([&] { core->set_budget(budget); });
   } catch (const BudgetError& refusal) {
-    blueprint.listener.notice(
-        std::format("warning: only {} is free, but the smallest plan needs {}",
-                    format_bytes(budget), format_bytes(refusal.minimum)));
+    notice(std::format("warning: only {} is free, but the smallest plan needs {}",
+                       format_bytes(budget), format_bytes(refusal.minimum)));
     known_minimum = refusal.minimum;
-    replan(known_minimum);
+    may_replan([&] { core->set_budget(known_minimum); });
   }
 }
 
-const Weight& Trainer::State::find(std::string_view name) const {
-  const std::vector<Weight>& all = residence.weights();
-  const auto found = std::ranges::find(all, name, &Weight::name);
-  if (found != all.end()) return *found;
-  std::vector<std::string> names(all.size());
-  std::ranges::transform(all, names.begin(), &Weight::name);
-  throw InputError(std::format(R"(no weight is named "{}"; {})", name, suggest(name, names)));
+Units HostTrainer::units_for(const Provenance& origin) const {
+  const std::optional<data::Preparation>& table = origin.preparation;
+  if (!table || !run.data.standardize.value_or(true)) return {};
+  if (options.own_loss && !table->scaling.empty())
+    throw InputError(
+        "the weights learned from standardised columns, which own_loss cannot undo; standardise "
+        "them yourself, and set data.standardize to false");
+  return {table->from_origin(), table->scaling, table->target_scaling};
+}
+
+void HostTrainer::load(const std::filesystem::path& file, Contents contents) {
+  const bool whole = contents == Contents::WeightsAndOptimizer;
+  const Snapshot snapshot = whole ? read_snapshot(file) : Snapshot{};
+  BatchSchedule batches = schedule_of(run, core->catalog());
+  if (whole) batches.restore(snapshot.schedule_state);
+  StartingWeights start = core->open(file, contents);
+  const Provenance origin = start.take_provenance();
+  const Units loaded = units_for(origin);
+
+  // These weights decide anew how the data is prepared, and what of it they have not seen.
+  std::optional<TrainingData> reopened;
+  may_replan([&] {
+    if (data) {
+      reopened.emplace(*core, Sources(run, notice), origin,
+                       whole ? Scrutiny::Own : Scrutiny::Starting);
+      if (whole && reopened->holdout().kinship.value_or(data::Kinship::Same) != data::Kinship::Same)
+        throw InputError(file.string() +
+                         " was trained on other samples; to go on with these, use load_weights");
+    }
+    core->load(start, snapshot.progress, batches);
+  });
+  if (reopened) {
+    units = units_for(data.emplace(std::move(*reopened)).attach());
+    core->resume(snapshot.progress, batches);  // in epochs of the new size
+  } else {
+    units = loaded;
+    core->set_origin(origin, /*restores_units=*/!units.targets.empty());
+  }
+  if (whole && run.optimizer.lr_is_default) run.optimizer.lr = starting_rate(snapshot);
+  statistics.steps = snapshot.progress.step;
+  if (own_loss) own_loss->forget_passes();
 }
 
 Trainer::Trainer(const Model& model, const TrainerOptions& options)
-    : state_(State::make(&model, options)) {}
-Trainer::Trainer(const TrainerOptions& options) : state_(State::make(nullptr, options)) {}
+    : state_(started<State>(&model, options)) {}
+Trainer::Trainer(const TrainerOptions& options) : state_(started<State>(nullptr, options)) {}
 Trainer::Trainer(Trainer&& other) noexcept = default;
 Trainer& Trainer::operator=(Trainer&& other) noexcept = default;
 Trainer::~Trainer() = default;
 
-const PlanReport& Trainer::plan() const { return state_->residence.plan(); }
+const PlanReport& Trainer::plan() const { return state_->core->report(); }
 const TrainerStatistics& Trainer::statistics() const { return state_->statistics; }
-const std::vector<Weight>& Trainer::weights() const { return state_->residence.weights(); }
-DenseArray<float> Trainer::weight(std::string_view name) const { return state_->find(name).values; }
-
-DenseArray<float> Trainer::gradient(std::string_view name) const {
-  const Weight& found = state_->find(name);
-  if (found.gradient) return *found.gradient;
-  if (plan().sharded) throw InputError("with sharding, a rank has only its part of the gradients");
-  throw InputError(state_->blueprint.request.keeps_gradients
-                       ? '"' + found.name + "\" is not trained, so it has no gradient"
-                       : "gradients last only if the trainer is made with keep_gradients");
-}
+const std::vector<std::string>& Trainer::warnings() const { return state_->warnings; }
 
 void Trainer::set_budget(Bytes budget) {
-  const Turn turn(state_->busy);
+  const ExclusiveCall call(state_->busy);
   if (budget < 0) throw InputError(std::format("a budget cannot be {} bytes", budget));
-  state_->replan(std::min(budget, Bytes{1} << 62));
-  state_->ceiling = budget;
+  state_->may_replan([&] { state_->core->set_budget(std::min(budget, Bytes{1} << 62)); });
+  state_->run.memory.budget = budget;
 }
 
 void Trainer::save(const std::filesystem::path& file) const {
-  const Turn turn(state_->busy);
-  State& self = *state_;
-  Ranks& ranks = *self.ranks;
-  const Graph& graph = self.program().graph;
-  among(ranks, [&] {
-    save_together(ranks, graph, self.executor(), [&] {
-      write_snapshot({.file = file,
-                      .progress = self.progress,
-                      .micro_batch = plan().micro_batch,
-                      .schedule_state = self.blueprint.batches.save()},
-                     with_settings(self.units.metadata(), lasting_settings(self.blueprint.run)),
-                     graph, self.executor(), &ranks);
-    });
-    ranks.gather();  // so that the file is there for any of them
+  const ExclusiveCall call(state_->busy);
+  const TrainerCore& core = *state_->core;
+  on_all_ranks(core.ranks(), [&] {
+    core.on_first_rank([&] { core.write_snapshot(file, lasting_settings(core.run())); });
+    core.ranks().gather();  // so that the file is there for any of them
   });
 }
 
 void Trainer::save_weights(const std::filesystem::path& file) const {
-  const Turn turn(state_->busy);
-  data::write_safetensors(
-      file, tensors_to_save(state_->program().graph, state_->executor(), Contents::Weights),
-      state_->units.metadata());
+  const ExclusiveCall call(state_->busy);
+  const TrainerCore& core = *state_->core;
+  data::write_safetensors(file, tensors_to_save(core.graph(), core.executor(), Contents::Weights),
+                          core.origin());
+}
+
+void Trainer::save_model(const std::filesystem::path& folder) const {
+  State& self = *state_;
+  const ExclusiveCall call(self.busy);
+  if (holds_starting_model(self.run.model, folder))
+    throw InputError(
+        folder.string() +
+        " holds the model to start from, whose files would be replaced; choose another folder");
+  BaseFiles base;
+  if (std::holds_alternative<config::Transformer>(self.run.model.family))
+    base = open_base_files(self.run, self.loaded_tokenizer ? &*self.loaded_tokenizer : nullptr);
+  self.core->save_model(folder, base);
+}
+
+void Trainer::save_adapter(const std::filesystem::path& folder) const {
+  const ExclusiveCall call(state_->busy);
+  if (!state_->transformer().lora)
+    throw InputError("the model has no adapter, since it has no model.lora");
+  write_adapter(folder, state_->transformer(), state_->core->graph(), state_->core->executor());
 }
 
 void Trainer::load(const std::filesystem::path& file) {
-  const Turn turn(state_->busy);
-  among(*state_->ranks, [&] {
-    state_->restore(file, is_snapshot(file) ? Contents::WeightsAndOptimizer : Contents::Weights);
+  const ExclusiveCall call(state_->busy);
+  on_all_ranks(*state_->ranks, [&] {
+    state_->load(file, is_snapshot(file) ? Contents::WeightsAndOptimizer : Contents::Weights);
   });
 }
 
 void Trainer::load_weights(const std::filesystem::path& file) {
-  const Turn turn(state_->busy);
-  among(*state_->ranks, [&] { state_->restore(file, Contents::Weights); });
+  const ExclusiveCall call(state_->busy);
+  on_all_ranks(*state_->ranks, [&] { state_->load(file, Contents::Weights); });
 }
 
 }  // namespace snug

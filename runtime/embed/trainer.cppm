@@ -1,5 +1,6 @@
 module;
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -7,12 +8,15 @@ module;
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 export module snug.embed:trainer;
 
 import snug.accumulate;
+import snug.datasets;
 import snug.report;
+import snug.sampling;
 import snug.schedule;
 import :arrays;
 import :model;
@@ -43,16 +47,12 @@ struct TrainerOptions {
   std::function<void(const std::string&)> log;
   std::function<void(Index done, Index samples)> progress;  ///< after each micro-batch
   std::function<bool()> cancelled;                          ///< asked before each micro-batch
+
+  bool read_data = false;  ///< opens the JSON's `data`, for `step()` and `evaluate()`
 };
 
 /// What the machine and every enclosing cgroup leave.
 Bytes memory_left();
-
-/// A call that `cancelled` stopped. It updated no weight.
-class Cancelled : public Error {
- public:
-  Cancelled() : Error("the call was cancelled") {}
-};
 
 struct StepResult {
   double loss = 0;    ///< the mean; NaN if nothing was counted
@@ -76,6 +76,32 @@ struct Weight {
   std::optional<DenseArray<float>> gradient;  ///< if it is trained, and gradients are kept
 };
 
+struct WeightInfo {
+  std::string name;
+  Shape shape;
+  bool trained = false;
+};
+
+/// What a line of a JSONL file would hold: a text, or a prompt and the completion to learn.
+struct TextRow {
+  TextRow(const char* text) : completion(text) {}
+  TextRow(std::string text) : completion(std::move(text)) {}
+  TextRow(std::string given, std::string wanted)
+      : prompt(std::move(given)), completion(std::move(wanted)) {}
+
+  std::optional<std::string> prompt;
+  std::string completion;
+};
+
+struct Generation {
+  std::vector<std::int32_t> ids;  ///< the new tokens, without an end token
+  std::string text;               ///< theirs, in UTF-8
+  bool ended = false;             ///< at an end token
+};
+
+/// Gets each new token, and the whole characters that it completes. False stops the text there.
+using TokenCallback = std::function<bool(std::int32_t id, std::string_view text)>;
+
 /// A model and its optimizer, inside a budget. Use each from one thread at a time. A wrong call
 /// throws InputError, and changes nothing.
 class Trainer {
@@ -90,15 +116,32 @@ class Trainer {
 
   /// One update, from at most a batch of samples.
   StepResult step(const Inputs& inputs, const Samples& targets);
+  StepResult step(const std::vector<TextRow>& rows);
+  /// With `read_data`: from the next batch of the run's data.
+  StepResult step();
+  /// Whether it has done the run's `train.steps`, or its `train.epochs` of that data.
+  bool finished() const;
   /// The samples that the accumulation schedule asks of the next step.
   Index next_batch();
 
   // These take any number of samples, with dropout off and batch norm fixed.
   Evaluation evaluate(const Inputs& inputs, const Samples& targets);
+  Evaluation evaluate(const std::vector<TextRow>& rows);
+  /// With `read_data`: on the run's validation data.
+  Evaluation evaluate();
   OwnedArray predict(const Inputs& inputs);
   /// Into the start of the host's memory, row-major.
   void predict(const Inputs& inputs, std::span<float> outputs);
   Shape output_shape() const;  ///< of one sample
+
+  /// These use the tokenizer of a transformer's folder.
+  std::vector<std::int32_t> encode(std::string_view text) const;
+  std::string decode(std::span<const std::int32_t> ids) const;
+  /// Continues a text. It plans anew if it has no room for that much context yet.
+  Generation generate(std::string_view text, const GenerateOptions& options = {},
+                      const TokenCallback& on_token = {});
+  /// Makes that room now, for a prompt and its new tokens together.
+  void reserve_context(Index tokens);
 
   /// With `own_loss`. The outputs may be written over, and last until the next `forward`.
   DenseArray<float> forward(const Inputs& inputs);
@@ -109,6 +152,13 @@ class Trainer {
   void update();
 
   /// With running statistics, in the order of the layers.
+  const std::vector<WeightInfo>& weight_list() const;
+  /// Copies in float32, wherever a weight is and however it is stored.
+  OwnedArray read_weight(std::string_view name) const;
+  void read_weight(std::string_view name, std::span<float> values) const;
+  void write_weight(std::string_view name, std::span<const float> values);
+
+  /// Views, which need every weight in the arena as float32. The first may plan anew for that.
   const std::vector<Weight>& weights() const;
   DenseArray<float> weight(std::string_view name) const;
   /// Of the latest batch, before clipping.
@@ -118,6 +168,10 @@ class Trainer {
   void save(const std::filesystem::path& file) const;
   /// The weights alone, as safetensors under PyTorch's names.
   void save_weights(const std::filesystem::path& file) const;
+  /// A folder as the command's output has it, with any adapter merged in.
+  void save_model(const std::filesystem::path& folder) const;
+  /// A LoRA adapter alone, as PEFT loads it.
+  void save_adapter(const std::filesystem::path& folder) const;
   /// Either kind of file. Weights alone start the optimizer afresh.
   void load(const std::filesystem::path& file);
   /// The weights alone, even from a snapshot.
@@ -127,6 +181,8 @@ class Trainer {
   void set_budget(Bytes budget);
   const PlanReport& plan() const;
   const TrainerStatistics& statistics() const;
+  /// What it gave `log` while it was made, such as the keys of the JSON that it does not use.
+  const std::vector<std::string>& warnings() const;
 
  private:
   struct State;

@@ -103,7 +103,12 @@ void Executor::start(const StepContext& context) {
 }
 
 void Executor::advance(const StepContext& context) {
-  run_step(next_, context);
+  try {
+    run_step(next_, context);
+  } catch (...) {
+    transfers_.drain();  // or a late load would write into the next run
+    throw;
+  }
   transfers_.reach(static_cast<Index>(++next_), context);
 }
 

@@ -32,6 +32,11 @@ void TransferQueue::reach(Index step, const StepContext& context) {
   if (awaited_[step] > 0) space_.tier->wait(std::exchange(awaited_[step], 0));
 }
 
+void TransferQueue::drain() {
+  for (Tier::Ticket& ticket : awaited_)
+    if (ticket > 0) space_.tier->wait(std::exchange(ticket, 0));
+}
+
 void TransferQueue::stage(TensorId id, Transfer::Kind kind) const {
   space_.tier->wait(
       start({.kind = kind, .tensor = id, .address = floor_, .slot = *offloading_.slot_of(id)}, 1));

@@ -30,6 +30,8 @@ class TransferQueue {
 
   /// For each step in turn, and then for the one after the last.
   void reach(Index step, const StepContext& context);
+  /// Waits for all that a run has started and will not finish.
+  void drain();
 
   bool in_tier(TensorId id) const { return offloading_.slot_of(id).has_value(); }
   /// Where such a tensor passes through between runs, when the arena's upper part is free.

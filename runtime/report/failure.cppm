@@ -18,6 +18,12 @@ class BudgetError : public Error {
   Bytes minimum;  ///< with a margin, so that it works when given as the budget
 };
 
+/// A call that was asked to stop. It updated no weight.
+class Cancelled : public Error {
+ public:
+  Cancelled() : Error("the call was cancelled") {}
+};
+
 /// The command's exit statuses, which are also the C API's results.
 enum Status : int { Done = 0, Failed = 1, BadInput = 2, DoesNotFit = 3 };
 

@@ -1,5 +1,6 @@
 module;
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,6 +12,9 @@ import snug.schedule;
 import :plan;
 
 export namespace snug {
+
+/// Takes a warning, or something else that a user should know.
+using Notice = std::function<void(const std::string&)>;
 
 struct Evaluation {
   double loss = 0;
@@ -24,6 +28,7 @@ struct UpdateReport {
   Index total_steps = 0;
   Index epoch = 0;
   Index samples = 0;
+  Index counted = 0;           ///< the targets that are not ignored
   std::optional<double> loss;  ///< none if every target was ignored, so that nothing changed
   std::optional<double> gradient_norm;
   double learning_rate = 0;

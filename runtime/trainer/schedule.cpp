@@ -1,14 +1,33 @@
 module;
 #include <algorithm>
 #include <cmath>
-#include <optional>
+#include <numbers>
 
 module snug.trainer;
 
 import snug.config;
-import snug.models;
+import snug.snapshots;
 
 namespace snug {
+namespace {
+
+/// Update 1 has lr / warmup. The first after the warm-up has lr, and min_lr would come one after
+/// the last. The decay goes by `done`, the part of `total` that lies behind, which is `update - 1`
+/// unless batches vary.
+double rate_at(const config::Optimizer& optimizer, Index update, double done, Index total) {
+  using enum config::Optimizer::Schedule;
+  const Index warmup = optimizer.warmup_steps;
+  if (update <= warmup)
+    return optimizer.lr * static_cast<double>(update) / static_cast<double>(warmup);
+  if (optimizer.schedule == Constant) return optimizer.lr;
+  const auto span = static_cast<double>(std::max<Index>(total - warmup, 1));
+  const double progress = std::clamp((done - static_cast<double>(warmup)) / span, 0.0, 1.0);
+  const double left =
+      optimizer.schedule == Linear ? 1 - progress : (1 + std::cos(std::numbers::pi * progress)) / 2;
+  return optimizer.min_lr + (optimizer.lr - optimizer.min_lr) * left;
+}
+
+}  // namespace
 
 TrainingSchedule::TrainingSchedule(const config::Run& run, Index samples)
     : run_(run), samples_(samples), usual_batch_(std::min(run.train.batch, samples)) {}
@@ -28,13 +47,7 @@ double TrainingSchedule::learning_rate(const Progress& progress, Index batch) co
                           ? static_cast<double>(progress.step)
                           : static_cast<double>((epoch - 1) * divide_up(samples_, usual_batch_)) +
                                 usual_batches(sample);
-  const config::Optimizer& optimizer = run_.optimizer;
-  const nn::LearningRate curve{.peak = optimizer.lr,
-                               .floor = optimizer.min_lr,
-                               .warmup = optimizer.warmup_steps,
-                               .total = last_step({}, usual_batch_),
-                               .decay = static_cast<nn::LearningRate::Decay>(optimizer.schedule)};
-  const double rate = curve.at(progress.step + 1, done);
+  const double rate = rate_at(run_.optimizer, progress.step + 1, done, last_step({}, usual_batch_));
 
   using enum config::Accumulation::Scaling;
   const double growth = usual_batches(std::min(batch, samples_));

@@ -1,7 +1,7 @@
 export module snug.trainer:schedule;
 
 import snug.config;
-import :snapshot;
+import snug.snapshots;
 
 export namespace snug {
 

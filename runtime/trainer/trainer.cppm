@@ -1,15 +1,6 @@
-// From a config to a trained model.
+// The one trainer. The command and the library are its clients.
 export module snug.trainer;
 
-export import :budget;
-export import :engine;
-export import :fit;
-export import :jobs;
-export import :network;
+export import :core;
+export import :generation;
 export import :schedule;
-export import :programs;
-export import :provenance;
-export import :reducer;
-export import :together;
-export import :snapshot;
-export import :weights;

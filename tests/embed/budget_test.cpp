@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "host_arrays.hpp"
+#include "language_models.hpp"
 
 import snug.os;
 
@@ -54,6 +54,24 @@ class AddedMemory : public testing::Test {
     RecordProperty("spare", format_bytes(trainer.plan().predicted_peak - peak()));
   }
 
+  void expect_minimum_holds(const std::string& json) {
+    const Workspace folder;
+    start_counting();
+    Trainer trainer({.budget = minimum_budget(json), .json = json});
+    trainer.step(some_rows());
+    trainer.evaluate(some_rows());
+    trainer.save_model(folder / "model");
+    EXPECT_LE(peak(), trainer.plan().predicted_peak);
+    try {
+      trainer.reserve_context(64);
+    } catch (const BudgetError& refusal) {
+      trainer.set_budget(refusal.minimum);
+    }
+    trainer.generate("The sea", {.tokens = 8});
+    trainer.step(some_rows());
+    EXPECT_LE(peak(), trainer.plan().budget);
+  }
+
  private:
   Bytes before_ = 0;
 };
@@ -95,6 +113,31 @@ TEST_F(AddedMemory, OneConvolutionFitsItsMinimum) {
 TEST_F(AddedMemory, AHostsLossFitsItsMinimum) {
   expect_minimum_holds({{2048}, {linear(16), relu(), linear(2048)}},
                        {.batch = 1024, .own_loss = true}, noise({1024, 2048}), noise({1024, 2048}));
+}
+
+TEST_F(AddedMemory, LoraOnStringsFitsItsMinimum) { expect_minimum_holds(lora_json()); }
+
+TEST_F(AddedMemory, OffloadingFitsItsMinimum) {
+  expect_minimum_holds(large_gpt_json(with_offload()));
+}
+
+TEST_F(AddedMemory, ATableThatTheTrainerReadsFitsItsMinimum) {
+  const Workspace folder;
+  {
+    std::ofstream table(folder / "t.csv");
+    table << "a,label\n";
+    for (int row = 0; row < 200'000; ++row) table << row << ",class " << row % 3 << '\n';
+  }
+  const Model model({1}, {linear(3)});
+  TrainerOptions options{.file = folder.write("run.json", R"({"data": {"format": "csv",
+      "path": "t.csv", "target": "label", "validation": 0.1}})"),
+                         .read_data = true};
+  start_counting();
+  options.budget = minimum_budget(model, options);
+  Trainer trainer(model, options);
+  trainer.step();
+  trainer.evaluate();
+  EXPECT_LE(peak(), *options.budget);
 }
 
 /// It computes its output in a temporary.

@@ -8,7 +8,7 @@
 
 import snug.config;
 import snug.ranks;
-import snug.trainer;
+import snug.jobs;
 
 namespace snug {
 namespace {

@@ -61,12 +61,6 @@ TEST(Trainer, ATiledTableIsOneArray) {
     }
 }
 
-TEST(Trainer, RefusesOffload) {
-  EXPECT_ERROR(Trainer({.json = R"({"memory": {"offload": {"dir": "x"}}, "model": {"type":
-      "sequential", "input": [1], "layers": [{"type": "linear", "out": 2}]}})"}),
-               "memory.offload is only for the snug command");
-}
-
 class Training : public testing::Test {
  protected:
   std::vector<float> after_steps(Trainer& trainer, int steps = 3) const {

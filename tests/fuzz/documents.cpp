@@ -12,7 +12,8 @@ import snug.config;
 import snug.pack;
 import snug.schedule;
 import snug.textio;
-import snug.trainer;
+import snug.datasets;
+import snug.programs;
 
 namespace snug::fuzz {
 namespace {

@@ -12,7 +12,7 @@
 #include "targets.hpp"
 
 import snug.tables;
-import snug.trainer;
+import snug.snapshots;
 import snug.weights;
 
 namespace snug::fuzz {

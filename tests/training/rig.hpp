@@ -22,7 +22,10 @@ import snug.executor;
 import snug.loader;
 import snug.models;
 import snug.planner;
-import snug.trainer;
+import snug.datasets;
+import snug.jobs;
+import snug.programs;
+import snug.snapshots;
 
 namespace snug {
 

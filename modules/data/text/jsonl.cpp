@@ -15,6 +15,7 @@ module;
 module snug.text;
 
 import :jsonl_rows;
+import :row_encoder;
 
 namespace snug::data {
 namespace {
@@ -85,8 +86,8 @@ class Collector {
     const Index left_out_before = rows_.left_out;
     for_each_row(file, tokenizer_, options_.end, sequence_ + 1, [&](const TokenRow& row) {
       check(file, row);
-      const Index positions = std::max<Index>(std::ssize(row.tokens) - 1, 0);
-      const Entry entry{written_, positions, std::clamp<Index>(row.prompt - 1, 0, positions)};
+      const Index positions = row.positions();
+      const Entry entry{written_, positions, row.ignored()};
       const bool is_cut = row.count > std::ssize(row.tokens);
       last_line = row.line;
       if (is_cut && entry.ignored == positions) {

@@ -1,7 +1,9 @@
 module;
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <span>
+#include <string_view>
 
 export module snug.text:jsonl;
 
@@ -36,5 +38,17 @@ struct Rows {
 /// All files are checked at once.
 Rows open_rows(std::span<const std::filesystem::path> paths, const SampleFormat& format,
                const RowOptions& options = {}, const Tokenizer& tokenizer = {});
+
+/// Without a prompt, the completion is the row's whole text.
+struct RowText {
+  std::optional<std::string_view> prompt;
+  std::string_view completion;
+};
+
+/// The same samples from strings, which it checks at once and then encodes when they are read, so
+/// that it holds and writes nothing. One thread at a time may use it.
+DatasetPtr rows_in_memory(Index count, std::function<RowText(Index)> row_at,
+                          const SampleFormat& format, const RowOptions& options,
+                          const Tokenizer& tokenizer);
 
 }  // namespace snug::data

@@ -8,87 +8,39 @@ module;
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 module snug.text;
 
+import snug.streams;
+import snug.tokenizer;
 import :jsonl_rows;
+import :row_encoder;
 
 namespace snug::data {
 namespace {
 
-/// The value of one of the keys that hold text.
-struct Passage {
-  std::string_view key;
-  bool present = false;
-  std::vector<Token> tokens;  ///< the first ones
-  Index count = 0;
-  std::optional<Token> last;  ///< that is not white space
-};
-
 /// Takes the events of one line at a time.
 class RowHandler final : public JsonHandler {
  public:
-  RowHandler(const Tokenizer& tokenizer, std::optional<Token> end, Index most_tokens)
-      : tokenizer_(end ? tokenizer.with_end_token(*end) : tokenizer),
-        leading_(tokenizer.leading()),
-        end_(end),
-        most_tokens_(most_tokens),
-        encoder_(tokenizer, "the text", [this](Token token) {
-          // The leading ids may be among the first, and are then dropped.
-          if (open_->count++ < most_tokens_ + std::ssize(leading_)) open_->tokens.push_back(token);
-          if (!tokenizer_.is_space(token)) open_->last = token;
-        }) {}
-
-  /// Gives the line's row, and makes ready for the next.
-  void finish(TokenRow& row) {
-    const auto& [text, prompt, completion] = passages_;
-    if (text.present && (prompt.present || completion.present))
-      throw InputError(std::format(R"(the row has both "text" and "{}"; keep one kind)",
-                                   prompt.present ? prompt.key : completion.key));
-    if (!text.present && !(prompt.present && completion.present))
-      throw InputError(R"(the row needs "text", or both "prompt" and "completion")");
-
-    std::vector<Token>& tokens = row.tokens;
-    tokens.clear();
-    std::optional<Token> last;
-    for (const Passage& passage : passages_) {
-      tokens.insert(tokens.end(), passage.tokens.begin(), passage.tokens.end());
-      if (passage.last) last = passage.last;
-    }
-    const Index repeated = std::ranges::mismatch(tokens, leading_).in1 - tokens.begin();
-    tokens.insert(tokens.begin() + repeated, leading_.begin() + repeated, leading_.end());
-    const std::vector<Token> closing = tokenizer_.closing(last, end_);
-    tokens.insert(tokens.end(), closing.begin(), closing.end());
-
-    const Index start = std::ssize(leading_);
-    row.count =
-        start - repeated + text.count + prompt.count + completion.count + std::ssize(closing);
-    row.prompt = prompt.present ? start + std::max<Index>(prompt.count - repeated, 0) : 0;
-    tokens.resize(std::min(row.count, most_tokens_));
-    for (Passage& passage : passages_) passage = {passage.key};
-  }
+  explicit RowHandler(RowEncoder& encoder) : encoder_(encoder) {}
 
   void on_key(std::string_view part, bool last) override {
     constexpr std::size_t longer_than_ours = 16;
     key_ += part.substr(0, longer_than_ours - key_.size());
     if (!last) return;
-    auto* const found = std::ranges::find(passages_, std::exchange(key_, {}), &Passage::key);
+    const auto* const found = std::ranges::find(keys, std::exchange(key_, {}));
     if (depth_ > 1) return;
-    in_other_key_ = found == passages_.end();
+    in_other_key_ = found == keys.end();
     if (in_other_key_) return;
-    if (found->present) throw InputError(std::format(R"("{}" appears twice)", found->key));
-    found->present = true;
+    encoder_.open(static_cast<RowEncoder::Part>(found - keys.begin()));
     open_ = found;
   }
 
   void on_string(std::string_view part, bool last) override {
-    if (open_) {
-      encoder_.write(part);
-      if (last) encoder_.finish();
-    } else {
+    if (open_)
+      encoder_.write(part, last);
+    else
       check_place(JsonKind::String);
-    }
     if (last) end_value();
   }
 
@@ -117,7 +69,7 @@ class RowHandler final : public JsonHandler {
     const char* name = names.at(static_cast<std::size_t>(kind));
     if (depth_ == 0)
       throw InputError(std::format("each line must hold one JSON object, but this is {}", name));
-    if (open_) throw InputError(std::format(R"("{}" must be a string, not {})", open_->key, name));
+    if (open_) throw InputError(std::format(R"("{}" must be a string, not {})", *open_, name));
   }
 
   void end_value() {
@@ -125,13 +77,10 @@ class RowHandler final : public JsonHandler {
     in_other_key_ = depth_ > 1;
   }
 
-  Tokenizer tokenizer_;
-  std::vector<Token> leading_;
-  std::optional<Token> end_;
-  Index most_tokens_;
-  Tokenizer::Encoder encoder_;
-  std::array<Passage, 3> passages_{{{"text"}, {"prompt"}, {"completion"}}};
-  Passage* open_ = nullptr;  ///< whose value comes next
+  static constexpr const auto& keys = RowEncoder::keys;
+
+  RowEncoder& encoder_;
+  const std::string_view* open_ = nullptr;  ///< the key whose value comes next
   bool in_other_key_ = false;
   std::string key_;
   int depth_ = 0;
@@ -162,7 +111,8 @@ void parse_line(TextReader& text, JsonParser& parser) try {
 
 void for_each_row(const File& file, const Tokenizer& tokenizer, std::optional<Token> end,
                   Index most_tokens, const std::function<void(const TokenRow&)>& take) {
-  RowHandler handler(tokenizer, end, most_tokens);
+  RowEncoder encoder(tokenizer, end, most_tokens);
+  RowHandler handler(encoder);
   JsonParser parser(handler, {});
   TextReader text = text_of(file);
   TokenRow row;
@@ -172,7 +122,7 @@ void for_each_row(const File& file, const Tokenizer& tokenizer, std::optional<To
     if (text.take_line_end()) continue;
     try {
       parse_line(text, parser);
-      handler.finish(row);
+      encoder.finish(row);
     } catch (const InputError& error) {
       throw InputError(std::format("{}: line {}: {}", file.name(), row.line, error.what()));
     }

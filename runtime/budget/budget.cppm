@@ -1,0 +1,103 @@
+// The accounts of a budget, and the plan that fits them.
+module;
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+export module snug.budget;
+
+import snug.config;
+import snug.planner;
+import snug.programs;
+import snug.report;
+
+export namespace snug {
+
+/// A plan in its arena, which ends with the threads' scratch.
+struct Layout {
+  const Problem& problem;
+  const Plan& plan;
+  Bytes arena;
+  Bytes thread_scratch;
+};
+
+/// What Snug may add to a host's process.
+struct Share {
+  Bytes budget = 0;
+  std::span<std::byte> arena;  ///< the host's buffer, if it has one
+};
+
+/// What a trainer's client knows of the budget.
+struct BudgetTerms {
+  std::optional<Share> share;  ///< none holds the whole process to the run's budget
+  Index prefetch = 0;          ///< micro-batches
+  Bytes other_bytes = 0;       ///< that the client will allocate
+  Bytes later_resident = 0;    ///< what a later start in the same budget may hold beyond this one
+  /// Gets each plan that is chosen or refused, before its arena exists. It may be empty.
+  std::function<void(const Layout&)> laid_out;
+};
+
+/// Programs that share one arena.
+struct Fit {
+  std::vector<PlannedProgram> programs;  ///< the main one, and then the forward ones
+  PlanReport report;
+  Bytes kept_bytes = 0;  ///< at the start of a host's arena, where every plan has the same tensors
+};
+
+struct FitRequest {
+  /// Siblings of `main` that only go forward, to run between its batches.
+  struct Forward {
+    std::span<const Program> programs;
+    Index micro_batch = 0;  ///< the most that is of use, if that may pass the main one
+  };
+
+  std::span<const Program> main;
+  std::vector<Forward> forward;
+  Index batch = 1;  ///< the largest that one rank gets
+  std::optional<Index> micro_batch;
+  /// Even where one micro-batch holds the batch, and while the siblings run.
+  bool keeps_gradients = false;
+  config::Checkpointing checkpointing;
+  Bytes link_bytes = 0;   ///< that talking to other ranks will allocate
+  int ranks_on_host = 1;  ///< which share what is free there
+  BudgetTerms terms;
+  Notice notice;
+};
+
+/// The run's accumulation schedule, at its start.
+BatchSchedule schedule_of(const config::Run& run, const Catalog& catalog);
+
+/// For batches of up to `samples`. It pins the micro-batch of a model that mixes samples, since
+/// only the config may split that model's batch.
+FitRequest training_request(const config::Run& run, std::span<const Program> programs,
+                            const BatchSchedule& batches, Index samples, const Notice& notice);
+
+// The two ways to keep the accounts. Each throws BudgetError if nothing fits.
+
+/// For the whole process, whose size it measures: call it once everything but the arena is in
+/// place.
+Fit fit_process(const config::Run& run, const Catalog& catalog, const FitRequest& request);
+/// For a share of a host. The host's own memory moves as it likes, so nothing is measured, and one
+/// request always gets the same plan.
+Fit fit_share(const config::Run& run, const Catalog& catalog, const FitRequest& request);
+
+}  // namespace snug
+
+namespace snug {
+
+/// All but the budget. Ops are timed within `room`, if their costs are to be measured.
+PlanRequest plan_request(const config::Run& run, const FitRequest& request, Bytes room);
+
+/// `outside` is what is needed beside the choice's own bytes.
+Fit verified_fit(const FitRequest& request, const PlanRequest& search, const Choice& choice,
+                 Bytes outside);
+
+/// Gives `laid_out` the main program's plan.
+void show_layout(const FitRequest& request, const PlanRequest& search, const Fit& fit);
+
+/// The parts of a report that follow from the plan alone.
+PlanReport explain(const PlanRequest& request, const Choice& choice, Bytes outside);
+
+}  // namespace snug

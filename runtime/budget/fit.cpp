@@ -1,0 +1,232 @@
+module;
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+module snug.budget;
+
+import snug.autodiff;
+import snug.config;
+import snug.executor;
+import snug.loader;
+import snug.pack;
+import snug.planner;
+import snug.programs;
+import snug.report;
+
+namespace snug {
+namespace {
+
+/// What is held for each step of a plan: the executor's share, and the verified plan.
+constexpr Bytes bytes_per_step = Executor::bytes_per_step + 256;
+
+constexpr double refining_effort = 0.5;
+
+/// For each op, its measured time over its predicted one, at the largest size that fits in `room`.
+Table<OpId, double> cost_corrections(const Graph& graph, Index samples, Bytes room,
+                                     const Notice& notice) {
+  while (samples > 0 && timing_bytes(graph, samples) + graph.most(&Demand::library, samples) > room)
+    samples /= 2;
+  if (samples == 0) {
+    notice("the budget has no room to time the ops, so their costs come from their shapes");
+    return Table<OpId, double>(graph.nodes().size(), 1);
+  }
+  Table<OpId, double> ratios = time_ops(graph, samples);
+  const Problem problem = lower(graph, samples, false);
+  for (const OpId op : ratios.ids()) ratios[op] /= problem.ops[op].cost;
+  return ratios;
+}
+
+bool keeps_gradients(const FitRequest& request, Index micro_batch) {
+  return request.keeps_gradients || micro_batch < request.batch;
+}
+
+Bytes prefetch_bytes(const FitRequest& request, Index micro_batch) {
+  return data::Loader::buffer_bytes(request.main[0].format,
+                                    checked_multiply(request.terms.prefetch, micro_batch));
+}
+
+Bytes forward_step_bytes(const FitRequest& request) {
+  Bytes steps = 0;
+  for (const auto& [programs, most_samples] : request.forward)
+    for (const Program& program : programs)
+      steps += bytes_per_step * static_cast<Index>(program.graph.nodes().size());
+  return steps;
+}
+
+/// The most that `need` comes to for any of the programs, each at its largest micro-batch.
+template <class Need>
+Bytes most_of(const FitRequest& request, Index micro_batch, Need need) {
+  Bytes most = need(request.main[0].graph, micro_batch);
+  for (const auto& [programs, most_samples] : request.forward)
+    for (const Program& program : programs)
+      most = std::max(most, need(program.graph, std::max(micro_batch, most_samples)));
+  return most;
+}
+
+Bytes thread_scratch_bytes(const FitRequest& request, Index micro_batch) {
+  return most_of(request, micro_batch, std::mem_fn(&Graph::thread_scratch_bytes));
+}
+
+/// What the programs take beside the addresses and the steps of the main plan.
+Bytes overhead_of(const FitRequest& request, Index micro_batch) {
+  const Bytes libraries = most_of(request, micro_batch, [](const Graph& graph, Index samples) {
+    return graph.most(&Demand::library, samples);
+  });
+  return checked_add(libraries + thread_scratch_bytes(request, micro_batch) +
+                         forward_step_bytes(request) + request.terms.other_bytes +
+                         request.link_bytes,
+                     prefetch_bytes(request, micro_batch));
+}
+
+std::optional<TierTerms> tier_terms(const config::Memory& memory, const FitRequest& request) {
+  if (!memory.offload_dir) return std::nullopt;
+  constexpr Bytes thread_and_queue = 256 * kib;
+  // The siblings' transfers take no more than their steps do.
+  TierTerms terms{.alignment = disk_alignment,
+                  .overhead = thread_and_queue + forward_step_bytes(request),
+                  .search_bytes_per_op = 8 * kib,
+                  .carries = request.keeps_gradients};
+  if (memory.offload_speed)
+    terms.link.bytes_per_second = static_cast<double>(*memory.offload_speed);
+  return terms;
+}
+
+Problem aligned_for(const Plan& plan, Problem problem) {
+  return aligned_to(std::move(problem),
+                    plan.offloading.bytes > 0 ? disk_alignment : tensor_alignment);
+}
+
+PlannedProgram verified(std::span<const Program> programs, Index micro_batch, bool keeps_gradients,
+                        const Plan& plan) {
+  PlannedProgram result{micro_batch};
+  for (const Program& program : programs)
+    result.plans.push_back(VerifiedPlan::verify(
+        aligned_for(plan, lower(program.graph, micro_batch, keeps_gradients)), plan));
+  return result;
+}
+
+/// A plan for a sibling of the main program, which offloads the same weights as that one's.
+Plan offloaded_forward_plan(const Graph& graph, Index samples, const Graph& main,
+                            const Plan& main_plan, const PlanRequest& search) {
+  const Problem problem = aligned_to(lower(graph, samples, false), disk_alignment);
+  OffloadRequest request = offload_request(search, search.batch, main_plan.arena_bytes);
+  request.bytes_per_transfer = 0;
+  request.pinned.emplace(problem.tensors.size());
+  const std::vector<TensorId> own = graph.persistent_tensors();
+  for (auto id = own.begin(); const TensorId twin : main.persistent_tensors())
+    (*request.pinned)[*id++] = main_plan.offloading.slot_of(twin).has_value();
+  return place_offloaded(problem, baseline(problem), request).plan;
+}
+
+/// The largest micro-batch, halving from the most that is of use, that needs no larger an arena;
+/// else 1.
+PlannedProgram plan_forward(const FitRequest::Forward& forward, const FitRequest& request,
+                            const PlanRequest& search, const Choice& choice, Bytes arena) {
+  const Graph& graph = forward.programs[0].graph;
+  const auto plan_for = [&](Index samples) {
+    if (choice.offload)
+      return offloaded_forward_plan(graph, samples, request.main[0].graph, choice.plan, search);
+    const Problem problem = lower(graph, samples, false);
+    return place(problem, baseline(problem), search.sharing, {},
+                 request.keeps_gradients ? choice.plan.floor : 0);
+  };
+  for (Index samples = std::max(choice.micro_batch, forward.micro_batch);; samples /= 2) {
+    const Plan plan = plan_for(samples);
+    if (plan.arena_bytes <= arena || samples == 1 || op_that_mixes_samples(graph))
+      return verified(forward.programs, samples, false, plan);
+  }
+}
+
+/// The verifier sees one program at a time. This checks that two agree on the tensors they share,
+/// so that neither's plan can write over the other's.
+void require_same_homes(const Graph& first, const Plan& first_plan, const Graph& second,
+                        const Plan& second_plan) {
+  const auto homes = [](const Graph& graph, const Plan& plan) {
+    std::vector<std::array<std::optional<Bytes>, 2>> places;
+    for (const TensorId id : graph.persistent_tensors())
+      places.push_back({plan.homes[id], plan.offloading.slot_of(id)});
+    return places;
+  };
+  // The second may have more, such as a cache, which lasts only while it runs.
+  const auto shared = homes(first, first_plan);
+  if (std::ranges::mismatch(shared, homes(second, second_plan)).in1 != shared.end())
+    throw InvalidPlan("two programs over one arena disagree on where the weights are");
+}
+
+}  // namespace
+
+PlanRequest plan_request(const config::Run& run, const FitRequest& request, Bytes room) {
+  const Graph& graph = request.main[0].graph;
+  const Table<OpId, double> corrections =
+      request.checkpointing.measure_costs
+          ? cost_corrections(graph, request.micro_batch.value_or(request.batch), room,
+                             request.notice)
+          : Table<OpId, double>(graph.nodes().size(), 1);
+  const auto workload = [&request, &graph, corrections](Index samples) {
+    Workload result{lower(graph, samples, keeps_gradients(request, samples)),
+                    overhead_of(request, samples)};
+    for (const OpId op : corrections.ids()) result.problem.ops[op].cost *= corrections[op];
+    return result;
+  };
+  const config::Memory& memory = run.memory;
+  return {.workload = workload,
+          .batch = request.batch,
+          .micro_batch = request.micro_batch,
+          .bytes_per_step = bytes_per_step * std::ssize(request.main),
+          .strategy = request.checkpointing.strategy,
+          .options = request.checkpointing.options,
+          .sharing = {memory.reuse, memory.in_place, memory.early_release, memory.late_allocation},
+          .reorder = memory.reorder,
+          .seed = run.seed,
+          .effort = refining_effort,
+          .tier = tier_terms(memory, request)};
+}
+
+Fit verified_fit(const FitRequest& request, const PlanRequest& search, const Choice& choice,
+                 Bytes outside) {
+  const Index samples = choice.micro_batch;
+  Fit fit{.report = explain(search, choice, outside)};
+  fit.programs.push_back(
+      verified(request.main, samples, keeps_gradients(request, samples), choice.plan));
+  PlanReport& report = fit.report;
+  report.prefetch = prefetch_bytes(request, samples);
+  report.trains = !request.main[0].gradients.empty();
+  report.split_is_pinned = request.micro_batch && !op_that_mixes_samples(request.main[0].graph);
+  report.threads = request.main[0].graph.cpu().threads;
+  if (const auto& reducer = request.main[0].reducer) {
+    report.ranks = reducer->ranks().rank_info().ranks;
+    report.sharded = reducer->shards();
+    report.sent_per_update = reducer->sent_per_update();
+  }
+  for (const FitRequest::Forward& forward : request.forward) {
+    fit.programs.push_back(plan_forward(forward, request, search, choice, report.arena));
+    const Plan& plan = fit.programs.back().plans[0].plan();
+    require_same_homes(request.main[0].graph, choice.plan, forward.programs[0].graph, plan);
+    report.predicted_peak += std::max<Bytes>(plan.arena_bytes - report.arena, 0);
+    report.arena = std::max(report.arena, plan.arena_bytes);
+    report.disk.bytes = std::max(report.disk.bytes, plan.offloading.bytes);
+  }
+  const Bytes thread_scratch = thread_scratch_bytes(request, samples);
+  report.arena += thread_scratch;
+  report.statistics.peak += thread_scratch;
+  report.statistics.at_peak[static_cast<std::size_t>(TensorKind::Scratch)] += thread_scratch;
+  return fit;
+}
+
+void show_layout(const FitRequest& request, const PlanRequest& search, const Fit& fit) {
+  if (!request.terms.laid_out) return;
+  const Plan& plan = fit.programs[0].plans[0].plan();
+  const Index samples = fit.programs[0].micro_batch;
+  request.terms.laid_out({aligned_for(plan, search.workload(samples).problem), plan,
+                          fit.report.arena, thread_scratch_bytes(request, samples)});
+  release_free_memory();
+}
+
+}  // namespace snug

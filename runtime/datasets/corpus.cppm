@@ -1,0 +1,31 @@
+// Which files a run's text comes from.
+module;
+#include <filesystem>
+#include <string>
+#include <vector>
+
+module snug.datasets:corpus;
+
+import snug.config;
+import snug.report;
+import snug.text;
+
+namespace snug {
+
+/// Gathers what is left out of the data, to tell of it in a few lines however much it is.
+class Omissions {
+ public:
+  void add(const std::filesystem::path& path, const std::string& reason);
+  void tell(const Notice& notice) const;
+
+ private:
+  std::vector<std::string> first_;
+  Index count_ = 0;
+};
+
+/// The files of the run's training or validation `source`, without the run's own files and those of
+/// the other source.
+std::vector<std::string> files_of(const config::Run& run, const config::Source& source,
+                                  Omissions& omissions);
+
+}  // namespace snug

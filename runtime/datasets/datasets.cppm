@@ -1,0 +1,6 @@
+// From a run file's data keys to the batches that a trainer takes.
+export module snug.datasets;
+
+export import :holdout;
+export import :sources;
+export import :training_data;

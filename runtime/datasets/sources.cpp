@@ -1,0 +1,203 @@
+module;
+#include <filesystem>
+#include <format>
+#include <functional>
+#include <optional>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+module snug.datasets;
+
+import snug.arrays;
+import snug.config;
+import snug.programs;
+import snug.snapshots;
+import snug.tables;
+import snug.text;
+import :corpus;
+
+namespace snug {
+namespace {
+
+using Format = config::Source::Format;
+
+/// Each halves the one before, so padding at most doubles all but the shortest samples.
+constexpr int most_lengths = 4;
+constexpr Index least_length = 16;
+
+data::Array array_in(const config::Source& source, const std::filesystem::path& path) {
+  return source.format == Format::Npy ? data::open_npy(path) : data::open_idx(path);
+}
+
+const config::Transformer& transformer_in(const config::Run& run) {
+  return std::get<config::Transformer>(run.model.family);
+}
+
+}  // namespace
+
+Shape token_shape(const data::Array& tokens) {
+  if (tokens.shape().rank() != 2 || tokens.shape()[1] == 0)
+    throw InputError(tokens.name() + " has shape " + to_string(tokens.shape()) +
+                     ", but a transformer needs token ids of shape [rows, length]");
+  return {tokens.shape()[1]};
+}
+
+std::vector<Shape> input_shapes(const config::Run& run, const config::Source& source,
+                                std::optional<Index> longest) {
+  if (const auto* model = std::get_if<config::Sequential>(&run.model.family)) return {model->input};
+  if (source.format == Format::Npy || source.format == Format::Idx)
+    return {token_shape(array_in(source, source.inputs))};
+  std::vector shapes{
+      Shape{source.sequence.value_or(longest.value_or(transformer_in(run).positions))}};
+  while (source.format == Format::Jsonl && std::ssize(shapes) < most_lengths &&
+         shapes.back()[0] >= 2 * least_length)
+    shapes.push_back({divide_up(shapes.back()[0], 2)});
+  return shapes;
+}
+
+std::vector<Shape> Sources::validation_shapes() {
+  return shapes_of(run_.data.validation ? *run_.data.validation : run_.data.source);
+}
+
+std::vector<Shape> Sources::shapes_of(const config::Source& source) {
+  if (source.format != Format::Jsonl) return input_shapes(run_, source);
+  return input_shapes(run_, source, rows_of(source).longest);
+}
+
+Datasets Sources::training(const data::SampleFormat& format, Scrutiny scrutiny) {
+  const bool decides = !preparation();
+  const data::DatasetPtr all = open(run_.data.source, format);
+  const Holdout holdout = scrutiny == Scrutiny::None
+                              ? Holdout{{.split = split_of(run_, all->size())}}
+                              : hold_out(run_, all, format, weights_, scrutiny == Scrutiny::Own);
+  const data::Split& split = holdout.lineage.split;
+  if (split.held > 0 && split != split_of(run_, all->size()))
+    notice_(std::format("holding out the {} samples that these weights have not seen", split.held));
+
+  if (!preparation()) return {split.training(all), split.held_out(all), holdout};
+  if (decides)
+    decide_scaling(*split.training(all), format);
+  else if (run_.data.standardize == true && preparation()->scaling.empty())
+    throw InputError("data.standardize is true, but the weights learned from the raw columns");
+  const data::DatasetPtr ready =
+      data::scaled(all, preparation()->scaling, preparation()->target_scaling);
+  return {split.training(ready), split.held_out(ready), holdout};
+}
+
+void Sources::decide_scaling(const data::Dataset& training, const data::SampleFormat& format) {
+  if (!standardizes()) return;
+  weights_.preparation->scaling = data::standardization(training, format);
+  // Weights from elsewhere already give their outputs in some unit.
+  if (run_.loss != config::Loss::Mse || !weights_.is_random) return;
+  // A final activation was chosen for the targets' range, or at least for their sign.
+  const config::Layer* last = final_activation(run_.model);
+  if (last && (last->type == "sigmoid" || last->type == "tanh")) return;
+  const data::Scaling scaling = data::standardization(training, format, &data::Sample::target);
+  weights_.preparation->target_scaling = last ? scaling.uncentred() : scaling;
+}
+
+data::DatasetPtr Sources::validation(const data::SampleFormat& format) {
+  require_preparation(format);
+  const data::DatasetPtr raw = open(*run_.data.validation, format);
+  return preparation() ? data::scaled(raw, preparation()->scaling, preparation()->target_scaling)
+                       : raw;
+}
+
+data::DatasetPtr Sources::inputs(const std::filesystem::path& file,
+                                 std::optional<data::Array> array,
+                                 const data::SampleFormat& format) {
+  require_preparation(format);
+  const config::Source& source = run_.data.source;
+  data::DatasetPtr raw;
+  if (array) {
+    raw = from_origin(data::array_dataset(std::move(*array), {}, source.scale, format));
+  } else {
+    const Index width = format.input.shape.elements();
+    raw = data::scaled(data::open_table_inputs(file, table_options(source), format.input,
+                                               preparation() ? &preparation()->schema : nullptr),
+                       {std::vector<float>(width), std::vector<float>(width, source.scale)});
+  }
+  return preparation() ? data::scaled(raw, preparation()->scaling) : raw;
+}
+
+data::Rows Sources::training_rows() const {
+  return rows_.contains(&run_.data.source) ? rows_.at(&run_.data.source) : data::Rows{};
+}
+
+const data::Rows& Sources::rows_of(const config::Source& source) {
+  if (rows_.contains(&source)) return rows_.at(&source);
+  const config::Transformer& model = transformer_in(run_);
+  Omissions omissions;
+  const std::vector<std::string> files = files_of(run_, source, omissions);
+  const std::vector<std::filesystem::path> paths(files.begin(), files.end());
+  const data::Field most{input_shapes(run_, source)[0], model.vocabulary};
+  const data::Rows& rows = rows_[&source] = data::open_rows(
+      paths, {most, most},
+      {source.truncate, source.encoding, end_token_of(model, tokenizer()), model.positions},
+      tokenizer());
+  omissions.tell(notice_);
+  if (rows.truncated + rows.left_out > 0)
+    notice_(
+        std::format("{} data: {} rows are truncated to data.sequence, {}; {} more are left out, "
+                    "since that would leave them no target",
+                    &source == &run_.data.source ? "training" : "validation", rows.truncated,
+                    most.shape[0], rows.left_out));
+  return rows;
+}
+
+data::DatasetPtr Sources::open(const config::Source& source, const data::SampleFormat& format) {
+  if (source.format == Format::Text) return open_text(source, format);
+  if (source.format == Format::Jsonl) return rows_of(source).dataset;
+  if (source.format == Format::Synthetic) {
+    const char* const purpose = &source == &run_.data.source ? "training data" : "validation data";
+    return data::synthetic_dataset(source.samples, RandomKey(run_.seed).fork(purpose), format);
+  }
+  if (source.format == Format::Csv) {
+    data::Table table = data::open_table(source.paths[0], table_options(source), format,
+                                         preparation() ? &preparation()->schema : nullptr);
+    if (!preparation()) weights_.preparation = {std::move(table.schema)};
+    return table.dataset;
+  }
+  data::Array inputs = array_in(source, source.inputs);
+  return from_origin(data::array_dataset(std::move(inputs), array_in(source, source.targets),
+                                         source.scale, format));
+}
+
+data::DatasetPtr Sources::open_text(const config::Source& source,
+                                    const data::SampleFormat& format) {
+  Omissions omissions;
+  data::DatasetPtr windows = data::text_dataset(source.paths[0], files_of(run_, source, omissions),
+                                                format, tokenizer(), source.encoding);
+  omissions.tell(notice_);
+  return windows;
+}
+
+const data::Tokenizer& Sources::tokenizer() {
+  if (!tokenizer_) tokenizer_ = tokenizer_of(transformer_in(run_));
+  return *tokenizer_;
+}
+
+data::TableOptions Sources::table_options(const config::Source& source) const {
+  const config::Columns& columns = source.columns;
+  return {.targets = columns.targets,
+          .ignore = columns.ignore,
+          .separator = columns.separator,
+          .decimal = columns.decimal,
+          .header = columns.header,
+          .encoding = source.encoding,
+          .binary_labels = run_.loss == config::Loss::BceWithLogits,
+          .relative = run_.data.source.format == Format::Csv && standardizes()};
+}
+
+void Sources::require_preparation(const data::SampleFormat& format) {
+  if (!preparation() && run_.data.source.format == Format::Csv) training(format, Scrutiny::None);
+}
+
+data::DatasetPtr Sources::from_origin(data::DatasetPtr arrays) const {
+  return data::scaled(std::move(arrays),
+                      preparation() ? preparation()->from_origin() : data::Scaling{});
+}
+
+}  // namespace snug

@@ -1,0 +1,89 @@
+module;
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <utility>
+#include <vector>
+
+export module snug.datasets:sources;
+
+import snug.arrays;
+import snug.config;
+import snug.report;
+import snug.snapshots;
+import snug.tables;
+import snug.text;
+import :holdout;
+
+export namespace snug {
+
+struct Datasets {
+  data::DatasetPtr training;
+  data::DatasetPtr held_out;  ///< null unless a fraction of the data validates
+  Holdout holdout;
+};
+
+/// How much is asked about the data's past.
+enum class Scrutiny : std::uint8_t {
+  None,  ///< for a plan: no sample is read, and the config alone says which are held out
+  Starting,
+  Own,  ///< the weights are this run's; see `hold_out`
+};
+
+/// Opens a run's data, all of it prepared in one way.
+class Sources {
+ public:
+  /// The run must outlive this.
+  Sources(const config::Run& run, Notice notice) : run_(run), notice_(std::move(notice)) {}
+
+  const Notice& notice() const { return notice_; }
+
+  /// See `input_shapes`. Rows of text are read now, since the longest sets the length.
+  std::vector<Shape> training_shapes() { return shapes_of(run_.data.source); }
+  std::vector<Shape> validation_shapes();
+
+  /// Has the data prepared as it was for these weights. If they tell nothing, the training table
+  /// decides.
+  void follow(Provenance weights) { weights_ = std::move(weights); }
+
+  Datasets training(const data::SampleFormat& format, Scrutiny scrutiny);
+  /// The run must have validation data of its own.
+  data::DatasetPtr validation(const data::SampleFormat& format);
+  /// Samples without targets, from an array or else from the CSV file `file`.
+  data::DatasetPtr inputs(const std::filesystem::path& file, std::optional<data::Array> array,
+                          const data::SampleFormat& format);
+
+  /// None if the model has never seen a table.
+  const std::optional<data::Preparation>& preparation() const { return weights_.preparation; }
+  /// Of training data that is rows of text.
+  data::Rows training_rows() const;
+
+ private:
+  std::vector<Shape> shapes_of(const config::Source& source);
+  const data::Rows& rows_of(const config::Source& source);
+  data::DatasetPtr open(const config::Source& source, const data::SampleFormat& format);
+  data::DatasetPtr open_text(const config::Source& source, const data::SampleFormat& format);
+  const data::Tokenizer& tokenizer();
+  data::TableOptions table_options(const config::Source& source) const;
+  bool standardizes() const { return run_.data.standardize.value_or(weights_.is_random); }
+  void decide_scaling(const data::Dataset& training, const data::SampleFormat& format);
+  void require_preparation(const data::SampleFormat& format);
+  data::DatasetPtr from_origin(data::DatasetPtr arrays) const;
+
+  const config::Run& run_;
+  Notice notice_;
+  std::optional<data::Tokenizer> tokenizer_;
+  Provenance weights_;
+  std::map<const config::Source*, data::Rows> rows_;
+};
+
+/// The shapes of one input, at each length that samples are padded to, the longest first. A
+/// transformer takes its length from the data, unless `longest` gives it.
+std::vector<Shape> input_shapes(const config::Run& run, const config::Source& source,
+                                std::optional<Index> longest = {});
+
+/// The shape of a transformer's input, from an array of token ids.
+Shape token_shape(const data::Array& tokens);
+
+}  // namespace snug

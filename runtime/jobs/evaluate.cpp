@@ -1,0 +1,73 @@
+module;
+#include <cmath>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+
+module snug.jobs;
+
+import snug.config;
+import snug.dataset;
+import snug.datasets;
+import snug.ranks;
+import snug.report;
+import snug.snapshots;
+import snug.trainer;
+
+namespace snug {
+namespace {
+
+data::DatasetPtr validation_data(const config::Run& run, Sources& sources,
+                                 const data::SampleFormat& format, bool is_trained) {
+  if (run.data.validation) return sources.validation(format);
+  const Datasets datasets =
+      sources.training(format, is_trained ? Scrutiny::Own : Scrutiny::Starting);
+  if (!datasets.held_out) throw InputError(why_none_is_unseen(datasets.holdout));
+  return datasets.held_out;
+}
+
+config::Settings settings_beside(const std::filesystem::path& weights) try {
+  const auto snapshots =
+      snapshot_files(std::filesystem::is_directory(weights) ? weights : weights.parent_path());
+  return snapshots.empty() ? config::Settings() : read_snapshot(snapshots.begin()->second).settings;
+} catch (const DamagedSnapshot&) {
+  return {};
+}
+
+}  // namespace
+
+EvalReport evaluate_run(const config::Run& run, const std::optional<std::filesystem::path>& weights,
+                        const Listener& listener) {
+  if (!run.data.validates())
+    throw InputError("there is nothing to evaluate on: the config has no data.validation");
+  const auto trained = weights ? weights : trained_weights(run, listener.notice);
+  const auto file = trained ? trained : untrained_weights(run, listener.notice);
+  std::optional<Sources> sources(std::in_place, run, listener.notice);
+  Ranks alone;
+  TrainerCore trainer(
+      run, alone,
+      {Task::Evaluate, sources->validation_shapes(), file, Contents::Weights, listener.notice});
+  Provenance provenance = trainer.starting_weights().take_provenance();
+  // The first release told what it held out only in the snapshots beside its weights.
+  if (trained && !provenance.lineage && provenance.settings.empty())
+    provenance.settings = settings_beside(*trained);
+  require_as_trained(run, file, provenance);
+  const std::optional<Index> step = trained ? provenance.step : 0;
+  sources->follow(std::move(provenance));
+  const data::DatasetPtr dataset =
+      validation_data(run, *sources, trainer.program(Task::Evaluate).format, trained.has_value());
+  trainer.set_origin({.preparation = sources->preparation()});
+  sources.reset();  // with its tokenizer
+
+  trainer.samples = dataset->size();
+  trainer.plan();
+  trainer.start();
+  const Evaluation result = *evaluate(trainer, *dataset, {});
+  if (!std::isfinite(result.loss))
+    throw Error("the validation loss is not finite: the model's outputs overflow");
+  return {result, step, trainer.report().budget, peak_resident_bytes()};
+}
+
+}  // namespace snug

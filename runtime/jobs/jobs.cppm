@@ -1,0 +1,85 @@
+// What the command does with a run file. Each job is a client of the one trainer.
+module;
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+
+export module snug.jobs;
+
+import snug.budget;
+import snug.config;
+import snug.executor;
+import snug.ranks;
+import snug.report;
+import snug.sampling;
+
+export namespace snug {
+
+/// How a job reaches its user; it prints nothing itself. Each has a default that does nothing.
+struct Listener {
+  Notice notice = [](const std::string&) {};
+  std::function<void(const PlanReport&)> planned = [](const PlanReport&) {};
+  std::function<void(const UpdateReport&)> updated = [](const UpdateReport&) {};
+  /// The file already has the updates that came before a resumed run.
+  std::function<void(const std::filesystem::path&)> writes_metrics = [](const auto&) {};
+  /// Asked between micro-batches. A run that stops saves a snapshot and its weights.
+  /// One rank's yes stops them all.
+  std::function<bool()> should_stop = [] { return false; };
+
+  // These two cost time, so they are empty unless they are wanted.
+
+  /// Each plan that is chosen or refused, before its arena exists. The last is the run's.
+  std::function<void(const Layout&)> laid_out;
+  OpTimer timed;  ///< gets the ops of training
+};
+
+struct TrainOptions {
+  bool resume = false;     ///< from the newest whole snapshot, if there is one
+  bool overwrite = false;  ///< an earlier run's results may be replaced
+  bool new_data = false;   ///< the data need not be the snapshot's
+};
+
+/// A label, a class or an output.
+using Prediction = std::variant<std::string, Index, float>;
+
+/// Takes a table of predictions a cell at a time. Its first row names the columns.
+struct PredictionSink {
+  std::function<void(const Prediction&)> cell;
+  std::function<void()> end_row;
+};
+
+// Each holds the whole process within the run's budget, or throws BudgetError before it starts.
+
+/// Allocates no model.
+PlanReport plan_run(const config::Run& run, Ranks& ranks, const Listener& listener = {});
+
+/// Every one of `ranks` makes the call, and rank 0 alone writes. One that throws must then `fail`.
+TrainReport train_run(config::Run run, Ranks& ranks, TrainOptions options = {},
+                      const Listener& listener = {});
+
+/// Without `weights`: those in the output folder, else the model's starting ones.
+EvalReport evaluate_run(const config::Run& run, const std::optional<std::filesystem::path>& weights,
+                        const Listener& listener = {});
+
+struct PredictOptions {
+  std::filesystem::path inputs;                  ///< a CSV, NPY or IDX file
+  std::optional<std::filesystem::path> weights;  ///< found as above, without them
+  bool probabilities = false;                    ///< adds a column for each class
+};
+
+/// Applies the model to each row of a file.
+void predict_run(const config::Run& run, const PredictOptions& options, const PredictionSink& sink,
+                 const Listener& listener = {});
+
+/// Continues a text, with `weights` found as above. `print` gets the text, and then each new
+/// token's bytes.
+GenerationReport generate_run(const config::Run& run, const std::string& text,
+                              const GenerateOptions& options,
+                              const std::optional<std::filesystem::path>& weights,
+                              const std::function<void(std::string_view)>& print,
+                              const Listener& listener = {});
+
+}  // namespace snug

@@ -1,0 +1,66 @@
+module;
+#include <filesystem>
+#include <optional>
+
+module snug.jobs:output;
+
+import snug.config;
+import snug.os;
+import snug.report;
+import snug.snapshots;
+import snug.trainer;
+import snug.jobs;
+
+namespace snug {
+
+/// What a run will write, in bytes.
+struct Footprint {
+  Bytes snapshot = 0;
+  Bytes model = 0;
+  bool has_several_snapshots = false;
+};
+
+/// A run's output folder, which it holds against other runs; or nothing at all if it names none. A
+/// run that replaces earlier results writes into a staging folder until its own are whole.
+class Output {
+ public:
+  /// Changes no result yet. Throws InputError if the folder is in use, or if results would be lost
+  /// unasked.
+  Output(const config::Run& run, TrainOptions options, const Listener& listener);
+
+  /// The newest whole snapshot, if the run resumes from one. It is handed out once.
+  std::optional<Snapshot> take_snapshot();
+
+  /// Clears away what was written after update `step`. Throws InputError if the disk lacks room.
+  void begin(Index step, const Footprint& footprint);
+  void record(const UpdateReport& update);
+  /// It names the file, and returns that name.
+  std::filesystem::path save(const TrainerCore& trainer, const config::Settings& settings);
+  void drop_old_snapshots() const;
+  /// This makes the results whole.
+  void save_model(const TrainerCore& trainer) const;
+
+  bool writes() const { return run_.output.dir.has_value(); }
+  bool is_staged() const { return writes() && folder_ != *run_.output.dir; }
+
+ private:
+  const config::Transformer* transformer() const;
+  void claim();
+  void find_snapshot();
+  bool has_model() const;
+  std::optional<std::filesystem::path> first_companion() const;
+  void require_nothing_lost() const;
+  void require_room() const;
+
+  const config::Run& run_;
+  TrainOptions options_;
+  const Listener& listener_;
+  std::filesystem::path folder_ = run_.output.dir.value_or("");  ///< that it writes into
+  BaseFiles base_files_;
+  Footprint footprint_;
+  std::optional<File> lock_;
+  std::optional<Snapshot> snapshot_;
+  std::optional<File> metrics_;
+};
+
+}  // namespace snug

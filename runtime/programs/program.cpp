@@ -1,0 +1,173 @@
+module;
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <format>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+module snug.programs;
+
+import snug.autodiff;
+import snug.config;
+import snug.dataset;
+import snug.models;
+import snug.distributed;
+import snug.passes;
+import snug.ranks;
+
+namespace snug {
+namespace {
+
+ops::Optimizer optimizer_of(const config::Optimizer& options) {
+  if (options.type == config::Optimizer::Type::Sgd)
+    return {ops::Sgd{options.momentum, options.weight_decay}, options.clip_norm};
+  return {ops::Adamw{options.betas[0], options.betas[1], options.eps, options.weight_decay},
+          options.clip_norm};
+}
+
+void add_backward(Program& program, const config::Run& run) {
+  nn::freeze(program.graph, run.model.freeze);
+  for (const ParameterGradient& found : differentiate(program.graph, program.scores)) {
+    const bool of_input = !program.graph.tensors()[found.parameter].persistent();
+    (of_input ? program.input_gradients : program.gradients).push_back(found);
+    program.graph.tensor(found.gradient).result = of_input;
+  }
+  if (program.gradients.empty() && program.input_gradients.empty())
+    throw InputError("there is nothing to train: the model has no weights that are not frozen");
+}
+
+Program fused(Program program) {
+  const Table<TensorId, TensorId> renamed = passes::fuse(program.graph);
+  for (TensorId& id : program.inputs) id = renamed[id];
+  for (TensorId* id : {&program.target, &program.scores}) *id = renamed[*id];
+  for (auto* gradients : {&program.gradients, &program.input_gradients})
+    for (ParameterGradient& pair : *gradients)
+      pair = {renamed[pair.parameter], renamed[pair.gradient]};
+  return program;
+}
+
+NetworkOutput add_model(Program& program, const Network& network, nn::Mode mode) {
+  program.format = {network.inputs.front()};
+  for (const data::Field& field : network.inputs) {
+    const std::string number = program.inputs.empty() ? "" : std::to_string(program.inputs.size());
+    program.inputs.push_back(program.graph.input("input" + number, {field.shape, field.dtype()}));
+  }
+  return network.build(program.graph, mode, program.inputs);
+}
+
+/// Its scores are the model's outputs.
+Program model_program(const Network& network, Graph graph, nn::Mode mode) {
+  Program program{.graph = std::move(graph)};
+  const auto [x, table] = add_model(program, network, mode);
+  program.scores = table.empty() ? x : ops::projection(program.graph, x, table);
+  return program;
+}
+
+Program loss_program(config::Loss loss, const Network& network, Graph start, nn::Mode mode) {
+  Program program{.graph = std::move(start)};
+  Graph& graph = program.graph;
+  const auto [x, table] = add_model(program, network, mode);
+  Shape output = graph.type(x).shape;
+  if (!table.empty()) output[-1] = graph.tensors()[table[0]].tile->whole_rows;
+  const data::Field& target = program.format.target = target_for(loss, network, output);
+  program.target = graph.input("target", {target.shape, target.dtype()});
+
+  graph.site().scope = "loss";
+  if (!table.empty())
+    program.scores =
+        ops::projected_cross_entropy(graph, x, table, program.target, mode == nn::Mode::Train);
+  else if (loss == config::Loss::CrossEntropy)
+    program.scores = ops::cross_entropy(graph, x, program.target);
+  else
+    program.scores = ops::discrepancy(
+        graph, x, program.target,
+        loss == config::Loss::Mse ? ops::Discrepancy::SquaredError : ops::Discrepancy::Logistic,
+        program.target_factors);
+  return program;
+}
+
+}  // namespace
+
+void require_logits(config::Loss loss, const config::Layer* last) {
+  if (last == nullptr || loss == config::Loss::Mse) return;
+  const bool is_binary = loss == config::Loss::BceWithLogits;
+  if (last->type == "sigmoid" || (is_binary && last->type == "relu"))
+    throw InputError(std::format(
+        "{} ends the model with a {}, but {} takes logits, which may be any number; remove that "
+        "layer",
+        last->origin, last->type, is_binary ? "bce_with_logits" : "cross_entropy"));
+}
+
+data::Field target_for(config::Loss loss, const Network& network, const Shape& output) {
+  if (loss != config::Loss::CrossEntropy) return {output};
+  if (!network.classifies_each_position && output.rank() != 1)
+    throw InputError("cross_entropy needs one score per class, but the model's output is " +
+                     to_string(output) + "; flatten or pool it first");
+  if (output[-1] < 2)
+    throw InputError(
+        "cross_entropy needs at least 2 classes, but the model has 1 output; for that, set "
+        "\"loss\" to \"mse\" or \"bce_with_logits\"");
+  return {output.without_back(), output[-1]};
+}
+
+Program gradient_program(const config::Run& run, const Network& network, const Cpu& cpu) {
+  Program program = loss_program(run.loss, network, Graph(cpu), nn::Mode::Train);
+  add_backward(program, run);
+  return fused(std::move(program));
+}
+
+Program handover_program(const config::Run& run, const Network& network, const Cpu& cpu,
+                         const std::function<void(const Call&)>& deliver,
+                         const std::function<void(const Call&)>& receive) {
+  Program program = model_program(network, Graph(cpu), nn::Mode::Train);
+  Graph& graph = program.graph;
+  program.format.target = {graph.type(program.scores).shape};
+  for (const TensorId input : program.inputs)
+    graph.tensor(input).trainable = graph.type(input).dtype == DType::F32;
+  graph.site().scope = "output";
+  program.scores = ops::handover(graph, program.scores, deliver, receive);
+  add_backward(program, run);
+  return fused(std::move(program));
+}
+
+Program with_update(Program program, const config::Optimizer& optimizer) {
+  if (!program.gradients.empty())
+    program.gradient_norm = ops::update(program.graph, program.gradients, optimizer_of(optimizer));
+  return program;
+}
+
+Program with_update(Program program, const config::Optimizer& optimizer, Ranks& ranks,
+                    bool shards) {
+  if (ranks.alone()) return with_update(std::move(program), optimizer);
+  program.reducer = std::make_shared<Reducer>(ranks, shards);
+  const auto sums = program.reducer->add_sums(program.graph, program.gradients, program.scores);
+  const auto total = [&ranks](double own) { return ranks.sum({own})[0]; };
+  program.gradient_norm =
+      ops::update(program.graph, sums, optimizer_of(optimizer), {ranks.rank_info(), shards, total});
+  program.reducer->add_spreading(program.graph);
+  return program;
+}
+
+Program evaluation_program(const config::Run& run, const Network& network, Graph graph) {
+  return fused(loss_program(run.loss, network, std::move(graph), nn::Mode::Evaluate));
+}
+
+Program prediction_program(const Network& network, Graph graph) {
+  Program program = model_program(network, std::move(graph), nn::Mode::Evaluate);
+  program.graph.tensor(program.scores).result = true;
+  return fused(std::move(program));
+}
+
+std::optional<OpId> op_that_mixes_samples(const Graph& graph) {
+  for (const OpId id : graph.nodes().ids())
+    if (graph.nodes()[id].op.traits().mixes_samples) return id;
+  return std::nullopt;
+}
+
+}  // namespace snug

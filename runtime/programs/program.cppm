@@ -1,0 +1,66 @@
+module;
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+export module snug.programs:program;
+
+import snug.config;
+import snug.dataset;
+import snug.distributed;
+import snug.graph;
+import snug.ranks;
+import :network;
+
+export namespace snug {
+
+/// A graph from a micro-batch to its scores, and perhaps on to the update.
+struct Program {
+  Graph graph;
+  data::SampleFormat format;  ///< of the first input, and the target
+  std::vector<TensorId> inputs;
+  TensorId target;
+  TensorId scores;
+  std::vector<ParameterGradient> gradients;
+  std::optional<TensorId> gradient_norm;
+  std::vector<ParameterGradient> input_gradients;  ///< where the host has its own loss
+  /// By which the targets were standardised, if they were. A squared error is scored without them.
+  std::shared_ptr<std::vector<float>> target_factors = std::make_shared<std::vector<float>>();
+  std::shared_ptr<Reducer> reducer;  ///< with several ranks
+};
+
+/// One program at each length that its samples are padded to, the longest first. A shorter one only
+/// has shorter tensors, so one plan serves them all.
+using Programs = std::vector<Program>;
+
+/// Throws InputError if a model's `last` layer spoils the logits that its loss needs.
+void require_logits(config::Loss loss, const config::Layer* last);
+
+/// What one sample's target is, for a network with that output.
+data::Field target_for(config::Loss loss, const Network& network, const Shape& output);
+
+/// Forward, loss and backward.
+Program gradient_program(const config::Run& run, const Network& network, const Cpu& cpu);
+
+/// Forward and backward, around a loss of the host's own; see ops::handover.
+Program handover_program(const config::Run& run, const Network& network, const Cpu& cpu,
+                         const std::function<void(const Call&)>& deliver,
+                         const std::function<void(const Call&)>& receive);
+
+/// Ends either of those with the update.
+Program with_update(Program program, const config::Optimizer& optimizer);
+/// The same, from the gradients of all `ranks`, which must outlive the program.
+Program with_update(Program program, const config::Optimizer& optimizer, Ranks& ranks, bool shards);
+
+/// Forward and loss, with dropout off and batch norm fixed, added to `graph`. To share the weights
+/// of a training program, pass the sibling of its graph.
+Program evaluation_program(const config::Run& run, const Network& network, Graph graph);
+
+/// Forward alone, likewise. Its scores are the model's outputs, and it has no target.
+Program prediction_program(const Network& network, Graph graph);
+
+/// An op that would give another result if the batch were split, if there is one.
+std::optional<OpId> op_that_mixes_samples(const Graph& graph);
+
+}  // namespace snug

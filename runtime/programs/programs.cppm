@@ -1,0 +1,6 @@
+// A model's graphs for training, evaluating and predicting, and running batches through them.
+export module snug.programs;
+
+export import :engine;
+export import :network;
+export import :program;

@@ -1,0 +1,195 @@
+module;
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <system_error>
+#include <utility>
+#include <variant>
+#include <vector>
+
+module snug.snapshots;
+
+import snug.config;
+import snug.executor;
+import snug.models;
+import snug.tokenizer;
+import snug.weights;
+
+namespace snug {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* generation_config = "generation_config.json";
+// Whatever Transformers reads for a tokenizer, its templates, or generation.
+constexpr std::array copied_files{"tokenizer.json",
+                                  "tokenizer.*.json",
+                                  "tokenizer_config.json",
+                                  "special_tokens_map.json",
+                                  "added_tokens.json",
+                                  "vocab.json",
+                                  "vocab.txt",
+                                  "merges.txt",
+                                  "tokenizer.model",
+                                  "tokenizer.model.v?",
+                                  "spiece.model",
+                                  "tekken.json",
+                                  "chat_template.jinja",
+                                  "chat_template.json",
+                                  "additional_chat_templates/*.jinja",
+                                  generation_config};
+// In a folder of their own: Transformers takes any folder with these for an adapter's.
+constexpr const char* adapter_folder = "adapter";
+constexpr const char* adapter_config = "adapter_config.json";
+constexpr const char* adapter_weights = "adapter_model.safetensors";
+
+/// By their names within the folder.
+std::vector<fs::path> copied_files_in(const fs::path& folder) {
+  std::vector<fs::path> names;
+  std::error_code absent;
+  for (const fs::path place : {"", "additional_chat_templates"})
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder / place, absent)) {
+      const fs::path name = place / entry.path().filename();
+      const auto matches = [&](const char* pattern) {
+        return matches_glob(pattern, name.native());
+      };
+      if (entry.is_regular_file(absent) && std::ranges::any_of(copied_files, matches))
+        names.push_back(name);
+    }
+  return names;
+}
+
+void copy_whole(const File& source, const fs::path& to) {
+  File::create_folder(to.parent_path());
+  File::replace(to, [&](File& copy) {
+    source.read_all([&](std::span<const std::byte> part) { copy.append(part); });
+  });
+}
+
+void write_whole(const fs::path& path, const std::string& text) {
+  File::replace(path, [&](File& file) { file.append(text); });
+}
+
+std::map<std::string, TensorId> ids_by_name(const Graph& graph) {
+  std::map<std::string, TensorId> ids;
+  for (const TensorId id : graph.persistent_tensors()) ids[graph.tensors()[id].name] = id;
+  return ids;
+}
+
+std::string layer_of(const std::string& weight) {
+  return weight.substr(0, weight.rfind(".weight"));
+}
+
+bool is_adapter(const data::NamedTensor& tensor) { return nn::is_adapter(tensor.name); }
+
+struct Adapted {
+  TensorId weight;
+  TensorId down;  ///< [rank, in]
+  TensorId up;    ///< [out, rank]
+};
+
+void write_merged(const Adapted& layer, const config::Transformer& model, const Executor& executor,
+                  const data::ByteSink& put) {
+  const auto copy_of = [&](TensorId id) {
+    const TensorView view = executor.read(id);
+    return std::vector(view.floats(), view.floats() + view.elements());
+  };
+  const std::vector<float> down = copy_of(layer.down);
+  const std::vector<float> up = copy_of(layer.up);
+  const TensorView weight = executor.read(layer.weight);
+  const Index rank = model.lora->rank;
+  const Index inputs = std::ssize(down) / rank;
+  const bool by_input = model.fan_in_fan_out;
+
+  std::vector<float> merged(weight.shape[1]);
+  for (Index row = 0; row < weight.shape[0]; ++row) {
+    decode(weight.row(row), 0, merged);
+    for (Index column = 0; column < weight.shape[1]; ++column) {
+      const auto [in, out] = by_input ? std::pair(row, column) : std::pair(column, row);
+      float change = 0;
+      for (Index r = 0; r < rank; ++r) change += up[out * rank + r] * down[r * inputs + in];
+      merged[column] += model.lora->scale() * change;
+    }
+    put(std::as_bytes(std::span(merged)));
+  }
+}
+
+}  // namespace
+
+BaseFiles open_base_files(const config::Run& run, const data::Tokenizer* tokenizer) {
+  const auto& model = std::get<config::Transformer>(run.model.family);
+  std::optional<data::Tokenizer> own;
+  if (tokenizer == nullptr && !run.data.source.paths.empty())
+    tokenizer = &own.emplace(tokenizer_of(model));
+  BaseFiles files{.rewritten = rewritten_files(model, tokenizer, !run.model.weights)};
+  // The tokenizer may lie beside the weights, where those have a folder of their own.
+  for (const auto& folder :
+       {model.folder,
+        model.tokenizer ? std::optional(model.tokenizer->parent_path()) : std::nullopt})
+    for (const fs::path& name : folder ? copied_files_in(*folder) : std::vector<fs::path>())
+      if (!files.rewritten.contains(name) && (folder == model.folder || name != generation_config))
+        files.copied.try_emplace(name, File::open(*folder / name));
+  return files;
+}
+
+std::vector<fs::path> companion_files(const fs::path& folder) {
+  std::vector<fs::path> files;
+  std::error_code absent;
+  for (const fs::path& file : {folder / "config.json", folder / adapter_folder / adapter_config,
+                               folder / adapter_folder / adapter_weights})
+    if (fs::exists(file, absent)) files.push_back(file);
+  for (const fs::path& name : copied_files_in(folder)) files.push_back(folder / name);
+  return files;
+}
+
+Bytes widened_by_merging(const Graph& graph) {
+  const std::map<std::string, TensorId> ids = ids_by_name(graph);
+  Bytes bytes = 0;
+  for (const auto& [name, id] : ids)
+    if (const TensorType type = graph.type(id);
+        ids.contains(layer_of(name) + std::string(nn::lora_down)))
+      bytes += bytes_of(DType::F32, type.shape.elements()) - type.bytes_for(1);
+  return bytes;
+}
+
+void write_adapter(const fs::path& folder, const config::Transformer& model, const Graph& graph,
+                   const Executor& executor) {
+  std::vector<data::NamedTensor> tensors = tensors_to_save(graph, executor, Contents::Weights);
+  std::erase_if(tensors, std::not_fn(is_adapter));
+  for (data::NamedTensor& tensor : tensors) tensor.name.insert(0, "base_model.model.");
+  File::create_folder(folder);
+  data::write_safetensors(folder / adapter_weights, std::move(tensors));
+  write_whole(folder / adapter_config, config::adapter_config(model) + "\n");
+}
+
+std::vector<data::NamedTensor> complete_model_folder(const fs::path& folder,
+                                                     const config::Transformer& model,
+                                                     const BaseFiles& base, const Graph& graph,
+                                                     const Executor& executor) {
+  for (const auto& [name, text] : base.rewritten) write_whole(folder / name, text);
+  for (const auto& [name, file] : base.copied) copy_whole(file, folder / name);
+  if (model.lora) write_adapter(folder / adapter_folder, model, graph, executor);
+  std::vector<data::NamedTensor> tensors = tensors_to_save(graph, executor, Contents::Weights);
+  std::erase_if(tensors, is_adapter);
+  std::map<std::string, TensorId> ids = ids_by_name(graph);
+  for (data::NamedTensor& tensor : tensors) {
+    const std::string layer = layer_of(tensor.name);
+    if (const auto down = ids.find(layer + std::string(nn::lora_down)); down != ids.end()) {
+      const Adapted adapted{ids[tensor.name], down->second, ids[layer + std::string(nn::lora_up)]};
+      tensor.dtype = DType::F32;
+      tensor.write = [adapted, &model, &executor](const data::ByteSink& put) {
+        write_merged(adapted, model, executor, put);
+      };
+    }
+  }
+  return tensors;
+}
+
+}  // namespace snug

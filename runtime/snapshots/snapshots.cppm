@@ -1,0 +1,9 @@
+// What a run saves and starts from: weights, snapshots, model folders and output folders.
+export module snug.snapshots;
+
+export import :model_folder;
+export import :output_folder;
+export import :provenance;
+export import :snapshot;
+export import :tokens;
+export import :weights;

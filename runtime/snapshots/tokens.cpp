@@ -1,0 +1,54 @@
+module;
+#include <algorithm>
+#include <filesystem>
+#include <format>
+#include <map>
+#include <optional>
+#include <string>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+module snug.snapshots;
+
+import snug.config;
+import snug.tokenizer;
+
+namespace snug {
+
+data::Tokenizer tokenizer_of(const config::Transformer& model) {
+  if (std::error_code absent; model.tokenizer && !std::filesystem::exists(*model.tokenizer, absent))
+    throw InputError(std::format(
+        R"({} does not exist, and text needs the tokenizer that the model was trained with; put it )"
+        R"(there, or if the model learned from bytes, set model.config.snug_tokenizer to "bytes")",
+        model.tokenizer->string()));
+  auto tokenizer = model.tokenizer ? data::Tokenizer(*model.tokenizer) : data::Tokenizer();
+  if (const auto end = end_token_of(model, tokenizer)) tokenizer = tokenizer.with_end_token(*end);
+  for (const Index id : model.end_tokens)
+    tokenizer = tokenizer.with_end_token(static_cast<data::Token>(id));
+  return tokenizer;
+}
+
+std::optional<data::Token> end_token_of(const config::Transformer& model,
+                                        const data::Tokenizer& tokenizer) {
+  const std::optional<data::Token> eos = tokenizer.eos_token();
+  if (eos && (!model.own_end_tokens || std::ranges::count(model.end_tokens, *eos) > 0)) return eos;
+  if (model.end_tokens.empty()) return std::nullopt;
+  return static_cast<data::Token>(model.end_tokens[0]);
+}
+
+std::map<std::string, std::string> rewritten_files(config::Transformer model,
+                                                   const data::Tokenizer* tokenizer,
+                                                   bool is_fresh) {
+  if (tokenizer != nullptr) {
+    const std::optional<data::Token> end = end_token_of(model, *tokenizer);
+    if (end && *end < model.vocabulary) config::add_end_token(model, *end);
+    if (end && tokenizer->eos_token() && end != tokenizer->eos_token())
+      config::set_eos_token(model, tokenizer->added_text(*end));
+  } else if (is_fresh && model.vocabulary > 256) {
+    config::omit_bytes_mark(model);  // it learns all it knows from ids that are not bytes
+  }
+  return std::move(model.rewritten);
+}
+
+}  // namespace snug

@@ -1,0 +1,159 @@
+// From the programs to a plan in an arena, and from one plan to another.
+module;
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <format>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+module snug.trainer;
+
+import snug.budget;
+import snug.distributed;
+import snug.os;
+import snug.programs;
+import snug.report;
+
+namespace snug {
+namespace {
+
+/// Of a prompt at a time. More gain no speed, and each has a row of logits.
+constexpr Index most_tokens_at_once = 128;
+
+}  // namespace
+
+void TrainerCore::add(Task task, InputShapes inputs) {
+  const auto change = [&] {
+    model_.inputs[index(task)] = std::move(inputs);
+    build(task);
+  };
+  if (storage_)
+    replan(/*moves_weights=*/false, report().micro_batch, change);
+  else
+    change();
+}
+
+Fit TrainerCore::fit(std::optional<Index> micro_batch) const {
+  const Notice notice = [this](const std::string& message) {
+    if (said_.insert(message).second) setup_.notice(message);
+  };
+  const auto batch_for = [&](Task task) {
+    return task == Task::Generate ? std::min(inputs(task)[0][0], most_tokens_at_once)
+                                  : run_.accumulation.micro_batch.value_or(run_.train.batch);
+  };
+  const Programs& main = *model_.programs[index(setup_.task)];
+  const Index most = samples.value_or(INT64_MAX);
+  FitRequest request = batches_ ? training_request(run_, main, *batches_, most, notice)
+                                : FitRequest{.main = main,
+                                             .batch = std::min(batch_for(setup_.task), most),
+                                             .checkpointing = {"none"}};
+  for (const Task task : further_tasks())
+    request.forward.push_back(
+        {*model_.programs[index(task)], task == Task::Generate ? batch_for(task) : 0});
+  if (micro_batch) request.micro_batch = std::min(*micro_batch, request.batch);
+  request.keeps_gradients |= setup_.keeps_gradients;
+  request.terms = terms;
+  request.notice = notice;
+  return terms.share ? fit_share(run_, catalog_, request) : fit_process(run_, catalog_, request);
+}
+
+Fit TrainerCore::fit_like(std::optional<Index> earlier) const {
+  const bool mixes = op_that_mixes_samples(graph()).has_value();
+  std::optional<Fit> found;
+  if (earlier && !mixes && !run_.accumulation.micro_batch) try {
+      found = fit(earlier);
+    } catch (const BudgetError&) {
+      setup_.notice(
+          std::format("the earlier micro-batch of {} does not fit this budget", *earlier));
+    }
+  if (!found) found = fit({});
+  if (earlier && found->report.micro_batch != earlier)
+    setup_.notice(std::format(
+        "warning: the micro-batch was {}, and is now {}, so the result will differ from a straight "
+        "run's{}",
+        *earlier, found->report.micro_batch, mixes ? "" : " by float32 rounding"));
+  return std::move(*found);
+}
+
+void TrainerCore::plan(std::optional<Index> earlier) {
+  plan_sharding(run_, ranks_, [&](bool shards) {
+    fit_ = {};
+    if (!ranks_.alone() && std::exchange(shards_, shards) != shards) rebuild();
+    fit_ = fit_like(earlier);
+    return report().disk.read_per_update + report().disk.written_per_update;
+  });
+  if (batches_ && samples && run_.train.steps != INT64_MAX) {
+    const Index last =
+        schedule().last_step(progress_, std::min(batches_->largest_batch(), *samples));
+    fit_.report.disk.updates = std::max<Index>(last - progress_.step, 0);
+  }
+  ranks_.gather();  // none takes its arena while another still reckons what is free
+}
+
+void TrainerCore::start() {
+  release_free_memory();
+  storage_.emplace(run_.memory, report(),
+                   terms.share ? terms.share->arena : std::span<std::byte>());
+  bind();
+  starting_->load(graph(), executor());
+  starting_.reset();
+  require_same_start();
+}
+
+void TrainerCore::bind() {
+  std::vector<Task> tasks = further_tasks();
+  tasks.insert(tasks.begin(), setup_.task);
+  for (std::size_t i = 0; i < tasks.size(); ++i)
+    engines_[index(tasks[i])].emplace(*model_.programs[index(tasks[i])], fit_.programs[i],
+                                      storage_->space());
+  fit_.programs.clear();
+  ++plans_;
+}
+
+void TrainerCore::set_budget(Bytes budget) {
+  replan(/*moves_weights=*/false, {}, [&] { terms.share->budget = budget; });
+}
+
+void TrainerCore::widen() {
+  if (!is_narrow()) return;
+  replan(/*moves_weights=*/true, report().micro_batch, [&] {
+    model_.narrow.clear();
+    rebuild();
+  });
+}
+
+void TrainerCore::replan(bool moves_weights, std::optional<Index> earlier,
+                         const std::function<void()>& change) {
+  std::optional<Spill> spill;
+  if (moves_weights || run_.memory.offload_dir) spill.emplace(run_.memory, graph(), executor());
+  // Between updates the rest of the arena holds nothing, and planning needs the room.
+  const Bytes kept = spill ? 0 : fit_.kept_bytes;
+  storage_->release_after(kept);
+
+  const Model old_model = model_;
+  const BudgetTerms old_terms = terms;
+  try {
+    change();
+    Fit next = fit_like(earlier);
+    release_free_memory();
+    storage_->resize(next.report, kept);
+    fit_ = std::move(next);
+  } catch (...) {
+    model_ = old_model;
+    terms = old_terms;
+    if (spill) spill->restore(graph(), executor());
+    throw;
+  }
+  bind();
+  if (spill) spill->restore(graph(), executor());
+  setup_.notice(std::format("planned for {}: strategy {}, micro-batches of {}",
+                            format_bytes(report().budget), report().strategy,
+                            report().micro_batch));
+}
+
+}  // namespace snug

@@ -1,0 +1,85 @@
+// Loading and saving what a trainer has learned.
+module;
+#include <algorithm>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <string>
+#include <utility>
+#include <variant>
+
+module snug.trainer;
+
+import snug.config;
+import snug.distributed;
+import snug.loader;
+import snug.plugins;
+import snug.snapshots;
+import snug.weights;
+
+namespace snug {
+
+StartingWeights TrainerCore::open(const std::filesystem::path& file, Contents contents) const {
+  StartingWeights weights(program(setup_.task), file, run_.seed, contents);
+  weights.check(graph());
+  require_same_adapters(run_.model, weights.provenance());
+  return weights;
+}
+
+void TrainerCore::load(const StartingWeights& weights, const Progress& progress,
+                       BatchSchedule schedule) {
+  if (!std::ranges::includes(weights.frozen_bf16(), model_.narrow)) widen();
+  ranks_.gather();  // a file that is bad on another rank changes nothing here
+  weights.load(graph(), executor());
+  resume(progress, std::move(schedule));
+  require_same_start();
+}
+
+void TrainerCore::require_same_start() {
+  if (ranks_.alone()) return;
+  ranks_differ_ = true;
+  require_alike(ranks_, {{"the starting weights' checksum", checksum_of(graph(), executor())},
+                         {"the bytes of gradients", std::to_string(report().sent_per_update)},
+                         {"the number of updates", std::to_string(progress_.step)}});
+  ranks_differ_ = false;
+}
+
+void TrainerCore::resume(const Progress& progress, BatchSchedule schedule) {
+  progress_ = progress;
+  if (samples)
+    progress_.position = data::Position::of(progress.position.number(*samples), *samples);
+  batches_ = std::move(schedule);
+  schedule_state_ = batches_->save();
+  scheduled_.reset();
+}
+
+void TrainerCore::set_origin(const Provenance& origin, bool restores_units) {
+  origin_ = metadata_for({.preparation = origin.preparation, .lineage = origin.lineage});
+  target_factors_.clear();
+  if (origin.preparation && restores_units)
+    target_factors_ = origin.preparation->target_scaling.factor;
+  apply_target_factors();
+}
+
+void TrainerCore::on_first_rank(const std::function<void()>& save) const {
+  save_on_first_rank(ranks_, graph(), executor(), save);
+}
+
+void TrainerCore::write_snapshot(const std::filesystem::path& file,
+                                 const config::Settings& settings) const {
+  snug::write_snapshot({file, progress_, report().micro_batch, schedule_state_},
+                       with_settings(origin_, settings), graph(), executor(), &ranks_);
+}
+
+void TrainerCore::save_model(const std::filesystem::path& folder, const BaseFiles& base) const {
+  data::Metadata metadata = with_settings(origin_, inference_settings(run_));
+  metadata.merge(metadata_for({.step = progress_.step}));
+  File::create_folder(folder);
+  const auto* model = std::get_if<config::Transformer>(&run_.model.family);
+  data::write_safetensors(weights_in(folder),
+                          model ? complete_model_folder(folder, *model, base, graph(), executor())
+                                : tensors_to_save(graph(), executor(), Contents::Weights),
+                          metadata);
+}
+
+}  // namespace snug
