@@ -15,16 +15,22 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 import snug.accumulate;
 import snug.commands;
 import snug.embed;
+import snug.sampling;
 
 // NOLINTNEXTLINE(readability-identifier-naming): a C name.
 struct snug_trainer : snug::Trainer {
-  using Trainer::Trainer;
+  explicit snug_trainer(const snug::TrainerOptions& options) : Trainer(options) {
+    for (const std::string& warning : warnings()) warning_lines += warning + '\n';
+  }
+
+  std::string warning_lines;
 };
 
 namespace {
@@ -96,11 +102,54 @@ snug_weight describe(const Weight& weight) {
           static_cast<std::int32_t>(shape.size()), shape.data()};
 }
 
+template <class T>
+std::span<T> span_of(T* first, Index count, const char* name) {
+  if (count < 0) throw InputError(std::format("{} cannot have {} elements", name, count));
+  return {count > 0 ? required(first, name) : first, static_cast<std::size_t>(count)};
+}
+
+std::vector<TextRow> rows_of(const snug_text_row* first, Index count) {
+  std::vector<TextRow> rows;
+  for (const auto [prompt, completion] : span_of(first, count, "rows")) {
+    rows.emplace_back(required(completion, "a row's completion"));
+    if (prompt) rows.back().prompt = prompt;
+  }
+  return rows;
+}
+
+template <class Item>
+const Item& weight_at(const std::vector<Item>& all, Index index) {
+  if (index < 0 || index >= std::ssize(all))
+    throw InputError(std::format("there is no weight {} among {}", index, all.size()));
+  return all[index];
+}
+
+void give(const StepResult& result, double* loss) {
+  if (loss) *loss = result.loss;
+}
+
+void give(const Evaluation& result, double* loss, double* accuracy = nullptr) {
+  if (loss) *loss = result.loss;
+  if (accuracy) *accuracy = result.accuracy.value_or(std::numeric_limits<double>::quiet_NaN());
+}
+
+Generation generate(Trainer& trainer, const char* prompt, const snug_generate_options& given) {
+  if (given.struct_size < sizeof given)
+    throw InputError("set struct_size to sizeof(snug_generate_options)");
+  GenerateOptions options{.temperature = given.temperature};
+  if (given.tokens != 0) options.tokens = given.tokens;
+  if (given.top_k != 0) options.top_k = given.top_k;
+  if (given.seed) options.seed = *given.seed;
+  return trainer.generate(prompt, options, [&](std::int32_t id, std::string_view text) {
+    return !given.on_token || given.on_token(given.user, id, std::string(text).c_str()) != 0;
+  });
+}
+
 /// Hands over the text that `make` returns, or else null.
 template <class Make>
 snug_result give_text(char** out, Make make) noexcept {
   return guarded([&] {
-    *required(out, "json") = nullptr;
+    *required(out, "the result") = nullptr;
     *out = strdup(make().c_str());
     if (!*out) throw std::bad_alloc();
   });
@@ -124,15 +173,26 @@ snug_result snug_create_on_ranks(const char* json, const void* communicator,
   });
 }
 
+snug_result snug_open(const char* run_file, snug_trainer** trainer) {
+  return guarded([&] {
+    *required(trainer, "trainer") = nullptr;
+    const TrainerOptions options{.file = required(run_file, "run_file"), .read_data = true};
+    *trainer = std::make_unique<snug_trainer>(options).release();
+  });
+}
+
 void snug_destroy(snug_trainer* trainer) { delete trainer; }
+
+const char* snug_warnings(const snug_trainer* trainer) {
+  return trainer ? trainer->warning_lines.c_str() : "";
+}
 
 snug_result snug_step(snug_trainer* trainer, const snug_array* inputs, const snug_array* targets,
                       double* loss) {
   return guarded([&] {
-    const StepResult result =
-        required(trainer, "trainer")
-            ->step({samples_of(inputs, "inputs")}, samples_of(targets, "targets"));
-    if (loss) *loss = result.loss;
+    give(required(trainer, "trainer")
+             ->step({samples_of(inputs, "inputs")}, samples_of(targets, "targets")),
+         loss);
   });
 }
 
@@ -144,12 +204,32 @@ snug_result snug_next_batch(snug_trainer* trainer, int64_t* samples) {
 snug_result snug_evaluate(snug_trainer* trainer, const snug_array* inputs,
                           const snug_array* targets, double* loss, double* accuracy) {
   return guarded([&] {
-    const Evaluation result =
-        required(trainer, "trainer")
-            ->evaluate({samples_of(inputs, "inputs")}, samples_of(targets, "targets"));
-    if (loss) *loss = result.loss;
-    if (accuracy) *accuracy = result.accuracy.value_or(std::numeric_limits<double>::quiet_NaN());
+    give(required(trainer, "trainer")
+             ->evaluate({samples_of(inputs, "inputs")}, samples_of(targets, "targets")),
+         loss, accuracy);
   });
+}
+
+snug_result snug_step_text(snug_trainer* trainer, const snug_text_row* rows, int64_t count,
+                           double* loss) {
+  return guarded([&] { give(required(trainer, "trainer")->step(rows_of(rows, count)), loss); });
+}
+
+snug_result snug_evaluate_text(snug_trainer* trainer, const snug_text_row* rows, int64_t count,
+                               double* loss) {
+  return guarded([&] { give(required(trainer, "trainer")->evaluate(rows_of(rows, count)), loss); });
+}
+
+snug_result snug_step_data(snug_trainer* trainer, double* loss) {
+  return guarded([&] { give(required(trainer, "trainer")->step(), loss); });
+}
+
+snug_result snug_evaluate_data(snug_trainer* trainer, double* loss, double* accuracy) {
+  return guarded([&] { give(required(trainer, "trainer")->evaluate(), loss, accuracy); });
+}
+
+int32_t snug_finished(const snug_trainer* trainer) {
+  return !trainer || trainer->finished() ? 1 : 0;
 }
 
 int64_t snug_output_size(const snug_trainer* trainer) {
@@ -166,15 +246,13 @@ snug_result snug_predict(snug_trainer* trainer, const snug_array* inputs, float*
 }
 
 int64_t snug_weight_count(const snug_trainer* trainer) {
-  return trainer ? std::ssize(trainer->weights()) : 0;
+  return trainer ? std::ssize(trainer->weight_list()) : 0;
 }
 
 snug_result snug_weight_at(snug_trainer* trainer, int64_t index, snug_weight* weight) {
   return guarded([&] {
-    const std::vector<Weight>& all = required(trainer, "trainer")->weights();
-    if (index < 0 || index >= std::ssize(all))
-      throw InputError(std::format("there is no weight {} among {}", index, all.size()));
-    *required(weight, "weight") = describe(all[index]);
+    *required(weight, "weight") =
+        describe(weight_at(required(trainer, "trainer")->weights(), index));
   });
 }
 
@@ -183,6 +261,31 @@ snug_result snug_find_weight(snug_trainer* trainer, const char* name, snug_weigh
     required(trainer, "trainer")->weight(required(name, "name"));  // it explains a wrong name
     *required(weight, "weight") =
         describe(*std::ranges::find(trainer->weights(), name, &Weight::name));
+  });
+}
+
+snug_result snug_describe_weight(const snug_trainer* trainer, int64_t index, snug_weight* weight) {
+  return guarded([&] {
+    const auto& [name, shape, trained] =
+        weight_at(required(trainer, "trainer")->weight_list(), index);
+    *required(weight, "weight") = {name.c_str(), nullptr, shape.elements(), shape.rank(),
+                                   shape.extents().data()};
+  });
+}
+
+snug_result snug_read_weight(snug_trainer* trainer, const char* name, float* values,
+                             int64_t count) {
+  return guarded([&] {
+    required(trainer, "trainer")
+        ->read_weight(required(name, "name"), span_of(values, count, "values"));
+  });
+}
+
+snug_result snug_write_weight(snug_trainer* trainer, const char* name, const float* values,
+                              int64_t count) {
+  return guarded([&] {
+    required(trainer, "trainer")
+        ->write_weight(required(name, "name"), span_of(values, count, "values"));
   });
 }
 
@@ -202,8 +305,47 @@ snug_result snug_load_weights(snug_trainer* trainer, const char* path) {
   return guarded([&] { required(trainer, "trainer")->load_weights(required(path, "path")); });
 }
 
+snug_result snug_save_model(snug_trainer* trainer, const char* folder) {
+  return guarded([&] { required(trainer, "trainer")->save_model(required(folder, "folder")); });
+}
+
+snug_result snug_save_adapter(snug_trainer* trainer, const char* folder) {
+  return guarded([&] { required(trainer, "trainer")->save_adapter(required(folder, "folder")); });
+}
+
 snug_result snug_set_budget(snug_trainer* trainer, int64_t bytes) {
   return guarded([&] { required(trainer, "trainer")->set_budget(bytes); });
+}
+
+snug_result snug_encode(snug_trainer* trainer, const char* text, int32_t* ids, int64_t capacity,
+                        int64_t* count) {
+  return guarded([&] {
+    const std::span room = span_of(ids, capacity, "ids");
+    const std::vector<std::int32_t> all =
+        required(trainer, "trainer")->encode(required(text, "text"));
+    *required(count, "count") = std::ssize(all);
+    std::copy_n(all.begin(), std::min(all.size(), room.size()), room.begin());
+  });
+}
+
+snug_result snug_decode(snug_trainer* trainer, const int32_t* ids, int64_t count, char** text) {
+  return give_text(
+      text, [&] { return required(trainer, "trainer")->decode(span_of(ids, count, "ids")); });
+}
+
+snug_result snug_generate(snug_trainer* trainer, const char* prompt,
+                          const snug_generate_options* options, char** text) {
+  const auto make = [&] {
+    constexpr snug_generate_options usual{sizeof usual};
+    return generate(*required(trainer, "trainer"), required(prompt, "prompt"),
+                    options ? *options : usual)
+        .text;
+  };
+  return text ? give_text(text, make) : guarded(make);
+}
+
+snug_result snug_reserve_context(snug_trainer* trainer, int64_t tokens) {
+  return guarded([&] { required(trainer, "trainer")->reserve_context(tokens); });
 }
 
 snug_result snug_plan(const snug_trainer* trainer, char** json) {
@@ -232,4 +374,4 @@ snug_result snug_solve(const char* problem_json, int64_t budget, const char* str
   return fail({DoesNotFit, to_text(solution), solution.peak});
 }
 
-void snug_free(char* json) { std::free(json); }
+void snug_free(char* text) { std::free(text); }

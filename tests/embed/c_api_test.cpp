@@ -98,6 +98,61 @@ TEST_F(CApi, BadArgumentsAreNamedOnTheirOwnThread) {
   std::thread([] { EXPECT_STREQ(snug_last_error(), ""); }).join();
 }
 
+TEST_F(CApi, WeightsAreCopiedBothWays) {
+  snug_weight weight{};
+  ASSERT_EQ(snug_describe_weight(trainer, 0, &weight), SNUG_DONE);
+  EXPECT_EQ(weight.values, nullptr);
+  std::array<float, 2> values{4, 5};
+  ASSERT_EQ(snug_write_weight(trainer, weight.name, values.data(), weight.count), SNUG_DONE);
+  values = {};
+  ASSERT_EQ(snug_read_weight(trainer, weight.name, values.data(), weight.count), SNUG_DONE);
+  EXPECT_THAT(values, testing::ElementsAre(4, 5));
+  EXPECT_EQ(snug_read_weight(trainer, weight.name, values.data(), -1), SNUG_BAD_INPUT);
+}
+
+TEST(CText, TrainsOnARunFileAndOnStringsAndGenerates) {
+  const Workspace folder;
+  const auto file = folder.write("run.json", R"({"model": {"type": "transformer", "lora": {},
+      "path": ")" SNUG_FIXTURES R"(/pretrained/llama"}, "train": {"steps": 2}, "output": {},
+      "data": {"format": "synthetic", "samples": 9, "sequence": 8, "validation": 0.3}})");
+  snug_trainer* trainer = nullptr;
+  ASSERT_EQ(snug_open(file.c_str(), &trainer), SNUG_DONE) << snug_last_error();
+  EXPECT_THAT(snug_warnings(trainer), HasSubstr("output is not used"));
+  while (snug_finished(trainer) == 0) ASSERT_EQ(snug_step_data(trainer, nullptr), SNUG_DONE);
+  EXPECT_EQ(snug_evaluate_data(trainer, nullptr, nullptr), SNUG_DONE);
+
+  const std::array<snug_text_row, 2> rows{{{"The", " sea"}, {nullptr, "No."}}};
+  double before = 0;
+  double loss = 0;
+  ASSERT_EQ(snug_evaluate_text(trainer, rows.data(), 2, &before), SNUG_DONE) << snug_last_error();
+  ASSERT_EQ(snug_step_text(trainer, rows.data(), 2, &loss), SNUG_DONE);
+  EXPECT_NEAR(loss, before, 1e-5);
+  EXPECT_EQ(snug_save_adapter(trainer, (folder / "adapter").c_str()), SNUG_DONE);
+  EXPECT_EQ(snug_save_model(trainer, (folder / "model").c_str()), SNUG_DONE);
+
+  std::array<std::int32_t, 8> ids{};
+  std::int64_t count = 0;
+  char* text = nullptr;
+  ASSERT_EQ(snug_encode(trainer, "The sea", nullptr, 0, &count), SNUG_DONE);
+  ASSERT_EQ(snug_encode(trainer, "The sea", ids.data(), count, &count), SNUG_DONE);
+  ASSERT_EQ(snug_decode(trainer, ids.data(), count, &text), SNUG_DONE);
+  EXPECT_THAT(text_of(text), testing::EndsWith("The sea"));
+
+  std::string pieces;
+  snug_generate_options options{.tokens = 4, .user = &pieces};
+  options.on_token = [](void* user, std::int32_t, const char* piece) {
+    *static_cast<std::string*>(user) += piece;
+    return 1;
+  };
+  EXPECT_EQ(snug_generate(trainer, "The", &options, &text), SNUG_BAD_INPUT);
+  options.struct_size = sizeof options;
+  ASSERT_EQ(snug_reserve_context(trainer, 16), SNUG_DONE);
+  ASSERT_EQ(snug_generate(trainer, "The", &options, &text), SNUG_DONE);
+  EXPECT_THAT(text_of(text), testing::StartsWith(pieces));
+  EXPECT_NE(pieces, "");
+  snug_destroy(trainer);
+}
+
 TEST(CPlanner, EstimatesAndSolves) {
   char* json = nullptr;
   ASSERT_EQ(snug_estimate(line_fit, &json), SNUG_DONE);
@@ -115,6 +170,8 @@ TEST(CPlanner, EstimatesAndSolves) {
   EXPECT_EQ(json, nullptr);
 }
 
+static_assert(sizeof(snug_text_row) == 16 && sizeof(snug_generate_options) == 56 &&
+              offsetof(snug_generate_options, on_token) == 40);
 static_assert(sizeof(snug_array) == 32 && offsetof(snug_array, type) == 8 &&
               offsetof(snug_array, rank) == 12 && offsetof(snug_array, shape) == 16);
 static_assert(sizeof(snug_weight) == 40 && offsetof(snug_weight, values) == 8 &&
