@@ -14,6 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 SYSTEM = {"PATH": "/usr/bin:/bin"}
 GCC_12 = ["-DCMAKE_C_COMPILER=gcc-12", "-DCMAKE_CXX_COMPILER=g++-12"]
+CLANG = ["-DCMAKE_C_COMPILER=clang", "-DCMAKE_CXX_COMPILER=clang++"]
 TORCH = Path(os.environ["SNUG_TORCH_ENV"])
 CONDA_TOOLS = ("micromamba", "mamba", "conda")
 PYTORCH_AND_ITS_NEEDS = ["torch", "torchgen", "functorch", "typing_extensions.py", "sympy"]
@@ -88,6 +89,18 @@ def hosts(work: Path) -> None:
     )
 
 
+def on_device(programs: Path, work: Path) -> None:
+    """Both twins tune a tiny model, with and without offload, and write the same adapter."""
+    adapters = set()
+    for name in ("on_device", "on_device_c"):
+        for offload in ([], [work / "offload"]):
+            model = ROOT / "tests/fixtures/pretrained/llama"
+            expect(r"loss .* added \d+", programs / name, model, work / name, 48, *offload)
+            adapters.add((work / name / "adapter_model.safetensors").read_bytes())
+    if len(adapters) > 1:
+        sys.exit("the on_device examples wrote different adapters")
+
+
 def installed(work: Path) -> None:
     """One host in C++ and one in C, the command, its ranks and a plugin."""
     prefix, examples = moved_install(work)
@@ -103,6 +116,8 @@ def installed(work: Path) -> None:
     for compiler in ("gcc-12", "g++-12"):
         run(compiler, examples / "embed_c/xor.c", "-o", work / "xor", *flags, env=SYSTEM)
         expect(r"^0110\n$", work / "xor")
+
+    on_device(build(examples / "on_device", found, "-GNinja", *CLANG), work)
 
     ranks = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", 2, "--mca", "btl", "self,sm"]
     libraries = f"LD_LIBRARY_PATH={os.environ['CMAKE_PREFIX_PATH']}/lib"
