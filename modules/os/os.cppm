@@ -9,3 +9,4 @@ export import :resources;
 export import :subprocess;
 export import :terminal;
 export import :tier;
+export import :worker;

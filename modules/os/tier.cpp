@@ -2,19 +2,16 @@ module;
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
-#include <condition_variable>
 #include <cstddef>
-#include <exception>
 #include <filesystem>
 #include <format>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <string>
 #include <system_error>
-#include <thread>
 #include <utility>
 
 module snug.os;
@@ -26,11 +23,6 @@ class DiskTier final : public Tier {
  public:
   explicit DiskTier(File file) : file_(std::move(file)) {}
 
-  ~DiskTier() override {
-    change([&] { closing_ = true; });
-    worker_.join();
-  }
-
   Bytes alignment() const override { return disk_alignment; }
   Ticket store(std::span<const std::byte> from, Bytes slot) override {
     return enqueue({.slot = slot, .from = from});
@@ -38,12 +30,7 @@ class DiskTier final : public Tier {
   Ticket load(Bytes slot, std::span<std::byte> into) override {
     return enqueue({.slot = slot, .into = into});
   }
-
-  void wait(Ticket ticket) override {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return done_ >= ticket || failure_ != nullptr; });
-    if (failure_) std::rethrow_exception(failure_);
-  }
+  void wait(Ticket ticket) override { worker_.finish(std::max<Ticket>(ticket, 0)); }
 
  private:
   struct Copy {
@@ -52,44 +39,24 @@ class DiskTier final : public Tier {
     std::span<std::byte> into;
   };
 
-  template <class Change>
-  void change(Change apply) {
-    {
-      const std::scoped_lock lock(mutex_);
-      apply();
-    }
-    changed_.notify_one();
-  }
-
   Ticket enqueue(const Copy& copy) {
     wait(asked_ + 1 - std::ssize(queue_));
-    change([&] { queue_[asked_++ % queue_.size()] = copy; });
+    queue_[asked_++ % queue_.size()] = copy;
+    worker_.release(asked_);
     return asked_;
   }
 
-  void work() try {
-    for (std::unique_lock lock(mutex_);; lock.lock()) {
-      changed_.wait(lock, [&] { return done_ < asked_ || closing_; });
-      if (closing_) return;
-      const Copy copy = queue_[done_ % queue_.size()];
-      lock.unlock();
-      file_.write(copy.slot, copy.from);
-      file_.read(copy.slot, copy.into);
-      change([&] { ++done_; });
-    }
-  } catch (const Error& error) {
-    change([&] { failure_ = std::make_exception_ptr(Error(error.what())); });
+  void make(const Copy& copy) try {
+    file_.write(copy.slot, copy.from);
+    file_.read(copy.slot, copy.into);
+  } catch (const InputError& error) {
+    throw Error(error.what());  // the file is not the user's
   }
 
   File file_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
   std::array<Copy, 256> queue_;
   Ticket asked_ = 0;
-  Ticket done_ = 0;
-  bool closing_ = false;
-  std::exception_ptr failure_;
-  std::thread worker_{[this] { work(); }};
+  Worker worker_{[this](std::size_t job) { make(queue_[job % queue_.size()]); }, /*threaded=*/true};
 };
 
 }  // namespace

@@ -23,7 +23,7 @@ class Tier {
   virtual Bytes alignment() const = 0;
   virtual Ticket store(std::span<const std::byte> from, Bytes slot) = 0;
   virtual Ticket load(Bytes slot, std::span<std::byte> into) = 0;
-  /// Returns when that copy and all before it are done. Throws Error once any has failed.
+  /// Returns when that copy and all before it are done. Throws Error if one of them failed.
   virtual void wait(Ticket ticket) = 0;
 };
 

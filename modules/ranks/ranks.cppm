@@ -14,7 +14,6 @@ module;
 export module snug.ranks;
 
 export import snug.core;
-export import :relay;
 
 export namespace snug {
 

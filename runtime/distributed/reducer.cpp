@@ -16,6 +16,7 @@ module snug.distributed;
 
 import snug.executor;
 import snug.ops;
+import snug.os;
 import snug.ranks;
 
 namespace snug {
@@ -114,7 +115,7 @@ Bytes Reducer::sent_per_update() const {
 
 void Reducer::overlap(Executor& executor, const Plan& plan) {
   threaded_ = ranks_.allows_threads() && plan.offloading.bytes == 0;
-  relay_ = std::make_unique<Relay>([this](std::size_t job) { work(job); }, threaded_);
+  worker_ = std::make_unique<Worker>([this](std::size_t job) { work(job); }, threaded_);
   if (!threaded_) return;
 
   std::map<OpId, std::size_t> step_of;
@@ -131,7 +132,7 @@ void Reducer::overlap(Executor& executor, const Plan& plan) {
       std::ranges::transform(bucket.members, bucket.views.begin(), [&](ParameterGradient member) {
         return floats_of(executor.view(member.gradient));
       });
-      relay_->release(complete_ + 2);
+      worker_->release(complete_ + 2);
     }
   });
 }
@@ -157,15 +158,15 @@ void Reducer::move_to_owners(const Executor& executor, bool has_sums) {
 void Reducer::finish_batch(Executor& executor, StepContext context, Index counted, bool mean) {
   counted_ = counted;
   complete_ = 0;
-  relay_->restart();
+  worker_->restart();
   if (context.idle) {
-    relay_->finish(1);
+    worker_->finish(1);
     if (counted_ == 0) return;
   }
   overlapping_ = threaded_ && !context.idle;
   try {
     executor.run_until(context, meeting_);
-    relay_->finish(1);
+    worker_->finish(1);
     context.gradient_scale = mean ? 1 / static_cast<double>(counted_) : 1;
     executor.resume(context);
     overlapping_ = false;
@@ -175,7 +176,7 @@ void Reducer::finish_batch(Executor& executor, StepContext context, Index counte
   } catch (const std::exception& error) {
     overlapping_ = false;
     // Once it has given its count, the others wait for its gradients and cannot be told.
-    if (relay_->has_started()) ranks_.abort(error);
+    if (worker_->has_started()) ranks_.abort(error);
     throw;
   }
 }
@@ -195,7 +196,7 @@ void Reducer::sum(std::size_t bucket, const Call& call) {
     if (call.context.idle && !call.context.accumulates)
       for (const std::span<float> view : buckets_[bucket].views) std::ranges::fill(view, 0.0F);
   }
-  relay_->finish(bucket + 2);
+  worker_->finish(bucket + 2);
 }
 
 }  // namespace snug

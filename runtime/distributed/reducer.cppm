@@ -7,6 +7,7 @@ module;
 export module snug.distributed:reducer;
 
 import snug.executor;
+import snug.os;
 import snug.ranks;
 
 export namespace snug {
@@ -56,7 +57,7 @@ class Reducer {
   OpId meeting_{};   ///< no update op comes before it
   TensorId turn_{};  ///< the output of the latest op that talks to other ranks
 
-  std::unique_ptr<Relay> relay_;  ///< job 0 counts the targets, and each other sums a bucket
+  std::unique_ptr<Worker> worker_;  ///< job 0 counts the targets, and each other sums a bucket
   bool threaded_ = false;
   bool overlapping_ = false;  ///< in the run that is under way
   std::size_t complete_ = 0;  ///< buckets

@@ -1,6 +1,6 @@
 module;
 #include <algorithm>
-#include <memory>
+#include <cstddef>
 #include <optional>
 
 export module snug.loader;
@@ -38,10 +38,9 @@ class Loader {
 
   /// The data set must outlive this.
   Loader(const Dataset& dataset, const SampleFormat& format, const Options& options);
-  ~Loader();
 
   /// Keeps the read-ahead buffer out of swap. Throws Error if the system refuses.
-  void pin();
+  void pin() const;
 
   /// The greatest length among the next `count` samples, if lengths vary.
   std::optional<Index> longest(Index count) const;
@@ -50,16 +49,22 @@ class Loader {
   void take(const TensorView& inputs, const TensorView& targets);
 
  private:
-  class ReadAhead;
+  // This rank's samples are numbered from the loader's start.
 
-  /// Where this rank's sample of that number is in the data set.
+  /// Where the sample is in the data set.
   Index index_of(Index number) const;
+  std::byte* slot(Index number) const;
+  void read_ahead(Index number) const;
 
   const Dataset& dataset_;
   std::optional<RandomKey> shuffle_;
   RankInfo rank_info_;
-  Index next_;  ///< counts its samples over all epochs
-  std::unique_ptr<ReadAhead> ahead_;
+  SampleFormat format_;
+  Index slots_;
+  Index first_;  ///< how many samples this rank had before the start, over all epochs
+  Index next_ = 0;
+  Arena ring_;
+  Worker reader_;
 };
 
 }  // namespace snug::data

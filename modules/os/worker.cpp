@@ -7,15 +7,15 @@ module;
 #include <thread>
 #include <utility>
 
-module snug.ranks;
+module snug.os;
 
 namespace snug {
 
-Relay::Relay(std::function<void(std::size_t)> work, bool threaded) : work_(std::move(work)) {
+Worker::Worker(std::function<void(std::size_t)> work, bool threaded) : work_(std::move(work)) {
   if (threaded) thread_ = std::thread([this] { serve(); });
 }
 
-Relay::~Relay() {
+Worker::~Worker() {
   {
     const std::scoped_lock lock(mutex_);
     closing_ = true;
@@ -24,13 +24,13 @@ Relay::~Relay() {
   if (thread_.joinable()) thread_.join();
 }
 
-void Relay::restart() {
+void Worker::restart() {
   const std::scoped_lock lock(mutex_);
   released_ = done_ = 0;
   fault_ = nullptr;
 }
 
-void Relay::release(std::size_t count) {
+void Worker::release(std::size_t count) {
   if (count <= released_) return;
   {
     const std::scoped_lock lock(mutex_);
@@ -39,18 +39,19 @@ void Relay::release(std::size_t count) {
   changed_.notify_all();
 }
 
-void Relay::finish(std::size_t count) {
+void Worker::finish(std::size_t count) {
   release(count);
   if (!thread_.joinable()) {
     while (done_ < count) work_(done_++);
     return;
   }
   std::unique_lock lock(mutex_);
+  awaited_ = count;
   changed_.wait(lock, [&] { return done_ >= count || fault_; });
-  if (fault_) std::rethrow_exception(fault_);
+  if (done_ < count) std::rethrow_exception(fault_);
 }
 
-void Relay::serve() {
+void Worker::serve() {
   std::unique_lock lock(mutex_);
   for (;;) {
     changed_.wait(lock, [&] { return closing_ || (done_ < released_ && !fault_); });
@@ -65,8 +66,7 @@ void Relay::serve() {
     }
     lock.lock();
     fault_ = fault;
-    ++done_;
-    changed_.notify_all();
+    if (fault || ++done_ == awaited_) changed_.notify_all();
   }
 }
 
