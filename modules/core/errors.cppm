@@ -1,5 +1,6 @@
 module;
 #include <stdexcept>
+#include <string>
 
 export module snug.core:errors;
 
@@ -16,5 +17,15 @@ class InputError : public Error {
  public:
   using Error::Error;
 };
+
+/// Calls `job`, and puts "`where`: " before the message of any InputError that it throws.
+template <class Job>
+auto in_context(const std::string& where, const Job& job) {
+  try {
+    return job();
+  } catch (const InputError& error) {
+    throw InputError(where + ": " + error.what());
+  }
+}
 
 }  // namespace snug

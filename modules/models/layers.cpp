@@ -245,12 +245,9 @@ Value build_layer(Graph& graph, Mode mode, const Layer& layer, std::span<const V
         build_layers(graph, mode, layer.shortcut, inputs[0], name + ".shortcut.",
                      owner + ".shortcut.")};
   graph.site().scope = name;
-  try {
+  return in_context(std::format("{} (layer {}, {})", layer.origin, name, layer.type), [&] {
     return kind_of(layer).build({graph, mode, layer, operands, name, owner}, operands.front());
-  } catch (const InputError& error) {
-    throw InputError(
-        std::format("{} (layer {}, {}): {}", layer.origin, name, layer.type, error.what()));
-  }
+  });
 }
 
 TensorId sequential(Graph& graph, Mode mode, const Sequential& model, TensorId input) {

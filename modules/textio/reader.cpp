@@ -73,7 +73,7 @@ std::string read_text(const std::filesystem::path& path, Bytes most) {
     return static_cast<std::size_t>(file.read(into.data(), std::ssize(into)).gcount());
   });
   std::string text;
-  try {
+  in_context(path, [&] {
     std::error_code unknown;  // as of a pipe, which is refused once it has given too much
     if (const auto size = std::filesystem::file_size(path, unknown); !unknown)
       require_size(static_cast<Bytes>(size), most);
@@ -81,9 +81,7 @@ std::string read_text(const std::filesystem::path& path, Bytes most) {
       require_size(std::ssize(text) + std::ssize(piece), most);
       text += piece;
     }
-  } catch (const InputError& error) {
-    throw InputError(path.string() + ": " + error.what());
-  }
+  });
   return text;
 }
 

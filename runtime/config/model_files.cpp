@@ -41,13 +41,11 @@ bool has_file(const Path& folder, const char* name) {
 std::optional<LazyObject> read_model_file(const Path& folder, const char* name) {
   if (!has_file(folder, name)) return std::nullopt;
   const std::string text = read_text(folder / name, largest_model_file);
-  try {
+  return in_context(folder / name, [&] {
     LazyObject file(text);
     file.prefix = (folder / name).string() + ": ";
     return file;
-  } catch (const InputError& error) {
-    throw InputError((folder / name).string() + ": " + error.what());
-  }
+  });
 }
 
 void describe_output(LazyObject config, const Field& own, Transformer& model) {

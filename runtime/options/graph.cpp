@@ -73,25 +73,19 @@ std::vector<Node> parse_graph(std::string_view text) {
   std::vector<Node> nodes;
   Bytes total = 0;
   for (std::size_t index = 0; index < rows.size(); ++index) {
-    try {
+    in_context("node \"" + rows[index]["name"].string() + '"', [&] {
       nodes.push_back(read_node(rows, positions, index));
       if (nodes.back().size > (Bytes{1} << 62) - total)
         rows[index]["size"].reject("overflows: all sizes together may be at most 2^62");
       total += nodes.back().size;
-    } catch (const InputError& error) {
-      throw InputError("node \"" + rows[index]["name"].string() + "\": " + error.what());
-    }
+    });
   }
   return nodes;
 }
 
 std::vector<Node> load_graph(const Path& file) {
   const std::string text = read_text(file, largest_graph);
-  try {
-    return parse_graph(text);
-  } catch (const InputError& error) {
-    throw InputError(file.string() + ": " + error.what());
-  }
+  return in_context(file, [&] { return parse_graph(text); });
 }
 
 }  // namespace snug::config

@@ -28,11 +28,7 @@ Train read_train(const Field& field) {
 
 Bytes read_size(const Field& field) {
   if (!field.is(json::Kind::String)) return field.integer(0, Index{1} << 62);
-  try {
-    return parse_bytes(field.string());
-  } catch (const InputError& error) {
-    throw InputError(field.where() + ": " + error.what());
-  }
+  return in_context(field.where(), [&] { return parse_bytes(field.string()); });
 }
 
 Memory read_memory(const Field& field) {

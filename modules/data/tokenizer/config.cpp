@@ -45,13 +45,11 @@ void read_file(const fs::path& path, const WantsKey& wants,
   std::error_code absent;
   if (!fs::exists(path, absent)) return;
   const File file = File::open(path);
-  try {
+  in_context(file.name(), [&] {
     const Json root = read_outline(file, wants);
     if (root.kind != Kind::Object) throw InputError("it must hold a JSON object");
     read(root);
-  } catch (const InputError& error) {
-    throw InputError(std::format("{}: {}", file.name(), error.what()));
-  }
+  });
 }
 
 /// The special tokens that one file after another names.
