@@ -7,6 +7,5 @@ export import :disk;
 export import :file;
 export import :resources;
 export import :subprocess;
-export import :terminal;
 export import :tier;
 export import :worker;

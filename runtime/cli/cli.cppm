@@ -5,6 +5,7 @@ module;
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 export module snug.cli;
@@ -65,6 +66,41 @@ namespace snug::cli {
 
 /// Runs a job on the ranks that mpirun started, or alone. They end with one status, and of those
 /// that fail, one says why.
-int on_ranks(const Arguments& arguments, const std::function<int(Ranks&)>& job);
+int on_ranks(const std::function<int(Ranks&, const Arguments&)>& job, const Arguments& arguments);
+
+/// From now on, a signal that asks the process to end, or warns that it will, is only noted. Just
+/// Ctrl-C, when it comes again after a second or more, still ends it at once.
+void stop_on_signals();
+
+/// The first that came, or 0.
+int stop_signal();
+
+/// Valid UTF-8 that cannot move the cursor, colour the screen or reverse a line: such characters
+/// get JSON's escapes, so JSON means what it did.
+std::string printable(std::string_view text);
+
+/// Call it before anything is printed. Each text below then leaves in one write, as it must under
+/// mpirun, which may join a part of a line to the other stream.
+void buffer_output();
+
+void show(std::string_view text);  ///< on standard output, and printable
+void say(std::string_view text);   ///< on standard error, likewise
+void notice(const std::string& message);
+
+/// Standard output for results that a program may read. They are exact, unless a terminal gets
+/// them.
+class Results {
+ public:
+  Results();
+  Results(const Results&) = delete;
+  ~Results();
+
+  /// A character may be split between two pieces.
+  void write(std::string_view piece);
+
+ private:
+  bool terminal_;
+  std::string unfinished_;
+};
 
 }  // namespace snug::cli

@@ -10,7 +10,6 @@ module;
 module snug.cli;
 
 import snug.commands;
-import :terminal;
 
 namespace snug::cli {
 namespace {
@@ -44,12 +43,12 @@ int run(Command command, const Arguments& arguments) {
   }
 }
 
-int on_ranks(const Arguments& arguments, const std::function<int(Ranks&)>& job) {
+int on_ranks(const std::function<int(Ranks&, const Arguments&)>& job, const Arguments& arguments) {
   Ranks ranks = launched_ranks();
-  if (ranks.alone()) return job(ranks);
+  if (ranks.alone()) return job(ranks, arguments);
   int status = Done;
   try {
-    status = static_cast<int>(ranks.most({static_cast<double>(job(ranks))})[0]);
+    status = static_cast<int>(ranks.most({static_cast<double>(job(ranks, arguments))})[0]);
   } catch (const RankFailed& other) {
     status = other.failure.status;
   } catch (const std::exception& error) {

@@ -14,7 +14,6 @@ module snug.cli;
 
 import snug.commands;
 import snug.textio;
-import :terminal;
 
 namespace snug::cli {
 namespace {

@@ -1,8 +1,10 @@
 module;
+#include <sys/ioctl.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
-#include <cstdio>
 #include <format>
 #include <indicators/progress_bar.hpp>
 #include <iostream>
@@ -13,7 +15,6 @@ module;
 module snug.cli;
 
 import snug.commands;
-import :terminal;
 import :progress;
 
 namespace snug::cli {
@@ -27,9 +28,14 @@ std::string clock_time(double seconds) {
   return std::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
 }
 
+Index terminal_columns() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
 }  // namespace
 
-Progress::Progress() : terminal_(is_terminal(stderr)) {}
+Progress::Progress() : terminal_(isatty(STDERR_FILENO) != 0) {}
 
 void Progress::show(const UpdateReport& update) {
   const double weight = std::max(1 / static_cast<double>(++updates_), 0.05);
@@ -63,7 +69,7 @@ void Progress::show(const std::string& task) {
 void Progress::draw(const UpdateReport& update, const std::string& figures) {
   namespace option = indicators::option;
   // Drawn aside first: the library pads to the width of standard output, which may be a file.
-  const Index columns = terminal_columns(stderr) - 1;
+  const Index columns = terminal_columns() - 1;
   std::ostringstream line;
   indicators::ProgressBar bar{
       option::BarWidth{std::clamp<Index>(columns - std::ssize(figures) - 3, 5, 30)},

@@ -9,9 +9,7 @@ module;
 module snug.cli;
 
 import snug.commands;
-import :terminal;
 import :progress;
-import :signals;
 
 namespace snug::cli {
 namespace {
@@ -73,17 +71,9 @@ int compare_among(const Ranks& ranks, const Arguments& arguments) {
 
 }  // namespace
 
-int train(const Arguments& arguments) {
-  return on_ranks(arguments, [&](Ranks& ranks) { return train_among(ranks, arguments); });
-}
-
-int plan(const Arguments& arguments) {
-  return on_ranks(arguments, [&](Ranks& ranks) { return plan_among(ranks, arguments); });
-}
-
-int compare(const Arguments& arguments) {
-  return on_ranks(arguments, [&](Ranks& ranks) { return compare_among(ranks, arguments); });
-}
+int train(const Arguments& arguments) { return on_ranks(train_among, arguments); }
+int plan(const Arguments& arguments) { return on_ranks(plan_among, arguments); }
+int compare(const Arguments& arguments) { return on_ranks(compare_among, arguments); }
 
 int eval(const Arguments& arguments) {
   const EvalReport report = evaluate_run(run_of(arguments), arguments.weights, {.notice = notice});

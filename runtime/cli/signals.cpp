@@ -6,8 +6,6 @@ module;
 
 module snug.cli;
 
-import :signals;
-
 namespace snug::cli {
 namespace {
 

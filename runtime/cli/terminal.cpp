@@ -1,4 +1,6 @@
 module;
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -13,7 +15,6 @@ module snug.cli;
 
 import snug.commands;
 import snug.streams;
-import :terminal;
 
 namespace snug::cli {
 namespace {
@@ -56,7 +57,7 @@ void show(std::string_view text) { std::cout << printable(text) << std::flush; }
 void say(std::string_view text) { std::cerr << printable(text); }
 void notice(const std::string& message) { say("snug: " + message + '\n'); }
 
-Results::Results() : terminal_(is_terminal(stdout)) {}
+Results::Results() : terminal_(isatty(STDOUT_FILENO) != 0) {}
 
 Results::~Results() { std::cout << printable(unfinished_); }
 

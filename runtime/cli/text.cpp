@@ -13,7 +13,6 @@ module snug.cli;
 import snug.commands;
 import snug.streams;
 import snug.tokenizer;
-import :terminal;
 
 namespace snug::cli {
 

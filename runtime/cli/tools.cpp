@@ -11,7 +11,10 @@ module;
 module snug.cli;
 
 import snug.commands;
-import :terminal;
+import snug.deadline;
+import snug.pack;
+import snug.schedule;
+import snug.textio;
 
 namespace snug::cli {
 
@@ -35,31 +38,38 @@ int pack(const Arguments& arguments) {
   std::optional<Bytes> capacity;
   if (arguments.size) capacity = parse_bytes(*arguments.size);
   // Without a capacity the search seldom ends early, so it gets less time.
-  const Placement placement =
-      pack_buffers(arguments.file, capacity, arguments.seconds.value_or(capacity ? 8 : 3));
-  json::object result{{"height", placement.height}, {"lower_bound", placement.lower_bound}};
+  const double effort = arguments.seconds.value_or(capacity ? 8 : 3);
+  const Deadline deadline = Deadline::after(effort);
+  const std::string text = read_text(arguments.file, largest_buffer_file);
+  BufferTable table;
+  Bytes live = 0;  // the most at once
+  const Packing packing = in_context(arguments.file, [&] {
+    table = parse_buffer_table(text);
+    live = peak_of(table.buffers);
+    return snug::pack(table.buffers, {capacity, effort, deadline.leaving_time_to_finish()});
+  });
+  json::object result{{"height", packing.height}, {"lower_bound", live}};
 
-  if (!placement.fits) {
+  if (packing.status != Packing::Status::Fits) {
+    const bool proven = packing.status == Packing::Status::Impossible;
     const std::string message =
         std::format("{} {}; the lowest packing found is {}, and {} are live at once",
-                    placement.proven_impossible ? "it is proven impossible to fit the buffers in"
-                                                : "none found: time ran out without a packing in",
-                    *capacity, placement.height, placement.lower_bound);
-    result.insert({{"error", message},
-                   {"minimum_budget_bytes", placement.height},
-                   {"proven", placement.proven_impossible}});
+                    proven ? "it is proven impossible to fit the buffers in"
+                           : "none found: time ran out without a packing in",
+                    *capacity, packing.height, live);
+    result.insert(
+        {{"error", message}, {"minimum_budget_bytes", packing.height}, {"proven", proven}});
     if (arguments.json) show(json::serialize(result) + '\n');
     return fail(message, DoesNotFit, false);
   }
-  notice(std::format("height {}; {} are live at once", placement.height, placement.lower_bound));
+  notice(std::format("height {}; {} are live at once", packing.height, live));
   if (!arguments.json) {
-    Results().write(placement.table);
+    Results().write(format_buffer_table(table, packing.offsets));
     return Done;
   }
   json::object& offsets = result["offsets"].emplace_object();
-  offsets.reserve(placement.ids.size());
-  for (std::size_t i = 0; i < placement.ids.size(); ++i)
-    offsets[placement.ids[i]] = placement.offsets[i];
+  offsets.reserve(table.ids.size());
+  for (std::size_t i = 0; i < table.ids.size(); ++i) offsets[table.ids[i]] = packing.offsets[i];
   show(json::serialize(result) + '\n');
   return Done;
 }

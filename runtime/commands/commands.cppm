@@ -1,7 +1,7 @@
 // What the `snug` command does, without its printing.
 module;
 #include <filesystem>
-#include <optional>
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -22,20 +22,6 @@ export import :recording;
 
 export namespace snug {
 
-struct Placement {
-  bool fits = false;
-  bool proven_impossible = false;
-  Bytes height = 0;       ///< of the lowest packing found
-  Bytes lower_bound = 0;  ///< the most bytes that are live at once
-  std::vector<std::string> ids;
-  std::vector<Bytes> offsets;
-  std::string table;  ///< the file's, with an offset column
-};
-
-/// Offsets for the buffers in a CSV file; see docs/reference/solve-and-pack.md.
-Placement pack_buffers(const std::filesystem::path& file, std::optional<Bytes> capacity,
-                       double effort);
-
 struct CheckResult {
   std::string name;
   bool passed = false;
@@ -46,5 +32,16 @@ struct CheckResult {
 /// `seconds`. This process must have no other thread.
 std::vector<CheckResult> check_plugin(const std::filesystem::path& file, const std::string& options,
                                       double seconds);
+
+}  // namespace snug
+
+namespace snug {
+
+/// Runs one named check, which throws to fail, and otherwise returns what it has to say.
+using Checker = std::function<bool(const std::string& name, const std::function<std::string()>&)>;
+
+void check_strategy(const Catalog& catalog, const Plugin& plugin, const std::string& options,
+                    const Checker& check);
+void check_schedule(const Plugin& plugin, const std::string& options, const Checker& check);
 
 }  // namespace snug

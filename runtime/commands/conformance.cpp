@@ -12,8 +12,6 @@ module;
 
 module snug.commands;
 
-import :conformance;
-
 namespace snug {
 namespace {
 

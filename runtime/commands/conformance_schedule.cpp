@@ -10,8 +10,6 @@ module;
 
 module snug.commands;
 
-import :conformance;
-
 namespace snug {
 namespace {
 

@@ -15,7 +15,6 @@ import snug.autodiff;
 import snug.datasets;
 import snug.planner;
 import snug.programs;
-import :conformance;
 
 namespace snug {
 namespace {
