@@ -13,7 +13,6 @@ module snug.commands;
 import snug.budget;
 import snug.charts;
 import snug.executor;
-import :history;
 
 namespace snug {
 namespace {
