@@ -4,8 +4,6 @@ module;
 #include <charconv>
 #include <cmath>
 #include <cstddef>
-#include <format>
-#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -15,8 +13,6 @@ module;
 module snug.tables;
 
 import :numbers;
-import :sheet;
-import :spelling;
 
 namespace snug::data {
 namespace {
@@ -31,12 +27,6 @@ std::optional<double> parse_plain(std::string_view text) {
   if (error != std::errc{} || stop != end || !std::isfinite(value)) return std::nullopt;
   return value;
 }
-
-bool has(std::string_view text, char letter) {
-  return std::ranges::any_of(text, [&](char other) { return other == letter; });
-}
-
-char other_mark(char decimal) { return decimal == '.' ? ',' : '.'; }
 
 /// Respells a number as `parse_plain` takes it.
 class Respelling {
@@ -101,65 +91,6 @@ std::optional<bool> parse_truth(std::string_view text) {
   };
   if (is("true")) return true;
   return is("false") ? std::optional(false) : std::nullopt;
-}
-
-NumberReader::NumberReader(const Sheet& sheet, std::optional<char> decimal)
-    : sheet_(sheet), stated_(decimal) {
-  if (decimal && decimal != '.' && decimal != ',')
-    throw InputError(R"(data.decimal must be "." or ",")");
-}
-
-std::optional<double> NumberReader::try_read(std::size_t column) {
-  const std::string_view text = sheet_.row()[column];
-  if (stated_) return parse_number(text, *stated_);
-  const char mark = proof_ ? proof_->mark : '.';
-  const bool tells_more = has(text, other_mark(mark)) || (!proof_ && has(text, mark));
-  return tells_more ? weigh(column) : parse_number(text, mark);
-}
-
-std::optional<double> NumberReader::weigh(std::size_t column) {
-  const std::string_view text = sheet_.row()[column];
-  const Place place{sheet_.row().line(), column};
-  const std::optional<double> with_point = parse_number(text, '.');
-  const std::optional<double> with_comma = parse_number(text, ',');
-  if (!with_point && !with_comma) return std::nullopt;
-
-  const bool both = with_point && with_comma;
-  const char mark = with_point && (!both || has(text, '.')) ? '.' : ',';
-  std::optional<Sighting>& first = both ? doubts_[mark == '.' ? 0 : 1] : proof_;
-  if (!first) first = Sighting{mark, place, std::string(text)};
-  if (first->mark != mark)
-    sheet_.refuse(place, std::format("{} has another decimal mark than {} on line {}", quote(text),
-                                     quote(first->text), first->place.line));
-  return mark == '.' ? with_point : with_comma;
-}
-
-double NumberReader::read(std::size_t column) {
-  const std::optional<double> value = try_read(column);
-  if (value && std::abs(*value) <= std::numeric_limits<float>::max()) return *value;
-  const std::string_view text = sheet_.row()[column];
-  if (const auto truth = parse_truth(text)) return *truth ? 1 : 0;
-
-  const Place place{sheet_.row().line(), column};
-  if (text.empty()) sheet_.refuse(place, "the cell is empty");
-  if (value) sheet_.refuse(place, quote(text) + " is too large for a 32-bit float");
-  if (stated_ && parse_number(text, other_mark(*stated_)))
-    sheet_.refuse(place, std::format(R"({} does not agree with data.decimal, which is "{}")",
-                                     quote(text), *stated_));
-  sheet_.refuse(place, quote(text) + " is not a number");
-}
-
-void NumberReader::finish() const {
-  for (const std::optional<Sighting>& doubt : doubts_) {
-    if (!doubt) continue;
-    // Countries that put points between thousands do not put commas between cells.
-    const bool usual = doubt->mark == '.' && sheet_.separator() == ',';
-    if (proof_ ? proof_->mark == doubt->mark : usual) continue;
-    sheet_.refuse(
-        doubt->place,
-        std::format(R"({} could be {} or {}; set data.decimal to "." or ",")", quote(doubt->text),
-                    *parse_number(doubt->text, '.'), *parse_number(doubt->text, ',')));
-  }
 }
 
 }  // namespace snug::data

@@ -55,6 +55,7 @@ class Sheet {
   std::size_t width() const { return width_; }
 
   const CsvRow& row() const { return reader_.row(); }
+  Place place(std::size_t column) const { return {row().line(), column}; }
   bool next() { return reader_.next(); }
 
   /// Refuses a row whose cells may not be in their columns. A shift shows in the last column if

@@ -77,7 +77,7 @@ File parse_rows(Sheet& sheet, const Columns& columns, std::optional<char> decima
     sheet.check_row(last_is_filled);
     for (const std::size_t column : columns.spacers)
       if (!sheet.row()[column].empty())
-        sheet.refuse(Place{sheet.row().line(), column},
+        sheet.refuse(sheet.place(column),
                      "the column has a value but no name; name it, or list it in data.ignore");
     for (std::size_t i = 0; i < numeric.size(); ++i) {
       const double value = numbers.read(numeric[i]);

@@ -28,12 +28,12 @@ class TotalsWatch {
   /// Takes the cells in the numeric columns of the sheet's current row.
   void add(std::span<const float> values) {
     suspect_.reset();
-    if (sums_match(values)) suspect_ = Place{sheet_.row().line(), first_numeric_};
+    if (sums_match(values)) suspect_ = sheet_.place(first_numeric_);
     // A word that other rows have too is just a value.
     for (const std::size_t column : others_)
       if (!word_seen_ && says_total(sheet_.row()[column])) {
         word_seen_ = true;
-        if (addends_ >= 2) suspect_ = Place{sheet_.row().line(), column};
+        if (addends_ >= 2) suspect_ = sheet_.place(column);
       }
     for (std::size_t i = 0; i < values.size(); ++i) sums_[i] += values[i];
     if (std::ranges::any_of(values, [](float value) { return value != 0; })) ++addends_;
