@@ -3,7 +3,6 @@ export module snug.os;
 
 export import snug.core;
 export import :arena;
-export import :disk;
 export import :file;
 export import :resources;
 export import :subprocess;
