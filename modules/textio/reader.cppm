@@ -2,6 +2,7 @@ module;
 #include <cstddef>
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -10,9 +11,26 @@ module;
 export module snug.textio:reader;
 
 import snug.core;
-import :decoder;
 
 export namespace snug {
+
+/// Turns bytes into UTF-8, a piece at a time.
+class Decoder {
+ public:
+  /// `encoding` is a name that iconv knows, or it throws InputError. `unit` is its smallest
+  /// character's size.
+  explicit Decoder(const std::string& encoding, std::size_t unit = 1);
+
+  /// A character may be split between two pieces. What is no character becomes U+FFFD.
+  std::string decode(std::string_view piece, bool is_last = true);
+  bool has_replaced() const { return has_replaced_; }
+
+ private:
+  std::unique_ptr<void, int (*)(void*)> converter_;
+  std::size_t unit_;
+  std::string unfinished_;
+  bool has_replaced_ = false;
+};
 
 /// Text as UTF-8, a small piece at a time, without its byte-order mark. Bytes that are
 /// taken for UTF-8 are passed on unchecked.

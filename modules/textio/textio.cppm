@@ -3,5 +3,4 @@ export module snug.textio;
 
 export import snug.core;
 export import :csv;
-export import :decoder;
 export import :reader;

@@ -5,7 +5,7 @@ module;
 
 module snug.tables:columns;
 
-import :table;
+import snug.tables;
 import :sheet;
 
 namespace snug::data {

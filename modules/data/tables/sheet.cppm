@@ -10,7 +10,7 @@ module snug.tables:sheet;
 
 import snug.dataset;
 import snug.streams;
-import :table;
+import snug.tables;
 
 namespace snug::data {
 
