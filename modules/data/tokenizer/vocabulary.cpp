@@ -37,10 +37,7 @@ void append_spelling(std::string& spelling, unsigned char byte) {
 
 std::string bytes_of(std::string_view spelling) {
   std::string bytes;
-  for (std::size_t at = 0; at < spelling.size(); ++at) {
-    char32_t code = static_cast<unsigned char>(spelling[at]);
-    if (code >= 0xE0) return std::string(spelling);
-    if (code >= 0x80) code = (code & 0x1F) << 6 | (spelling.at(++at) & 0x3F);
+  for (const char32_t code : code_points(spelling)) {
     const auto* const found = std::ranges::find(alphabet, code);
     if (found == alphabet.end()) return std::string(spelling);
     bytes += static_cast<char>(found - alphabet.begin());
