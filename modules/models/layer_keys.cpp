@@ -11,8 +11,6 @@ module;
 
 module snug.models;
 
-import snug.json;
-
 namespace snug::nn {
 namespace {
 

@@ -10,7 +10,6 @@ module;
 
 module snug.models;
 
-import snug.json;
 import :family;
 
 namespace snug::nn {

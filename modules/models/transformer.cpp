@@ -13,7 +13,6 @@ module;
 
 module snug.models;
 
-import snug.json;
 import :family;
 
 namespace snug::nn {

@@ -15,6 +15,7 @@ import snug.ops;
 namespace snug::ops {
 
 using namespace dtypes;
+// NOLINTNEXTLINE(misc-unused-using-decls): the files that import this use them.
 using kernels::Part, kernels::routines, kernels::split;
 
 /// Which part of a table of vectors a tile holds.

@@ -13,8 +13,6 @@ module;
 
 module snug.pool;
 
-import snug.core;
-
 namespace snug {
 
 BufferPool::BufferPool(const PoolOptions& options) : options_(options) {

@@ -10,8 +10,6 @@ module;
 
 module snug.sampling;
 
-import snug.core;
-
 namespace snug {
 
 void check_options(const GenerateOptions& options) {

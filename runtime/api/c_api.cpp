@@ -26,9 +26,7 @@ import snug.sampling;
 
 // NOLINTNEXTLINE(readability-identifier-naming): a C name.
 struct snug_trainer : snug::Trainer {
-  explicit snug_trainer(const snug::TrainerOptions& options) : Trainer(options) {
-    for (const std::string& warning : warnings()) warning_lines += warning + '\n';
-  }
+  using Trainer::Trainer;
 
   std::string warning_lines;
 };
@@ -108,13 +106,12 @@ std::span<T> span_of(T* first, Index count, const char* name) {
   return {count > 0 ? required(first, name) : first, static_cast<std::size_t>(count)};
 }
 
-std::vector<TextRow> rows_of(const snug_text_row* first, Index count) {
-  std::vector<TextRow> rows;
-  for (const auto [prompt, completion] : span_of(first, count, "rows")) {
-    rows.emplace_back(required(completion, "a row's completion"));
-    if (prompt) rows.back().prompt = prompt;
-  }
-  return rows;
+RowSource rows_of(const snug_text_row* first, Index count) {
+  return [rows = span_of(first, count, "rows")](Index index) {
+    TextView row{.completion = required(rows[index].completion, "the completion")};
+    if (rows[index].prompt) row.prompt = rows[index].prompt;
+    return row;
+  };
 }
 
 template <class Item>
@@ -183,8 +180,12 @@ snug_result snug_open(const char* run_file, snug_trainer** trainer) {
 
 void snug_destroy(snug_trainer* trainer) { delete trainer; }
 
-const char* snug_warnings(const snug_trainer* trainer) {
-  return trainer ? trainer->warning_lines.c_str() : "";
+const char* snug_warnings(snug_trainer* trainer) {
+  const snug_result result = guarded([&] {
+    required(trainer, "trainer")->warning_lines.clear();
+    for (const std::string& line : trainer->warnings()) trainer->warning_lines += line + '\n';
+  });
+  return result == SNUG_DONE ? trainer->warning_lines.c_str() : "";
 }
 
 snug_result snug_step(snug_trainer* trainer, const snug_array* inputs, const snug_array* targets,
@@ -212,12 +213,14 @@ snug_result snug_evaluate(snug_trainer* trainer, const snug_array* inputs,
 
 snug_result snug_step_text(snug_trainer* trainer, const snug_text_row* rows, int64_t count,
                            double* loss) {
-  return guarded([&] { give(required(trainer, "trainer")->step(rows_of(rows, count)), loss); });
+  return guarded(
+      [&] { give(required(trainer, "trainer")->step(count, rows_of(rows, count)), loss); });
 }
 
 snug_result snug_evaluate_text(snug_trainer* trainer, const snug_text_row* rows, int64_t count,
                                double* loss) {
-  return guarded([&] { give(required(trainer, "trainer")->evaluate(rows_of(rows, count)), loss); });
+  return guarded(
+      [&] { give(required(trainer, "trainer")->evaluate(count, rows_of(rows, count)), loss); });
 }
 
 snug_result snug_step_data(snug_trainer* trainer, double* loss) {

@@ -12,7 +12,6 @@ module;
 
 module snug;
 
-import snug.accumulate;
 import snug.plugins;
 
 namespace snug {

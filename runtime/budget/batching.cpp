@@ -8,11 +8,7 @@ module;
 
 module snug.budget;
 
-import snug.config;
 import snug.graph;
-import snug.plugins;
-import snug.programs;
-import snug.report;
 
 namespace snug {
 namespace {

@@ -15,14 +15,6 @@ import snug.report;
 
 export namespace snug {
 
-/// A plan in its arena, which ends with the threads' scratch.
-struct Layout {
-  const Problem& problem;
-  const Plan& plan;
-  Bytes arena;
-  Bytes thread_scratch;
-};
-
 /// What Snug may add to a host's process.
 struct Share {
   Bytes budget = 0;

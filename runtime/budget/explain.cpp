@@ -5,9 +5,6 @@ module;
 
 module snug.budget;
 
-import snug.planner;
-import snug.report;
-
 namespace snug {
 namespace {
 

@@ -12,13 +12,9 @@ module;
 module snug.budget;
 
 import snug.autodiff;
-import snug.config;
 import snug.executor;
 import snug.loader;
 import snug.pack;
-import snug.planner;
-import snug.programs;
-import snug.report;
 
 namespace snug {
 namespace {

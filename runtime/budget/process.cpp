@@ -7,11 +7,8 @@ module;
 
 module snug.budget;
 
-import snug.config;
 import snug.kernels;
 import snug.os;
-import snug.planner;
-import snug.report;
 
 namespace snug {
 namespace {

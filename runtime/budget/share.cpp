@@ -6,11 +6,7 @@ module;
 module snug.budget;
 
 import snug.autodiff;
-import snug.config;
 import snug.os;
-import snug.planner;
-import snug.programs;
-import snug.report;
 
 namespace snug {
 namespace {

@@ -10,8 +10,6 @@ module;
 
 module snug.charts;
 
-import snug.os;
-
 namespace snug {
 
 namespace fs = std::filesystem;

@@ -12,8 +12,6 @@ module;
 
 module snug.charts;
 
-import snug.report;
-
 namespace snug {
 
 void Series::add(Index step, double value) {

@@ -12,8 +12,6 @@ module;
 
 module snug.charts;
 
-import snug.schedule;
-
 namespace snug {
 namespace {
 

@@ -10,8 +10,6 @@ module;
 
 module snug.charts;
 
-import snug.schedule;
-
 namespace snug {
 
 Page::Page(const std::filesystem::path& path, std::string_view title)

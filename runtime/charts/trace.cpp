@@ -10,9 +10,6 @@ module;
 
 module snug.charts;
 
-import snug.report;
-import snug.schedule;
-
 namespace snug {
 namespace {
 

@@ -9,8 +9,6 @@ module;
 
 module snug.cli;
 
-import snug.commands;
-
 namespace snug::cli {
 namespace {
 

@@ -12,7 +12,6 @@ module;
 
 module snug.cli;
 
-import snug.commands;
 import snug.textio;
 
 namespace snug::cli {

@@ -18,8 +18,6 @@ module;
 
 module snug.cli;
 
-import snug.commands;
-
 namespace snug::cli {
 namespace {
 

@@ -13,7 +13,6 @@ module;
 
 module snug.cli;
 
-import snug.commands;
 import snug.streams;
 
 namespace snug::cli {

@@ -10,7 +10,6 @@ module;
 
 module snug.cli;
 
-import snug.commands;
 import snug.streams;
 import snug.tokenizer;
 

@@ -10,7 +10,6 @@ module;
 
 module snug.cli;
 
-import snug.commands;
 import snug.deadline;
 import snug.pack;
 import snug.schedule;

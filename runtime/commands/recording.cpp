@@ -10,7 +10,6 @@ module;
 
 module snug.commands;
 
-import snug.budget;
 import snug.charts;
 import snug.executor;
 

@@ -20,7 +20,6 @@ import snug.models;
 
 export namespace snug::config {
 
-using nn::Layer;
 using nn::Sequential;
 using nn::Settings;
 
@@ -151,7 +150,5 @@ using json::Field;
 
 Model read_model(const Field& model);
 Data read_data(const Field& data, bool tokens);
-/// For a host that gives the samples. Keys that only files have are added to `others`.
-Data read_host_data(const Field& data, bool tokens, std::vector<Field>& others);
 
 }  // namespace snug::config

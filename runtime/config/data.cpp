@@ -3,7 +3,6 @@ module;
 #include <cstdint>
 #include <filesystem>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -12,7 +11,6 @@ module;
 module snug.config;
 
 import snug.textio;
-import snug.json;
 
 namespace snug::config {
 namespace {
@@ -132,25 +130,6 @@ Data read_data(const Field& data, bool tokens) {
   else
     validation.read(result.held_out,
                     json::Range{0, json::below_one.most, "an object, or a fraction below 1"});
-  return result;
-}
-
-Data read_host_data(const Field& data, bool tokens, std::vector<Field>& others) {
-  // A host's rows of tokens vary in length, as those of a JSONL file do.
-  Data result{.source = {.format = tokens ? Format::Jsonl : Format::Synthetic}};
-  std::set<std::string> keys{"shuffle", "validation", "prefetch", "pin_memory", "standardize"};
-  for (const Format format : {Format::Npy, Format::Csv, Format::Jsonl, Format::Synthetic})
-    for (const std::string& key : keys_of(format, /*tokens=*/false)) keys.insert(key);
-  data.allow({keys.begin(), keys.end()});
-  if (tokens) {
-    data["sequence"].read(result.source.sequence, 1);
-    data["truncate"].read(result.source.truncate);
-    keys.erase("sequence");
-    keys.erase("truncate");
-  } else if (keys.erase("standardize"); data["standardize"]) {
-    data["standardize"].read(result.standardize.emplace());
-  }
-  for (const std::string& key : keys) others.push_back(data[key]);
   return result;
 }
 

@@ -12,8 +12,6 @@ module;
 module snug.config;
 
 import snug.textio;
-import snug.json;
-import snug.models;
 
 namespace snug::config {
 namespace {

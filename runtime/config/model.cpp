@@ -11,9 +11,6 @@ module;
 
 module snug.config;
 
-import snug.json;
-import snug.models;
-
 namespace snug::config {
 namespace {
 

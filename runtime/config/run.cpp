@@ -16,7 +16,6 @@ module;
 module snug.config;
 
 import snug.textio;
-import snug.json;
 
 namespace snug::config {
 namespace {
@@ -111,6 +110,26 @@ Run read_training(const Field& root, bool with_model) {
   return run;
 }
 
+/// Reads the keys of `data` that apply to a host's own samples, and returns the others.
+std::vector<Field> read_sample_keys(const Field& data, Run& run) {
+  Source& source = run.data.source;
+  // A host's rows of tokens vary in length, as those of a JSONL file do.
+  source.format = takes_tokens(run) ? Source::Format::Jsonl : Source::Format::Synthetic;
+  if (!data.is(json::Kind::Object)) return {data};
+  std::vector<Field> others;
+  for (const std::string& key : data.keys()) {
+    if (takes_tokens(run) && key == "sequence")
+      data[key].read(source.sequence, 1);
+    else if (takes_tokens(run) && key == "truncate")
+      data[key].read(source.truncate);
+    else if (!takes_tokens(run) && key == "standardize" && data[key])
+      data[key].read(run.data.standardize.emplace());
+    else
+      others.push_back(data[key]);
+  }
+  return others;
+}
+
 Run read_run(const Field& root, const Path& file) {
   Run run = read_training(root, /*with_model=*/true);
   run.file = file;
@@ -130,37 +149,35 @@ std::string read_run_file(const Path& file) { return read_text(file, json::large
 
 Run load_run(const Path& file, std::span<const std::string> overrides) {
   const std::string text = read_run_file(file);
-  try {
+  return in_context(file.string(), [&] {
     return read_run(json::parse(text, {file.parent_path(), overrides}), file);
-  } catch (const InputError& error) {
-    throw InputError(file.string() + ": " + error.what());
-  }
+  });
 }
 
 HostRun parse_host_run(std::string_view text, const Path& file,
                        std::span<const std::string> overrides, HostParts parts) {
-  const Field root = json::parse(text, {file.parent_path(), overrides});
+  // A host may change its working directory while the trainer lives.
+  const Path folder = std::filesystem::current_path() / file.parent_path();
+  const Field root = json::parse(text, {folder, overrides});
   HostRun result{read_training(root, parts.model)};
   Run& run = result.run;
   const auto unused = [&](const Field& field, const char* reason) {
     if (field)
       result.unused.push_back(std::format("{} is not used, since {}", field.where(), reason));
   };
-  // A folder of text leaves out the run file and the command's output.
-  run.file = file;
-  run.output = read_output(root["output"],
-                           file.empty() ? std::nullopt : std::optional(default_output(file)));
   unused(root["output"], "a host saves what it wants to keep");
   unused(root["train"]["validate_every"], "a host evaluates when it wants to");
   if (!parts.loss) unused(root["loss"], "the host has its own");
   if (!parts.optimizer) unused(root["optimizer"], "the host has its own");
   if (parts.data) {
     run.data = read_data(root["data"], takes_tokens(run));
+    // A folder of text leaves out the run file and the command's output.
+    if (!file.empty()) run.file = folder / file.filename();
+    run.output = read_output(root["output"],
+                             file.empty() ? std::nullopt : std::optional(default_output(run.file)));
   } else {
     const char* const reason = "the host gives the samples; see read_data";
-    std::vector<Field> others;
-    run.data = read_host_data(root["data"], takes_tokens(run), others);
-    for (const Field& field : others) unused(field, reason);
+    for (const Field& field : read_sample_keys(root["data"], run)) unused(field, reason);
     unused(root["train"]["epochs"], reason);
     run.train.epochs.reset();
   }

@@ -11,8 +11,6 @@ module;
 
 module snug.config;
 
-import snug.models;
-
 namespace snug::config {
 namespace {
 

@@ -17,10 +17,6 @@ module;
 
 module snug.datasets;
 
-import snug.config;
-import snug.report;
-import snug.snapshots;
-import snug.text;
 import :corpus;
 
 namespace snug {

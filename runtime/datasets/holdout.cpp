@@ -10,10 +10,6 @@ module;
 
 module snug.datasets;
 
-import snug.config;
-import snug.dataset;
-import snug.snapshots;
-
 namespace snug {
 namespace {
 

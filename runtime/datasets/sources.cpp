@@ -10,12 +10,7 @@ module;
 
 module snug.datasets;
 
-import snug.arrays;
-import snug.config;
-import snug.programs;
-import snug.snapshots;
-import snug.tables;
-import snug.text;
+import snug.models;
 import :corpus;
 
 namespace snug {
@@ -92,7 +87,7 @@ void Sources::decide_scaling(const data::Dataset& training, const data::SampleFo
   // Weights from elsewhere already give their outputs in some unit.
   if (run_.loss != config::Loss::Mse || !weights_.is_random) return;
   // A final activation was chosen for the targets' range, or at least for their sign.
-  const config::Layer* last = final_activation(run_.model);
+  const nn::Layer* last = final_activation(run_.model);
   if (last && (last->type == "sigmoid" || last->type == "tanh")) return;
   const data::Scaling scaling = data::standardization(training, format, &data::Sample::target);
   weights_.preparation->target_scaling = last ? scaling.uncentred() : scaling;

@@ -8,14 +8,8 @@ module;
 
 module snug.datasets;
 
-import snug.config;
 import snug.distributed;
-import snug.loader;
-import snug.programs;
 import snug.ranks;
-import snug.report;
-import snug.snapshots;
-import snug.trainer;
 
 namespace snug {
 

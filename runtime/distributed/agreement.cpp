@@ -1,5 +1,6 @@
 module;
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <exception>
 #include <format>
@@ -13,11 +14,7 @@ module;
 
 module snug.distributed;
 
-import snug.config;
-import snug.executor;
 import snug.kernels;
-import snug.ranks;
-import snug.report;
 import snug.streams;
 
 namespace snug {
@@ -89,11 +86,17 @@ void require_alike(Ranks& ranks, const config::Settings& own) {
 
 std::string checksum_of(const Graph& graph, const Executor& executor) {
   data::Checksum checksum;
-  for (const TensorId id : graph.persistent_tensors())
-    if (graph.tensors()[id].stored) {
-      const TensorView values = executor.read(id);
-      checksum.add(std::span(values.data, values.bytes()));
+  std::array<float, 4096> buffer;
+  for (const TensorId id : graph.persistent_tensors()) {
+    if (!graph.tensors()[id].stored) continue;
+    const TensorView tensor = executor.read(id);
+    for (Index at = 0; at < tensor.elements(); at += std::ssize(buffer)) {
+      const auto values =
+          std::span(buffer).first(std::min(std::ssize(buffer), tensor.elements() - at));
+      decode(tensor, at, values);
+      checksum.add(std::as_bytes(values));
     }
+  }
   return checksum.text();
 }
 

@@ -23,7 +23,7 @@ config::Settings common_settings(const config::Run& run);
 /// Throws InputError, naming the setting, on a rank that has another value than rank 0.
 void require_alike(Ranks& ranks, const config::Settings& own);
 
-/// Of what a weights file would hold.
+/// Of what a weights file would hold, in whichever dtype this rank has it.
 std::string checksum_of(const Graph& graph, const Executor& executor);
 
 /// Calls `plan(shards)`, which returns the bytes that its plan offloads for each update, or throws

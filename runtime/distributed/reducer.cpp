@@ -14,10 +14,7 @@ module;
 
 module snug.distributed;
 
-import snug.executor;
 import snug.ops;
-import snug.os;
-import snug.ranks;
 
 namespace snug {
 namespace {
@@ -87,6 +84,7 @@ void Reducer::add_spreading(Graph& graph) {
   graph.site() = {.scope = "ranks", .phase = Phase::Update};
   for (Bucket& bucket : buckets_) {
     std::vector<TensorId> weights;
+    weights.reserve(bucket.members.size());
     for (const ParameterGradient& member : bucket.members)
       weights.push_back(updated.at(member.parameter));
     const auto spread = [this, &bucket](const Call& call) {

@@ -13,7 +13,6 @@ module;
 
 module snug.embed;
 
-import snug.core;
 import :layer_probe;
 
 namespace snug {

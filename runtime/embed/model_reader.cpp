@@ -87,7 +87,7 @@ TensorId build(const std::vector<Stage>& stages, std::vector<nn::Value> values, 
 
 std::vector<std::string> ModelReader::frozen(const Model& model) { return model.frozen_; }
 
-std::optional<config::Layer> ModelReader::last_layer(const Model& model) {
+std::optional<nn::Layer> ModelReader::last_layer(const Model& model) {
   if (model.nodes_.empty()) return std::nullopt;
   const auto& layer = model.nodes_.back().layer;
   if (!layer || layer->custom_) return std::nullopt;

@@ -19,7 +19,7 @@ struct ModelReader {
   /// Throws InputError for layers that are wired wrongly. Timing a custom one may take `room`.
   static Network network(const Model& model, Bytes room);
   /// The one that gives the outputs, unless it is custom.
-  static std::optional<config::Layer> last_layer(const Model& model);
+  static std::optional<nn::Layer> last_layer(const Model& model);
   static std::vector<std::string> frozen(const Model& model);
 };
 

@@ -8,7 +8,6 @@ module;
 
 module snug.embed;
 
-import snug.accumulate;
 import snug.executor;
 import snug.programs;
 import :gather;

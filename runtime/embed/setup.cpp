@@ -17,11 +17,10 @@ module;
 module snug.embed;
 
 import snug.config;
-import snug.datasets;
+import snug.models;
 import snug.os;
 import snug.programs;
 import snug.ranks;
-import snug.report;
 import snug.snapshots;
 import snug.trainer;
 import :gather;
@@ -105,13 +104,14 @@ HostTrainer::HostTrainer(const Model* model, TrainerOptions given, std::shared_p
     : ranks(std::move(all)),
       options(std::move(given)),
       notice([this](const std::string& message) {
-        if (statistics.plans == 0) warnings.push_back(message);
+        constexpr std::size_t most_kept = 100;
+        if (warnings.size() < most_kept) warnings.push_back(message);
         if (options.log) options.log(message);
       }),
       run(run_of(model, options, notice)) {
   refuse_conflicts();
   if (options.keep_gradients) run.memory.shard = false;
-  const std::optional<config::Layer> last = model ? ModelReader::last_layer(*model) : std::nullopt;
+  const std::optional<nn::Layer> last = model ? ModelReader::last_layer(*model) : std::nullopt;
   if (!options.own_loss) require_logits(run.loss, last ? &*last : final_activation(run.model));
   const std::span arena =
       aligned(options.arena, run.memory.offload_dir ? disk_alignment : tensor_alignment);
@@ -121,7 +121,7 @@ HostTrainer::HostTrainer(const Model* model, TrainerOptions given, std::shared_p
   InputShapes inputs =
       options.read_data ? sources.training_shapes() : input_shapes(run, run.data.source);
   if (options.own_loss) inputs.resize(1);
-  core.emplace(run, *ranks, setup_for(model, inputs, budget));
+  core.emplace(run, *ranks, setup_for(model, std::move(inputs), budget));
   if (options.own_loss && core->batches().probe_samples() > 0)
     throw InputError("schedule \"" + run.accumulation.schedule +
                      "\" measures the gradients of Snug's loss, so it cannot go with own_loss");
@@ -133,14 +133,26 @@ HostTrainer::HostTrainer(const Model* model, TrainerOptions given, std::shared_p
         data.emplace(*core, std::move(sources), std::move(origin), Scrutiny::Starting).attach();
   units = units_for(origin);
   if (!data) core->set_origin(origin, /*restores_units=*/!units.targets.empty());
-  if (!options.own_loss && !core->has(Task::Evaluate)) core->add(Task::Evaluate, inputs);
+  add_forward_tasks();
+  core->terms.share = {budget, arena};
+  core->terms.other_bytes = outside_bytes();
+}
+
+void HostTrainer::add_forward_tasks() {
+  const InputShapes& inputs = core->inputs(Task::Train);
+  // The run's validation rows may be shorter than those that a host will want to score.
+  InputShapes scored = core->has(Task::Evaluate) ? core->inputs(Task::Evaluate) : inputs;
+  const bool is_short = run.data.validation &&
+                        run.data.validation->format == config::Source::Format::Jsonl &&
+                        scored[0][0] < inputs[0][0];
+  if (is_short) scored.insert(scored.begin(), inputs[0]);
+  if (!options.own_loss && scored != core->inputs(Task::Evaluate))
+    core->add(Task::Evaluate, scored);
   // A view must outlast a prediction. Where there is none yet, a language model's large outputs get
   // their room only when they are asked for.
   const bool has_views = !core->is_narrow() && !run.memory.offload_dir;
   if (has_views || core->program(Task::Train).format.input.ids == 0)
     core->add(Task::Predict, {inputs[0]});
-  core->terms.share = {budget, arena};
-  core->terms.other_bytes = outside_bytes();
 }
 
 void HostTrainer::refuse_conflicts() const {
@@ -193,7 +205,6 @@ Bytes HostTrainer::outside_bytes() const {
     std::error_code absent;
     const auto size = std::filesystem::file_size(model->tokenizer.value_or(""), absent);
     bytes += absent ? 0 : per_byte_of_tokenizer * static_cast<Bytes>(size) + mib;
-    bytes += generating_bytes(*model, 0);
   }
   return bytes;
 }

@@ -70,8 +70,7 @@ struct HostTrainer {
   HostTrainer(const HostTrainer&) = delete;
 
   void start();
-  /// Runs something that may make a new plan, for which it uses the arena.
-  void may_replan(const std::function<void()>& change);
+  void replan(const PlanChange& change);
   void follow_limit();
   void load(const std::filesystem::path& file, Contents contents);
 
@@ -85,17 +84,17 @@ struct HostTrainer {
   void require_batch(Index samples) const;
   OwnLoss& require_own_loss();
   TrainingData& require_data();
-  void require_prediction();
+  /// Plans for the outputs of `predict`, and for float32 weights if it `widens`.
+  void require_prediction(bool widens);
 
   const config::Transformer& transformer() const;
   const data::Tokenizer& tokenizer();
-  /// Plans for `wanted` positions, unless it has the `needed` ones.
-  void reserve_context(Index needed, Index wanted);
 
   /// Plans anew, if it must, so that there are some.
   const std::vector<Weight>& views();
   void list_weights();
   void scale_gradients(float factor) const;
+  void clear_gradients() const;
   bool keeps_gradients() const {
     return options.keep_gradients || options.own_loss || options.own_optimizer;
   }
@@ -105,7 +104,6 @@ struct HostTrainer {
 
   std::shared_ptr<Ranks> ranks;
   TrainerOptions options;
-  TrainerStatistics statistics{.plans = 0};
   std::vector<std::string> warnings;
   Notice notice;
   config::Run run;
@@ -118,16 +116,17 @@ struct HostTrainer {
   std::vector<WholeTensor> wholes;  ///< those of `weights`
   std::vector<WeightInfo> weights;
   std::vector<Weight> listed_views;
+  TrainerStatistics statistics;
   Bytes known_minimum = 0;
   std::atomic_flag busy;
 
  private:
   TrainerSetup setup_for(const Model* model, InputShapes inputs, Bytes budget);
+  void add_forward_tasks();
   void refuse_conflicts() const;
   Bytes first_budget(Bytes arena) const;
   Bytes outside_bytes() const;
   Units units_for(const Provenance& origin) const;
-  void note_plan();
 };
 
 struct Trainer::State : HostTrainer {

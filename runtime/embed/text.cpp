@@ -16,8 +16,6 @@ module snug.embed;
 import snug.config;
 import snug.loader;
 import snug.programs;
-import snug.report;
-import snug.sampling;
 import snug.snapshots;
 import snug.text;
 import snug.trainer;
@@ -26,15 +24,37 @@ import :state;
 namespace snug {
 namespace {
 
-/// The rows must outlive it.
-data::DatasetPtr dataset_of(HostTrainer& host, const std::vector<TextRow>& rows,
+void plan_context(HostTrainer& host, Index tokens, bool is_optional = false) {
+  host.replan({.task = Task::Generate,
+               .inputs = {{std::min(tokens, host.transformer().positions)}},
+               .is_optional = is_optional});
+}
+
+/// Planning takes time, so the context grows by doubling where the budget allows that.
+void grow_context(HostTrainer& host, Index tokens) {
+  if (host.core->has(Task::Generate) && host.core->inputs(Task::Generate)[0][0] >= tokens) return;
+  try {
+    plan_context(host, static_cast<Index>(std::bit_ceil<std::uint64_t>(tokens)),
+                 /*is_optional=*/true);
+  } catch (const Error&) {
+    plan_context(host, tokens);
+  }
+}
+
+RowSource source_of(const std::vector<TextRow>& rows) {
+  return [&rows](Index index) { return TextView{rows[index].prompt, rows[index].completion}; };
+}
+
+/// The source must outlive it.
+data::DatasetPtr dataset_of(HostTrainer& host, Index count, const RowSource& source,
                             const Program& program) {
   const config::Transformer& model = host.transformer();
-  const auto row_at = [&rows](Index index) {
-    return data::RowText{rows[index].prompt, rows[index].completion};
+  const auto row_at = [&source](Index index) {
+    const auto [prompt, completion] = source(index);
+    return data::RowText{prompt, completion};
   };
   return data::rows_in_memory(
-      std::ssize(rows), row_at, program.format,
+      count, row_at, program.format,
       {.truncate = host.run.data.source.truncate, .end = end_token_of(model, host.tokenizer())},
       host.tokenizer());
 }
@@ -49,12 +69,6 @@ const config::Transformer& HostTrainer::transformer() const {
 const data::Tokenizer& HostTrainer::tokenizer() {
   if (!loaded_tokenizer) loaded_tokenizer = tokenizer_of(transformer());
   return *loaded_tokenizer;
-}
-
-void HostTrainer::reserve_context(Index needed, Index wanted) {
-  if (core->has(Task::Generate) && core->inputs(Task::Generate)[0][0] >= needed) return;
-  may_replan(
-      [&] { core->add(Task::Generate, {Shape{std::min(wanted, transformer().positions)}}); });
 }
 
 std::vector<std::int32_t> Trainer::encode(std::string_view text) const {
@@ -76,11 +90,17 @@ std::string Trainer::decode(std::span<const std::int32_t> ids) const {
 }
 
 StepResult Trainer::step(const std::vector<TextRow>& rows) {
+  return step(std::ssize(rows), source_of(rows));
+}
+
+StepResult Trainer::step(Index count, const RowSource& rows) {
   State& self = *state_;
   const ExclusiveCall call(self.busy);
   data::DatasetPtr dataset;
   return self.step(
-      [&] { return (dataset = dataset_of(self, rows, self.core->program(Task::Train)))->size(); },
+      [&] {
+        return (dataset = dataset_of(self, count, rows, self.core->program(Task::Train)))->size();
+      },
       [&] {
         data::Loader loader(*dataset, {}, {});
         return self.core->step(feed_from(loader, self.ticker(dataset->size())), dataset->size());
@@ -88,9 +108,13 @@ StepResult Trainer::step(const std::vector<TextRow>& rows) {
 }
 
 Evaluation Trainer::evaluate(const std::vector<TextRow>& rows) {
+  return evaluate(std::ssize(rows), source_of(rows));
+}
+
+Evaluation Trainer::evaluate(Index count, const RowSource& rows) {
   State& self = *state_;
   const ExclusiveCall call(self.busy);
-  const data::DatasetPtr dataset = dataset_of(self, rows, self.evaluation_program());
+  const data::DatasetPtr dataset = dataset_of(self, count, rows, self.evaluation_program());
   data::Loader loader(*dataset, {}, {});
   return self.evaluate(feed_from(loader, self.ticker(dataset->size())), dataset->size());
 }
@@ -98,21 +122,24 @@ Evaluation Trainer::evaluate(const std::vector<TextRow>& rows) {
 void Trainer::reserve_context(Index tokens) {
   const ExclusiveCall call(state_->busy);
   if (tokens < 1) throw InputError(std::format("a context cannot be {} tokens", tokens));
-  state_->reserve_context(std::min(tokens, state_->transformer().positions), tokens);
+  plan_context(*state_, tokens);
 }
 
 Generation Trainer::generate(std::string_view text, const GenerateOptions& options,
                              const TokenCallback& on_token) {
   State& self = *state_;
   const ExclusiveCall call(self.busy);
+  // The budget has room for the ids of a text that is this long, even if each byte is a token.
+  constexpr Index bytes_per_position = 16;
+  if (const Index most = bytes_per_position * self.transformer().positions; std::ssize(text) > most)
+    throw InputError(
+        std::format("the prompt has {} bytes, but this model takes at most {}", text.size(), most));
   const Prompt prompt(self.transformer(), self.tokenizer(), text, options, self.notice);
-  // Planning takes time, so the context grows by doubling.
-  self.reserve_context(prompt.context(),
-                       static_cast<Index>(std::bit_ceil<std::uint64_t>(prompt.context())));
+  grow_context(self, prompt.context());
 
   // The cache of keys and values takes the place of kept gradients.
   if (self.own_loss) self.own_loss->forget_passes();
-  const auto clear = [](const HostTrainer* host) { host->scale_gradients(0); };
+  const auto clear = [](const HostTrainer* host) { host->clear_gradients(); };
   const std::unique_ptr<HostTrainer, decltype(clear)> at_exit(&self, clear);
   Generation result;
   Decoder decoder("UTF-8");

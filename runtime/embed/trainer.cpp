@@ -16,10 +16,8 @@ module snug.embed;
 
 import snug.budget;
 import snug.config;
-import snug.datasets;
 import snug.mpi;
 import snug.plugins;
-import snug.report;
 import snug.snapshots;
 import snug.tables;
 import snug.trainer;
@@ -55,26 +53,21 @@ config::Settings lasting_settings(const config::Run& run) {
 void HostTrainer::start() {
   core->plan();
   core->start();
-  note_plan();
-  scale_gradients(0);
+  list_weights();
+  clear_gradients();
   if (options.own_loss)
     own_loss.emplace(core->program(Task::Train), core->report().batch, exchange);
 }
 
-void HostTrainer::may_replan(const std::function<void()>& change) {
+void HostTrainer::replan(const PlanChange& change) {
   if (own_loss) own_loss->leave_arena();
   exchange = {};
-  try {
-    change();
-  } catch (...) {
-    note_plan();
-    throw;
-  }
-  note_plan();
-}
-
-void HostTrainer::note_plan() {
-  if (std::exchange(statistics.plans, core->plans()) != core->plans()) list_weights();
+  core->replan(change);
+  list_weights();
+  ++statistics.plans;
+  if (const PlanReport& plan = core->report(); options.log)
+    options.log(std::format("planned for {}: strategy {}, micro-batches of {}",
+                            format_bytes(plan.budget), plan.strategy, plan.micro_batch));
 }
 
 void HostTrainer::follow_limit() {
@@ -89,12 +82,12 @@ void HostTrainer::follow_limit() {
                      (budget == ceiling || budget - plan.budget >= plan.budget / 4);
   if (budget >= plan.predicted_peak && !grows) return;
   try {
-    may_replan([&] { core->set_budget(budget); });
+    replan({budget});
   } catch (const BudgetError& refusal) {
     notice(std::format("warning: only {} is free, but the smallest plan needs {}",
                        format_bytes(budget), format_bytes(refusal.minimum)));
     known_minimum = refusal.minimum;
-    may_replan([&] { core->set_budget(known_minimum); });
+    replan({known_minimum});
   }
 }
 
@@ -119,16 +112,15 @@ void HostTrainer::load(const std::filesystem::path& file, Contents contents) {
 
   // These weights decide anew how the data is prepared, and what of it they have not seen.
   std::optional<TrainingData> reopened;
-  may_replan([&] {
-    if (data) {
-      reopened.emplace(*core, Sources(run, notice), origin,
-                       whole ? Scrutiny::Own : Scrutiny::Starting);
-      if (whole && reopened->holdout().kinship.value_or(data::Kinship::Same) != data::Kinship::Same)
-        throw InputError(file.string() +
-                         " was trained on other samples; to go on with these, use load_weights");
-    }
-    core->load(start, snapshot.progress, batches);
-  });
+  if (data) {
+    reopened.emplace(*core, Sources(run, notice), origin,
+                     whole ? Scrutiny::Own : Scrutiny::Starting);
+    if (whole && reopened->holdout().kinship.value_or(data::Kinship::Same) != data::Kinship::Same)
+      throw InputError(file.string() +
+                       " was trained on other samples; to go on with these, use load_weights");
+  }
+  if (!core->can_hold(start)) replan({.widens = true});
+  core->load(start, snapshot.progress, batches);
   if (reopened) {
     units = units_for(data.emplace(std::move(*reopened)).attach());
     core->resume(snapshot.progress, batches);  // in epochs of the new size
@@ -155,7 +147,7 @@ const std::vector<std::string>& Trainer::warnings() const { return state_->warni
 void Trainer::set_budget(Bytes budget) {
   const ExclusiveCall call(state_->busy);
   if (budget < 0) throw InputError(std::format("a budget cannot be {} bytes", budget));
-  state_->may_replan([&] { state_->core->set_budget(std::min(budget, Bytes{1} << 62)); });
+  state_->replan({std::min(budget, Bytes{1} << 62)});
   state_->run.memory.budget = budget;
 }
 

@@ -93,6 +93,14 @@ struct TextRow {
   std::string completion;
 };
 
+/// The same for strings that stay yours.
+struct TextView {
+  std::optional<std::string_view> prompt;
+  std::string_view completion;
+};
+/// Gives the row of that index, as often as it is asked. The strings must last until its next call.
+using RowSource = std::function<TextView(Index)>;
+
 struct Generation {
   std::vector<std::int32_t> ids;  ///< the new tokens, without an end token
   std::string text;               ///< theirs, in UTF-8
@@ -117,6 +125,7 @@ class Trainer {
   /// One update, from at most a batch of samples.
   StepResult step(const Inputs& inputs, const Samples& targets);
   StepResult step(const std::vector<TextRow>& rows);
+  StepResult step(Index count, const RowSource& rows);
   /// With `read_data`: from the next batch of the run's data.
   StepResult step();
   /// Whether it has done the run's `train.steps`, or its `train.epochs` of that data.
@@ -127,6 +136,7 @@ class Trainer {
   // These take any number of samples, with dropout off and batch norm fixed.
   Evaluation evaluate(const Inputs& inputs, const Samples& targets);
   Evaluation evaluate(const std::vector<TextRow>& rows);
+  Evaluation evaluate(Index count, const RowSource& rows);
   /// With `read_data`: on the run's validation data.
   Evaluation evaluate();
   OwnedArray predict(const Inputs& inputs);
@@ -140,7 +150,7 @@ class Trainer {
   /// Continues a text. It plans anew if it has no room for that much context yet.
   Generation generate(std::string_view text, const GenerateOptions& options = {},
                       const TokenCallback& on_token = {});
-  /// Makes that room now, for a prompt and its new tokens together.
+  /// Plans anew for just that much room, for a prompt and its new tokens together.
   void reserve_context(Index tokens);
 
   /// With `own_loss`. The outputs may be written over, and last until the next `forward`.
@@ -181,7 +191,7 @@ class Trainer {
   void set_budget(Bytes budget);
   const PlanReport& plan() const;
   const TrainerStatistics& statistics() const;
-  /// What it gave `log` while it was made, such as the keys of the JSON that it does not use.
+  /// The first hundred, such as of keys of the JSON that it does not use. `log` gets all.
   const std::vector<std::string>& warnings() const;
 
  private:

@@ -14,7 +14,6 @@ module;
 
 module snug.embed;
 
-import snug.accumulate;
 import snug.executor;
 import snug.programs;
 import snug.trainer;
@@ -94,8 +93,7 @@ const std::vector<Weight>& HostTrainer::views() {
         "write_weight");
   if (core->is_narrow() || !core->has(Task::Predict)) {
     const ExclusiveCall call(busy);
-    may_replan([&] { core->widen(); });
-    require_prediction();  // now, since a later plan would end the views
+    require_prediction(/*widens=*/true);  // now, since a later plan would end the views
   }
   return listed_views;
 }
@@ -103,7 +101,12 @@ const std::vector<Weight>& HostTrainer::views() {
 void HostTrainer::scale_gradients(float factor) const {
   for (const Weight& weight : listed_views)
     if (weight.gradient)
-      for (float& value : weight.gradient->values) value = factor == 0 ? 0 : value * factor;
+      for (float& value : weight.gradient->values) value *= factor;
+}
+
+void HostTrainer::clear_gradients() const {
+  for (const Weight& weight : listed_views)
+    if (weight.gradient) std::ranges::fill(weight.gradient->values, 0.0F);
 }
 
 std::size_t HostTrainer::find(std::string_view name) const {
@@ -159,7 +162,7 @@ void Trainer::write_weight(std::string_view name, std::span<const float> values)
   if (!std::ranges::all_of(values, [](float x) { return std::isfinite(x); }))
     throw InputError(std::format(R"(a new value of "{}" is not finite)", name));
   if (!holds_exactly(self.core->graph().type(self.wholes[index].tiles[0]).dtype, values))
-    self.may_replan([&] { self.core->widen(); });
+    self.replan({.widens = true});
   for (const TensorId id : self.wholes[index].tiles)
     self.core->executor().write(id, [&](const TensorView& tile) {
       snug::encode(values.first(tile.elements()), tile, 0);

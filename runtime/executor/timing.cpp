@@ -11,8 +11,6 @@ module;
 
 module snug.executor;
 
-import snug.os;
-
 namespace snug {
 namespace {
 

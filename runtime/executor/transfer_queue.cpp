@@ -7,8 +7,6 @@ module;
 
 module snug.executor;
 
-import snug.os;
-
 namespace snug {
 
 TransferQueue::TransferQueue(const Graph& graph, const Plan& plan, Space space)

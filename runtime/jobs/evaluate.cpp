@@ -8,11 +8,8 @@ module;
 
 module snug.jobs;
 
-import snug.config;
 import snug.dataset;
 import snug.datasets;
-import snug.ranks;
-import snug.report;
 import snug.snapshots;
 import snug.trainer;
 

@@ -9,10 +9,6 @@ module;
 
 module snug.jobs;
 
-import snug.config;
-import snug.ranks;
-import snug.report;
-import snug.sampling;
 import snug.snapshots;
 import snug.tokenizer;
 import snug.trainer;
@@ -36,7 +32,7 @@ GenerationReport generate_run(const config::Run& run, const std::string& text,
       {Task::Generate, {Shape{prompt.context()}}, file, Contents::Weights, listener.notice});
   require_as_trained(run, file, trainer.starting_weights().provenance());
   trainer.samples = prompt.size();
-  trainer.terms.other_bytes = generating_bytes(*model, prompt.size() + options.tokens);
+  trainer.terms.other_bytes = bytes_per_token * (prompt.size() + options.tokens - prompt.context());
   trainer.plan();
   trainer.start();
 

@@ -9,7 +9,6 @@ module;
 
 export module snug.jobs;
 
-import snug.budget;
 import snug.config;
 import snug.executor;
 import snug.ranks;

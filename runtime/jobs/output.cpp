@@ -15,9 +15,7 @@ module;
 
 module snug.jobs;
 
-import snug.config;
 import snug.os;
-import snug.report;
 import snug.snapshots;
 import snug.trainer;
 import :output;

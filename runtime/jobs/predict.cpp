@@ -12,11 +12,8 @@ module;
 module snug.jobs;
 
 import snug.arrays;
-import snug.config;
 import snug.datasets;
-import snug.executor;
 import snug.programs;
-import snug.ranks;
 import snug.snapshots;
 import snug.tables;
 import snug.trainer;

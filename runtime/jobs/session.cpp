@@ -11,13 +11,9 @@ module;
 module snug.jobs;
 
 import snug.budget;
-import snug.config;
 import snug.datasets;
-import snug.graph;
 import snug.plugins;
 import snug.programs;
-import snug.ranks;
-import snug.report;
 import snug.snapshots;
 import snug.trainer;
 import snug.weights;

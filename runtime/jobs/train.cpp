@@ -15,14 +15,10 @@ module;
 
 module snug.jobs;
 
-import snug.config;
 import snug.datasets;
-import snug.executor;
 import snug.loader;
 import snug.ops;
 import snug.programs;
-import snug.ranks;
-import snug.report;
 import snug.snapshots;
 import snug.trainer;
 import :output;

@@ -10,7 +10,6 @@ module;
 module snug.options;
 
 import snug.textio;
-import snug.json;
 
 namespace snug::config {
 namespace {

@@ -8,8 +8,6 @@ module;
 
 module snug.options;
 
-import snug.json;
-
 namespace snug::config {
 namespace {
 

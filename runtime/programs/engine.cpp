@@ -12,13 +12,6 @@ module;
 
 module snug.programs;
 
-import snug.config;
-import snug.executor;
-import snug.loader;
-import snug.ops;
-import snug.ranks;
-import snug.report;
-
 namespace snug {
 namespace {
 

@@ -9,15 +9,12 @@ module;
 
 module snug.programs;
 
-import snug.config;
-import snug.models;
-
 namespace snug {
 
-const config::Layer* final_activation(const config::Model& model) {
+const nn::Layer* final_activation(const config::Model& model) {
   const auto* sequential = std::get_if<config::Sequential>(&model.family);
   if (sequential == nullptr) return nullptr;
-  for (const config::Layer& layer : sequential->layers | std::views::reverse) {
+  for (const nn::Layer& layer : sequential->layers | std::views::reverse) {
     if (layer.is_activation()) return &layer;
     if (layer.type != "flatten" && layer.type != "dropout") break;
   }

@@ -27,6 +27,6 @@ struct Network {
 Network network_of(const config::Model& model, const Shape& input, std::optional<Index> cache = {});
 
 /// The activation that gives a sequential model's outputs, if one does.
-const config::Layer* final_activation(const config::Model& model);
+const nn::Layer* final_activation(const config::Model& model);
 
 }  // namespace snug

@@ -14,12 +14,7 @@ module;
 module snug.programs;
 
 import snug.autodiff;
-import snug.config;
-import snug.dataset;
-import snug.models;
-import snug.distributed;
 import snug.passes;
-import snug.ranks;
 
 namespace snug {
 namespace {
@@ -94,7 +89,7 @@ Program loss_program(config::Loss loss, const Network& network, Graph start, nn:
 
 }  // namespace
 
-void require_logits(config::Loss loss, const config::Layer* last) {
+void require_logits(config::Loss loss, const nn::Layer* last) {
   if (last == nullptr || loss == config::Loss::Mse) return;
   const bool is_binary = loss == config::Loss::BceWithLogits;
   if (last->type == "sigmoid" || (is_binary && last->type == "relu"))

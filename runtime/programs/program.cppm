@@ -10,6 +10,7 @@ import snug.config;
 import snug.dataset;
 import snug.distributed;
 import snug.graph;
+import snug.models;
 import snug.ranks;
 import :network;
 
@@ -35,7 +36,7 @@ struct Program {
 using Programs = std::vector<Program>;
 
 /// Throws InputError if a model's `last` layer spoils the logits that its loss needs.
-void require_logits(config::Loss loss, const config::Layer* last);
+void require_logits(config::Loss loss, const nn::Layer* last);
 
 /// What one sample's target is, for a network with that output.
 data::Field target_for(config::Loss loss, const Network& network, const Shape& output);

@@ -9,8 +9,6 @@ module;
 
 module snug.report;
 
-import snug.schedule;
-
 namespace snug {
 namespace {
 

@@ -16,6 +16,14 @@ export namespace snug {
 /// Takes a warning, or something else that a user should know.
 using Notice = std::function<void(const std::string&)>;
 
+/// A plan in its arena, which ends with the threads' scratch.
+struct Layout {
+  const Problem& problem;
+  const Plan& plan;
+  Bytes arena;
+  Bytes thread_scratch;
+};
+
 struct Evaluation {
   double loss = 0;
   std::optional<double> accuracy;

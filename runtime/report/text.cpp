@@ -11,8 +11,6 @@ module;
 
 module snug.report;
 
-import snug.schedule;
-
 namespace snug {
 namespace {
 

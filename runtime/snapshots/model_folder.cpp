@@ -16,11 +16,7 @@ module;
 
 module snug.snapshots;
 
-import snug.config;
-import snug.executor;
 import snug.models;
-import snug.tokenizer;
-import snug.weights;
 
 namespace snug {
 namespace {

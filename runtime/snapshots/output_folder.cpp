@@ -13,10 +13,6 @@ module;
 
 module snug.snapshots;
 
-import snug.config;
-import snug.report;
-import snug.weights;
-
 namespace snug {
 namespace {
 

@@ -11,11 +11,7 @@ module;
 
 module snug.snapshots;
 
-import snug.config;
-import snug.report;
 import snug.streams;
-import snug.tables;
-import snug.weights;
 
 namespace snug {
 namespace {
@@ -67,11 +63,9 @@ Provenance provenance_in(const data::Metadata& metadata, const data::SampleForma
 }
 
 std::optional<data::Lineage> lineage_in(const data::Metadata& metadata,
-                                        const std::filesystem::path& file) try {
+                                        const std::filesystem::path& file) {
   if (!metadata.contains(lineage_key)) return std::nullopt;
-  return data::parse_lineage(metadata.at(lineage_key));
-} catch (const InputError& error) {
-  throw InputError(file.string() + ": " + error.what());
+  return in_context(file.string(), [&] { return data::parse_lineage(metadata.at(lineage_key)); });
 }
 
 data::Metadata metadata_for(const Provenance& provenance) {

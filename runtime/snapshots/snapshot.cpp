@@ -13,11 +13,6 @@ module;
 
 module snug.snapshots;
 
-import snug.config;
-import snug.executor;
-import snug.ranks;
-import snug.weights;
-
 namespace snug {
 namespace {
 

@@ -11,9 +11,6 @@ module;
 
 module snug.snapshots;
 
-import snug.config;
-import snug.tokenizer;
-
 namespace snug {
 
 data::Tokenizer tokenizer_of(const config::Transformer& model) {

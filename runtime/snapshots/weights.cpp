@@ -16,12 +16,8 @@ module;
 
 module snug.snapshots;
 
-import snug.executor;
 import snug.models;
-import snug.programs;
-import snug.ranks;
 import snug.streams;
-import snug.weights;
 
 namespace snug {
 namespace {

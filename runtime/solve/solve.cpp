@@ -9,7 +9,6 @@ module;
 
 module snug.solve;
 
-import snug.options;
 import snug.planner;
 
 namespace snug {

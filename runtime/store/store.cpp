@@ -14,8 +14,6 @@ module;
 
 module snug.store;
 
-import snug.core;
-
 namespace snug {
 namespace {
 

@@ -11,17 +11,8 @@ module;
 
 module snug.trainer;
 
-import snug.budget;
-import snug.config;
 import snug.distributed;
-import snug.executor;
-import snug.loader;
 import snug.passes;
-import snug.plugins;
-import snug.programs;
-import snug.ranks;
-import snug.report;
-import snug.snapshots;
 
 namespace snug {
 namespace {
@@ -50,9 +41,11 @@ TrainerCore::TrainerCore(const config::Run& run, Ranks& ranks, TrainerSetup setu
 }
 
 Program TrainerCore::program_for(Task task, const Shape& input) const {
-  const Network network = setup_.network           ? *setup_.network
-                          : task == Task::Generate ? network_of(run_.model, {1}, input[0])
-                                                   : network_of(run_.model, input);
+  const auto run_model = [&] {
+    return task == Task::Generate ? network_of(run_.model, {1}, input[0])
+                                  : network_of(run_.model, input);
+  };
+  const Network network = setup_.network ? *setup_.network : run_model();
   if (task == Task::Train) {
     Program program =
         setup_.deliver_outputs

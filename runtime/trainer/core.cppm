@@ -49,6 +49,15 @@ struct TrainerSetup {
   bool keeps_narrow = true;      ///< frozen matrices stay BF16, if their file has them so
 };
 
+/// What a new plan changes, once a trainer has started.
+struct PlanChange {
+  std::optional<Bytes> budget;  ///< without one, the micro-batch stays if it can
+  std::optional<Task> task;     ///< to add, or to give other inputs
+  InputShapes inputs;
+  bool widens = false;       ///< every weight to float32
+  bool is_optional = false;  ///< it is refused if it needs another micro-batch
+};
+
 /// Owns a model's programs, their plan, the arena and the update. It is given its batches and its
 /// budget, and knows nothing of files of data, signals or terminals.
 ///
@@ -66,7 +75,6 @@ class TrainerCore {
   /// Those of an epoch, or of the one pass that another task makes. None if batches just come.
   std::optional<Index> samples;
 
-  /// Once it has started, this plans anew.
   void add(Task task, InputShapes inputs);
   /// It allocates nothing. It keeps the micro-batch of an `earlier` plan, if that fits.
   void plan(std::optional<Index> earlier = {});
@@ -74,10 +82,8 @@ class TrainerCore {
   Fit fit(std::optional<Index> micro_batch) const;
   /// Allocates the arena, and reads the weights into it.
   void start();
-  /// For a trainer whose terms have a share of a host.
-  void set_budget(Bytes budget);
-  /// Plans anew, if it must, to hold every weight in float32.
-  void widen();
+  /// For a trainer whose terms have a share of a host. It keeps all that it has learned.
+  void replan(const PlanChange& change);
 
   // Running, in core.cpp.
 
@@ -99,9 +105,11 @@ class TrainerCore {
   StartingWeights& starting_weights() { return *starting_; }
   /// Checks all of a file, so that a bad one is found before `load` changes anything.
   StartingWeights open(const std::filesystem::path& file, Contents contents) const;
+  /// Without widening any of its own.
+  bool can_hold(const StartingWeights& weights) const;
   /// Goes on from an earlier update, with its accumulation schedule.
   void resume(const Progress& progress, BatchSchedule schedule);
-  /// The same with other weights, once it has started.
+  /// The same with other weights that it can hold, once it has started.
   void load(const StartingWeights& weights, const Progress& progress, BatchSchedule schedule);
   /// How the weights' data was prepared, which is saved with them. A squared error is scored in the
   /// targets' own units if it `restores_units`.
@@ -125,7 +133,6 @@ class TrainerCore {
   const Executor& executor() const { return engines_[index(setup_.task)]->executor(); }
   bool is_narrow() const { return !model_.narrow.empty(); }
   const PlanReport& report() const { return fit_.report; }
-  Index plans() const { return plans_; }
   const Progress& progress() const { return progress_; }
   const data::Metadata& origin() const { return origin_; }
   TrainingSchedule schedule() const { return {run_, samples.value_or(INT32_MAX)}; }
@@ -147,8 +154,6 @@ class TrainerCore {
   void apply_target_factors() const;
   std::vector<Task> further_tasks() const;
   Fit fit_like(std::optional<Index> earlier) const;
-  void replan(bool moves_weights, std::optional<Index> earlier,
-              const std::function<void()>& change);
   void bind();
   void require_same_start();
   Batch batch_of(Index own) const;
@@ -167,7 +172,6 @@ class TrainerCore {
   std::vector<float> target_factors_;
 
   Fit fit_;
-  Index plans_ = 0;
   mutable std::set<std::string> said_;  ///< a second plan would repeat the notices of the first
   std::optional<Storage> storage_;
   std::array<std::optional<Engine>, task_count> engines_;

@@ -10,14 +10,6 @@ module;
 
 module snug.trainer;
 
-import snug.config;
-import snug.executor;
-import snug.programs;
-import snug.report;
-import snug.sampling;
-import snug.snapshots;
-import snug.tokenizer;
-
 namespace snug {
 namespace {
 
@@ -54,11 +46,6 @@ class Context {
 };
 
 }  // namespace
-
-Bytes generating_bytes(const config::Transformer& model, Index tokens) {
-  constexpr Bytes per_token = 256;  // its id and its text, as they grow and as JSON
-  return per_token * tokens + Bytes{sizeof(float)} * model.vocabulary;
-}
 
 Prompt::Prompt(const config::Transformer& model, const data::Tokenizer& tokenizer,
                std::string_view text, const GenerateOptions& options, const Notice& notice)

@@ -14,8 +14,8 @@ import :core;
 
 export namespace snug {
 
-/// A bound on what generating a text of that many tokens allocates.
-Bytes generating_bytes(const config::Transformer& model, Index tokens);
+/// A bound on what a token of a text takes: its id and its bytes, as they grow and as JSON.
+inline constexpr Bytes bytes_per_token = 256;
 
 /// A text to continue, checked against the model.
 class Prompt {

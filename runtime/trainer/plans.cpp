@@ -13,11 +13,7 @@ module;
 
 module snug.trainer;
 
-import snug.budget;
 import snug.distributed;
-import snug.os;
-import snug.programs;
-import snug.report;
 
 namespace snug {
 namespace {
@@ -28,14 +24,8 @@ constexpr Index most_tokens_at_once = 128;
 }  // namespace
 
 void TrainerCore::add(Task task, InputShapes inputs) {
-  const auto change = [&] {
-    model_.inputs[index(task)] = std::move(inputs);
-    build(task);
-  };
-  if (storage_)
-    replan(/*moves_weights=*/false, report().micro_batch, change);
-  else
-    change();
+  model_.inputs[index(task)] = std::move(inputs);
+  build(task);
 }
 
 Fit TrainerCore::fit(std::optional<Index> micro_batch) const {
@@ -58,6 +48,11 @@ Fit TrainerCore::fit(std::optional<Index> micro_batch) const {
   if (micro_batch) request.micro_batch = std::min(*micro_batch, request.batch);
   request.keeps_gradients |= setup_.keeps_gradients;
   request.terms = terms;
+  if (has(Task::Generate)) {
+    const Program& generator = program(Task::Generate);  // sampling may copy a row of its logits
+    request.terms.other_bytes += bytes_per_token * inputs(Task::Generate)[0][0] +
+                                 generator.graph.type(generator.scores).bytes_for(1);
+  }
   request.notice = notice;
   return terms.share ? fit_share(run_, catalog_, request) : fit_process(run_, catalog_, request);
 }
@@ -112,25 +107,12 @@ void TrainerCore::bind() {
     engines_[index(tasks[i])].emplace(*model_.programs[index(tasks[i])], fit_.programs[i],
                                       storage_->space());
   fit_.programs.clear();
-  ++plans_;
 }
 
-void TrainerCore::set_budget(Bytes budget) {
-  replan(/*moves_weights=*/false, {}, [&] { terms.share->budget = budget; });
-}
-
-void TrainerCore::widen() {
-  if (!is_narrow()) return;
-  replan(/*moves_weights=*/true, report().micro_batch, [&] {
-    model_.narrow.clear();
-    rebuild();
-  });
-}
-
-void TrainerCore::replan(bool moves_weights, std::optional<Index> earlier,
-                         const std::function<void()>& change) {
+void TrainerCore::replan(const PlanChange& change) {
+  const bool widens = change.widens && is_narrow();
   std::optional<Spill> spill;
-  if (moves_weights || run_.memory.offload_dir) spill.emplace(run_.memory, graph(), executor());
+  if (widens || run_.memory.offload_dir) spill.emplace(run_.memory, graph(), executor());
   // Between updates the rest of the arena holds nothing, and planning needs the room.
   const Bytes kept = spill ? 0 : fit_.kept_bytes;
   storage_->release_after(kept);
@@ -138,8 +120,14 @@ void TrainerCore::replan(bool moves_weights, std::optional<Index> earlier,
   const Model old_model = model_;
   const BudgetTerms old_terms = terms;
   try {
-    change();
-    Fit next = fit_like(earlier);
+    terms.share->budget = change.budget.value_or(terms.share->budget);
+    if (widens) {
+      model_.narrow.clear();
+      rebuild();
+    }
+    if (change.task) add(*change.task, change.inputs);
+    const auto earlier = change.budget ? std::nullopt : std::optional(report().micro_batch);
+    Fit next = change.is_optional ? fit(earlier) : fit_like(earlier);
     release_free_memory();
     storage_->resize(next.report, kept);
     fit_ = std::move(next);
@@ -151,9 +139,6 @@ void TrainerCore::replan(bool moves_weights, std::optional<Index> earlier,
   }
   bind();
   if (spill) spill->restore(graph(), executor());
-  setup_.notice(std::format("planned for {}: strategy {}, micro-batches of {}",
-                            format_bytes(report().budget), report().strategy,
-                            report().micro_batch));
 }
 
 }  // namespace snug

@@ -5,9 +5,6 @@ module;
 
 module snug.trainer;
 
-import snug.config;
-import snug.snapshots;
-
 namespace snug {
 namespace {
 

@@ -10,12 +10,7 @@ module;
 
 module snug.trainer;
 
-import snug.config;
 import snug.distributed;
-import snug.loader;
-import snug.plugins;
-import snug.snapshots;
-import snug.weights;
 
 namespace snug {
 
@@ -26,9 +21,12 @@ StartingWeights TrainerCore::open(const std::filesystem::path& file, Contents co
   return weights;
 }
 
+bool TrainerCore::can_hold(const StartingWeights& weights) const {
+  return std::ranges::includes(weights.frozen_bf16(), model_.narrow);
+}
+
 void TrainerCore::load(const StartingWeights& weights, const Progress& progress,
                        BatchSchedule schedule) {
-  if (!std::ranges::includes(weights.frozen_bf16(), model_.narrow)) widen();
   ranks_.gather();  // a file that is bad on another rank changes nothing here
   weights.load(graph(), executor());
   resume(progress, std::move(schedule));

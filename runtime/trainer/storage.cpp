@@ -7,11 +7,6 @@ module;
 
 module snug.trainer;
 
-import snug.config;
-import snug.executor;
-import snug.os;
-import snug.report;
-
 namespace snug {
 
 Storage::Storage(const config::Memory& memory, const PlanReport& plan, std::span<std::byte> host)
@@ -47,8 +42,10 @@ void Spill::restore(const Graph& graph, const Executor& executor) const {
   Bytes offset = 0;
   for (auto type = types_.begin(); const TensorId id : graph.persistent_tensors()) {
     executor.write(id, [&](const TensorView& value) {
-      if (value.dtype == type->dtype)
-        return file_.read(offset, std::span(value.data, value.bytes()));
+      if (value.dtype == type->dtype) {
+        file_.read(offset, std::span(value.data, value.bytes()));
+        return;
+      }
       std::vector<std::byte> bytes(type->bytes_for(1) / value.shape[0]);
       for (Index row = 0; row < value.shape[0]; ++row) {
         const TensorView wide = value.row(row);

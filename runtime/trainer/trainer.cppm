@@ -4,3 +4,4 @@ export module snug.trainer;
 export import :core;
 export import :generation;
 export import :schedule;
+export import :storage;

@@ -110,6 +110,16 @@ TEST_F(Host, ALoadThatFailsOnOneRankLetsNoneDrift) {
   EXPECT_EQ(step(trainer).counted, 7);
 }
 
+TEST_F(Host, AViewOnOneRankDoesNotMakeTheRanksDiffer) {
+  const std::string base = SNUG_FIXTURES "/pretrained/llama";
+  snug::Trainer trainer({.json = R"({"model": {"type": "transformer", "lora": {}, "path": ")" +
+                                 base + R"("}, "threads": 1})",
+                         .communicator = static_cast<const void*>(&group)});
+  if (rank == 0) EXPECT_FALSE(trainer.weights().empty());
+  trainer.load_weights(base);
+  EXPECT_GT(trainer.step({"The sea"}).counted, 0);
+}
+
 TEST_F(Host, PartialSumsAreNeverShown) {
   snug::Trainer trainer =
       make(R"("memory": {"shard": true}, "accumulation": {"schedule": "noise_scale"},)");

@@ -117,6 +117,15 @@ TEST_F(AddedMemory, AHostsLossFitsItsMinimum) {
 
 TEST_F(AddedMemory, LoraOnStringsFitsItsMinimum) { expect_minimum_holds(lora_json()); }
 
+TEST_F(AddedMemory, LongStringsAreNotCopied) {
+  const std::string json = large_gpt_json(R"(, "data": {"sequence": 4, "truncate": true})");
+  const std::string text(8 * mib, 'a');
+  start_counting();
+  Trainer trainer({.budget = minimum_budget(json), .json = json});
+  trainer.step(3, [&](Index) { return TextView{.completion = text}; });
+  EXPECT_LE(peak(), trainer.plan().predicted_peak);
+}
+
 TEST_F(AddedMemory, OffloadingFitsItsMinimum) {
   expect_minimum_holds(large_gpt_json(with_offload()));
 }

@@ -173,6 +173,42 @@ TEST_F(Text, TheRunsDataGoesOnExactlyAfterCancellingReplanningAndLoading) {
   EXPECT_ERROR(other.evaluate(), "nothing to evaluate on");
 }
 
+TEST_F(Text, RelativePathsKeepTheirMeaningWhenTheHostChangesItsDirectory) {
+  const std::filesystem::path before = std::filesystem::current_path();
+  std::filesystem::copy(bf16_folder, folder / "base");
+  std::filesystem::current_path(folder / "");
+  Trainer moved({.json = R"({"model": {"type": "transformer", "path": "base", "lora": {}}})"});
+  std::filesystem::current_path(before);
+  EXPECT_EQ(moved.encode("The sea"), trainer.encode("The sea"));
+  EXPECT_ERROR(moved.save_model(folder / "base"), "holds the model to start from");
+  moved.save_model(folder / "tuned");
+  EXPECT_TRUE(std::filesystem::exists(folder / "tuned/tokenizer.json"));
+}
+
+TEST_F(Text, RowsThatCanBeTrainedOnCanBeScoredWhateverTheValidationFileHolds) {
+  folder.write("short.jsonl", R"({"text": "The sea"})");
+  Trainer reader({.file = folder.write("run.json", lora_json(R"(, "data": {"format": "jsonl",
+      "path": "rows.jsonl", "validation": {"path": "short.jsonl"}})")),
+                  .read_data = true});
+  EXPECT_NEAR(reader.evaluate(rows).loss, trainer.evaluate(rows).loss, 1e-5);
+  EXPECT_NEAR(reader.evaluate().loss, trainer.evaluate({rows[1]}).loss, 1e-5);
+}
+
+TEST(Generating, AContextThatFitsIsNeverRefusedAndCanBeGivenBack) {
+  const std::string json = R"({"model": {"type": "transformer", "config": {"model_type": "gpt2",
+      "n_layer": 8, "n_embd": 64, "n_head": 1, "n_positions": 4096, "vocab_size": 256}},
+      "data": {"sequence": 4}, "train": {"batch": 1}})";
+  const Bytes least = minimum_budget(json);
+  Trainer trainer({.json = json});
+  trainer.reserve_context(2060);
+  Trainer tight({.budget = trainer.plan().predicted_peak + mib, .json = json});
+  EXPECT_EQ(tight.generate(std::string(2050, 'a'), {.tokens = 2}).ids.size(), 2);
+  EXPECT_THROW(tight.set_budget(least + mib), BudgetError);
+  tight.reserve_context(8);
+  tight.set_budget(least + mib);
+  EXPECT_ERROR(tight.generate(std::string(70'000, 'a')), "takes at most 65536");
+}
+
 TEST(Keys, EachThatAHostsTrainerDoesNotUseIsNamed) {
   const std::string json = R"({"data": {"format": "synthetic", "samples": 9}, "loss": "mse",
       "output": {"dir": "o"}, "train": {"epochs": 1, "validate_every": 1}, "optimizer": {"lr": 1}})";
@@ -190,10 +226,9 @@ TEST(Keys, EachThatAHostsTrainerDoesNotUseIsNamed) {
   EXPECT_THAT(unused({.own_loss = true, .own_optimizer = true}),
               ElementsAre("output", "train.validate_every", "loss", "optimizer", "data.format",
                           "data.samples", "train.epochs"));
-  EXPECT_ERROR(Trainer({.json = lora_json(R"(, "data": {"sequense": 8})")}),
-               R"(did you mean "sequence"?)");
-  EXPECT_THAT(Trainer({.json = lora_json(R"(, "data": {"standardize": true})")}).warnings(),
-              ElementsAre(HasSubstr("data.standardize is not used")));
+  for (const char* data : {R"({"standardize": true})", R"({"sequense": 8})", R"("rows.jsonl")"})
+    EXPECT_THAT(Trainer({.json = lora_json(std::string(R"(, "data": )") + data)}).warnings(),
+                ElementsAre(HasSubstr(" is not used")));
 }
 
 }  // namespace

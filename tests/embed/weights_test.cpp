@@ -53,7 +53,9 @@ TEST(NarrowWeights, ABudgetThatCannotWidenThemRefusesAViewAndLosesNothing) {
   }
   trainer.step(some_rows());
   const std::vector<float> before = copies_of(trainer);
+  const Bytes narrow = weight_bytes(trainer);
   EXPECT_THROW(trainer.weights(), BudgetError);
+  EXPECT_EQ(weight_bytes(trainer), narrow);
   EXPECT_EQ(copies_of(trainer), before);
   EXPECT_TRUE(std::isfinite(trainer.step(some_rows()).loss));
 }
@@ -85,7 +87,7 @@ TEST_F(Offloading, WeightsMoveBetweenTheDiskAndTheArenaAndChangeNoBit) {
     trainer.set_budget(budget);
     EXPECT_EQ(trainer.plan().disk.bytes > 0, budget < gib);
   }
-  const std::vector<float> ones(10'000 * 256, 1);
+  const std::vector<float> ones(2'560'000, 1);
   for (Trainer* each : {&trainer, &plain}) each->write_weight("transformer.wte.weight", ones);
   EXPECT_EQ(trainer.evaluate(rows).loss, plain.evaluate(rows).loss);
   EXPECT_EQ(copies_of(trainer), copies_of(plain));

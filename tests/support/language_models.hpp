@@ -1,8 +1,6 @@
 // Trainers of small language models, for a host.
 #pragma once
 
-#include <cstdlib>
-#include <filesystem>
 #include <format>
 #include <string>
 #include <vector>
@@ -11,13 +9,13 @@
 
 namespace snug {
 
-inline const std::filesystem::path bf16_folder = SNUG_FIXTURES "/pretrained/llama";
+inline constexpr const char* bf16_folder = SNUG_FIXTURES "/pretrained/llama";
 
 /// LoRA on a BF16 base. `more` is further top-level keys, each after a comma.
 inline std::string lora_json(const std::string& more = "") {
   return std::format(R"({{"model": {{"type": "transformer", "path": "{}", "lora": {{"rank": 2}}}},
       "optimizer": {{"lr": 0.01}}, "train": {{"batch": 3}}, "accumulation": {{"micro_batch": 1}}{}}})",
-                     bf16_folder.string(), more);
+                     bf16_folder, more);
 }
 
 /// 5.7 million weights from the seed, whose tokens are bytes.

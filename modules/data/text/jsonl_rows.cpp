@@ -11,8 +11,6 @@ module;
 
 module snug.text;
 
-import snug.streams;
-import snug.tokenizer;
 import :jsonl_rows;
 import :row_encoder;
 

@@ -8,7 +8,6 @@ module;
 
 module snug.text;
 
-import snug.tokenizer;
 import :row_encoder;
 
 namespace snug::data {

@@ -9,8 +9,6 @@ module;
 
 module snug.text;
 
-import snug.dataset;
-import snug.tokenizer;
 import :row_encoder;
 
 namespace snug::data {
@@ -23,11 +21,9 @@ class Strings final : public Dataset {
       : count_(count),
         row_at_(std::move(row_at)),
         encoder_(tokenizer, options.end, input.shape[0] + 1) {
-    for (Index index = 0; index < count; ++index) try {
-        check(encoded(index), input, options.truncate);
-      } catch (const InputError& error) {
-        throw InputError(std::format("row {}: {}", index, error.what()));
-      }
+    for (Index index = 0; index < count; ++index)
+      in_context(std::format("row {}", index),
+                 [&] { check(encoded(index), input, options.truncate); });
   }
 
   Index size() const override { return count_; }

@@ -8,7 +8,6 @@ module;
 
 module snug.models;
 
-import snug.json;
 import :family;
 
 namespace snug::nn {

@@ -63,9 +63,9 @@ snug_result snug_create_on_ranks(const char* json, const void* communicator,
 /* From a run file, whose data it reads too, for snug_step_data and snug_evaluate_data. */
 snug_result snug_open(const char* run_file, snug_trainer** trainer);
 void snug_destroy(snug_trainer* trainer);
-/* A line for each, such as a key of the JSON that the trainer does not use. It lasts as long as the
- * trainer does. */
-const char* snug_warnings(const snug_trainer* trainer);
+/* A line for each so far, such as for a key of the JSON that the trainer does not use. The text
+ * lasts until the next call of this. */
+const char* snug_warnings(snug_trainer* trainer);
 
 /* One update, from at most train.batch samples. `loss` may be null. */
 snug_result snug_step(snug_trainer* trainer, const snug_array* inputs, const snug_array* targets,

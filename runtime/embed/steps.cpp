@@ -10,11 +10,8 @@ module;
 
 module snug.embed;
 
-import snug.accumulate;
-import snug.datasets;
 import snug.executor;
 import snug.programs;
-import snug.report;
 import snug.tables;
 import snug.trainer;
 import :gather;
@@ -96,9 +93,9 @@ TrainingData& HostTrainer::require_data() {
   return *data;
 }
 
-void HostTrainer::require_prediction() {
-  if (!core->has(Task::Predict))
-    may_replan([&] { core->add(Task::Predict, {core->inputs(Task::Train)[0]}); });
+void HostTrainer::require_prediction(bool widens) {
+  if (widens || !core->has(Task::Predict))
+    replan({.task = Task::Predict, .inputs = {core->inputs(Task::Train)[0]}, .widens = widens});
 }
 
 void HostTrainer::count_step(Index samples) {
@@ -120,7 +117,7 @@ StepResult HostTrainer::step(const std::function<Index()>& check,
   });
   // The arena holds sums, and the host reads the gradient of the loss.
   if (report.counted == 0)
-    scale_gradients(0);
+    clear_gradients();
   else if (run.accumulation.mean)
     scale_gradients(static_cast<float>(1 / static_cast<double>(report.counted)));
   count_step(report.samples);
@@ -223,7 +220,7 @@ void Trainer::predict(const Inputs& inputs, std::span<float> outputs) {
     throw InputError(
         std::format("the outputs are {} samples of {} floats, but there is room for {}",
                     extent.samples, width, outputs.size()));
-  self.require_prediction();
+  self.require_prediction(/*widens=*/false);
   if (self.own_loss) self.own_loss->leave_arena();
   self.core->engine(Task::Predict)
       .predict(feed_of(self, inputs, nullptr, extent),
