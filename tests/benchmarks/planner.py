@@ -1,6 +1,7 @@
 """The planner on whole models: its own speed, and the speed of the plans that it finds."""
 
 import json
+import subprocess
 import tempfile
 from itertools import accumulate
 from pathlib import Path
@@ -48,6 +49,23 @@ def chain(bench: Bench) -> None:
         plan = bench.snug("plan", path)
     met = plan["fits"] and plan["recomputed_ops"] > 0 and plan["seconds"] <= 2
     bench.report("planning", f"{plan['seconds']:.2f} s", "2 s", met)
+
+
+def depth(bench: Bench) -> None:
+    """depth: planning a 120-block `gpt` at its minimum, and refusing a 300-block one"""
+    deep = "model.config.n_layer=120"
+    least, _ = bench.extremes("gpt", deep)
+    plan = bench.workload("plan", "gpt", deep, f"memory.budget={least}")
+    met = plan["fits"] and plan["seconds"] <= 5
+    bench.report("planning", f"{plan['seconds']:.2f} s", "5 s", met)
+
+    words = ["--set", "model.config.n_layer=300", "--set", "memory.budget=32MiB"]
+    with tempfile.NamedTemporaryFile() as record:
+        command = [bench.programs / "peak", record.name, bench.programs / "snug", "plan"]
+        command += [bench.path_of("gpt"), *words]
+        refusal = subprocess.run(list(map(str, command)), capture_output=True)
+        peak = int(record.read()) / 1024
+    bench.report("the refusal's peak", f"{peak:.0f} MiB", "", refusal.returncode == 3)
 
 
 def budget_for(bench: Bench, activations: int, most: int) -> int:

@@ -18,7 +18,7 @@ from speed import speed
 
 SELF_CONTAINED = [tools.optimum, planner.chain, accumulator, kernels, adapter]
 WITH_DATA = [speed, scaling.threads, scaling.scaling, ranking, ranks]
-WITH_DATA += [tools.solve, tools.pack, planner.auto, planner.recomputing]
+WITH_DATA += [tools.solve, tools.pack, planner.auto, planner.depth, planner.recomputing]
 WITH_DATA += [finetune.finetune, finetune.offload, finetune.lora, finetune.disk]
 
 
