@@ -14,7 +14,6 @@ module;
 export module snug.embed:trainer;
 
 import snug.accumulate;
-import snug.datasets;
 import snug.report;
 import snug.sampling;
 import snug.schedule;
