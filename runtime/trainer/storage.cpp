@@ -8,6 +8,15 @@ module;
 module snug.trainer;
 
 namespace snug {
+namespace {
+
+File spill_file(const config::Memory& memory) {
+  if (!memory.offload_dir) return File::temporary("the weights");
+  File::create_folder(*memory.offload_dir);  // no plan may have needed it yet
+  return File::nameless(*memory.offload_dir, "the weights");
+}
+
+}  // namespace
 
 Storage::Storage(const config::Memory& memory, const PlanReport& plan, std::span<std::byte> host)
     : memory_(memory), host_(host), tier_(tier_for(plan)) {
@@ -29,8 +38,7 @@ void Storage::resize(const PlanReport& plan, Bytes kept) {
 }
 
 Spill::Spill(const config::Memory& memory, const Graph& graph, const Executor& executor)
-    : file_(memory.offload_dir ? File::nameless(*memory.offload_dir, "the weights")
-                               : File::temporary("the weights")) {
+    : file_(spill_file(memory)) {
   for (const TensorId id : graph.persistent_tensors()) {
     const TensorView value = executor.read(id);
     file_.append(std::span(value.data, value.bytes()));

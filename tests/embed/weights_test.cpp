@@ -1,5 +1,6 @@
 // Weights that are on disk or in BF16.
 #include <cmath>
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -112,6 +113,16 @@ TEST_F(Offloading, ItGoesOnAfterAStepThatFailedHalfway) {
   trainer.write_weight(name, values);
   EXPECT_EQ(trainer.step(rows).loss, plain.step(rows).loss);
   EXPECT_EQ(copies_of(trainer), copies_of(plain));
+}
+
+TEST(OffloadFolder, ANewPlanCreatesItIfNoPlanHasYet) {
+  const std::string folder = SNUG_OFFLOAD_FOLDER "/made-by-a-new-plan";
+  std::filesystem::remove_all(folder);
+  Trainer trainer({.json = lora_json(R"(, "memory": {"offload": {"dir": ")" + folder + R"("}})")});
+  const std::vector<float> before = copies_of(trainer);
+  trainer.set_budget(gib);
+  EXPECT_EQ(copies_of(trainer), before);
+  EXPECT_TRUE(std::filesystem::remove(folder));
 }
 
 TEST_F(Offloading, WhatNeedsViewsIsRefusedByName) {
