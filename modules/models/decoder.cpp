@@ -1,9 +1,7 @@
 module;
-#include <algorithm>
 #include <cmath>
 #include <format>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -16,10 +14,6 @@ namespace {
 
 /// Of the token table and the head. It never depends on the budget, since it orders sums.
 constexpr Index tile_rows = 2048;
-
-bool names(const std::string& target, const std::string& layer) {
-  return layer == target || layer.ends_with('.' + target);
-}
 
 }  // namespace
 
@@ -58,22 +52,7 @@ TensorId Decoder::linear(const std::string& name, TensorId x, Index out, bool bi
   const TensorId y = ops::linear(
       graph, x, weight, bias ? std::optional(parameter(name + ".bias", {out}, {})) : std::nullopt,
       by_input ? ops::WeightLayout::InOut : ops::WeightLayout::OutIn);
-
-  const std::string& layer = linear_layers_.emplace_back(model.family->prefix + name);
-  const auto names_this = [&](const std::string& target) { return names(target, layer); };
-  if (!model.lora || std::ranges::none_of(model.lora->targets, names_this)) return y;
-  return ops::add(graph, y, adapter(layer, x, out));
-}
-
-TensorId Decoder::adapter(const std::string& name, TensorId x, Index out) {
-  const Index in = graph.type(x).shape[-1];
-  const Index rank = model.lora->rank;
-  const TensorId down =
-      graph.parameter(name + std::string(lora_down), {rank, in},
-                      {Init::Law::Uniform, 1 / std::sqrt(static_cast<float>(in))});
-  const TensorId up = graph.parameter(name + std::string(lora_up), {out, rank}, {});
-  x = ops::scale(graph, ops::linear(graph, x, down, std::nullopt), model.lora->scale());
-  return ops::linear(graph, x, up, std::nullopt);
+  return adapters ? adapters->adapt(model.family->prefix + name, x, y) : y;
 }
 
 TensorId Decoder::attention(const std::string& name, TensorId qkv) {
@@ -90,23 +69,6 @@ TensorId Decoder::attention(const std::string& name, TensorId qkv) {
 
 TensorId Decoder::dropout(TensorId x, float probability) {
   return ops::dropout(graph, x, mode_ == Mode::Train ? probability : 0);
-}
-
-void Decoder::finish_lora() {
-  for (const std::string& target : model.lora->targets) {
-    if (std::ranges::any_of(linear_layers_,
-                            [&](const auto& layer) { return names(target, layer); }))
-      continue;
-    std::set<std::string> kinds;
-    for (const std::string& layer : linear_layers_)
-      kinds.insert(layer.substr(layer.rfind('.') + 1));
-    std::string list;
-    for (const std::string& kind : kinds) list += (list.empty() ? "" : ", ") + kind;
-    throw InputError(std::format(
-        R"(model.lora.targets: "{}" is no linear layer of a block, which has {})", target, list));
-  }
-  for (const TensorId id : graph.persistent_tensors())
-    if (!is_adapter(graph.tensors()[id].name)) graph.tensor(id).trainable = false;
 }
 
 Features transformer(Graph& graph, Mode mode, const Transformer& model, TensorId tokens,
@@ -126,7 +88,7 @@ Features transformer(Graph& graph, Mode mode, const Transformer& model, TensorId
   }
   graph.begin_layer("head", "head");
   Features features{family.norm(decoder, family.final_norm, x), decoder.head_table()};
-  if (model.lora) decoder.finish_lora();
+  if (decoder.adapters) decoder.adapters->finish();
   return features;
 }
 

@@ -18,7 +18,9 @@ namespace snug::nn {
 class Decoder {
  public:
   Decoder(Graph& target, Mode mode, const Transformer& described, std::optional<Index> cache)
-      : graph(target), model(described), mode_(mode), cache_(cache) {}
+      : graph(target), model(described), mode_(mode), cache_(cache) {
+    if (model.lora) adapters.emplace(graph, mode, *model.lora);
+  }
 
   ops::Samples samples() const {
     return cache_ ? ops::Samples::NextTokens : ops::Samples::Sequences;
@@ -35,18 +37,13 @@ class Decoder {
   TensorId attention(const std::string& name, TensorId qkv);
   TensorId dropout(TensorId x, float probability);
 
-  /// Freezes all but the adapters. Throws InputError for a target that named no layer.
-  void finish_lora();
-
   Graph& graph;
   const Transformer& model;
+  std::optional<Adapters> adapters;
 
  private:
-  TensorId adapter(const std::string& name, TensorId x, Index out);
-
   Mode mode_;
   std::optional<Index> cache_;
-  std::vector<std::string> linear_layers_;
 };
 
 inline constexpr Index most_blocks = 1000;

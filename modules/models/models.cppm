@@ -3,5 +3,6 @@ export module snug.models;
 
 export import snug.ops;
 export import :layers;
+export import :lora;
 export import :transformer;
 export import :weights;

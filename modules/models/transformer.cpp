@@ -6,7 +6,6 @@ module;
 #include <format>
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -66,23 +65,6 @@ Transformer read_keys(const Family& family, ConfigReader& config) {
   return model;
 }
 
-void read_lora(const Field& field, Transformer& model) {
-  field.allow({"rank", "alpha", "targets"});
-  Lora& lora = model.lora.emplace();
-  field["rank"].read(lora.rank, 1, most_width);
-  field["alpha"].read(lora.alpha, json::positive);
-  for (const Field& target : field["targets"].one_or_many())
-    lora.targets.push_back(target.string());
-  if (!field["targets"]) lora.targets = model.family->lora_targets;
-  if (lora.targets.empty()) field["targets"].reject("must name a layer");
-
-  model.settings["model.lora.rank"] = std::format("{}", lora.rank);
-  model.settings["model.lora.alpha"] = std::format("{}", lora.alpha);
-  std::string& list = model.settings["model.lora.targets"];
-  for (const std::string& target : std::set(lora.targets.begin(), lora.targets.end()))
-    list += (list.empty() ? "" : " ") + target;
-}
-
 }  // namespace
 
 Field ConfigReader::operator[](const std::string& key) {
@@ -137,7 +119,7 @@ void ConfigReader::refuse_if_true(const char* key) {
   if (asked) file_[key].reject("is not implemented");
 }
 
-Transformer read_transformer(json::LazyObject& config, const Field& own, const Field& lora) {
+Transformer read_transformer(json::LazyObject& config, const Field& own) {
   const json::LazyObject base = config;
   for (const std::string& key : own.keys()) config.set(key, own[key].value());
   const Family& family = read_family(config);
@@ -153,9 +135,7 @@ Transformer read_transformer(json::LazyObject& config, const Field& own, const F
   for (const char* key : {"bos_token_id", "eos_token_id", "pad_token_id"})
     respell<Index>(config, key);
   ConfigReader reader(config);
-  Transformer model = read_keys(family, reader);
-  if (lora) read_lora(lora, model);
-  return model;
+  return read_keys(family, reader);
 }
 
 bool is_derived_buffer(std::string_view name) {

@@ -9,26 +9,9 @@ export module snug.models:transformer;
 import snug.json;
 import snug.ops;
 import :layers;
+import :lora;
 
 export namespace snug::nn {
-
-/// Low-rank adaptation, as PEFT has it: a layer's weight W acts as W + scale B A, and only the A
-/// and B are trained.
-struct Lora {
-  Index rank = 8;
-  double alpha = 8;
-  std::vector<std::string> targets;  ///< the names of linear layers, or their last parts
-
-  float scale() const { return static_cast<float>(alpha / static_cast<double>(rank)); }
-};
-
-/// The weight W of "name.weight" has these beside it.
-inline constexpr std::string_view lora_down = ".lora_A.weight";
-inline constexpr std::string_view lora_up = ".lora_B.weight";
-
-inline bool is_adapter(std::string_view name) {
-  return name.ends_with(lora_down) || name.ends_with(lora_up);
-}
 
 /// The key of config.json that is "bytes" for a model whose tokens are bytes.
 inline constexpr const char* tokenizer_key = "snug_tokenizer";
@@ -65,8 +48,10 @@ struct Transformer {
 
 /// Puts the run's `own` keys into a folder's `config`, as Transformers would have them, and reads
 /// the result. It refuses an own key that the family does not know.
-Transformer read_transformer(json::LazyObject& config, const json::Field& own,
-                             const json::Field& lora);
+Transformer read_transformer(json::LazyObject& config, const json::Field& own);
+
+/// Gives the model the adapters that `field` describes.
+void read_lora(const json::Field& field, Transformer& model);
 
 inline Settings settings_of(const Transformer& model) { return model.settings; }
 

@@ -44,7 +44,8 @@ Transformer read_transformer(const Field& model) {
   if (path && own)
     config.prefix =
         std::format("{} with {}: ", (path.path() / "config.json").string(), own.where());
-  Transformer result{nn::read_transformer(config, own, model["lora"])};
+  Transformer result{nn::read_transformer(config, own)};
+  if (model["lora"]) nn::read_lora(model["lora"], result);
   for (const Index id : tokens_of(config["bos_token_id"], result)) result.first_token = id;
   result.end_tokens = tokens_of(config["eos_token_id"], result);
   result.own_end_tokens = own.has("eos_token_id");
