@@ -94,6 +94,13 @@ class SpecialTokens {
     return tokens;
   }
 
+  NamedTexts contents() const {
+    NamedTexts all;
+    for (const auto& [name, token] : named_)
+      if (!token.content.empty()) all.emplace_back(name, token.content);
+    return all;
+  }
+
  private:
   void set(const std::string& name, AddedToken token) {
     const auto [entry, is_new] = positions_.try_emplace(name, named_.size());
@@ -194,6 +201,7 @@ Config read_config(const fs::path& folder) {
   if (const AddedToken* eos = special.find("eos_token"); eos && !eos->content.empty())
     config.eos_token = eos->content;
   config.special = special.in_order();
+  config.named = special.contents();
   return config;
 }
 

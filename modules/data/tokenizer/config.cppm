@@ -32,6 +32,7 @@ struct Config {
   bool add_prefix_space = false;  ///< which only that class reads
 
   bool lists_all_added = false;       ///< there is an added_tokens_decoder
+  NamedTexts named;                   ///< the special tokens that have names
   std::map<Token, AddedToken> added;  ///< by the ids that the file states
   std::vector<AddedToken> special;    ///< in the order in which any that are new get their ids
   std::optional<std::string> eos_token;

@@ -6,6 +6,7 @@ module;
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 export module snug.tokenizer;
@@ -72,6 +73,16 @@ class Tokenizer {
   std::shared_ptr<const bpe::Rules> rules_;
   std::vector<Token> ends_;
 };
+
+/// Pairs of a name and a text.
+using NamedTexts = std::vector<std::pair<std::string, std::string>>;
+
+/// The bos_token, the eos_token and the like of a model folder, which a chat template may read.
+NamedTexts special_tokens_of(const std::filesystem::path& folder);
+/// The chat templates in its tokenizer_config.json. A lone one is named "default".
+NamedTexts stored_chat_templates(const std::filesystem::path& folder);
+/// Whether there are any, or they cannot be read.
+bool stores_chat_template(const std::filesystem::path& folder);
 
 /// Encodes texts that come in parts, without the leading and trailing ids. The ids do not depend on
 /// where a text is cut. It is of no more use once it has thrown.
