@@ -12,6 +12,7 @@ module;
 export module snug.graph:builder;
 
 import snug.core;
+import :call;
 import :op;
 
 export namespace snug {
@@ -24,6 +25,11 @@ struct TensorType {
   Shape shape_for(Index samples) const { return per_sample ? shape.with_front(samples) : shape; }
   TensorView view(std::byte* data, Index samples) const {
     return {data, shape_for(samples), dtype};
+  }
+  TensorView view(std::byte* data, const StepContext& context) const {
+    TensorView whole = view(data, context.samples);
+    if (per_sample && context.length) whole.shape[1] = *context.length;
+    return whole;
   }
   Bytes bytes_for(Index samples) const { return view(nullptr, samples).bytes(); }
   bool operator==(const TensorType&) const = default;

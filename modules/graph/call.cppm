@@ -2,6 +2,7 @@
 module;
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 export module snug.graph:call;
@@ -24,6 +25,10 @@ struct StepContext {
   std::uint64_t seed = 0;
   double learning_rate = 0;
   double gradient_scale = 1;  ///< gradients are sums; this turns them into the loss's
+  /// Of sequences that are shorter than the graph's: the first axis of each per-sample tensor.
+  std::optional<Index> length;
+  /// For samples that were sorted: how much later in this rank's batch each one was before.
+  std::span<const Index> shifts;
 
   /// The place of its first sample in the batch of all ranks.
   Index first_place() const { return first_sample * rank_info.ranks + rank_info.rank; }

@@ -39,7 +39,8 @@ struct Operands {
   std::span<const TensorView> outputs;
 };
 
-/// What an op takes beyond its operands. None of it may grow as the micro-batch shrinks.
+/// What an op takes beyond its operands. None of it may grow as the micro-batch or its sequences
+/// shrink.
 struct Demand {
   double flops = 0;
   Bytes scratch = 0;

@@ -32,8 +32,11 @@ struct Dropout {
   RandomKey key;
   Index first_place;
   Index place_step = 1;
+  const Index* shifts = nullptr;  ///< from each sample to its place, if they were sorted
 
-  RandomKey key_of(Index sample) const { return key.fork(first_place + sample * place_step); }
+  RandomKey key_of(Index sample) const {
+    return key.fork(first_place + (sample + (shifts ? shifts[sample] : 0)) * place_step);
+  }
 };
 
 /// Copies `rows` runs of `width` floats, whose starts are a stride apart. They must not overlap.

@@ -32,12 +32,14 @@ struct Attention {
   }
   void run(const Call& call) const {
     const kernels::Dropout masks = masks_of(call, dropout, key);
+    kernels::Attention now = shape;
+    now.length = call.inputs[0].shape[1];
     if (backward)
-      kernels::attention_gradient(call.cpu, shape, masks, call.context.samples,
+      kernels::attention_gradient(call.cpu, now, masks, call.context.samples,
                                   {call.in(0), call.in(1), call.in(2), call.in(3)}, call.out(),
                                   scratch_of(call));
     else
-      kernels::attend(call.cpu, shape, masks, call.context.samples, call.in(0), call.out(),
+      kernels::attend(call.cpu, now, masks, call.context.samples, call.in(0), call.out(),
                       call.out(1), scratch_of(call));
   }
   void gradient(Backward& back) const {
@@ -66,7 +68,7 @@ TensorId attention(Graph& graph, TensorId qkv, const kernels::Attention& shape, 
   require_shape(graph, "attention", qkv, {shape.length, shape.packed_width()});
   const RandomKey key = RandomKey(0).fork(graph.site().scope).fork("attention");
   const TensorType y{Shape{shape.length, shape.width()}};
-  const TensorType log_sums{Shape{shape.heads, shape.length}};
+  const TensorType log_sums{Shape{shape.length, shape.heads}};  // the kernels choose their order
   return graph.apply(Attention{shape, dropout, key}, {qkv}, {{y}, {log_sums}})[0];
 }
 

@@ -68,7 +68,7 @@ inline kernels::Scratch scratch_of(const Call& call) {
 /// The dropout masks of one op, which has `key`, in this micro-batch.
 inline kernels::Dropout masks_of(const Call& call, float probability, RandomKey key) {
   const StepContext& now = call.context;
-  return {probability, now.key_for(key), now.first_place(), now.rank_info.ranks};
+  return {probability, now.key_for(key), now.first_place(), now.rank_info.ranks, now.shifts.data()};
 }
 
 /// The vectors along the last axis.

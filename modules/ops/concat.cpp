@@ -16,12 +16,12 @@ namespace {
 // Each operand is read as a matrix, whose columns are all from the joined axis on.
 
 struct Concat {
-  Index rows;                  ///< of a sample
+  int axis;                    ///< of a sample
   std::optional<Index> start;  ///< for the gradient of one part: its first column
 
   OpTraits traits() const { return {named("concat", start.has_value())}; }
   void run(const Call& call) const {
-    const Index all_rows = rows * call.context.samples;
+    const Index all_rows = Shape(call.outputs[0].shape.extents().first(axis + 1)).elements();
     const Index to_width = call.outputs[0].elements() / all_rows;
     for (float* to = call.out(); const TensorView& from : call.inputs) {
       const Index width = from.elements() / all_rows;
@@ -33,8 +33,9 @@ struct Concat {
   void gradient(Backward& back) const {
     Index column = 0;
     for (std::size_t i = 0; i < back.node().inputs.size(); ++i) {
-      back.emit({i}, Concat{rows, column}, {back.upstream()});
-      column += back.graph().type(back.input(i)).shape.elements() / rows;
+      back.emit({i}, Concat{axis, column}, {back.upstream()});
+      const Shape part = back.graph().type(back.input(i)).shape;
+      column += Shape(part.extents().subspan(axis)).elements();
     }
   }
 };
@@ -51,7 +52,7 @@ TensorId concat(Graph& graph, const std::vector<TensorId>& parts, int axis) {
     require_shape(graph, "concat", part, expected);
     whole[axis] += shape[axis];
   }
-  return graph.compute(Concat{Shape(whole.extents().first(axis)).elements()}, parts, whole);
+  return graph.compute(Concat{axis}, parts, whole);
 }
 
 }  // namespace snug::ops

@@ -43,6 +43,7 @@ using snug::memory_left;
 using snug::Model;
 using snug::OwnedArray;
 using snug::PlanReport;
+using snug::Positions;
 using snug::RowSource;
 using snug::Samples;
 using snug::StepResult;

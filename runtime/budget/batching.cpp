@@ -3,7 +3,6 @@ module;
 #include <algorithm>
 #include <format>
 #include <functional>
-#include <span>
 #include <string>
 
 module snug.budget;
@@ -51,26 +50,27 @@ BatchSchedule schedule_of(const config::Run& run, const Catalog& catalog) {
           run.accumulation.options, run.train.batch, run.accumulation.micro_batch};
 }
 
-FitRequest training_request(const config::Run& run, std::span<const Program> programs,
+FitRequest training_request(const config::Run& run, const Program& program,
                             const BatchSchedule& batches, Index samples, const Notice& notice) {
-  const auto& reducer = programs[0].reducer;
+  const auto& reducer = program.reducer;
   const int ranks = reducer ? reducer->ranks().rank_info().ranks : 1;
   const Index batch = std::min(batches.largest_batch(), samples);
-  FitRequest request{.main = programs,
+  FitRequest request{.main = &program,
                      .batch = divide_up(batch, ranks),
                      .micro_batch = run.accumulation.micro_batch,
                      .keeps_gradients = batches.probe_samples() > 0,
+                     .is_pinned = run.accumulation.micro_batch.has_value(),
                      .checkpointing = run.checkpointing};
   const bool is_split = request.micro_batch && *request.micro_batch <= request.batch;
   if (request.micro_batch > request.batch) request.micro_batch = request.batch;
-  const Graph& graph = programs[0].graph;
+  const Graph& graph = program.graph;
   if (const auto mixer = op_that_mixes_samples(graph))
     request.micro_batch = micro_batch_for_mixer(graph, *mixer, request, batch, is_split, ranks,
                                                 batches.probe_samples(), notice);
   if (reducer) {
     constexpr Bytes relay_thread = 128 * kib;
     request.ranks_on_host = reducer->ranks().on_host();
-    request.link_bytes = reducer->ranks().growth() + relay_thread * std::ssize(programs);
+    request.link_bytes = reducer->ranks().growth() + relay_thread;
   }
   return request;
 }

@@ -41,16 +41,19 @@ struct Fit {
 struct FitRequest {
   /// Siblings of `main` that only go forward, to run between its batches.
   struct Forward {
-    std::span<const Program> programs;
+    const Program* program;
     Index micro_batch = 0;  ///< the most that is of use, if that may pass the main one
   };
 
-  std::span<const Program> main;
+  const Program* main;
   std::vector<Forward> forward;
   Index batch = 1;  ///< the largest that one rank gets
   std::optional<Index> micro_batch;
   /// Even where one micro-batch holds the batch, and while the siblings run.
   bool keeps_gradients = false;
+  /// Rows of unlike lengths need several micro-batches, however many samples one may hold.
+  bool mixes_lengths = false;
+  bool is_pinned = false;  ///< the run itself gives the micro-batch
   config::Checkpointing checkpointing;
   Bytes link_bytes = 0;   ///< that talking to other ranks will allocate
   int ranks_on_host = 1;  ///< which share what is free there
@@ -63,7 +66,7 @@ BatchSchedule schedule_of(const config::Run& run, const Catalog& catalog);
 
 /// For batches of up to `samples`. It pins the micro-batch of a model that mixes samples, since
 /// only the config may split that model's batch.
-FitRequest training_request(const config::Run& run, std::span<const Program> programs,
+FitRequest training_request(const config::Run& run, const Program& program,
                             const BatchSchedule& batches, Index samples, const Notice& notice);
 
 // The two ways to keep the accounts. Each throws BudgetError if nothing fits.

@@ -4,7 +4,6 @@ module;
 #include <cstddef>
 #include <functional>
 #include <optional>
-#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -40,29 +39,28 @@ Table<OpId, double> cost_corrections(const Graph& graph, Index samples, Bytes ro
 }
 
 bool keeps_gradients(const FitRequest& request, Index micro_batch) {
-  return request.keeps_gradients || micro_batch < request.batch;
+  return request.keeps_gradients || micro_batch < request.batch ||
+         (request.mixes_lengths && request.is_pinned && request.batch > 1);
 }
 
 Bytes prefetch_bytes(const FitRequest& request, Index micro_batch) {
-  return data::Loader::buffer_bytes(request.main[0].format,
+  return data::Loader::buffer_bytes(request.main->format,
                                     checked_multiply(request.terms.prefetch, micro_batch));
 }
 
 Bytes forward_step_bytes(const FitRequest& request) {
   Bytes steps = 0;
-  for (const auto& [programs, most_samples] : request.forward)
-    for (const Program& program : programs)
-      steps += bytes_per_step * static_cast<Index>(program.graph.nodes().size());
+  for (const auto& [program, most_samples] : request.forward)
+    steps += bytes_per_step * static_cast<Index>(program->graph.nodes().size());
   return steps;
 }
 
 /// The most that `need` comes to for any of the programs, each at its largest micro-batch.
 template <class Need>
 Bytes most_of(const FitRequest& request, Index micro_batch, Need need) {
-  Bytes most = need(request.main[0].graph, micro_batch);
-  for (const auto& [programs, most_samples] : request.forward)
-    for (const Program& program : programs)
-      most = std::max(most, need(program.graph, std::max(micro_batch, most_samples)));
+  Bytes most = need(request.main->graph, micro_batch);
+  for (const auto& [program, most_samples] : request.forward)
+    most = std::max(most, need(program->graph, std::max(micro_batch, most_samples)));
   return most;
 }
 
@@ -99,13 +97,9 @@ Problem aligned_for(const Plan& plan, Problem problem) {
                     plan.offloading.bytes > 0 ? disk_alignment : tensor_alignment);
 }
 
-PlannedProgram verified(std::span<const Program> programs, Index micro_batch, bool keeps_gradients,
-                        const Plan& plan) {
-  PlannedProgram result{micro_batch};
-  for (const Program& program : programs)
-    result.plans.push_back(VerifiedPlan::verify(
-        aligned_for(plan, lower(program.graph, micro_batch, keeps_gradients)), plan));
-  return result;
+VerifiedPlan verified(const Graph& graph, Index micro_batch, bool keeps_gradients,
+                      const Plan& plan) {
+  return VerifiedPlan::verify(aligned_for(plan, lower(graph, micro_batch, keeps_gradients)), plan);
 }
 
 /// A plan for a sibling of the main program, which offloads the same weights as that one's.
@@ -125,10 +119,10 @@ Plan offloaded_forward_plan(const Graph& graph, Index samples, const Graph& main
 /// else 1.
 PlannedProgram plan_forward(const FitRequest::Forward& forward, const FitRequest& request,
                             const PlanRequest& search, const Choice& choice, Bytes arena) {
-  const Graph& graph = forward.programs[0].graph;
+  const Graph& graph = forward.program->graph;
   const auto plan_for = [&](Index samples) {
     if (choice.offload)
-      return offloaded_forward_plan(graph, samples, request.main[0].graph, choice.plan, search);
+      return offloaded_forward_plan(graph, samples, request.main->graph, choice.plan, search);
     const Problem problem = lower(graph, samples, false);
     return place(problem, baseline(problem), search.sharing, {},
                  request.keeps_gradients ? choice.plan.floor : 0);
@@ -136,7 +130,7 @@ PlannedProgram plan_forward(const FitRequest::Forward& forward, const FitRequest
   for (Index samples = std::max(choice.micro_batch, forward.micro_batch);; samples /= 2) {
     const Plan plan = plan_for(samples);
     if (plan.arena_bytes <= arena || samples == 1 || op_that_mixes_samples(graph))
-      return verified(forward.programs, samples, false, plan);
+      return {samples, verified(graph, samples, false, plan)};
   }
 }
 
@@ -159,7 +153,7 @@ void require_same_homes(const Graph& first, const Plan& first_plan, const Graph&
 }  // namespace
 
 PlanRequest plan_request(const config::Run& run, const FitRequest& request, Bytes room) {
-  const Graph& graph = request.main[0].graph;
+  const Graph& graph = request.main->graph;
   const Table<OpId, double> corrections =
       request.checkpointing.measure_costs
           ? cost_corrections(graph, request.micro_batch.value_or(request.batch), room,
@@ -175,7 +169,8 @@ PlanRequest plan_request(const config::Run& run, const FitRequest& request, Byte
   return {.workload = workload,
           .batch = request.batch,
           .micro_batch = request.micro_batch,
-          .bytes_per_step = bytes_per_step * std::ssize(request.main),
+          .prefers_split = request.mixes_lengths,
+          .bytes_per_step = bytes_per_step,
           .strategy = request.checkpointing.strategy,
           .options = request.checkpointing.options,
           .sharing = {memory.reuse, memory.in_place, memory.early_release, memory.late_allocation},
@@ -189,22 +184,23 @@ Fit verified_fit(const FitRequest& request, const PlanRequest& search, const Cho
                  Bytes outside) {
   const Index samples = choice.micro_batch;
   Fit fit{.report = explain(search, choice, outside)};
+  const bool keeps = keeps_gradients(request, samples);
   fit.programs.push_back(
-      verified(request.main, samples, keeps_gradients(request, samples), choice.plan));
+      {samples, verified(request.main->graph, samples, keeps, choice.plan), keeps});
   PlanReport& report = fit.report;
   report.prefetch = prefetch_bytes(request, samples);
-  report.trains = !request.main[0].gradients.empty();
-  report.split_is_pinned = request.micro_batch && !op_that_mixes_samples(request.main[0].graph);
-  report.threads = request.main[0].graph.cpu().threads;
-  if (const auto& reducer = request.main[0].reducer) {
+  report.trains = !request.main->gradients.empty();
+  report.split_is_pinned = request.micro_batch && !op_that_mixes_samples(request.main->graph);
+  report.threads = request.main->graph.cpu().threads;
+  if (const auto& reducer = request.main->reducer) {
     report.ranks = reducer->ranks().rank_info().ranks;
     report.sharded = reducer->shards();
     report.sent_per_update = reducer->sent_per_update();
   }
   for (const FitRequest::Forward& forward : request.forward) {
     fit.programs.push_back(plan_forward(forward, request, search, choice, report.arena));
-    const Plan& plan = fit.programs.back().plans[0].plan();
-    require_same_homes(request.main[0].graph, choice.plan, forward.programs[0].graph, plan);
+    const Plan& plan = fit.programs.back().plan.plan();
+    require_same_homes(request.main->graph, choice.plan, forward.program->graph, plan);
     report.predicted_peak += std::max<Bytes>(plan.arena_bytes - report.arena, 0);
     report.arena = std::max(report.arena, plan.arena_bytes);
     report.disk.bytes = std::max(report.disk.bytes, plan.offloading.bytes);
@@ -218,7 +214,7 @@ Fit verified_fit(const FitRequest& request, const PlanRequest& search, const Cho
 
 void show_layout(const FitRequest& request, const PlanRequest& search, const Fit& fit) {
   if (!request.terms.laid_out) return;
-  const Plan& plan = fit.programs[0].plans[0].plan();
+  const Plan& plan = fit.programs[0].plan.plan();
   const Index samples = fit.programs[0].micro_batch;
   request.terms.laid_out({aligned_for(plan, search.workload(samples).problem), plan,
                           fit.report.arena, thread_scratch_bytes(request, samples)});

@@ -46,7 +46,7 @@ Bytes settled_resident_bytes() {
 }  // namespace
 
 Fit fit_process(const config::Run& run, const Catalog& catalog, const FitRequest& request) {
-  const Cpu& cpu = request.main[0].graph.cpu();
+  const Cpu& cpu = request.main->graph.cpu();
   const auto& offload_dir = run.memory.offload_dir;
   if (offload_dir) check_tier_folder(*offload_dir, 0);
   kernels::warm_up(cpu);

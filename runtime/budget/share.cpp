@@ -22,15 +22,14 @@ constexpr Bytes code_generator = 12 * mib;  ///< oneDNN's own code, once it has 
 Bytes added_bytes(const FitRequest& request) {
   std::vector<FitRequest::Forward> all = request.forward;
   all.push_back({request.main});
-  Bytes ops = planning_per_op * static_cast<Index>(request.main[0].graph.nodes().size());
+  Bytes ops = planning_per_op * static_cast<Index>(request.main->graph.nodes().size());
   Bytes generated = 0;
-  for (const auto& [programs, most_samples] : all)
-    for (const Program& program : programs)
-      for (const OpId id : program.graph.nodes().ids()) {
-        ops += graph_per_op;
-        generated += program.graph.demand(id, 1).code;
-      }
-  return code_and_planning + per_thread * request.main[0].graph.cpu().threads + ops +
+  for (const auto& [program, most_samples] : all)
+    for (const OpId id : program->graph.nodes().ids()) {
+      ops += graph_per_op;
+      generated += program->graph.demand(id, 1).code;
+    }
+  return code_and_planning + per_thread * request.main->graph.cpu().threads + ops +
          (generated > 0 ? code_generator + generated : 0);
 }
 
@@ -55,7 +54,7 @@ Fit fit_share(const config::Run& run, const Catalog& catalog, const FitRequest& 
     const Bytes over_arena = share.arena.empty() ? 0 : report.arena - std::ssize(share.arena);
     if (over_budget <= 0 && over_arena <= 0) {
       if (offload_dir) check_tier_folder(*offload_dir, report.disk.bytes);
-      fit.kept_bytes = persistent_bytes(lower(request.main[0].graph, 1, request.keeps_gradients));
+      fit.kept_bytes = persistent_bytes(lower(request.main->graph, 1, request.keeps_gradients));
       return fit;
     }
     report.disk.advisable =

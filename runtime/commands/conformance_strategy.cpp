@@ -45,7 +45,7 @@ Problem problem_of(const Sample& sample) {
   constexpr Index batch = 1024;
   const config::Run run =
       config::parse_host_run(std::format(R"({{"model": {}}})", sample.model), {}, {}, {}).run;
-  const Network network = network_of(run.model, input_shapes(run, run.data.source)[0]);
+  const Network network = network_of(run.model, input_shape(run, run.data.source));
   return lower(with_update(gradient_program(run, network, {}), run.optimizer).graph, batch, true);
 }
 

@@ -18,10 +18,6 @@ namespace {
 
 using Format = config::Source::Format;
 
-/// Each halves the one before, so padding at most doubles all but the shortest samples.
-constexpr int most_lengths = 4;
-constexpr Index least_length = 16;
-
 data::Array array_in(const config::Source& source, const std::filesystem::path& path) {
   return source.format == Format::Npy ? data::open_npy(path) : data::open_idx(path);
 }
@@ -39,26 +35,21 @@ Shape token_shape(const data::Array& tokens) {
   return {tokens.shape()[1]};
 }
 
-std::vector<Shape> input_shapes(const config::Run& run, const config::Source& source,
-                                std::optional<Index> longest) {
-  if (const auto* model = std::get_if<config::Sequential>(&run.model.family)) return {model->input};
+Shape input_shape(const config::Run& run, const config::Source& source,
+                  std::optional<Index> longest) {
+  if (const auto* model = std::get_if<config::Sequential>(&run.model.family)) return model->input;
   if (source.format == Format::Npy || source.format == Format::Idx)
-    return {token_shape(array_in(source, source.inputs))};
-  std::vector shapes{
-      Shape{source.sequence.value_or(longest.value_or(transformer_in(run).positions))}};
-  while (source.format == Format::Jsonl && std::ssize(shapes) < most_lengths &&
-         shapes.back()[0] >= 2 * least_length)
-    shapes.push_back({divide_up(shapes.back()[0], 2)});
-  return shapes;
+    return token_shape(array_in(source, source.inputs));
+  return {source.sequence.value_or(longest.value_or(transformer_in(run).positions))};
 }
 
-std::vector<Shape> Sources::validation_shapes() {
-  return shapes_of(run_.data.validation ? *run_.data.validation : run_.data.source);
+Shape Sources::validation_shape() {
+  return shape_of(run_.data.validation ? *run_.data.validation : run_.data.source);
 }
 
-std::vector<Shape> Sources::shapes_of(const config::Source& source) {
-  if (source.format != Format::Jsonl) return input_shapes(run_, source);
-  return input_shapes(run_, source, rows_of(source).longest);
+Shape Sources::shape_of(const config::Source& source) {
+  if (source.format != Format::Jsonl) return input_shape(run_, source);
+  return input_shape(run_, source, rows_of(source).longest);
 }
 
 Datasets Sources::training(const data::SampleFormat& format, Scrutiny scrutiny) {
@@ -127,7 +118,7 @@ const data::Rows& Sources::rows_of(const config::Source& source) {
   Omissions omissions;
   const std::vector<std::string> files = files_of(run_, source, omissions);
   const std::vector<std::filesystem::path> paths(files.begin(), files.end());
-  const data::Field most{input_shapes(run_, source)[0], model.vocabulary};
+  const data::Field most{input_shape(run_, source), model.vocabulary};
   const data::Rows& rows = rows_[&source] = data::open_rows(
       paths, {most, most},
       {source.truncate, source.encoding, end_token_of(model, tokenizer()), model.positions},

@@ -4,7 +4,6 @@ module;
 #include <map>
 #include <optional>
 #include <utility>
-#include <vector>
 
 export module snug.datasets:sources;
 
@@ -39,9 +38,9 @@ class Sources {
 
   const Notice& notice() const { return notice_; }
 
-  /// See `input_shapes`. Rows of text are read now, since the longest sets the length.
-  std::vector<Shape> training_shapes() { return shapes_of(run_.data.source); }
-  std::vector<Shape> validation_shapes();
+  /// See `input_shape`. Rows of text are read now, since the longest sets the length.
+  Shape training_shape() { return shape_of(run_.data.source); }
+  Shape validation_shape();
 
   /// Has the data prepared as it was for these weights. If they tell nothing, the training table
   /// decides.
@@ -60,7 +59,7 @@ class Sources {
   data::Rows training_rows() const;
 
  private:
-  std::vector<Shape> shapes_of(const config::Source& source);
+  Shape shape_of(const config::Source& source);
   const data::Rows& rows_of(const config::Source& source);
   data::DatasetPtr open(const config::Source& source, const data::SampleFormat& format);
   data::DatasetPtr open_text(const config::Source& source, const data::SampleFormat& format);
@@ -78,10 +77,10 @@ class Sources {
   std::map<const config::Source*, data::Rows> rows_;
 };
 
-/// The shapes of one input, at each length that samples are padded to, the longest first. A
-/// transformer takes its length from the data, unless `longest` gives it.
-std::vector<Shape> input_shapes(const config::Run& run, const config::Source& source,
-                                std::optional<Index> longest = {});
+/// The shape of one input. Rows of tokens without a `sequence` get the length of the `longest`, or
+/// else all the model's positions.
+Shape input_shape(const config::Run& run, const config::Source& source,
+                  std::optional<Index> longest = {});
 
 /// The shape of a transformer's input, from an array of token ids.
 Shape token_shape(const data::Array& tokens);

@@ -24,7 +24,7 @@ TrainingData::TrainingData(TrainerCore& trainer, Sources sources, Provenance wei
   holdout_ = std::move(datasets.holdout);
   rows_ = sources.training_rows();
   if ((validation_ || run.data.validation) && !trainer.has(Task::Evaluate))
-    trainer.add(Task::Evaluate, sources.validation_shapes());
+    trainer.add(Task::Evaluate, sources.validation_shape());
   if (run.data.validation) validation_ = sources.validation(trainer.program(Task::Evaluate).format);
   origin_ = {.preparation = sources.preparation(), .lineage = holdout_.lineage};
   is_standardized_ = origin_.preparation && !origin_.preparation->scaling.empty();
@@ -46,6 +46,7 @@ TrainingData::TrainingData(TrainerCore& trainer, Sources sources, Provenance wei
 
 Provenance TrainingData::attach() {
   trainer_.samples = size();
+  trainer_.mixes_lengths = data::are_mixed(rows_.shortest, rows_.longest);
   trainer_.terms.prefetch = trainer_.run().data.prefetch;
   trainer_.set_origin(origin_);
   return std::exchange(origin_, {});

@@ -118,12 +118,11 @@ void check_targets(const Samples& targets, data::Field field, Extent extent,
                                  targets.shape[0], name, extent.samples));
 }
 
-void gather(const Samples& array, Index first, const TensorView& out, std::int32_t padding) {
+void gather(const Samples& array, Index first, const TensorView& out) {
   float* floats = out.floats();
   for (Index row = 0; row < out.shape[0]; ++row) {
     if (out.dtype == DType::I32) {
       auto* ids = out.row(row).as<std::int32_t>();
-      std::fill_n(ids, out.row(row).elements(), padding);
       for_each_value(array, first + row,
                      [&](double id) { *ids++ = static_cast<std::int32_t>(id); });
     } else {

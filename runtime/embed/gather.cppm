@@ -1,6 +1,5 @@
 // From the host's arrays, in any layout and type, to the arena's.
 module;
-#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
@@ -24,8 +23,8 @@ Extent check_inputs(const Inputs& inputs, const Program& program, bool may_be_sh
 void check_targets(const Samples& targets, data::Field field, Extent extent,
                    const std::string& name = "the targets");
 
-/// Fills `out` with checked samples, from the one at `first` on. Short rows end with `padding`.
-void gather(const Samples& array, Index first, const TensorView& out, std::int32_t padding = 0);
+/// Fills `out` with checked samples, from the one at `first` on.
+void gather(const Samples& array, Index first, const TensorView& out);
 
 /// `shape` must outlive it.
 inline DenseArray<float> dense(const TensorView& view, const Shape& shape) {

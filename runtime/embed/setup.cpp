@@ -118,10 +118,9 @@ HostTrainer::HostTrainer(const Model* model, TrainerOptions given, std::shared_p
   const Bytes budget = first_budget(std::ssize(arena));
 
   Sources sources(run, notice);
-  InputShapes inputs =
-      options.read_data ? sources.training_shapes() : input_shapes(run, run.data.source);
-  if (options.own_loss) inputs.resize(1);
-  core.emplace(run, *ranks, setup_for(model, std::move(inputs), budget));
+  const Shape input =
+      options.read_data ? sources.training_shape() : input_shape(run, run.data.source);
+  core.emplace(run, *ranks, setup_for(model, input, budget));
   if (options.own_loss && core->batches().probe_samples() > 0)
     throw InputError("schedule \"" + run.accumulation.schedule +
                      "\" measures the gradients of Snug's loss, so it cannot go with own_loss");
@@ -139,20 +138,18 @@ HostTrainer::HostTrainer(const Model* model, TrainerOptions given, std::shared_p
 }
 
 void HostTrainer::add_forward_tasks() {
-  const InputShapes& inputs = core->inputs(Task::Train);
+  const Shape input = core->input(Task::Train);
   // The run's validation rows may be shorter than those that a host will want to score.
-  InputShapes scored = core->has(Task::Evaluate) ? core->inputs(Task::Evaluate) : inputs;
   const bool is_short = run.data.validation &&
                         run.data.validation->format == config::Source::Format::Jsonl &&
-                        scored[0][0] < inputs[0][0];
-  if (is_short) scored.insert(scored.begin(), inputs[0]);
-  if (!options.own_loss && scored != core->inputs(Task::Evaluate))
-    core->add(Task::Evaluate, scored);
+                        core->input(Task::Evaluate)[0] < input[0];
+  if (!options.own_loss && (!core->has(Task::Evaluate) || is_short))
+    core->add(Task::Evaluate, input);
   // A view must outlast a prediction. Where there is none yet, a language model's large outputs get
   // their room only when they are asked for.
   const bool has_views = !core->is_narrow() && !run.memory.offload_dir;
   if (has_views || core->program(Task::Train).format.input.ids == 0)
-    core->add(Task::Predict, {inputs[0]});
+    core->add(Task::Predict, input);
 }
 
 void HostTrainer::refuse_conflicts() const {
@@ -171,8 +168,8 @@ void HostTrainer::refuse_conflicts() const {
         "keep_gradients");
 }
 
-TrainerSetup HostTrainer::setup_for(const Model* model, InputShapes inputs, Bytes budget) {
-  TrainerSetup setup{.inputs = std::move(inputs),
+TrainerSetup HostTrainer::setup_for(const Model* model, const Shape& input, Bytes budget) {
+  TrainerSetup setup{.input = input,
                      .weights = run.model.weights,
                      .notice = notice,
                      .has_optimizer = !options.own_optimizer,

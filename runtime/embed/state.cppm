@@ -121,7 +121,7 @@ struct HostTrainer {
   std::atomic_flag busy;
 
  private:
-  TrainerSetup setup_for(const Model* model, InputShapes inputs, Bytes budget);
+  TrainerSetup setup_for(const Model* model, const Shape& input, Bytes budget);
   void add_forward_tasks();
   void refuse_conflicts() const;
   Bytes first_budget(Bytes arena) const;

@@ -11,6 +11,7 @@ module;
 module snug.embed;
 
 import snug.executor;
+import snug.loader;
 import snug.programs;
 import snug.tables;
 import snug.trainer;
@@ -43,16 +44,19 @@ Feed feed_of(const HostTrainer& host, const Inputs& inputs, const Samples* targe
   const auto fill = [&inputs, targets, &units = host.units](
                         const Program& program, const Executor& executor, const StepContext& part) {
     for (std::size_t i = 0; i < inputs.arrays.size(); ++i)
-      gather(inputs.arrays[i], part.first_sample, executor.view(program.inputs[i], part.samples));
-    const TensorView x = executor.view(program.inputs[0], part.samples);
+      gather(inputs.arrays[i], part.first_sample, executor.view(program.inputs[i], part));
+    const TensorView x = executor.view(program.inputs[0], part);
     for (const data::Scaling* step : {&units.origin, &units.inputs})
       step->apply(std::span(x.floats(), x.elements()));
     if (targets == nullptr) return;
-    const TensorView y = executor.view(program.target, part.samples);
-    gather(*targets, part.first_sample, y, ignored_target);
+    const TensorView y = executor.view(program.target, part);
+    gather(*targets, part.first_sample, y);
     units.targets.apply(std::span(y.floats(), y.elements()));
   };
-  return {fill, [extent](Index) { return extent.length; }, host.ticker(extent.samples)};
+  const auto next = [extent](Index left, Index most, bool /*may_split*/) {
+    return data::MicroBatch{std::min(left, most), extent.length};
+  };
+  return {fill, next, host.ticker(extent.samples)};
 }
 
 Extent check_batch(const Inputs& inputs, const Samples& targets, const Program& program) {
@@ -95,7 +99,7 @@ TrainingData& HostTrainer::require_data() {
 
 void HostTrainer::require_prediction(bool widens) {
   if (widens || !core->has(Task::Predict))
-    replan({.task = Task::Predict, .inputs = {core->inputs(Task::Train)[0]}, .widens = widens});
+    replan({.task = Task::Predict, .input = core->input(Task::Train), .widens = widens});
 }
 
 void HostTrainer::count_step(Index samples) {
@@ -197,7 +201,7 @@ Shape Trainer::output_shape() const {
   const TrainerCore& core = *state_->core;
   if (core.has(Task::Predict))
     return core.program(Task::Predict).graph.type(core.program(Task::Predict).scores).shape;
-  return core.inputs(Task::Train)[0].with_back(state_->transformer().vocabulary);
+  return core.input(Task::Train).with_back(state_->transformer().vocabulary);
 }
 
 OwnedArray Trainer::predict(const Inputs& inputs) {

@@ -26,13 +26,13 @@ namespace {
 
 void plan_context(HostTrainer& host, Index tokens, bool is_optional = false) {
   host.replan({.task = Task::Generate,
-               .inputs = {{std::min(tokens, host.transformer().positions)}},
+               .input = {std::min(tokens, host.transformer().positions)},
                .is_optional = is_optional});
 }
 
 /// Planning takes time, so the context grows by doubling where the budget allows that.
 void grow_context(HostTrainer& host, Index tokens) {
-  if (host.core->has(Task::Generate) && host.core->inputs(Task::Generate)[0][0] >= tokens) return;
+  if (host.core->has(Task::Generate) && host.core->input(Task::Generate)[0] >= tokens) return;
   try {
     plan_context(host, static_cast<Index>(std::bit_ceil<std::uint64_t>(tokens)),
                  /*is_optional=*/true);

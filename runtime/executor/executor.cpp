@@ -14,10 +14,25 @@ module;
 module snug.executor;
 
 namespace snug {
+namespace {
+
+Index common_length(const Graph& graph) {
+  std::optional<Index> length;
+  for (const TensorId id : graph.tensors().ids()) {
+    const TensorType type = graph.type(id);
+    if (!type.per_sample) continue;
+    if (type.shape.rank() == 0 || type.shape[0] != length.value_or(type.shape[0])) return 0;
+    length = type.shape[0];
+  }
+  return length.value_or(0);
+}
+
+}  // namespace
 
 Executor::Executor(const Graph& graph, Index micro_batch, const VerifiedPlan& plan, Space space)
     : graph_(&graph),
       micro_batch_(micro_batch),
+      length_(common_length(graph)),
       transfers_(graph, plan.plan(), space),
       final_address_(graph.tensors().size()),
       usage_(graph.tensors().size()) {
@@ -59,9 +74,9 @@ Executor::Executor(const Graph& graph, Index micro_batch, const VerifiedPlan& pl
   }
 }
 
-TensorView Executor::view(TensorId id, Index samples) const {
+TensorView Executor::view(TensorId id, const StepContext& context) const {
   return graph_->type(id).view(transfers_.in_tier(id) ? transfers_.staging() : final_address_[id],
-                               samples);
+                               context);
 }
 
 TensorView Executor::read(TensorId id) const {
@@ -96,6 +111,8 @@ void Executor::update(const StepContext& context) {
 void Executor::start(const StepContext& context) {
   if (context.samples < 1 || context.samples > micro_batch_)
     throw Error("a micro-batch is larger than planned");
+  if (context.length && (*context.length < 1 || *context.length > length_))
+    throw Error("a sequence is longer than planned, or a tensor has another first axis than it");
   next_ = 0;
   counters_ = {};
   for (const TensorId id : usage_.ids()) usage_[id] = {};
@@ -118,12 +135,12 @@ void Executor::run_step(std::size_t index, const StepContext& context) {
   if (node.phase == Phase::Update ? !context.updates : context.idle) return;
   if (step.forward_effect && context.replays) return;
   const double start = timer_ ? seconds_now() : 0;
-  // A smaller micro-batch uses the start of each tensor, so the plan's addresses hold.
+  // A smaller or shorter micro-batch uses the start of each tensor, so the plan's addresses hold.
   TensorView* view = views_.data();  // built in place: a copy would stall on its own stores
   std::byte* const* address = &addresses_[step.first_address];
   for (const auto* ids : {&node.inputs, &node.outputs})
     for (const TensorId id : *ids)
-      new (view++) TensorView(graph_->tensors()[id].type.view(*address++, context.samples));
+      new (view++) TensorView(graph_->tensors()[id].type.view(*address++, context));
   step.kernel.run({.cpu = graph_->cpu(),
                    .context = context,
                    .inputs = std::span(views_).first(node.inputs.size()),

@@ -40,7 +40,8 @@ class Executor {
   Index micro_batch() const { return micro_batch_; }
 
   /// Where an input is to be put, a result will be found, or a tensor with a home lives.
-  TensorView view(TensorId id, Index samples = 1) const;
+  TensorView view(TensorId id, Index samples = 1) const { return view(id, {.samples = samples}); }
+  TensorView view(TensorId id, const StepContext& context) const;
 
   /// Any persistent tensor, between runs. For an offloaded one these two overwrite the results of
   /// the last run, and the view that the last `read` gave.
@@ -86,6 +87,7 @@ class Executor {
 
   const Graph* graph_;
   Index micro_batch_;
+  Index length_;  ///< the first axis that all per-sample tensors share, or else 0
   TransferQueue transfers_;
   std::span<std::byte> thread_scratch_;
   std::size_t next_ = 0;

@@ -45,7 +45,7 @@ EvalReport evaluate_run(const config::Run& run, const std::optional<std::filesys
   Ranks alone;
   TrainerCore trainer(
       run, alone,
-      {Task::Evaluate, sources->validation_shapes(), file, Contents::Weights, listener.notice});
+      {Task::Evaluate, sources->validation_shape(), file, Contents::Weights, listener.notice});
   Provenance provenance = trainer.starting_weights().take_provenance();
   // The first release told what it held out only in the snapshots beside its weights.
   if (trained && !provenance.lineage && provenance.settings.empty())

@@ -29,7 +29,7 @@ GenerationReport generate_run(const config::Run& run, const std::string& text,
   Ranks alone;
   TrainerCore trainer(
       run, alone,
-      {Task::Generate, {Shape{prompt.context()}}, file, Contents::Weights, listener.notice});
+      {Task::Generate, Shape{prompt.context()}, file, Contents::Weights, listener.notice});
   require_as_trained(run, file, trainer.starting_weights().provenance());
   trainer.samples = prompt.size();
   trainer.terms.other_bytes = bytes_per_token * (prompt.size() + options.tokens - prompt.context());

@@ -123,8 +123,7 @@ void predict_run(const config::Run& run, const PredictOptions& options, const Pr
   const Shape shape = input_shape(run, inputs, array);
   const std::optional<Path> file = weights ? weights : latest_weights(run, listener.notice);
   Ranks alone;
-  TrainerCore trainer(run, alone,
-                      {Task::Predict, {shape}, file, Contents::Weights, listener.notice});
+  TrainerCore trainer(run, alone, {Task::Predict, shape, file, Contents::Weights, listener.notice});
   Provenance provenance = trainer.starting_weights().take_provenance();
   require_as_trained(run, file, provenance);
   const bool is_binary = run.loss == config::Loss::BceWithLogits && provenance.lineage &&

@@ -112,7 +112,7 @@ void Session::open(const config::Run& run, Ranks& ranks, const std::optional<Tra
   Sources sources(run, notice);
   trainer.emplace(
       run, ranks,
-      TrainerSetup{.inputs = sources.training_shapes(),
+      TrainerSetup{.input = sources.training_shape(),
                    .weights = resumed ? resumed->file : run.model.weights,
                    .contents = resumed ? Contents::WeightsAndOptimizer : Contents::Weights,
                    .notice = notice});

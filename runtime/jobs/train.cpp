@@ -129,6 +129,8 @@ class Loop {
     output_.record(update);
     listener_.updated(update);
     seconds_.add(update.seconds);
+    report_.positions.computed += update.positions.computed;
+    report_.positions.padded += update.positions.padded;
     if (update.loss) report_.last_loss = update.loss;
     if (!report_.first_loss) report_.first_loss = update.loss;
   }

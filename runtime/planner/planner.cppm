@@ -35,6 +35,7 @@ struct PlanRequest {
   std::function<Workload(Index micro_batch)> workload;
   Index batch = 1;
   std::optional<Index> micro_batch;  ///< none lets the planner choose
+  bool prefers_split = false;        ///< it chooses the whole batch only if nothing else fits
   Bytes budget = 0;                  ///< for the arena, the overhead and the plan's own steps
   Bytes bytes_per_step = 0;
   std::optional<std::string> strategy;  ///< none tries all that need no options

@@ -127,10 +127,20 @@ Outcome outcome_of(Choice choice, const PlanRequest& request, Candidates& candid
 
 Outcome find_plan(const Catalog& catalog, const PlanRequest& request) {
   Candidates candidates(catalog, request);
-  Choice choice = (request.strategy ? find_direct : find_monotonic)(request, candidates);
-  if (request.tier && choice.bytes > request.budget) {
-    Choice offloaded = find_offloaded(request, candidates);
-    if (offloaded.bytes < choice.bytes) choice = std::move(offloaded);
+  const auto search = [&] {
+    Choice choice = (request.strategy ? find_direct : find_monotonic)(request, candidates);
+    if (request.tier && choice.bytes > request.budget) {
+      Choice offloaded = find_offloaded(request, candidates);
+      if (offloaded.bytes < choice.bytes) choice = std::move(offloaded);
+    }
+    return choice;
+  };
+  const bool defers_whole = request.prefers_split && candidates.micro_batches.size() > 1;
+  if (defers_whole) candidates.micro_batches.pop_back();
+  Choice choice = search();
+  if (defers_whole && choice.bytes > request.budget) {
+    candidates.micro_batches = {request.batch};
+    if (Choice whole = search(); whole.bytes < choice.bytes) choice = std::move(whole);
   }
   return outcome_of(std::move(choice), request, candidates);
 }

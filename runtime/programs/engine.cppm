@@ -1,9 +1,7 @@
 module;
-#include <cstddef>
+#include <algorithm>
 #include <functional>
 #include <optional>
-#include <span>
-#include <vector>
 
 export module snug.programs:engine;
 
@@ -16,10 +14,10 @@ import :program;
 
 export namespace snug {
 
-/// One plan, verified for a program at each of its lengths.
 struct PlannedProgram {
   Index micro_batch;
-  std::vector<VerifiedPlan> plans;
+  VerifiedPlan plan;
+  bool may_split = true;  ///< false if gradients do not last from one micro-batch to the next
 };
 
 /// Sums over some samples.
@@ -31,8 +29,10 @@ struct Totals {
   std::optional<double> gradient_norm;
   Index probe_counted = 0;
   std::optional<double> probe_gradient_norm;
+  Index positions = 0;  ///< that were computed, of samples whose lengths vary
+  Index padding = 0;    ///< those of them that no sample fills
 
-  /// Makes the loss, the hits and the count those of all ranks.
+  /// Makes the sums those of all ranks.
   void add_up(Ranks& ranks);
   std::optional<double> mean_loss() const {
     return counted > 0 ? std::optional(loss / static_cast<double>(counted)) : std::nullopt;
@@ -65,34 +65,32 @@ using Tick = std::function<void(Index done)>;
 struct Feed {
   /// Puts a micro-batch where the executor has the program's inputs and target.
   std::function<void(const Program&, const Executor&, const StepContext&)> fill;
-  /// The greatest length among the next samples, if lengths vary.
-  std::function<std::optional<Index>(Index samples)> longest = [](Index) { return std::nullopt; };
+  /// Chooses each micro-batch before it is filled; see data::Loader::next.
+  std::function<data::MicroBatch(Index left, Index most, bool may_split)> next =
+      [](Index left, Index most, bool) { return data::MicroBatch{std::min(left, most)}; };
   Tick tick;
 };
 
 /// The loader must outlive it.
 Feed feed_from(data::Loader& loader, Tick tick = {});
 
-/// Runs batches through a program, a micro-batch at a time, each at the shortest length that holds
-/// it.
+/// Runs batches through a program, a micro-batch at a time, each at the length of its longest
+/// sample.
 class Engine {
  public:
-  /// `programs` and the space must outlive this.
-  Engine(std::span<const Program> programs, const PlannedProgram& planned, Space space);
+  /// `program` and the space must outlive this.
+  Engine(const Program& program, const PlannedProgram& planned, Space space);
   Engine(const Engine&) = delete;
 
-  /// Any of them finds the persistent tensors.
-  Executor& executor() { return executors_.front(); }
-  const Executor& executor() const { return executors_.front(); }
+  Executor& executor() { return executor_; }
+  const Executor& executor() const { return executor_; }
   /// Of the latest micro-batch.
-  const Counters& counters() const { return executors_[latest_].counters(); }
+  const Counters& counters() const { return executor_.counters(); }
 
   /// Whether `run` threw where it may have begun the update.
   bool was_updating() const { return is_updating_; }
 
-  void time_with(const OpTimer& timer) {
-    for (Executor& each : executors_) each.time_with(timer);
-  }
+  void time_with(const OpTimer& timer) { executor_.time_with(timer); }
 
   /// Takes a batch from `feed`, and ends with the update if the program has one. `context` gives
   /// the update's number, seed and learning rate. If no target counts, nothing changes. With
@@ -103,17 +101,17 @@ class Engine {
                const std::function<void(Index sample, const TensorView&)>& take);
 
  private:
-  /// Returns the program that holds the next micro-batch, which it has filled.
-  std::size_t fill(const Feed& feed, const StepContext& context) const;
-  void run_micro_batch(const Feed& feed, const Batch& batch, StepContext context, Totals& totals);
+  /// Fills the next micro-batch of the samples up to `end`, and describes it in `context`.
+  data::MicroBatch fill(const Feed& feed, StepContext& context, Index end) const;
+  void run_micro_batch(const Batch& batch, StepContext context, Totals& totals);
   void measure_probe(Totals& totals);
   void finish_with_others(const Batch& batch, StepContext context, Totals& totals);
   double mean_gradient_norm(Index counted) const;
-  Ranks* ranks() const { return programs_[0].reducer ? &programs_[0].reducer->ranks() : nullptr; }
+  Ranks* ranks() const { return program_.reducer ? &program_.reducer->ranks() : nullptr; }
 
-  std::span<const Program> programs_;
-  std::vector<Executor> executors_;
-  std::size_t latest_ = 0;
+  const Program& program_;
+  Executor executor_;
+  bool may_split_;
   bool has_sums_ = false;     ///< the gradients hold terms of this batch
   bool is_updating_ = false;  ///< this batch's last micro-batch has begun
   Arena scratch_;

@@ -31,10 +31,6 @@ struct Program {
   std::shared_ptr<Reducer> reducer;  ///< with several ranks
 };
 
-/// One program at each length that its samples are padded to, the longest first. A shorter one only
-/// has shorter tensors, so one plan serves them all.
-using Programs = std::vector<Program>;
-
 /// Throws InputError if a model's `last` layer spoils the logits that its loss needs.
 void require_logits(config::Loss loss, const nn::Layer* last);
 

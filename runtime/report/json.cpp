@@ -39,6 +39,12 @@ void add(json::object& object, const Evaluation& evaluation, const std::string& 
   if (evaluation.perplexity) object[prefix + "perplexity"] = number(evaluation.perplexity);
 }
 
+void add(json::object& object, const Positions& positions, const std::string& prefix) {
+  if (positions.computed == 0) return;
+  object[prefix + "computed_positions"] = positions.computed;
+  object[prefix + "padded_positions"] = positions.padded;
+}
+
 json::object object_of(const PlanReport& plan) {
   const Statistics& statistics = plan.statistics;
   json::object object{{"budget_bytes", plan.budget},
@@ -106,8 +112,10 @@ std::string to_json(const TrainReport& run) {
   object["loss"] = number(run.last_loss);
   if (run.validation) {
     add(object, *run.validation, "validation_");
+    add(object, run.validation->positions, "validation_");
     object["validation_step"] = run.validation_step;
   }
+  add(object, run.positions, "");
   object["truncated_rows"] = run.truncated_rows;
   object["left_out_rows"] = run.left_out_rows;
   add(object["executed"].emplace_object(), run.counters);
@@ -117,6 +125,7 @@ std::string to_json(const TrainReport& run) {
 std::string to_json(const EvalReport& evaluation) {
   json::object object;
   add(object, evaluation.result, "");
+  add(object, evaluation.result.positions, "");
   object["samples"] = evaluation.result.samples;
   object["step"] = json::value_from(evaluation.step);
   object["budget_bytes"] = evaluation.budget;

@@ -24,11 +24,18 @@ struct Layout {
   Bytes thread_scratch;
 };
 
+/// Of rows that vary in length.
+struct Positions {
+  Index computed = 0;
+  Index padded = 0;  ///< those that no row fills
+};
+
 struct Evaluation {
   double loss = 0;
   std::optional<double> accuracy;
   std::optional<double> perplexity;
   Index samples = 0;
+  Positions positions;
 };
 
 struct UpdateReport {
@@ -36,7 +43,8 @@ struct UpdateReport {
   Index total_steps = 0;
   Index epoch = 0;
   Index samples = 0;
-  Index counted = 0;           ///< the targets that are not ignored
+  Index counted = 0;  ///< the targets that are not ignored
+  Positions positions;
   std::optional<double> loss;  ///< none if every target was ignored, so that nothing changed
   std::optional<double> gradient_norm;
   double learning_rate = 0;
@@ -54,6 +62,7 @@ struct TrainReport {
   std::optional<double> last_loss;
   std::optional<Evaluation> validation;  ///< the latest
   Index validation_step = 0;
+  Positions positions;  ///< of the updates that this process made
   Index truncated_rows = 0;
   Index left_out_rows = 0;  ///< those that truncation left with no target
   Counters counters;        ///< as the executor counted them, for one micro-batch

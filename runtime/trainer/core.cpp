@@ -32,12 +32,11 @@ TrainerCore::TrainerCore(const config::Run& run, Ranks& ranks, TrainerSetup setu
     schedule_state_ = batches_->save();
   }
   if (!ranks.alone()) require_alike(ranks, common_settings(run));
-  add(setup_.task, setup_.inputs);
+  add(setup_.task, setup_.input);
   starting_.emplace(program(setup_.task), setup_.weights, run.seed, setup_.contents);
   require_same_adapters(run.model, starting_->provenance());
   if (setup_.keeps_narrow) model_.narrow = starting_->frozen_bf16();
-  for (Program& each : *model_.programs[index(setup_.task)])
-    passes::narrow_weights(each.graph, model_.narrow, DType::BF16);
+  passes::narrow_weights(model_.programs[index(setup_.task)]->graph, model_.narrow, DType::BF16);
 }
 
 Program TrainerCore::program_for(Task task, const Shape& input) const {
@@ -66,11 +65,10 @@ Program TrainerCore::program_for(Task task, const Shape& input) const {
 }
 
 void TrainerCore::build(Task task) {
-  model_.programs[index(task)] = nullptr;  // so that the new ones can take its memory
-  auto programs = std::make_shared<Programs>();
-  for (const Shape& input : inputs(task)) programs->push_back(program_for(task, input));
-  for (Program& each : *programs) passes::narrow_weights(each.graph, model_.narrow, DType::BF16);
-  model_.programs[index(task)] = std::move(programs);
+  model_.programs[index(task)] = nullptr;  // so that the new one can take its memory
+  auto made = std::make_shared<Program>(program_for(task, input(task)));
+  passes::narrow_weights(made->graph, model_.narrow, DType::BF16);
+  model_.programs[index(task)] = std::move(made);
   apply_target_factors();
 }
 
@@ -86,9 +84,8 @@ std::vector<Task> TrainerCore::further_tasks() const {
 }
 
 void TrainerCore::apply_target_factors() const {
-  for (const std::shared_ptr<Programs>& programs : model_.programs)
-    if (programs)
-      for (const Program& each : *programs) *each.target_factors = target_factors_;
+  for (const std::shared_ptr<Program>& each : model_.programs)
+    if (each) *each->target_factors = target_factors_;
 }
 
 Index TrainerCore::scheduled_batch() {
@@ -136,6 +133,7 @@ UpdateReport TrainerCore::step(const Feed& feed, std::optional<Index> own) {
           .epoch = position.epoch,
           .samples = batch.samples,
           .counted = totals.counted,
+          .positions = {totals.positions, totals.padding},
           .loss = totals.mean_loss(),
           .gradient_norm = totals.gradient_norm,
           .learning_rate = learning_rate,

@@ -27,16 +27,13 @@ import :storage;
 
 export namespace snug {
 
-/// What a trainer can be asked to do. Each has programs of its own, over the same weights.
+/// What a trainer can be asked to do. Each has a program of its own, over the same weights.
 enum class Task : std::uint8_t { Train, Evaluate, Predict, Generate };
-
-/// The shapes of one input for a task, the longest first. Generation has one: its longest text.
-using InputShapes = std::vector<Shape>;
 
 struct TrainerSetup {
   /// Any further task runs in the arena that is planned for this one.
   Task task = Task::Train;
-  InputShapes inputs;
+  Shape input;  ///< of one sample, at its longest; for generation, of the longest text
   std::optional<std::filesystem::path> weights;  ///< none takes them from the seed
   Contents contents = Contents::Weights;
   Notice notice;
@@ -52,8 +49,8 @@ struct TrainerSetup {
 /// What a new plan changes, once a trainer has started.
 struct PlanChange {
   std::optional<Bytes> budget;  ///< without one, the micro-batch stays if it can
-  std::optional<Task> task;     ///< to add, or to give other inputs
-  InputShapes inputs;
+  std::optional<Task> task;     ///< to add, or to give another input
+  Shape input;
   bool widens = false;       ///< every weight to float32
   bool is_optional = false;  ///< it is refused if it needs another micro-batch
 };
@@ -74,8 +71,9 @@ class TrainerCore {
   BudgetTerms terms;
   /// Those of an epoch, or of the one pass that another task makes. None if batches just come.
   std::optional<Index> samples;
+  bool mixes_lengths = false;  ///< the training samples do; see data::are_mixed
 
-  void add(Task task, InputShapes inputs);
+  void add(Task task, const Shape& input);
   /// It allocates nothing. It keeps the micro-batch of an `earlier` plan, if that fits.
   void plan(std::optional<Index> earlier = {});
   /// The plan for that micro-batch, or else for the run's.
@@ -96,7 +94,7 @@ class TrainerCore {
   /// With a loss of the client's own, these two take the place of `step`.
   void count_backward_pass(Index own);
   void apply_optimizer();
-  /// Runs a task's programs, with no regard for the run's progress.
+  /// Runs a task's program, with no regard for the run's progress.
   Engine& engine(Task task) { return *engines_[index(task)]; }
 
   // Weights, in state.cpp.
@@ -124,10 +122,9 @@ class TrainerCore {
   Ranks& ranks() const { return ranks_; }
   const Catalog& catalog() const { return catalog_; }
   const BatchSchedule& batches() const { return *batches_; }
-  const InputShapes& inputs(Task task) const { return model_.inputs[index(task)]; }
-  bool has(Task task) const { return !inputs(task).empty(); }
-  /// At the longest length.
-  const Program& program(Task task) const { return model_.programs[index(task)]->front(); }
+  bool has(Task task) const { return model_.inputs[index(task)].has_value(); }
+  const Shape& input(Task task) const { return *model_.inputs[index(task)]; }
+  const Program& program(Task task) const { return *model_.programs[index(task)]; }
   const Graph& graph() const { return program(setup_.task).graph; }
   /// It finds every weight.
   const Executor& executor() const { return engines_[index(setup_.task)]->executor(); }
@@ -143,8 +140,8 @@ class TrainerCore {
 
   /// A copy is cheap, and is what a refused change goes back to.
   struct Model {
-    std::array<InputShapes, task_count> inputs;
-    std::array<std::shared_ptr<Programs>, task_count> programs;
+    std::array<std::optional<Shape>, task_count> inputs;
+    std::array<std::shared_ptr<Program>, task_count> programs;
     std::set<std::string> narrow;  ///< the weights that are held in BF16
   };
 

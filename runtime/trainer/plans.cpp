@@ -23,8 +23,8 @@ constexpr Index most_tokens_at_once = 128;
 
 }  // namespace
 
-void TrainerCore::add(Task task, InputShapes inputs) {
-  model_.inputs[index(task)] = std::move(inputs);
+void TrainerCore::add(Task task, const Shape& input) {
+  model_.inputs[index(task)] = input;
   build(task);
 }
 
@@ -33,24 +33,24 @@ Fit TrainerCore::fit(std::optional<Index> micro_batch) const {
     if (said_.insert(message).second) setup_.notice(message);
   };
   const auto batch_for = [&](Task task) {
-    return task == Task::Generate ? std::min(inputs(task)[0][0], most_tokens_at_once)
+    return task == Task::Generate ? std::min(input(task)[0], most_tokens_at_once)
                                   : run_.accumulation.micro_batch.value_or(run_.train.batch);
   };
-  const Programs& main = *model_.programs[index(setup_.task)];
+  const Program& main = program(setup_.task);
   const Index most = samples.value_or(INT64_MAX);
   FitRequest request = batches_ ? training_request(run_, main, *batches_, most, notice)
-                                : FitRequest{.main = main,
+                                : FitRequest{.main = &main,
                                              .batch = std::min(batch_for(setup_.task), most),
                                              .checkpointing = {"none"}};
   for (const Task task : further_tasks())
-    request.forward.push_back(
-        {*model_.programs[index(task)], task == Task::Generate ? batch_for(task) : 0});
+    request.forward.push_back({&program(task), task == Task::Generate ? batch_for(task) : 0});
   if (micro_batch) request.micro_batch = std::min(*micro_batch, request.batch);
   request.keeps_gradients |= setup_.keeps_gradients;
+  request.mixes_lengths = mixes_lengths;
   request.terms = terms;
   if (has(Task::Generate)) {
     const Program& generator = program(Task::Generate);  // sampling may copy a row of its logits
-    request.terms.other_bytes += bytes_per_token * inputs(Task::Generate)[0][0] +
+    request.terms.other_bytes += bytes_per_token * input(Task::Generate)[0] +
                                  generator.graph.type(generator.scores).bytes_for(1);
   }
   request.notice = notice;
@@ -82,6 +82,11 @@ void TrainerCore::plan(std::optional<Index> earlier) {
     fit_ = fit_like(earlier);
     return report().disk.read_per_update + report().disk.written_per_update;
   });
+  if (mixes_lengths && report().batch > 1 && !fit_.programs[0].may_split &&
+      earlier != report().micro_batch)
+    setup_.notice(
+        "warning: each batch runs in one pass, so its rows are padded to the longest; with room "
+        "for the gradients, they would be split by length");
   if (batches_ && samples && run_.train.steps != INT64_MAX) {
     const Index last =
         schedule().last_step(progress_, std::min(batches_->largest_batch(), *samples));
@@ -125,7 +130,7 @@ void TrainerCore::replan(const PlanChange& change) {
       model_.narrow.clear();
       rebuild();
     }
-    if (change.task) add(*change.task, change.inputs);
+    if (change.task) add(*change.task, change.input);
     const auto earlier = change.budget ? std::nullopt : std::optional(report().micro_batch);
     Fit next = change.is_optional ? fit(earlier) : fit_like(earlier);
     release_free_memory();

@@ -41,7 +41,7 @@ inline config::Run synthetic_run(const std::string& model, const std::string& mo
 }
 
 inline Program program_of(const config::Run& run, int threads = 2) {
-  const Network network = network_of(run.model, input_shapes(run, run.data.source)[0]);
+  const Network network = network_of(run.model, input_shape(run, run.data.source));
   return with_update(gradient_program(run, network, {threads, kernels::supported_isas().back()}),
                      run.optimizer);
 }
@@ -142,8 +142,8 @@ class Rig {
   MemoryTier tier_;
   Arena arena_{choice_.plan.arena_bytes + program_.graph.thread_scratch_bytes(choice_.micro_batch)};
   Engine engine_{
-      std::span(&program_, 1),
-      {choice_.micro_batch, {VerifiedPlan::verify(choice_.workload.problem, choice_.plan)}},
+      program_,
+      {choice_.micro_batch, VerifiedPlan::verify(choice_.workload.problem, choice_.plan)},
       {arena_.bytes(), &tier_}};
   Executor& executor_ = engine_.executor();
   Index updates_ = 0;

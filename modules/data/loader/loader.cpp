@@ -2,12 +2,18 @@ module;
 #include <algorithm>
 #include <cstddef>
 #include <functional>
+#include <numeric>
 #include <optional>
 #include <span>
+#include <utility>
+#include <vector>
 
 module snug.loader;
 
 namespace snug::data {
+
+/// A validation set is one batch, so this keeps the memory flat.
+constexpr Index most_sorted = 4096;
 
 Bytes Loader::buffer_bytes(const SampleFormat& format, Index ahead) {
   return checked_multiply(format.bytes(), ahead);
@@ -20,9 +26,12 @@ Loader::Loader(const Dataset& dataset, const SampleFormat& format, const Options
       format_(format),
       slots_(options.ahead),
       first_(rank_info_.dealt(0, options.start.number(dataset.size()))),
+      lengths_vary_(dataset.length(0).has_value()),
       ring_(buffer_bytes(format, slots_)),
       reader_([this](std::size_t job) { read_ahead(static_cast<Index>(job)); }, slots_ > 0) {
-  reader_.release(slots_);
+  if (lengths_vary_)  // so that a step allocates nothing
+    for (std::vector<Index>* list : {&lengths_, &shifts_}) list->reserve(most_sorted);
+  release();
 }
 
 void Loader::pin() const {
@@ -30,19 +39,45 @@ void Loader::pin() const {
 }
 
 Index Loader::index_of(Index number) const {
+  if (!shifts_.empty()) number += shifts_[number - first_sorted_];
   const auto [epoch, sample] =
       Position::of((first_ + number) * rank_info_.ranks + rank_info_.rank, dataset_.size());
   return shuffle_ ? Order(dataset_.size(), shuffle_->fork(epoch))[sample] : sample;
 }
 
-std::optional<Index> Loader::longest(Index count) const {
-  Index most = 0;
-  for (Index number = next_; number < next_ + count; ++number) {
-    const auto length = dataset_.length(index_of(number));
-    if (!length) return std::nullopt;
-    most = std::max(most, *length);
+void Loader::sort_next(Index count) {
+  first_sorted_ = next_;
+  shifts_.clear();
+  lengths_.resize(count);
+  for (Index i = 0; i < count; ++i) lengths_[i] = *dataset_.length(index_of(next_ + i));
+  shifts_.resize(count);
+  std::iota(shifts_.begin(), shifts_.end(), 0);
+  std::ranges::sort(shifts_, {}, [&](Index i) { return std::pair(-lengths_[i], i); });
+  for (Index i = 0; i < count; ++i) shifts_[i] -= i;
+  std::ranges::sort(lengths_, std::greater());
+  release();
+}
+
+MicroBatch Loader::next(Index left, Index most, bool may_split) {
+  if (!lengths_vary_) return {std::min(left, most)};
+  if (next_ == first_sorted_ + std::ssize(lengths_))
+    sort_next(may_split ? std::min(left, most_sorted) : left);
+
+  const auto lengths = std::span(lengths_).subspan(next_ - first_sorted_);
+  MicroBatch part{.length = lengths[0]};
+  for (; part.samples < std::min(most, std::ssize(lengths)); ++part.samples) {
+    const Index padding = part.padding + lengths[0] - lengths[part.samples];
+    if (may_split && 4 * padding > (part.samples + 1) * lengths[0]) break;
+    part.padding = padding;
   }
-  return most;
+  part.shifts = std::span(shifts_).subspan(next_ - first_sorted_, part.samples);
+  return part;
+}
+
+void Loader::release() {
+  if (slots_ == 0) return;
+  const Index end = next_ + slots_;
+  reader_.release(lengths_vary_ ? std::min(end, first_sorted_ + std::ssize(lengths_)) : end);
 }
 
 std::byte* Loader::slot(Index number) const {
@@ -68,9 +103,9 @@ void Loader::take(const TensorView& inputs, const TensorView& targets) {
       std::copy_n(sample, inputs.row(row).bytes(), inputs.row(row).data);
       std::copy_n(sample + format_.input.bytes(), targets.row(row).bytes(), targets.row(row).data);
     }
-    reader_.release(next_ + rows + slots_);
   }
   next_ += rows;
+  release();
 }
 
 }  // namespace snug::data

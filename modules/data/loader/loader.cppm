@@ -2,6 +2,8 @@ module;
 #include <algorithm>
 #include <cstddef>
 #include <optional>
+#include <span>
+#include <vector>
 
 export module snug.loader;
 
@@ -21,8 +23,20 @@ struct Position {
   static Position of(Index number, Index size) { return {number / size + 1, number % size}; }
 };
 
+/// Samples that go through the model together.
+struct MicroBatch {
+  Index samples = 0;
+  std::optional<Index> length;    ///< the greatest of theirs, if lengths vary
+  Index padding = 0;              ///< the positions by which the others fall short of it
+  std::span<const Index> shifts;  ///< how much later in the stream each is, if they were sorted
+};
+
+/// Whether rows of these lengths may be too unlike for one micro-batch.
+constexpr bool are_mixed(Index shortest, Index longest) { return 4 * shortest < 3 * longest; }
+
 /// Streams samples in a seeded order. The stream does not depend on how it is cut into batches, so
-/// a thread can read ahead of a schedule that has yet to choose them.
+/// a thread can read ahead of a schedule that has yet to choose them. Samples that vary in length
+/// are sorted within their batch, the longest first, and read ahead only as far as its end.
 class Loader {
  public:
   struct Options {
@@ -42,10 +56,11 @@ class Loader {
   /// Keeps the read-ahead buffer out of swap. Throws Error if the system refuses.
   void pin() const;
 
-  /// The greatest length among the next `count` samples, if lengths vary.
-  std::optional<Index> longest(Index count) const;
-  /// Fills each row with the next sample; a row may leave out padding. A fault in a sample is
-  /// thrown when that sample's turn comes.
+  /// The next micro-batch of a batch that has `left` samples to go: `most` of them, or fewer if it
+  /// `may_split` and over a quarter of their positions would be padding.
+  MicroBatch next(Index left, Index most, bool may_split);
+  /// Fills each row with the next sample; where lengths vary, with those that `next` gave. A fault
+  /// in a sample is thrown when that sample's turn comes.
   void take(const TensorView& inputs, const TensorView& targets);
 
  private:
@@ -53,6 +68,8 @@ class Loader {
 
   /// Where the sample is in the data set.
   Index index_of(Index number) const;
+  void sort_next(Index count);
+  void release();
   std::byte* slot(Index number) const;
   void read_ahead(Index number) const;
 
@@ -63,6 +80,11 @@ class Loader {
   Index slots_;
   Index first_;  ///< how many samples this rank had before the start, over all epochs
   Index next_ = 0;
+  bool lengths_vary_;
+  // The samples that were sorted last.
+  Index first_sorted_ = 0;
+  std::vector<Index> lengths_;
+  std::vector<Index> shifts_;
   Arena ring_;
   Worker reader_;
 };

@@ -96,6 +96,7 @@ class Collector {
       }
       rows_.truncated += is_cut ? 1 : 0;
       rows_.longest = std::max(rows_.longest, positions);
+      rows_.shortest = written_ == 0 ? positions : std::min(rows_.shortest, positions);
       entries_.append(std::as_bytes(std::span(&entry, 1)));
       tokens_.append(std::as_bytes(std::span(row.tokens)));
       written_ += std::ssize(row.tokens);

@@ -23,7 +23,8 @@ struct RowOptions {
 
 struct Rows {
   DatasetPtr dataset;
-  Index longest = 1;    ///< the greatest of their lengths
+  Index shortest = 1;  ///< the least of their lengths
+  Index longest = 1;
   Index truncated = 0;  ///< those that were cut and kept
   Index left_out = 0;   ///< those that were cut before their first target
 };
