@@ -80,11 +80,12 @@ std::string Trainer::decode(std::span<const std::int32_t> ids) const {
   const ExclusiveCall call(state_->busy);
   const data::Tokenizer& tokenizer = state_->tokenizer();
   const Index known = std::max(tokenizer.size(), state_->transformer().vocabulary);
+  data::Tokenizer::Decoder pieces(tokenizer);
   std::string bytes;
   for (const data::Token id : ids) {
     if (id < 0 || id >= known)
       throw InputError(std::format("{} is no token's id, from 0 to {}", id, known - 1));
-    bytes += tokenizer.decode(id);
+    bytes += pieces.next(id);
   }
   return Decoder("UTF-8").decode(bytes);
 }

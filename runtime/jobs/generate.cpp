@@ -36,14 +36,12 @@ GenerationReport generate_run(const config::Run& run, const std::string& text,
   trainer.plan();
   trainer.start();
 
-  std::string whole = text;
   print(text);
   GenerationReport report = prompt.generate(trainer, [&](data::Token, const std::string& piece) {
-    whole += piece;
     print(piece);
     return true;
   });
-  report.text = std::move(whole);
+  report.text = text + tokenizer.decode(report.token_ids, /*continues=*/true);
   report.measured_peak = peak_resident_bytes();
   return report;
 }

@@ -14,6 +14,7 @@ module snug.snapshots;
 namespace snug {
 
 data::Tokenizer tokenizer_of(const config::Transformer& model) {
+  if (model.tokenizer) data::refuse_unconverted_tokenizer(model.tokenizer->parent_path());
   if (std::error_code absent; model.tokenizer && !std::filesystem::exists(*model.tokenizer, absent))
     throw InputError(std::format(
         R"({} does not exist, and text needs the tokenizer that the model was trained with; put it )"

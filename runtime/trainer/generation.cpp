@@ -69,13 +69,14 @@ GenerationReport Prompt::generate(
   const RandomKey key = RandomKey(options_.seed.value_or(trainer.run().seed)).fork("generate");
   Context context(trainer.program(Task::Generate), trainer.engine(Task::Generate).executor(),
                   context_);
+  data::Tokenizer::Decoder decoder(tokenizer_, /*continues=*/true);
   for (std::vector<Token> text = ids_; std::ssize(report.token_ids) < options_.tokens;) {
     const Token next = sample_token(context.after(text), options_, key.fork(text.size()));
     report.ended = tokenizer_.is_end(next);
     if (report.ended) break;
     text.push_back(next);
     report.token_ids.push_back(next);
-    if (!take(next, tokenizer_.decode(next))) break;
+    if (!take(next, decoder.next(next))) break;
   }
   report.seconds = seconds_now() - began;
   return report;

@@ -20,9 +20,10 @@ std::string sample(const Dataset& dataset, Index index, Index extent, const Toke
   std::vector<Token> targets(extent);
   dataset.read(index, view_of(inputs), view_of(targets));
   std::string text;
-  for (const Token id : inputs) text += tokenizer.decode(id) + "/";
+  Tokenizer::Decoder decoder(tokenizer);
+  for (const Token id : inputs) text += decoder.next(id) + "/";
   text += " > ";
-  for (const Token id : targets) text += id == ignored_target ? "-/" : tokenizer.decode(id) + "/";
+  for (const Token id : targets) text += id == ignored_target ? "-/" : decoder.next(id) + "/";
   return text;
 }
 

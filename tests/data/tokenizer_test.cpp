@@ -35,7 +35,8 @@ Tokens from_file(const Tokenizer& tokenizer, std::string_view text) {
 
 std::string decoded(const Tokenizer& tokenizer, const Tokens& ids) {
   std::string text;
-  for (const Token id : ids) text += tokenizer.decode(id);
+  Tokenizer::Decoder decoder(tokenizer);
+  for (const Token id : ids) text += decoder.next(id);
   return text;
 }
 
@@ -115,11 +116,10 @@ TEST(Tokenizer, RefusesByNameWhatWouldChangeTheIds) {
   for (const auto& refusal : std::vector<std::pair<std::string, std::string>>{
            {R"("/model/type": "Unigram")", "tokenizer.json: the model Unigram is not supported"},
            {R"("/model/dropout": 0.1)", "model.dropout is not"},
-           {R"("/model/byte_fallback": true)", "model.byte_fallback is not"},
            {R"("/model/end_of_word_suffix": "</w>")", "model.end_of_word_suffix is not"},
-           {R"("/normalizer": {"type": "NFC"})", "the normalizer NFC is not"},
-           {R"("/pre_tokenizer": null)", "no ByteLevel pre-tokenizer"},
-           {R"("/pre_tokenizer/type": "Metaspace")", "the pre-tokenizer Metaspace is not"},
+           {R"("/normalizer": {"type": "Nmt"})", "the normalizer Nmt is not"},
+           {R"("/decoder": {"type": "CTC"})", "the decoder CTC is not"},
+           {R"("/pre_tokenizer/type": "Whitespace")", "the pre-tokenizer Whitespace is not"},
            {R"("/pre_tokenizer/pretokenizers/-": {"type": "Digits"})", "Digits after ByteLevel"},
            {R"("/post_processor/type": "BertProcessing")", "post-processor BertProcessing is not"},
            {R"("/post_processor/processors/1/single": [])", "must hold $A once"},

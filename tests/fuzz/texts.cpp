@@ -96,10 +96,9 @@ void tokenizer(std::string_view input) {
   const auto [rules, text] = parts_of<2>(input);
   const data::Tokenizer loaded(file_of("tokenizer.json", rules));
   const std::vector<data::Token> whole = loaded.encode(text);
-  for (const data::Token token : whole) {
+  for (const data::Token token : whole)
     require(token >= 0 && token < loaded.size(), "every id is below the size");
-    loaded.decode(token);
-  }
+  loaded.decode(whole);
 
   const auto in_parts = [&loaded](std::string_view all, std::size_t size) {
     std::vector<data::Token> ids;

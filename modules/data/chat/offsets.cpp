@@ -62,7 +62,8 @@ Cut TokenOffsets::cut_at(std::size_t offset) {
   }
 
   // The last few tokens merge otherwise with what follows, so their sizes decide.
-  const auto size_of = [&](Token token) { return tokenizer_.decode(token).size(); };
+  Tokenizer::Decoder decoder(tokenizer_, /*continues=*/true);
+  const auto size_of = [&](Token token) { return decoder.next(token).size(); };
   std::size_t left = 0;
   for (const Token token : std::span(part_).subspan(same)) left += size_of(token);
   for (; left > 0 && index < ids_.size(); ++index) {

@@ -1,19 +1,18 @@
-// Finding added tokens in a text: the leftmost first, and of those the longest.
+// The added tokens that a folder's files name, and their ids.
 module;
 #include <algorithm>
-#include <array>
-#include <cstddef>
-#include <functional>
-#include <memory>
-#include <span>
+#include <format>
+#include <map>
+#include <optional>
+#include <set>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
 module snug.tokenizer;
 
 import :config;
+import :json;
 import :regex;
 import :rules;
 import :stages;
@@ -21,127 +20,87 @@ import :stages;
 namespace snug::data::bpe {
 namespace {
 
-std::string_view first_character(std::string_view text) {
-  std::size_t size = 1;
-  while (size < text.size() && continues_character(text[size])) ++size;
-  return text.substr(0, size);
+constexpr Bytes longest_added_token = kib;  // a search may read that far from each byte of a text
+
+/// The added tokens, in the order in which Transformers adds them.
+std::vector<AddedToken> list_added_tokens(const Json& list, const Config& config) {
+  std::vector<AddedToken> tokens;
+  std::map<Token, AddedToken> by_id = config.added;
+  if (!list.is_null())
+    for (const Json& item : list.list()) {
+      const AddedToken token = read_added_token(item, item["special"].flag());
+      if (config.kind == Class::Plain) tokens.push_back(token);
+      if (!config.lists_all_added && !item["id"].is_null()) by_id[item["id"].id()] = token;
+    }
+  for (auto& [id, token] : by_id) tokens.push_back(std::move(token));
+
+  std::set<std::string> listed;
+  for (const AddedToken& token : tokens) listed.insert(token.content);
+  for (const AddedToken& token : config.special)
+    if (!listed.contains(token.content)) tokens.push_back(token);
+  // This class adds them once more, with no flags.
+  if (config.kind == Class::Qwen2)
+    for (const AddedToken& token : config.special) tokens.push_back({token.content});
+  return tokens;
 }
 
-std::string_view last_character(std::string_view text) {
-  std::size_t at = text.empty() ? 0 : text.size() - 1;
-  while (at > 0 && continues_character(text[at])) --at;
-  return text.substr(at);
+void check_size(const AddedToken& token) {
+  if (std::ssize(token.content) > longest_added_token)
+    throw InputError(std::format("an added token is longer than {} bytes", longest_added_token));
 }
 
-class Extractor final : public Scanner {
- public:
-  Extractor(const std::vector<AddedToken>& tokens, const Take& take, StagePtr next)
-      : tokens_(tokens), take_(take), next_(std::move(next)) {
-    for (const AddedToken& token : tokens) {
-      starts_[static_cast<unsigned char>(token.content[0])] = true;
-      any_lstrip_ = any_lstrip_ || token.lstrip;
-    }
+/// As in `tokenizers`, the ids that the files state do not count: a token that the model lacks
+/// takes the next id. One that comes again keeps its id, and takes the later flags.
+std::vector<AddedToken> with_ids(std::vector<AddedToken> tokens, const Vocabulary& vocabulary) {
+  std::map<std::string, AddedToken> by_content;
+  auto next = static_cast<Token>(vocabulary.count());
+  for (AddedToken& token : tokens) {
+    if (token.content.empty()) continue;
+    check_size(token);
+    const auto earlier = by_content.find(token.content);
+    token.id = earlier != by_content.end() ? earlier->second.id
+                                           : vocabulary.find(token.content).value_or(next);
+    next = std::max(next, token.id + 1);
+    by_content[token.content] = token;
   }
+  tokens.clear();
+  for (auto& [content, token] : by_content) tokens.push_back(std::move(token));
+  std::ranges::stable_sort(tokens, {}, &AddedToken::id);
+  return tokens;
+}
 
- private:
-  struct Found {
-    const AddedToken* token = nullptr;
-    bool at_end = false;  ///< the text ended in or right after a token, so more of it may matter
-  };
-
-  Found longest(std::string_view text) const {
-    Found found;
-    std::span<const AddedToken> candidates = tokens_;
-    for (std::size_t depth = 0; depth < text.size(); ++depth) {
-      const auto byte = [depth](const AddedToken& token) {
-        return depth < token.content.size() ? static_cast<unsigned char>(token.content[depth]) : -1;
-      };
-      const int wanted = static_cast<unsigned char>(text[depth]);
-      const auto range = std::ranges::equal_range(candidates, wanted, {}, byte);
-      if (range.empty()) return found;
-      candidates = {range.begin(), range.end()};
-      if (candidates[0].content.size() == depth + 1) found.token = candidates.data();
-    }
-    found.at_end = true;
-    return found;
+AddedTokens searched_for(const Rules& rules, bool in_normalized_text) try {
+  AddedTokens added;
+  for (AddedToken token : rules.added) {
+    if (token.normalized != in_normalized_text) continue;
+    if (token.normalized) token.content = normalized(rules.steps.normalizers, token.content);
+    if (token.content.empty()) continue;
+    check_size(token);
+    added.starts[static_cast<unsigned char>(token.content[0])] = true;
+    added.any_lstrip = added.any_lstrip || token.lstrip;
+    added.tokens.push_back(std::move(token));
   }
-
-  std::size_t scan(std::string_view text, bool last) override {
-    std::size_t done = 0;
-    std::size_t at = searched_;
-    while (at < text.size()) {
-      const bool may_start = starts_[static_cast<unsigned char>(text[at])];
-      const auto [token, at_end] = may_start ? longest(text.substr(at)) : Found();
-      if (at_end && !last) break;
-      const std::size_t end = at + (token ? token->content.size() : 1);
-      if (token && (!token->single_word || stands_alone(text, at, end))) {
-        give(text.substr(done, at - done), *token);
-        done = end;
-      }
-      at = end;
-    }
-    std::string_view gap = text.substr(done, at - done);
-    if (any_lstrip_ && !last) gap = without_last_spaces(gap);
-    pass(gap, last);
-    done += gap.size();
-    searched_ = at - done;
-    if (done > 0 || last) before_ = last ? "" : last_character(text.substr(0, done));
-    stripping_ = stripping_ && !last;
-    return done;
-  }
-
-  void give(std::string_view gap, const AddedToken& token) {
-    pass(token.lstrip ? without_last_spaces(gap) : gap, true);
-    // An rstrip before it may have left nothing of a token that is all spaces.
-    if (!(stripping_ && token.lstrip && without_last_spaces(token.content).empty()))
-      take_(token.id);
-    stripping_ = token.rstrip;
-  }
-
-  void pass(std::string_view gap, bool last) {
-    while (stripping_ && space_.occurs_in(first_character(gap)))
-      gap.remove_prefix(first_character(gap).size());
-    stripping_ = stripping_ && gap.empty();
-    next_->write(gap, last);
-  }
-
-  std::string_view without_last_spaces(std::string_view text) {
-    while (space_.occurs_in(last_character(text))) text.remove_suffix(last_character(text).size());
-    return text;
-  }
-
-  bool stands_alone(std::string_view text, std::size_t first, std::size_t end) {
-    return !word_.occurs_in(first > 0 ? last_character(text.substr(0, first)) : before_) &&
-           !word_.occurs_in(first_character(text.substr(end)));
-  }
-
-  // \s and \w, as Unicode defines them.
-  static const Regex& space() {
-    static const Regex regex(R"(\p{White_Space})");
-    return regex;
-  }
-  static const Regex& word() {
-    static const Regex regex(R"([\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control}])");
-    return regex;
-  }
-
-  const std::vector<AddedToken>& tokens_;
-  const Take& take_;
-  StagePtr next_;
-  Matcher space_{space()};
-  Matcher word_{word()};
-  std::array<bool, 256> starts_{};  ///< whether any token starts with a byte
-  bool any_lstrip_ = false;
-
-  std::string before_;        ///< the character before the held text
-  std::size_t searched_ = 0;  ///< bytes of the held text in which no token starts
-  bool stripping_ = false;    ///< only spaces have followed a token with rstrip
-};
+  std::ranges::stable_sort(added.tokens, {}, &AddedToken::content);
+  return added;
+} catch (const Unencodable& fault) {
+  throw InputError(std::format("an added token cannot be normalized: {}", fault.what()));
+}
 
 }  // namespace
 
-StagePtr extracting(const std::vector<AddedToken>& tokens, const Take& take, StagePtr next) {
-  return std::make_unique<Extractor>(tokens, take, std::move(next));
+const AddedToken* Rules::find_added(Token id) const {
+  const auto found = std::ranges::lower_bound(added, id, {}, &AddedToken::id);
+  return found != added.end() && found->id == id ? &*found : nullptr;
+}
+
+void read_added_tokens(const Json& list, const Config& config, Rules& rules) {
+  rules.added = with_ids(list_added_tokens(list, config), rules.vocabulary);
+  rules.raw_added = searched_for(rules, false);
+  rules.normalized_added = searched_for(rules, true);
+  for (const AddedToken& token : rules.added) {
+    rules.size = std::max<Index>(rules.size, token.id + 1);
+    if (token.content == config.eos_token) rules.eos = token.id;
+  }
 }
 
 }  // namespace snug::data::bpe

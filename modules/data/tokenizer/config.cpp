@@ -27,16 +27,17 @@ using Kind = Json::Kind;
 
 constexpr std::array<std::string_view, 7> standard_names{
     "bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"};
-constexpr std::array<std::string_view, 4> plain_classes{"", "TokenizersBackend", "PythonBackend",
-                                                        "PreTrainedTokenizer"};
+constexpr std::string_view forced_clean_up =
+    "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output";
 
 bool names_tokens(std::string_view key) {
   return key.ends_with("_token") || key.ends_with("_special_tokens");
 }
 
-bool changes_ids(std::string_view key) {
+bool is_read(std::string_view key) {
   return names_tokens(key) || key == "added_tokens_decoder" || key == "tokenizer_class" ||
-         key == "add_prefix_space" || key == "fix_mistral_regex";
+         key == "add_prefix_space" || key == "legacy" || key == "fix_mistral_regex" ||
+         key.starts_with("clean_up_tokenization_spaces");
 }
 
 /// Calls `read` with the wanted keys of the file, if there is one.
@@ -84,6 +85,11 @@ class SpecialTokens {
     return found == positions_.end() ? nullptr : &named_[found->second].second;
   }
 
+  std::optional<std::string> content_of(std::string_view name) const {
+    const AddedToken* const token = find(name);
+    return token && !token->content.empty() ? std::optional(token->content) : std::nullopt;
+  }
+
   std::vector<AddedToken> in_order() const {
     std::vector<AddedToken> tokens;
     for (const std::string_view name : standard_names)
@@ -114,28 +120,37 @@ class SpecialTokens {
   bool has_extra_ = false;
 };
 
-/// Refuses the classes that put other steps in place of those of tokenizer.json.
-bool is_gpt2_class(const Json& tokenizer_class) {
-  std::string_view name = tokenizer_class.string();
-  if (name.ends_with("Fast")) name.remove_suffix(4);
-  if (name == "GPT2Tokenizer") return true;
-  if (std::ranges::count(plain_classes, name) > 0) return false;
-  throw InputError(std::format(R"(the tokenizer_class {} is not supported; with )"
-                               R"("PreTrainedTokenizerFast", tokenizer.json is taken as it is)",
-                               tokenizer_class.text));
+/// What config.json says that bears on the tokenizer.
+struct Model {
+  std::string type;
+  Json tokenizer_class;
+  bool may_need_mistral_fix = false;
+};
+
+Model read_model(const fs::path& path) {
+  const auto wants = [](std::string_view key) {
+    return key == "model_type" || key == "tokenizer_class" || key == "transformers_version";
+  };
+  Model model;
+  read_file(path, wants, [&](const Json& root) {
+    model = {root["model_type"].text, root["tokenizer_class"]};
+    const std::string& version = root["transformers_version"].text;
+    model.may_need_mistral_fix =
+        version.empty() || (version.starts_with("4.") && model.type == "mistral");
+  });
+  return model;
 }
 
-/// The class that Transformers takes where tokenizer_config.json names none.
-bool implies_gpt2_class(const fs::path& model_config) {
-  bool is_gpt2 = false;
-  read_file(
-      model_config,
-      [](std::string_view key) { return key == "model_type" || key == "tokenizer_class"; },
-      [&](const Json& root) {
-        const Json& named = root["tokenizer_class"];
-        is_gpt2 = named.is_null() ? root["model_type"].text == "gpt2" : is_gpt2_class(named);
-      });
-  return is_gpt2;
+void read_options(const Json& root, Config& config) {
+  if (root["split_special_tokens"].flag())
+    throw InputError("split_special_tokens is not supported");
+  // Without this, Transformers does not clean up after a BPE.
+  if (root[forced_clean_up].flag() && root["clean_up_tokenization_spaces"].flag())
+    throw InputError(std::format("{} is not supported", forced_clean_up));
+  if (!root["add_prefix_space"].is_null())
+    config.add_prefix_space = root["add_prefix_space"].number != 0;
+  config.legacy = root["legacy"].number != 0;
+  config.fix_mistral_regex = root["fix_mistral_regex"].flag();
 }
 
 void read_decoder(const Json& decoder, Config& config) {
@@ -183,23 +198,24 @@ AddedToken read_added_token(const Json& token, bool special) {
 Config read_config(const fs::path& folder) {
   Config config;
   SpecialTokens special;
-  std::optional<bool> is_gpt2;
-  read_file(folder / "tokenizer_config.json", changes_ids, [&](const Json& root) {
-    for (const char* key : {"split_special_tokens", "fix_mistral_regex"})
-      if (root[key].flag()) throw InputError(std::format("{} is not supported", key));
-    if (!root["tokenizer_class"].is_null()) is_gpt2 = is_gpt2_class(root["tokenizer_class"]);
-    config.add_prefix_space = root["add_prefix_space"].number != 0;
+  const Model model = read_model(folder / "config.json");
+  std::optional<Class> named;
+  read_file(folder / "tokenizer_config.json", is_read, [&](const Json& root) {
+    read_options(root, config);
+    if (!root["tokenizer_class"].is_null()) named = class_for(root["tokenizer_class"], model.type);
     read_decoder(root["added_tokens_decoder"], config);
     special.read(root);
   });
   if (!config.lists_all_added) read_older_files(folder, special, config);
 
-  config.is_gpt2 = is_gpt2 ? *is_gpt2 : implies_gpt2_class(folder / "config.json");
-  if (config.is_gpt2)
-    for (const char* name : {"bos_token", "eos_token", "unk_token"})
-      special.set_default(name, "<|endoftext|>");
-  if (const AddedToken* eos = special.find("eos_token"); eos && !eos->content.empty())
-    config.eos_token = eos->content;
+  config.kind = named ? *named : in_context((folder / "config.json").string(), [&] {
+    return class_for(model.tokenizer_class, model.type);
+  });
+  config.fix_mistral_regex = config.fix_mistral_regex && model.may_need_mistral_fix;
+  for (const auto& [name, content] : default_tokens(config.kind))
+    special.set_default(name, content);
+  config.eos_token = special.content_of("eos_token");
+  config.unk_token = special.content_of("unk_token");
   config.special = special.in_order();
   config.named = special.contents();
   return config;

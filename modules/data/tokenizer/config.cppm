@@ -4,6 +4,8 @@ module;
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 module snug.tokenizer:config;
@@ -25,18 +27,30 @@ struct AddedToken {
 /// From its content, or from an object with that and its flags. The id is left to the caller.
 AddedToken read_added_token(const Json& token, bool special);
 
+/// A class other than the plain one takes only the vocabulary, the merges and the post-processor
+/// from tokenizer.json, and has its own other steps.
+enum class Class { Plain, Gpt2, Qwen2, Llama, Gemma };
+
 struct Config {
-  /// The class GPT2Tokenizer takes only the vocabulary, the merges and the post-processor from
-  /// tokenizer.json, and has GPT-2's other steps.
-  bool is_gpt2 = false;
-  bool add_prefix_space = false;  ///< which only that class reads
+  Class kind = Class::Plain;
+  std::optional<bool> add_prefix_space;  ///< which only those classes read
+  bool legacy = false;                   ///< Llama's
+  bool fix_mistral_regex = false;
 
   bool lists_all_added = false;       ///< there is an added_tokens_decoder
   NamedTexts named;                   ///< the special tokens that have names
   std::map<Token, AddedToken> added;  ///< by the ids that the file states
   std::vector<AddedToken> special;    ///< in the order in which any that are new get their ids
   std::optional<std::string> eos_token;
+  std::optional<std::string> unk_token;
 };
+
+/// What Transformers takes for a folder, given the class that it names, if any, and its model_type.
+/// Refuses a class that is not implemented.
+Class class_for(const Json& tokenizer_class, std::string_view model_type);
+
+/// The special tokens that a class has unless the files name others: pairs of a key and a content.
+std::vector<std::pair<std::string, std::string>> default_tokens(Class kind);
 
 /// Throws an InputError that names the file.
 Config read_config(const std::filesystem::path& folder);

@@ -15,6 +15,7 @@ module;
 
 module snug.tokenizer;
 
+import :characters;
 import :regex;
 import :rules;
 import :stages;
@@ -25,10 +26,11 @@ namespace {
 
 class Merger final : public Scanner {
  public:
-  Merger(const Rules& rules, const Take& take) : rules_(rules), take_(take) {}
+  Merger(const Rules& rules, Progress& progress) : rules_(rules), progress_(progress) {}
 
  private:
   static constexpr std::int32_t none = -1;
+  static constexpr std::size_t most_recent = 4096;
 
   /// A token of the word, in a list that is linked by position.
   struct Symbol {
@@ -47,9 +49,11 @@ class Merger final : public Scanner {
 
   std::size_t scan(std::string_view word, bool last) override {
     if (!last || word.empty()) return 0;
-    Recent& recent = recent_[std::hash<std::string_view>()(word) % recent_.size()];
+    // Clearing the whole cache would take longer than encoding a short text.
+    if (++words_ == recent_.size() && words_ < most_recent) recent_.assign(8 * words_, {});
+    Recent& recent = recent_[std::hash<std::string_view>()(word) & (recent_.size() - 1)];
     if (word == std::string_view(recent.word.data(), recent.size)) {
-      for (const Token id : std::span(recent.ids).first(recent.count)) take_(id);
+      for (const Token id : std::span(recent.ids).first(recent.count)) progress_.give(id);
       return word.size();
     }
     encode(word);
@@ -58,7 +62,7 @@ class Merger final : public Scanner {
       recent.count = static_cast<std::uint8_t>(symbols_.size());
       std::ranges::transform(symbols_, recent.ids.begin(), &Symbol::id);
     }
-    for (const Symbol& symbol : symbols_) take_(symbol.id);
+    for (const Symbol& symbol : symbols_) progress_.give(symbol.id);
     return word.size();
   }
 
@@ -66,26 +70,47 @@ class Merger final : public Scanner {
   void encode(std::string_view word) {
     check_length(word);
     symbols_.clear();
-    if (rules_.ignore_merges) {
-      spelling_.clear();
-      for (const unsigned char byte : word) append_spelling(spelling_, byte);
-      if (const std::optional<Token> id = rules_.vocabulary.find(spelling_)) {
-        append(*id);
-        return;
-      }
+    if (const auto id =
+            rules_.ignore_merges ? rules_.vocabulary.find(spelling(word)) : std::nullopt) {
+      append(*id);
+      return;
     }
-    // Without an unk_token, a byte that has no token is dropped and its neighbours may merge.
     symbols_.reserve(word.size());
-    bool after_unknown = false;
-    for (const unsigned char byte : word) {
-      const std::optional<Token> id = rules_.bytes[byte];
-      if (id)
-        append(*id);
-      else if (rules_.unk_token && !(rules_.fuse_unk && after_unknown))
-        append(unknown(byte));
-      after_unknown = !id;
+    while (!word.empty()) {
+      const std::string_view character =
+          rules_.steps.byte_level ? word.substr(0, 1) : first_character(word);
+      add_character(character);
+      word.remove_prefix(character.size());
     }
+    end_unknown();
     if (symbols_.size() > 1) merge_all();
+  }
+
+  /// Valid until the next call.
+  std::string_view spelling(std::string_view text) {
+    if (!rules_.steps.byte_level) return text;
+    spelling_.clear();
+    for (const unsigned char byte : text) append_spelling(spelling_, byte);
+    return spelling_;
+  }
+
+  /// Without an unk_token, one that has no token is dropped and its neighbours may merge.
+  void add_character(std::string_view character) {
+    if (const std::optional<Token> id = rules_.find_character(character)) {
+      end_unknown();
+      append(*id);
+    } else if (const std::string_view spelt = spelling(character); rules_.falls_back(spelt)) {
+      // As in `tokenizers`, these go before an unk_token that is still open.
+      for (const unsigned char byte : spelt) append(*rules_.fallback[byte]);
+    } else if (rules_.unk_token) {
+      if (!rules_.fuse_unk) end_unknown();
+      unknown_ = unknown(static_cast<unsigned char>(character[0]));
+    }
+  }
+
+  void end_unknown() {
+    if (unknown_) append(*unknown_);
+    unknown_.reset();
   }
 
   void append(Token id) {
@@ -132,8 +157,10 @@ class Merger final : public Scanner {
   }
 
   const Rules& rules_;
-  const Take& take_;
-  std::array<Recent, 4096> recent_{};
+  Progress& progress_;
+  std::vector<Recent> recent_ = std::vector<Recent>(64);
+  std::size_t words_ = 0;
+  std::optional<Token> unknown_;  ///< the unk_token, while more characters may join it
   std::string spelling_;
   std::vector<Symbol> symbols_;
   std::vector<std::uint64_t> queue_;  ///< of ranks and positions; some are out of date
@@ -141,8 +168,8 @@ class Merger final : public Scanner {
 
 }  // namespace
 
-StagePtr merging(const Rules& rules, const Take& take) {
-  return std::make_unique<Merger>(rules, take);
+StagePtr merging(const Rules& rules, Progress& progress) {
+  return std::make_unique<Merger>(rules, progress);
 }
 
 }  // namespace snug::data::bpe

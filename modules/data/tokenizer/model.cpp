@@ -1,12 +1,10 @@
-// The tokens of a tokenizer.json: its model and its added tokens.
+// Reading a tokenizer.json, and the model in it.
 module;
 #include <algorithm>
 #include <cstddef>
 #include <format>
 #include <functional>
-#include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -15,6 +13,7 @@ module;
 module snug.tokenizer;
 
 import :config;
+import :decoding;
 import :json;
 import :rules;
 import :vocabulary;
@@ -24,32 +23,35 @@ namespace {
 
 using Kind = Json::Kind;
 
-constexpr Bytes longest_added_token = kib;  // a search may read that far from each byte of a text
-
 bool is_model(std::string_view key) { return key == "model"; }
 
-bool changes_ids(std::string_view key) {
+bool is_read(std::string_view key) {
   return is_model(key) || key == "added_tokens" || key == "normalizer" || key == "pre_tokenizer" ||
-         key == "post_processor";
+         key == "post_processor" || key == "decoder";
 }
 
 void check_type(const Json& model) {
   // Old files name no type.
   if (!model["type"].is_null() && model["type"].string() != "BPE")
-    throw InputError(
-        std::format("the model {} is not supported; only byte-level BPE is", model["type"].text));
+    throw InputError(std::format("the model {} is not supported; only BPE is", model["type"].text));
   if (model.at("vocab").kind != Kind::Object || model.at("merges").kind != Kind::Array)
     throw InputError("model.vocab must be an object, and model.merges a list");
 }
 
-void read_options(const Json& model, Rules& rules) {
-  for (const char* name :
-       {"dropout", "byte_fallback", "continuing_subword_prefix", "end_of_word_suffix"})
+/// Returns byte_fallback. A class has options of its own, whatever the file says.
+bool read_options(const Json& model, const Config& config, Rules& rules) {
+  if (config.kind != Class::Plain) {
+    rules.fuse_unk = true;
+    if (config.kind == Class::Gemma) rules.unk_token = config.unk_token;
+    return !rules.steps.byte_level;
+  }
+  for (const char* name : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"})
     if (model[name].number != 0 || !model[name].text.empty())
       throw InputError(std::format("model.{} is not supported", name));
   rules.ignore_merges = model["ignore_merges"].flag();
   rules.fuse_unk = model["fuse_unk"].flag();
   if (!model["unk_token"].is_null()) rules.unk_token = model["unk_token"].string();
+  return model["byte_fallback"].flag();
 }
 
 std::pair<std::string_view, std::string_view> halves_of(const Json& merge, std::size_t number) {
@@ -77,46 +79,29 @@ Merges read_merges(const File& file, const Vocabulary& vocabulary, std::size_t c
   return Merges(std::move(merges));
 }
 
-/// The added tokens, in the order in which Transformers adds them.
-std::vector<AddedToken> list_added_tokens(const Json& list, const Config& config) {
-  std::vector<AddedToken> tokens;
-  std::map<Token, AddedToken> by_id = config.added;
-  if (!list.is_null())
-    for (const Json& item : list.list()) {
-      const AddedToken token = read_added_token(item, item["special"].flag());
-      if (!config.is_gpt2) tokens.push_back(token);
-      if (!config.lists_all_added && !item["id"].is_null()) by_id[item["id"].id()] = token;
-    }
-  for (auto& [id, token] : by_id) tokens.push_back(std::move(token));
-
-  std::set<std::string> listed;
-  for (const AddedToken& token : tokens) listed.insert(token.content);
-  for (const AddedToken& token : config.special)
-    if (!listed.contains(token.content)) tokens.push_back(token);
-  return tokens;
+void find_byte_tokens(bool byte_fallback, Rules& rules) {
+  for (std::size_t i = 0; i < rules.bytes.size(); ++i) {
+    const auto byte = static_cast<unsigned char>(i);
+    std::string spelling;
+    if (rules.steps.byte_level)
+      append_spelling(spelling, byte);
+    else
+      spelling += static_cast<char>(byte);
+    rules.bytes[byte] = rules.vocabulary.find(spelling);
+    if (byte_fallback) rules.fallback[byte] = rules.vocabulary.find(fallback_spelling(byte));
+  }
 }
 
-/// As in `tokenizers`, the ids that the files state do not count: a token that the model lacks
-/// takes the next id. One that comes again keeps its id, and takes the later flags.
-void add_tokens(const Json& list, const Config& config, Rules& rules) {
-  std::map<std::string, AddedToken> by_content;
-  auto next = static_cast<Token>(rules.vocabulary.count());
-  for (AddedToken& token : list_added_tokens(list, config)) {
-    if (token.content.empty()) continue;
-    if (std::ssize(token.content) > longest_added_token)
-      throw InputError(std::format("an added token is longer than {} bytes", longest_added_token));
-    const auto earlier = by_content.find(token.content);
-    token.id = earlier != by_content.end() ? earlier->second.id
-                                           : rules.vocabulary.find(token.content).value_or(next);
-    next = std::max(next, token.id + 1);
-    by_content[token.content] = token;
-  }
-  for (const auto& [content, token] : by_content) {
-    rules.added[token.normalized ? 1 : 0].push_back(token);
-    rules.size = std::max<Index>(rules.size, token.id + 1);
-    if (content == config.eos_token) rules.eos = token.id;
-    if (is_white_space(content)) rules.spaces.push_back(token.id);
-  }
+std::vector<Token> find_spaces(const Rules& rules) {
+  std::vector<Token> spaces;
+  Decoding decoding(rules, /*continues=*/true);
+  const auto consider = [&](Token id) {
+    if (is_white_space(decoding.next(id))) spaces.push_back(id);
+  };
+  rules.vocabulary.for_each_id(consider);
+  for (const AddedToken& token : rules.added) consider(token.id);
+  std::ranges::sort(spaces);
+  return spaces;
 }
 
 }  // namespace
@@ -126,7 +111,7 @@ Rules read_rules(const File& file, const Config& config) try {
   std::size_t tokens = 0;
   std::size_t token_bytes = 0;
   std::size_t merges = 0;
-  const Json root = read_outline(file, changes_ids, [&](const Json& list, const Json& item) {
+  const Json root = read_outline(file, is_read, [&](const Json& list, const Json& item) {
     const bool is_token = list.key == "vocab";
     ++(is_token ? tokens : merges);
     if (is_token) token_bytes += item.key.size();
@@ -135,26 +120,25 @@ Rules read_rules(const File& file, const Config& config) try {
     throw InputError(R"(it is no tokenizer.json: it has no "model" object)");
   Rules rules;
   check_type(root["model"]);
-  if (!config.is_gpt2) read_options(root["model"], rules);
-  read_steps(root, config, rules);
+  rules.steps = steps_of(root, config);
+  const bool byte_fallback = read_options(root["model"], config, rules);
+  read_post_processor(root["post_processor"], rules);
   if (tokens == 0) throw InputError("model.vocab is empty");
 
   rules.vocabulary.reserve(tokens, token_bytes);
   read_outline(file, is_model, [&](const Json& list, const Json& item) {
-    if (list.key != "vocab") return;
-    rules.vocabulary.add(item.key, item.id());
-    if (is_white_space(bytes_of(item.key))) rules.spaces.push_back(item.id());
+    if (list.key == "vocab") rules.vocabulary.add(item.key, item.id());
   });
   rules.vocabulary.index();
-  rules.merges = read_merges(file, rules.vocabulary, merges);
-  for (std::size_t byte = 0; byte < rules.bytes.size(); ++byte) {
-    std::string spelling;
-    append_spelling(spelling, static_cast<unsigned char>(byte));
-    rules.bytes[byte] = rules.vocabulary.find(spelling);
-  }
   rules.size = std::max<Index>(rules.size, rules.vocabulary.greatest() + 1);
-  add_tokens(root["added_tokens"], config, rules);
-  std::ranges::sort(rules.spaces);
+  rules.merges = read_merges(file, rules.vocabulary, merges);
+  find_byte_tokens(byte_fallback, rules);
+  if (!rules.steps.byte_level && !rules.ignore_merges)
+    rules.joints.emplace(rules.vocabulary, rules.merges, rules.unk_token);
+  read_added_tokens(root["added_tokens"], config, rules);
+  // Transformers knows the tokenizers that need the fix by their size.
+  if (config.fix_mistral_regex && rules.size > 100'000) fix_mistral_regex(rules.steps);
+  rules.spaces = find_spaces(rules);
   return rules;
 } catch (const InputError& error) {
   throw InputError(std::format("{}: {}", file.name(), error.what()));

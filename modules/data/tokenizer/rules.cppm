@@ -1,8 +1,10 @@
 // What a tokenizer.json says, in the order in which it applies to a text.
 module;
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 module snug.tokenizer:rules;
@@ -11,45 +13,60 @@ import snug.os;
 import snug.tokenizer;
 import :config;
 import :json;
-import :regex;
+import :steps;
 import :vocabulary;
 
 namespace snug::data::bpe {
 
-/// What becomes of a delimiter.
-enum class Behavior { Isolated, Removed, Contiguous, MergedWithPrevious, MergedWithNext };
-
-struct Split {
-  Regex regex;
-  Behavior behavior = Behavior::Isolated;
-  bool invert = false;  ///< the delimiters are what lies between the matches
+/// Added tokens that one search looks for.
+struct AddedTokens {
+  std::vector<AddedToken> tokens;  ///< by content, which is as it appears in the searched text
+  std::array<bool, 256> starts{};  ///< whether any starts with a byte
+  bool any_lstrip = false;
 };
 
 struct Rules {
-  /// Those that are not `normalized`, then those that are; each by content.
-  std::array<std::vector<AddedToken>, 2> added;
-  std::vector<Split> splits;
-  bool add_prefix_space = false;
-  std::optional<Split> words;  ///< ByteLevel's own
+  AddedTokens raw_added;  ///< those that are not `normalized`
+  Steps steps;
+  AddedTokens normalized_added;
+  std::vector<AddedToken> added;  ///< all, by id, as the files spell them
 
   Vocabulary vocabulary;
   Merges merges;
   bool ignore_merges = false;  ///< for a word that is a token
+  /// The token of each byte that is a character of the model: any if it is byte-level, else ASCII.
   std::array<std::optional<Token>, 256> bytes;
+  std::array<std::optional<Token>, 256> fallback;  ///< "<0x00>" and so on, with byte_fallback
   std::optional<std::string> unk_token;
   bool fuse_unk = false;
+  std::optional<Joints> joints;  ///< if words may be cut
 
   std::vector<Token> leading;
   std::vector<Token> trailing;
   std::optional<Token> eos;
   std::vector<Token> spaces;  ///< the ids that are all white space, in order
   Index size = 0;
+
+  std::optional<Token> find_character(std::string_view character) const {
+    return character.size() == 1 ? bytes[static_cast<unsigned char>(character[0])]
+                                 : vocabulary.find(character);
+  }
+  bool falls_back(std::string_view character) const {
+    return std::ranges::all_of(character,
+                               [&](unsigned char byte) { return fallback[byte].has_value(); });
+  }
+  const AddedToken* find_added(Token id) const;
 };
 
 /// Throws an InputError that names the file.
 Rules read_rules(const File& file, const Config& config);
 
-/// Reads the steps around the model, and refuses any that is not implemented.
-void read_steps(const Json& root, const Config& config, Rules& rules);
+/// The steps that Transformers takes: the file's, or those of the tokenizer's class.
+Steps steps_of(const Json& root, const Config& config);
+/// Puts the pattern that Mistral meant in place of the first Split.
+void fix_mistral_regex(Steps& steps);
+/// Comes after the steps and the vocabulary.
+void read_added_tokens(const Json& list, const Config& config, Rules& rules);
+void read_post_processor(const Json& processor, Rules& rules);
 
 }  // namespace snug::data::bpe

@@ -1,4 +1,4 @@
-// Encoding is a chain of stages. Each cuts pieces of text into smaller ones for the next, and holds
+// Encoding is a chain of stages. Each changes or cuts pieces of text for the next, and holds
 // back only what further text could change.
 module;
 #include <cstddef>
@@ -11,8 +11,10 @@ module;
 module snug.tokenizer:stages;
 
 import snug.tokenizer;
+import :characters;
 import :config;
 import :rules;
+import :steps;
 
 namespace snug::data::bpe {
 
@@ -41,19 +43,64 @@ class Scanner : public Stage {
 /// Throws Unencodable if `text` is too long to be worked on as one.
 void check_length(std::string_view text);
 
-inline bool continues_character(char byte) { return (byte & 0xC0) == 0x80; }
+/// Where in a text the stages are. Each waits for those after it at the end of a piece, so they
+/// agree on this.
+enum class Place {
+  Start,      ///< nothing has been given or dropped
+  Following,  ///< at the start of a text that goes on from the middle of another's piece
+  Later
+};
+
+/// What the stages of one chain share.
+struct Progress {
+  std::function<void(Token)> take;
+  Place place = Place::Start;
+  Bytes allowance = 0;  ///< for what Replace steps write, which could else grow exponentially
+
+  void give(Token token) {
+    place = Place::Later;
+    take(token);
+  }
+  void leave_start() {
+    if (place == Place::Start) place = Place::Later;
+  }
+};
 
 using StagePtr = std::unique_ptr<Stage>;
-using Take = std::function<void(Token)>;
 
 // A stage refers to its arguments, which must outlive it.
 
 /// Gives the ids of added tokens, and passes on the text between them.
-StagePtr extracting(const std::vector<AddedToken>& tokens, const Take& take, StagePtr next);
-StagePtr splitting(const Split& split, StagePtr next);
-/// Puts a space before each piece that starts with none.
-StagePtr prefixing(StagePtr next);
+StagePtr extracting(const AddedTokens& added, Progress& progress, StagePtr next);
+StagePtr applying(const Split& step, Progress& progress, StagePtr next);
+StagePtr applying(const Replace& step, Progress& progress, StagePtr next);
+StagePtr applying(const Prepend& step, Progress& progress, StagePtr next);
+StagePtr applying(const Strip& step, Progress& progress, StagePtr next);
+StagePtr applying(const NormalForm& step, Progress& progress, StagePtr next);
+StagePtr applying(const Lowercase& step, Progress& progress, StagePtr next);
+StagePtr applying(const StripAccents& step, Progress& progress, StagePtr next);
+/// Cuts pieces where no merge can join them.
+StagePtr segmenting(const Rules& rules, StagePtr next);
 /// Gives the ids of each piece, as one word.
-StagePtr merging(const Rules& rules, const Take& take);
+StagePtr merging(const Rules& rules, Progress& progress);
+
+/// All the stages of a tokenizer.
+class Pipeline {
+ public:
+  Pipeline(const Rules& rules, std::function<void(Token)> take);
+  Pipeline(const Pipeline&) = delete;
+
+  /// For the next text.
+  void start_at(Place place) { progress_.place = place; }
+  /// Takes the next whole characters of a text, which ends with them if they are the `last`.
+  void write(std::string_view text, bool last);
+
+ private:
+  Progress progress_;
+  StagePtr first_;
+};
+
+/// A short text after the normalizers. Throws Unencodable.
+std::string normalized(const std::vector<Step>& normalizers, std::string_view text);
 
 }  // namespace snug::data::bpe

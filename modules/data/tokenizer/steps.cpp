@@ -1,27 +1,27 @@
-// The steps of a tokenizer.json that come before and after its model.
+// The normalizers and pre-tokenizers of a tokenizer.json.
 module;
 #include <algorithm>
 #include <array>
 #include <cstddef>
 #include <format>
-#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <variant>
 #include <vector>
 
 module snug.tokenizer;
 
-import :config;
+import :characters;
 import :json;
 import :regex;
-import :rules;
+import :steps;
 
 namespace snug::data::bpe {
 namespace {
 
-using Steps = std::vector<const Json*>;
-
-constexpr std::size_t most_in_template = 256;  // of its pieces, and of their ids
+constexpr std::size_t most_steps = 64;  // of each kind
+constexpr std::size_t longest_content = 256;
 
 /// GPT-2's, which ByteLevel implies.
 constexpr std::string_view word_pattern =
@@ -29,111 +29,139 @@ constexpr std::string_view word_pattern =
 /// Digits follows Rust's tables, which have the numbers of Unicode 17 too.
 constexpr std::string_view digit_pattern = R"([\p{N}\x{11DE0}-\x{11DE9}\x{16FF4}-\x{16FF6}])";
 
-Split gpt2_words() { return {Regex(translate_pattern(word_pattern))}; }
-
-const std::string& type_of(const Json& step) { return step.at("type").string(); }
-
-/// With each Sequence replaced by the steps that it lists under `members`.
-Steps flatten(const Json& step, std::string_view members) {
-  if (step.is_null()) return {};
-  if (type_of(step) != "Sequence") return {&step};
-  Steps steps;
-  for (const Json& member : step.at(members).list())
-    for (const Json* inner : flatten(member, members)) steps.push_back(inner);
-  return steps;
+/// The enumerator at the place of the value's name.
+template <class Enum, std::size_t Count>
+Enum read_choice(const Json& value, const std::array<std::string_view, Count>& names) {
+  const auto* const found = std::ranges::find(names, std::string_view(value.string()));
+  if (found == names.end())
+    throw InputError(std::format("the {} {} is not supported", value.key, value.text));
+  return static_cast<Enum>(found - names.begin());
 }
 
-[[noreturn]] void refuse(std::string_view role, const Json& step) {
-  throw InputError(std::format("the {} {} is not supported", role, type_of(step)));
+const std::string& read_content(const Json& value) {
+  if (value.string().size() > longest_content)
+    throw InputError(std::format(R"("{}" is longer than {} bytes)", value.key, longest_content));
+  return value.text;
+}
+
+Regex read_pattern(const Json& pattern) {
+  return Regex(pattern["String"].is_null() ? translate_pattern(pattern.at("Regex").string())
+                                           : literal_pattern(pattern["String"].string()));
 }
 
 Split read_split(const Json& step) try {
   static constexpr std::array<std::string_view, 5> behaviors{
       "Isolated", "Removed", "Contiguous", "MergedWithPrevious", "MergedWithNext"};
-  const std::string_view name = step.at("behavior").string();
-  const auto* const behavior = std::ranges::find(behaviors, name);
-  if (behavior == behaviors.end())
-    throw InputError(std::format("the behavior {} is not supported", name));
-  const Json& pattern = step.at("pattern");
-  return {Regex(pattern["String"].is_null() ? translate_pattern(pattern.at("Regex").string())
-                                            : literal_pattern(pattern["String"].string())),
-          static_cast<Behavior>(behavior - behaviors.begin()), step["invert"].flag()};
+  return {read_pattern(step.at("pattern")), read_choice<Behavior>(step.at("behavior"), behaviors),
+          step["invert"].flag()};
 } catch (const InputError& error) {
   throw InputError(std::format("the pre-tokenizer Split: {}", error.what()));
 }
 
-void read_pre_tokenizers(const Steps& steps, Rules& rules) {
-  if (steps.size() > 64) throw InputError("more than 64 pre-tokenizers are not supported");
-  bool byte_level = false;
-  for (const Json* step : steps) {
-    const std::string& type = type_of(*step);
-    if (byte_level)
-      throw InputError(std::format("the pre-tokenizer {} after ByteLevel is not supported", type));
-    if (type == "Split") {
-      rules.splits.push_back(read_split(*step));
-    } else if (type == "Digits") {
-      const bool apart = step->at("individual_digits").flag();
-      rules.splits.push_back(
-          {Regex(digit_pattern), apart ? Behavior::Isolated : Behavior::Contiguous});
-    } else if (type == "ByteLevel") {
-      byte_level = true;
-      rules.add_prefix_space = step->at("add_prefix_space").flag();
-      if ((*step)["use_regex"].flag(true)) rules.words = gpt2_words();
-    } else {
-      refuse("pre-tokenizer", *step);
-    }
-  }
-  if (!byte_level)
-    throw InputError("it has no ByteLevel pre-tokenizer; only byte-level BPE is supported");
+Step read_normalizer(const Json& step) {
+  const std::string& type = type_of(step);
+  if (type == "NFC" || type == "NFD" || type == "NFKC" || type == "NFKD")
+    return NormalForm{.composed = type.ends_with('C'), .compatibility = type.starts_with("NFK")};
+  if (type == "Lowercase") return Lowercase();
+  if (type == "StripAccents") return StripAccents();
+  if (type == "Strip") return Strip{step.at("strip_left").flag(), step.at("strip_right").flag()};
+  if (type == "Prepend") return Prepend{read_content(step.at("prepend"))};
+  if (type == "Replace") return read_replace(step);
+  refuse("normalizer", step);
 }
 
-void read_template(const Json& step, Rules& rules) {
-  const auto check_size = [](std::size_t size) {
-    if (size > most_in_template)
-      throw InputError(
-          std::format("TemplateProcessing adds more than {} tokens", most_in_template));
-  };
-  std::string texts;
-  check_size(step.at("single").list().size());
-  for (const Json& piece : step.at("single").list()) {
-    if (!piece["Sequence"].is_null()) {
-      texts += piece["Sequence"].at("id").string();
-      continue;
-    }
-    const std::string& name = piece.at("SpecialToken").at("id").string();
-    for (const Json& id : step.at("special_tokens").at(name).at("ids").list()) {
-      (texts.empty() ? rules.leading : rules.trailing).push_back(id.id());
-      rules.size = std::max<Index>(rules.size, id.id() + 1);
-    }
-    check_size(rules.leading.size() + rules.trailing.size());
-  }
-  if (texts != "A") throw InputError(R"(TemplateProcessing's "single" must hold $A once)");
-}
-
-void read_post_processors(const Steps& steps, Rules& rules) {
-  bool has_template = false;
-  for (const Json* step : steps) {
-    if (type_of(*step) == "ByteLevel") continue;  // it changes offsets only
-    if (type_of(*step) != "TemplateProcessing") refuse("post-processor", *step);
-    if (has_template) refuse("second post-processor", *step);
-    has_template = true;
-    read_template(*step, rules);
-  }
+void read_pre_tokenizer(const Json& step, Steps& steps) {
+  const std::string& type = type_of(step);
+  if (steps.byte_level)
+    throw InputError(std::format("the pre-tokenizer {} after ByteLevel is not supported", type));
+  if (type == "Split")
+    steps.pre_tokenizers.emplace_back(read_split(step));
+  else if (type == "Digits")
+    steps.pre_tokenizers.emplace_back(
+        Split{Regex(digit_pattern),
+              step.at("individual_digits").flag() ? Behavior::Isolated : Behavior::Contiguous});
+  else if (type == "ByteLevel")
+    add_byte_level(steps, step.at("add_prefix_space").flag(), step["use_regex"].flag(true));
+  else if (type == "Metaspace")
+    add_metaspace(steps, read_character(step.at("replacement")), read_prepend_scheme(step),
+                  step["split"].flag(true));
+  else
+    refuse("pre-tokenizer", step);
 }
 
 }  // namespace
 
+Split isolating(std::string_view pattern) { return {Regex(translate_pattern(pattern))}; }
+
+Replace replacing(std::string_view text, std::string content) {
+  return {Regex(literal_pattern(text)), std::move(content)};
+}
+
+void add_byte_level(Steps& steps, bool add_prefix_space, bool use_regex) {
+  steps.byte_level = true;
+  if (add_prefix_space)
+    steps.pre_tokenizers.emplace_back(
+        Prepend{.content = " ", .unless_present = true, .when_following = true});
+  if (use_regex) steps.pre_tokenizers.emplace_back(isolating(word_pattern));
+}
+
+void add_metaspace(Steps& steps, const std::string& replacement, PrependScheme scheme, bool split) {
+  steps.pre_tokenizers.emplace_back(replacing(" ", replacement));
+  if (scheme != PrependScheme::Never)
+    steps.pre_tokenizers.emplace_back(Prepend{.content = replacement,
+                                              .unless_present = true,
+                                              .first_only = scheme == PrependScheme::First});
+  if (split)
+    steps.pre_tokenizers.emplace_back(
+        Split{Regex(literal_pattern(replacement)), Behavior::MergedWithNext});
+}
+
 // Truncation and padding are what the last call before saving left there. Transformers sets them
 // anew for each call, so they are not read.
-void read_steps(const Json& root, const Config& config, Rules& rules) {
-  if (config.is_gpt2) {
-    rules.add_prefix_space = config.add_prefix_space;
-    rules.words = gpt2_words();
-  } else {
-    for (const Json* step : flatten(root["normalizer"], "normalizers")) refuse("normalizer", *step);
-    read_pre_tokenizers(flatten(root["pre_tokenizer"], "pretokenizers"), rules);
-  }
-  read_post_processors(flatten(root["post_processor"], "processors"), rules);
+Steps read_steps(const Json& root) {
+  Steps steps;
+  for (const Json* step : flatten(root["normalizer"], "normalizers"))
+    steps.normalizers.push_back(read_normalizer(*step));
+  for (const Json* step : flatten(root["pre_tokenizer"], "pretokenizers"))
+    read_pre_tokenizer(*step, steps);
+  steps.decoders = read_decoders(root["decoder"], steps.byte_level);
+  return steps;
+}
+
+const std::string& type_of(const Json& step) { return step.at("type").string(); }
+
+std::vector<const Json*> flatten(const Json& step, std::string_view members) {
+  if (step.is_null()) return {};
+  if (type_of(step) != "Sequence") return {&step};
+  std::vector<const Json*> steps;
+  for (const Json& member : step.at(members).list())
+    for (const Json* inner : flatten(member, members)) steps.push_back(inner);
+  if (steps.size() > most_steps)
+    throw InputError(std::format("more than {} {} are not supported", most_steps, members));
+  return steps;
+}
+
+void refuse(std::string_view role, const Json& step) {
+  throw InputError(std::format("the {} {} is not supported", role, type_of(step)));
+}
+
+const std::string& read_character(const Json& value) {
+  if (code_points(value.string()).size() != 1)
+    throw InputError(std::format(R"("{}" must be one character)", value.key));
+  return value.text;
+}
+
+Replace read_replace(const Json& step) try {
+  return {read_pattern(step.at("pattern")), read_content(step.at("content"))};
+} catch (const InputError& error) {
+  throw InputError(std::format("the step Replace: {}", error.what()));
+}
+
+PrependScheme read_prepend_scheme(const Json& metaspace) {
+  static constexpr std::array<std::string_view, 3> schemes{"always", "first", "never"};
+  if (!metaspace["add_prefix_space"].flag(true)) return PrependScheme::Never;  // the older key
+  const Json& scheme = metaspace["prepend_scheme"];
+  return scheme.is_null() ? PrependScheme::Always : read_choice<PrependScheme>(scheme, schemes);
 }
 
 }  // namespace snug::data::bpe

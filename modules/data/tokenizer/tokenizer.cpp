@@ -6,7 +6,6 @@ module;
 #include <functional>
 #include <memory>
 #include <optional>
-#include <ranges>
 #include <span>
 #include <string>
 #include <string_view>
@@ -17,6 +16,7 @@ module;
 module snug.tokenizer;
 
 import :config;
+import :decoding;
 import :rules;
 import :stages;
 import :vocabulary;
@@ -27,15 +27,33 @@ namespace {
 constexpr std::size_t part_bytes = 32768;
 constexpr std::size_t longest_character = 4;
 
+std::string byte_of(Token token) {
+  return token >= 0 && token < 256 ? std::string{static_cast<char>(token)} : "";
+}
+
 bpe::Rules rules_in(const std::filesystem::path& path) {
   std::error_code absent;
   const auto name = std::filesystem::is_directory(path, absent) ? path / "tokenizer.json" : path;
-  const File file = File::open(name);
   const bool in_folder = name.filename() == "tokenizer.json";
+  if (in_folder) refuse_unconverted_tokenizer(name.parent_path());
+  const File file = File::open(name);
   return bpe::read_rules(file, in_folder ? bpe::read_config(name.parent_path()) : bpe::Config());
 }
 
 }  // namespace
+
+void refuse_unconverted_tokenizer(const std::filesystem::path& folder) {
+  std::error_code absent;
+  if (std::filesystem::exists(folder / "tokenizer.json", absent)) return;
+  for (const char* name : {"tokenizer.model", "vocab.json", "tekken.json"})
+    if (std::filesystem::exists(folder / name, absent))
+      throw InputError(std::format(
+          "{} is not read, and there is no tokenizer.json beside it; to make one, install "
+          "transformers, sentencepiece and protobuf, and run this in that folder: python -c \"from "
+          "transformers import AutoTokenizer; "
+          "AutoTokenizer.from_pretrained('.').backend_tokenizer.save('tokenizer.json')\"",
+          (folder / name).string()));
+}
 
 Tokenizer::Tokenizer(const std::filesystem::path& path)
     : rules_(std::make_shared<const bpe::Rules>(rules_in(path))) {}
@@ -53,11 +71,8 @@ std::vector<Token> Tokenizer::trailing() const {
 std::optional<Token> Tokenizer::eos_token() const { return rules_ ? rules_->eos : std::nullopt; }
 
 std::optional<std::string> Tokenizer::added_text(Token token) const {
-  if (!rules_) return std::nullopt;
-  for (const std::vector<bpe::AddedToken>& group : rules_->added)
-    for (const bpe::AddedToken& added : group)
-      if (added.id == token) return added.content;
-  return std::nullopt;
+  const bpe::AddedToken* const added = rules_ ? rules_->find_added(token) : nullptr;
+  return added ? std::optional(added->content) : std::nullopt;
 }
 
 Tokenizer Tokenizer::with_end_token(Token token) const {
@@ -70,7 +85,7 @@ bool Tokenizer::is_end(Token token) const { return std::ranges::count(ends_, tok
 
 bool Tokenizer::is_space(Token token) const {
   const bool white = rules_ ? std::ranges::binary_search(rules_->spaces, token)
-                            : bpe::is_white_space(decode(token));
+                            : bpe::is_white_space(byte_of(token));
   return white && !is_end(token);
 }
 
@@ -119,26 +134,37 @@ void Tokenizer::encode_whole(std::string name, const std::function<void(Encoder&
   for (const Token token : closing(last)) take(token);
 }
 
-std::string Tokenizer::decode(Token token) const {
-  if (!rules_) return token >= 0 && token < 256 ? std::string{static_cast<char>(token)} : "";
-  const std::string_view spelling = rules_->vocabulary.spelling(token);
-  return spelling.empty() ? added_text(token).value_or("") : bpe::bytes_of(spelling);
+std::string Tokenizer::decode(std::span<const Token> tokens, bool continues) const {
+  if (rules_) return bpe::Decoding(*rules_, continues).all(tokens);
+  std::string text;
+  for (const Token token : tokens) text += byte_of(token);
+  return text;
+}
+
+Tokenizer::Decoder::Decoder(const Tokenizer& tokenizer, bool continues)
+    : rules_(tokenizer.rules_),
+      decoding_(rules_ ? std::make_unique<bpe::Decoding>(*rules_, continues) : nullptr) {}
+
+Tokenizer::Decoder::Decoder(Decoder&&) noexcept = default;
+Tokenizer::Decoder& Tokenizer::Decoder::operator=(Decoder&&) noexcept = default;
+Tokenizer::Decoder::~Decoder() = default;
+
+std::string Tokenizer::Decoder::next(Token token) {
+  return decoding_ ? decoding_->next(token) : byte_of(token);
 }
 
 Tokenizer::Encoder::Encoder(const Tokenizer& tokenizer, std::string name,
                             std::function<void(Token)> take)
     : rules_(tokenizer.rules_), name_(std::move(name)), take_(std::move(take)) {
-  if (!rules_) return;
-  first_ = bpe::merging(*rules_, take_);
-  if (rules_->words) first_ = bpe::splitting(*rules_->words, std::move(first_));
-  if (rules_->add_prefix_space) first_ = bpe::prefixing(std::move(first_));
-  for (const bpe::Split& split : rules_->splits | std::views::reverse)
-    first_ = bpe::splitting(split, std::move(first_));
-  for (const std::vector<bpe::AddedToken>& group : rules_->added | std::views::reverse)
-    if (!group.empty()) first_ = bpe::extracting(group, take_, std::move(first_));
+  if (rules_) pipeline_ = std::make_unique<bpe::Pipeline>(*rules_, std::ref(take_));
 }
 
 Tokenizer::Encoder::~Encoder() = default;
+
+void Tokenizer::Encoder::follow(Token last) {
+  if (rules_)
+    pipeline_->start_at(rules_->find_added(last) ? bpe::Place::Later : bpe::Place::Following);
+}
 
 void Tokenizer::Encoder::write(std::string_view part) {
   if (!rules_) {
@@ -165,7 +191,7 @@ void Tokenizer::Encoder::finish() {
 void Tokenizer::Encoder::pass(std::string_view characters, bool last) {
   passed_ += std::ssize(characters);
   try {
-    first_->write(characters, last);
+    pipeline_->write(characters, last);
   } catch (const bpe::Unencodable& fault) {
     throw InputError(
         std::format("{} cannot be tokenized: before byte {}, {}", name_, passed_, fault.what()));

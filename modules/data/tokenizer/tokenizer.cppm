@@ -4,6 +4,7 @@ module;
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -16,21 +17,27 @@ import snug.streams;
 
 namespace snug::data::bpe {
 struct Rules;
-class Stage;
+class Decoding;
+class Pipeline;
 }  // namespace snug::data::bpe
 
 export namespace snug::data {
 
 using Token = std::int32_t;
 
+/// If the folder has a tokenizer in an older format only, throws an InputError that says how to
+/// make its tokenizer.json.
+void refuse_unconverted_tokenizer(const std::filesystem::path& folder);
+
 /// Turns text into ids and back. Copies share their tables, and any number of threads may use one.
 class Tokenizer {
  public:
   class Encoder;
+  class Decoder;
 
   /// Bytes as tokens: 256 ids, and any bytes are text.
   Tokenizer() = default;
-  /// A byte-level BPE from a model folder or its tokenizer.json, as Transformers reads it with the
+  /// A BPE from a model folder or its tokenizer.json, as Transformers reads it with the
   /// files beside it. A file of another name is read alone. An InputError names the file and the
   /// cause.
   explicit Tokenizer(const std::filesystem::path& path);
@@ -63,8 +70,9 @@ class Tokenizer {
   /// The same for all of a file, in bounded memory.
   void encode(const File& file, const std::function<void(Token)>& take) const;
 
-  /// Raw bytes, which may be part of a character. Empty for an id that no token has.
-  std::string decode(Token token) const;
+  /// The pieces of a Decoder, joined. What is not UTF-8 becomes U+FFFD as in Transformers, unless
+  /// the tokens are bytes.
+  std::string decode(std::span<const Token> tokens, bool continues = false) const;
 
  private:
   void encode_whole(std::string name, const std::function<void(Encoder&)>& write,
@@ -93,6 +101,9 @@ class Tokenizer::Encoder {
   Encoder(const Encoder&) = delete;
   ~Encoder();
 
+  /// Says that the next text goes on from one whose last token was `last`. It then gets no "▁"
+  /// before it that it would not get there.
+  void follow(Token last);
   void write(std::string_view part);
   /// Gives the ids that were held back. The next part starts a new text.
   void finish();
@@ -104,9 +115,26 @@ class Tokenizer::Encoder {
   std::shared_ptr<const bpe::Rules> rules_;
   std::string name_;
   std::function<void(Token)> take_;
-  std::unique_ptr<bpe::Stage> first_;
+  std::unique_ptr<bpe::Pipeline> pipeline_;
   std::string pending_;  ///< between calls, the start of a character
   Bytes passed_ = 0;
+};
+
+/// Turns ids into text one by one. Special tokens are kept.
+class Tokenizer::Decoder {
+ public:
+  /// If it `continues` a text, no leading space is stripped.
+  explicit Decoder(const Tokenizer& tokenizer, bool continues = false);
+  Decoder(Decoder&&) noexcept;
+  Decoder& operator=(Decoder&&) noexcept;
+  ~Decoder();
+
+  /// Raw bytes, which may end inside a character. Empty for an id that no token has.
+  std::string next(Token token);
+
+ private:
+  std::shared_ptr<const bpe::Rules> rules_;
+  std::unique_ptr<bpe::Decoding> decoding_;
 };
 
 }  // namespace snug::data

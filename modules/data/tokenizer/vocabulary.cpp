@@ -1,6 +1,8 @@
 module;
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <charconv>
 #include <cstddef>
 #include <cstdint>
 #include <format>
@@ -13,6 +15,7 @@ module;
 
 module snug.tokenizer;
 
+import :characters;
 import :vocabulary;
 
 namespace snug::data::bpe {
@@ -43,6 +46,17 @@ std::string bytes_of(std::string_view spelling) {
     bytes += static_cast<char>(found - alphabet.begin());
   }
   return bytes;
+}
+
+std::string fallback_spelling(unsigned char byte) { return std::format("<0x{:02X}>", byte); }
+
+std::optional<char> fallback_byte(std::string_view spelling) {
+  if (spelling.size() != 6 || !spelling.starts_with("<0x") || spelling[5] != '>')
+    return std::nullopt;
+  unsigned char byte = 0;
+  if (std::from_chars(&spelling[3], &spelling[5], byte, 16).ptr != &spelling[5])
+    return std::nullopt;
+  return static_cast<char>(byte);
 }
 
 void Vocabulary::reserve(std::size_t tokens, std::size_t bytes) {
@@ -78,6 +92,8 @@ std::optional<Token> Vocabulary::find(std::string_view spelling) const {
 }
 
 std::string_view Vocabulary::spelling(Token id) const {
+  // Most vocabularies have no gaps.
+  if (id >= 0 && id < std::ssize(entries_) && entries_[id].id == id) return text_of(entries_[id]);
   const auto found = std::ranges::lower_bound(entries_, id, {}, &Entry::id);
   return found != entries_.end() && found->id == id ? text_of(*found) : std::string_view();
 }
@@ -85,6 +101,18 @@ std::string_view Vocabulary::spelling(Token id) const {
 Merges::Merges(std::vector<Merge> list) : list_(std::move(list)), slots_(list_.size()) {
   for (std::size_t i = 0; i < list_.size(); ++i)
     slots_.set(locate(list_[i].left, list_[i].right), i);
+}
+
+Joints::Joints(const Vocabulary& vocabulary, const Merges& merges,
+               const std::optional<std::string>& unk_token)
+    : bits_(std::bit_ceil(4 * merges.list().size() + (1 << 16))) {
+  for (const Merge& merge : merges.list()) {
+    const std::string_view left = vocabulary.spelling(merge.left);
+    const std::string_view right = vocabulary.spelling(merge.right);
+    bits_[bit(code_of(last_character(left)), code_of(first_character(right)))] = true;
+    for (const std::string_view half : {left, right})
+      fallbacks_ = fallbacks_ || half == unk_token || fallback_byte(half).has_value();
+  }
 }
 
 }  // namespace snug::data::bpe

@@ -14,13 +14,21 @@ import snug.tokenizer;
 
 namespace snug::data::bpe {
 
-/// A vocabulary spells each byte as one printable character, such as "Ġ" for a space.
+/// A byte-level vocabulary spells each byte as one printable character, such as "Ġ" for a space.
 void append_spelling(std::string& spelling, unsigned char byte);
 /// The reverse. A token with any other character stands for itself.
 std::string bytes_of(std::string_view spelling);
 
+/// With byte_fallback, a byte has a token such as "<0x0A>".
+std::string fallback_spelling(unsigned char byte);
+std::optional<char> fallback_byte(std::string_view spelling);
+
 inline bool is_white_space(std::string_view bytes) {
   return bytes.find_first_not_of(" \t\n\v\f\r") == std::string_view::npos;
+}
+
+inline std::size_t hash_pair(std::uint64_t first, std::uint64_t second) {
+  return (first << 32 | second) * 0x9E3779B97F4A7C15 >> 36;
 }
 
 /// A hash table of positions in an array that its owner keeps.
@@ -56,6 +64,10 @@ class Vocabulary {
 
   std::size_t count() const { return entries_.size(); }
   Token greatest() const { return entries_.empty() ? -1 : entries_.back().id; }
+  template <class Take>
+  void for_each_id(Take take) const {
+    for (const Entry& entry : entries_) take(entry.id);
+  }
   std::optional<Token> find(std::string_view spelling) const;
   /// Empty if no token has the id.
   std::string_view spelling(Token id) const;
@@ -90,19 +102,39 @@ class Merges {
 
   /// Slots::vacant if the pair does not merge.
   std::uint32_t rank(Token left, Token right) const { return slots_[locate(left, right)]; }
+  const std::vector<Merge>& list() const { return list_; }
   const Merge& operator[](std::uint32_t place) const { return list_[place]; }
 
  private:
   std::size_t locate(Token left, Token right) const {
-    const auto pair = static_cast<std::uint64_t>(left) << 32 | static_cast<std::uint64_t>(right);
-    return slots_.locate(mix(pair), [&](std::uint32_t place) {
+    return slots_.locate(hash_pair(left, right), [&](std::uint32_t place) {
       return list_[place].left == left && list_[place].right == right;
     });
   }
-  static std::size_t mix(std::uint64_t key) { return key * 0x9E3779B97F4A7C15 >> 36; }
 
   std::vector<Merge> list_;
   Slots slots_;
+};
+
+/// The pairs of characters between which some merge joins two tokens. A word can be cut between
+/// any others, and its ids stay the same.
+class Joints {
+ public:
+  Joints(const Vocabulary& vocabulary, const Merges& merges,
+         const std::optional<std::string>& unk_token);
+
+  /// Pairs share bits, so it is now and then true of a pair that no merge joins.
+  bool may_join(char32_t left, char32_t right) const { return bits_[bit(left, right)]; }
+  /// Whether any merge takes the unk_token or the token of a byte.
+  bool may_join_fallbacks() const { return fallbacks_; }
+
+ private:
+  std::size_t bit(char32_t left, char32_t right) const {
+    return hash_pair(left, right) & (bits_.size() - 1);
+  }
+
+  std::vector<bool> bits_;
+  bool fallbacks_ = false;
 };
 
 }  // namespace snug::data::bpe
