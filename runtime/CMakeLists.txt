@@ -14,7 +14,8 @@ snug_add_module(mpi COLD IMPORTS plugins ranks USES snug_dll)
 set_source_files_properties(mpi/mpi.cpp PROPERTIES
   INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/plugins/ranks"
   COMPILE_DEFINITIONS SNUG_RANKS_FOLDER="${SNUG_RANKS_FOLDER}")
-snug_add_module(config IMPORTS models options USES Boost::json)
+snug_add_module(hub COLD IMPORTS core USES snug_json snug_weights)
+snug_add_module(config IMPORTS models options USES snug_hub snug_weights Boost::json PCRE2::8BIT)
 snug_add_module(store COLD IMPORTS core USES snug_planner)
 snug_add_module(executor IMPORTS graph schedule verify os)
 snug_add_module(report COLD IMPORTS schedule USES Boost::json)
@@ -46,7 +47,7 @@ set_target_properties(snug_api PROPERTIES
 add_library(snug::snug ALIAS snug_api)
 add_library(snug::c ALIAS snug_api)
 
-snug_add_module(cli COLD IMPORTS commands USES Boost::json indicators::indicators)
+snug_add_module(cli COLD IMPORTS commands USES snug_hub Boost::json indicators::indicators)
 add_executable(snug cli/main/main.cpp)
 # It only parses the command line, and CLI11 is slow to optimise.
 set_source_files_properties(cli/main/main.cpp PROPERTIES COMPILE_OPTIONS -O0)

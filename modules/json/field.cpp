@@ -149,10 +149,14 @@ std::string Field::string() const {
   return std::string(expect(Kind::String, "a string").get_string());
 }
 
-std::filesystem::path Field::path() const {
+const std::filesystem::path& Field::folder() const { return document_->folder; }
+
+std::filesystem::path Field::path() const { return folder() / path_text(); }
+
+std::string Field::path_text() const {
   const std::string_view text = expect(Kind::String, "a path").get_string();
   if (text.empty() || text.find('\0') != std::string::npos) reject_value("a path");
-  return document_->folder / text;
+  return std::string(text);
 }
 
 std::string Field::object_text() const {

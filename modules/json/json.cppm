@@ -75,6 +75,9 @@ class Field {
   double number(const Range& range) const;
   std::string string() const;
   std::filesystem::path path() const;
+  /// A path as it is written, and what it is relative to.
+  std::string path_text() const;
+  const std::filesystem::path& folder() const;
   /// An object on one line, the same for all spellings of its numbers; "{}" if the field is empty.
   std::string object_text() const;
 

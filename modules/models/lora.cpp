@@ -1,72 +1,51 @@
 module;
-#include <algorithm>
 #include <cmath>
-#include <format>
 #include <map>
 #include <optional>
 #include <set>
 #include <string>
-#include <vector>
+#include <string_view>
+#include <utility>
 
 module snug.models;
 
-import :family;
-
 namespace snug::nn {
-namespace {
 
-using json::Field;
-
-bool names(const std::string& target, const std::string& layer) {
-  return layer == target || layer.ends_with('.' + target);
-}
-
-}  // namespace
-
-void read_lora(const Field& field, Transformer& model) {
-  field.allow({"rank", "alpha", "targets"});
-  Lora& lora = model.lora.emplace();
-  field["rank"].read(lora.rank, 1, most_width);
-  field["alpha"].read(lora.alpha, json::positive);
-  for (const Field& target : field["targets"].one_or_many())
-    lora.targets.push_back(target.string());
-  if (!field["targets"]) lora.targets = model.family->lora_targets;
-  if (lora.targets.empty()) field["targets"].reject("must name a layer");
-
-  model.settings["model.lora.rank"] = std::format("{}", lora.rank);
-  model.settings["model.lora.alpha"] = std::format("{}", lora.alpha);
-  std::string& list = model.settings["model.lora.targets"];
-  for (const std::string& target : std::set(lora.targets.begin(), lora.targets.end()))
-    list += (list.empty() ? "" : " ") + target;
+std::optional<std::string> weight_of_peft(std::string name) {
+  for (const char* copy : {".original_module.", ".modules_to_save."})
+    if (name.find(copy) != std::string::npos) return std::nullopt;
+  if (name.starts_with(peft_prefix)) name.erase(0, peft_prefix.size());
+  constexpr std::string_view wrapper = ".base_layer.";
+  if (const auto at = name.find(wrapper); at != std::string::npos)
+    name.replace(at, wrapper.size(), ".");
+  return name;
 }
 
 TensorId Adapters::adapt(const std::string& layer, TensorId x, TensorId y) {
-  layers_.push_back(layer);
-  const auto names_this = [&](const std::string& target) { return names(target, layer); };
-  if (std::ranges::none_of(lora_.targets, names_this)) return y;
+  const auto found = lora_.layers.find(layer);
+  if (found == lora_.layers.end()) return y;
+  const Index rank = found->second.rank;
   const Index in = graph_.type(x).shape[-1];
   const Index out = graph_.type(y).shape[-1];
   const TensorId down =
-      graph_.parameter(layer + std::string(lora_down), {lora_.rank, in},
+      graph_.parameter(layer + std::string(lora_down), {rank, in},
                        {Init::Law::Uniform, 1 / std::sqrt(static_cast<float>(in))});
-  const TensorId up = graph_.parameter(layer + std::string(lora_up), {out, lora_.rank}, {});
-  x = ops::scale(graph_, ops::linear(graph_, x, down, std::nullopt), lora_.scale());
+  const TensorId up = graph_.parameter(layer + std::string(lora_up), {out, rank}, {});
+  if (mode_ == Mode::Train) {
+    // The scope decides the mask, and the layer's own may be that of a dropout after it.
+    std::string scope = std::exchange(graph_.site().scope, layer + ".lora_dropout");
+    x = ops::dropout(graph_, x, lora_.dropout);
+    graph_.site().scope = std::move(scope);
+  }
+  x = ops::scale(graph_, ops::linear(graph_, x, down, std::nullopt), lora_.scale(found->second));
   return ops::add(graph_, y, ops::linear(graph_, x, up, std::nullopt));
 }
 
 void Adapters::finish() {
-  for (const std::string& target : lora_.targets) {
-    if (std::ranges::any_of(layers_, [&](const auto& layer) { return names(target, layer); }))
-      continue;
-    std::set<std::string> kinds;
-    for (const std::string& layer : layers_) kinds.insert(layer.substr(layer.rfind('.') + 1));
-    std::string list;
-    for (const std::string& kind : kinds) list += (list.empty() ? "" : ", ") + kind;
-    throw InputError(std::format(
-        R"(model.lora.targets: "{}" is no linear layer of a block, which has {})", target, list));
-  }
   for (const TensorId id : graph_.persistent_tensors())
-    if (!is_adapter(graph_.tensors()[id].name)) graph_.tensor(id).trainable = false;
+    if (Graph::Tensor& tensor = graph_.tensor(id);
+        !is_adapter(tensor.name) && !lora_.trained.contains(tensor.name))
+      tensor.trainable = false;
 }
 
 }  // namespace snug::nn

@@ -1,7 +1,10 @@
 module;
+#include <cmath>
+#include <map>
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
-#include <vector>
 
 export module snug.models:lora;
 
@@ -10,14 +13,25 @@ import :layers;
 
 export namespace snug::nn {
 
-/// Low-rank adaptation, as PEFT has it: a layer's weight W acts as W + scale B A, and only the A
-/// and B are trained.
+/// Low-rank adaptation, as PEFT has it: a layer's weight W acts as W + scale B A, and the A and B
+/// are trained in its place.
 struct Lora {
-  Index rank = 8;
-  double alpha = 8;
-  std::vector<std::string> targets;  ///< the names of linear layers, or their last parts
+  struct Size {
+    Index rank = 8;
+    double alpha = 8;
+    bool operator==(const Size&) const = default;
+  };
 
-  float scale() const { return static_cast<float>(alpha / static_cast<double>(rank)); }
+  Size usual;
+  std::map<std::string, Size> layers;  ///< the linear layers that have an adapter
+  bool rank_stabilized = false;
+  float dropout = 0;
+  std::set<std::string> trained;  ///< the weights that train in full
+
+  float scale(const Size& size) const {
+    const auto rank = static_cast<double>(size.rank);
+    return static_cast<float>(size.alpha / (rank_stabilized ? std::sqrt(rank) : rank));
+  }
 };
 
 /// The weight W of "name.weight" has these beside it.
@@ -28,6 +42,12 @@ inline bool is_adapter(std::string_view name) {
   return name.ends_with(lora_down) || name.ends_with(lora_up);
 }
 
+/// What PEFT puts before each name in an adapter's file.
+inline constexpr std::string_view peft_prefix = "base_model.model.";
+
+/// The model's name for a tensor of such a file. None for a copy that PEFT does not use.
+std::optional<std::string> weight_of_peft(std::string name);
+
 }  // namespace snug::nn
 
 namespace snug::nn {
@@ -37,16 +57,15 @@ class Adapters {
  public:
   Adapters(Graph& graph, Mode mode, const Lora& lora) : graph_(graph), mode_(mode), lora_(lora) {}
 
-  /// The output `y` of the linear `layer` for the input `x`, with its adapter's if it is a target.
+  /// The output `y` of the linear `layer` for the input `x`, with its adapter's if it has one.
   TensorId adapt(const std::string& layer, TensorId x, TensorId y);
-  /// Freezes all that LoRA does not train. Throws InputError for a target that named no layer.
+  /// Freezes all that LoRA does not train.
   void finish();
 
  private:
   Graph& graph_;
-  [[maybe_unused]] Mode mode_;
+  Mode mode_;
   const Lora& lora_;
-  std::vector<std::string> layers_;
 };
 
 }  // namespace snug::nn

@@ -4,5 +4,6 @@ export module snug.models;
 export import snug.ops;
 export import :layers;
 export import :lora;
+export import :outline;
 export import :transformer;
 export import :weights;

@@ -50,9 +50,6 @@ struct Transformer {
 /// the result. It refuses an own key that the family does not know.
 Transformer read_transformer(json::LazyObject& config, const json::Field& own);
 
-/// Gives the model the adapters that `field` describes.
-void read_lora(const json::Field& field, Transformer& model);
-
 inline Settings settings_of(const Transformer& model) { return model.settings; }
 
 /// The head's input, and the tiles of the table that turns it into logits.

@@ -1,7 +1,9 @@
 module;
 #include <algorithm>
 #include <cstdint>
+#include <format>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -28,23 +30,32 @@ void initialize(const Graph::Tensor& tensor, std::uint64_t seed, const TensorVie
   }
 }
 
-void freeze(Graph& graph, std::span<const std::string> patterns) {
+std::set<std::string> matching_weights(const Graph& graph, std::span<const std::string> patterns,
+                                       const std::string& key) {
+  std::set<std::string> found;
   for (const std::string& pattern : patterns) {
     const auto matches = [&](const std::string& name) { return matches_glob(pattern, name); };
     std::vector<std::string> names;
     bool matched = false;
     for (const TensorId id : graph.persistent_tensors()) {
-      Graph::Tensor& tensor = graph.tensor(id);
+      const Graph::Tensor& tensor = graph.tensors()[id];
       if (tensor.kind != TensorKind::Parameter) continue;
-      names.push_back(tensor.name);
+      if (tensor.first_row() == 0) names.push_back(tensor.name);
       if (!matches(tensor.name) && std::ranges::none_of(tensor.aliases, matches)) continue;
-      tensor.trainable = false;
+      found.insert(tensor.name);
       matched = true;
     }
     if (!matched)
-      throw InputError("model.freeze: \"" + pattern + "\" matches no weight; " +
-                       suggest(pattern, names));
+      throw InputError(
+          std::format(R"({}: "{}" matches no weight; {})", key, pattern, suggest(pattern, names)));
   }
+  return found;
+}
+
+void freeze(Graph& graph, std::span<const std::string> patterns) {
+  const std::set<std::string> frozen = matching_weights(graph, patterns, "model.freeze");
+  for (const TensorId id : graph.persistent_tensors())
+    if (frozen.contains(graph.tensors()[id].name)) graph.tensor(id).trainable = false;
 }
 
 }  // namespace snug::nn

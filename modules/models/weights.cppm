@@ -1,5 +1,6 @@
 module;
 #include <cstdint>
+#include <set>
 #include <span>
 #include <string>
 
@@ -12,8 +13,12 @@ export namespace snug::nn {
 /// Gives a persistent tensor its starting value, which depends only on the seed and its name.
 void initialize(const Graph::Tensor& tensor, std::uint64_t seed, const TensorView& value);
 
-/// Stops training the parameters that a pattern matches, under any of their names.
-/// Throws InputError for a pattern that matches none.
+/// The parameters that a pattern matches, under any of their names. Throws InputError, naming the
+/// run file's `key`, for a pattern that matches none.
+std::set<std::string> matching_weights(const Graph& graph, std::span<const std::string> patterns,
+                                       const std::string& key);
+
+/// Stops training them.
 void freeze(Graph& graph, std::span<const std::string> patterns);
 
 }  // namespace snug::nn

@@ -5,6 +5,7 @@ module;
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <variant>
@@ -138,6 +139,7 @@ struct Adamw {
 struct Optimizer {
   std::variant<Adamw, Sgd> rule;
   std::optional<double> clip_norm;
+  std::set<std::string> no_decay;  ///< the names of parameters
 };
 
 /// How ranks share the work of an update.

@@ -5,6 +5,7 @@ module;
 #include <cmath>
 #include <functional>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <utility>
@@ -120,11 +121,14 @@ TensorId global_norm(Graph& graph, std::span<const ParameterGradient> gradients,
 }
 
 /// The op that follows a rule, and the suffixes of the names of its state.
-std::pair<Op, std::vector<std::string>> op_for(const Optimizer& optimizer, RankInfo rank_info) {
+std::pair<Op, std::vector<std::string>> op_for(const Optimizer& optimizer, RankInfo rank_info,
+                                               bool decays) {
   const Update update{optimizer.clip_norm, rank_info};
-  if (const auto* adamw = std::get_if<Adamw>(&optimizer.rule))
+  auto rule = optimizer.rule;
+  if (!decays) std::visit([](auto& options) { options.weight_decay = 0; }, rule);
+  if (const auto* adamw = std::get_if<Adamw>(&rule))
     return {AdamwUpdate{update, *adamw}, {"/mean", "/variance"}};
-  const SgdUpdate sgd{update, std::get<Sgd>(optimizer.rule)};
+  const SgdUpdate sgd{update, std::get<Sgd>(rule)};
   if (sgd.options.momentum == 0) return {sgd, {}};
   return {sgd, {"/velocity"}};
 }
@@ -137,7 +141,8 @@ std::optional<TensorId> update(Graph& graph, std::span<const ParameterGradient> 
   std::optional<TensorId> norm;
   if (optimizer.clip_norm) norm = global_norm(graph, gradients, division);
   const RankInfo rank_info = division.shards ? division.rank_info : RankInfo{};
-  const auto [op, states] = op_for(optimizer, rank_info);
+  const auto [op, states] = op_for(optimizer, rank_info, /*decays=*/true);
+  const Op without_decay = op_for(optimizer, rank_info, /*decays=*/false).first;
   for (const ParameterGradient& target : gradients) {
     const Graph::Tensor parameter = graph.tensors()[target.parameter];
     graph.site().scope = parameter.name;
@@ -149,7 +154,8 @@ std::optional<TensorId> update(Graph& graph, std::span<const ParameterGradient> 
       outputs.push_back(graph.next_version(inputs.back()));
     }
     if (norm) inputs.push_back(*norm);
-    graph.apply(op, std::move(inputs), std::move(outputs));
+    graph.apply(optimizer.no_decay.contains(parameter.name) ? without_decay : op, std::move(inputs),
+                std::move(outputs));
   }
   return norm;
 }

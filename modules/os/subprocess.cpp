@@ -5,6 +5,7 @@ module;
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <chrono>
@@ -60,8 +61,13 @@ struct ChildExit {
   int status = 0;
 };
 
+struct Child {
+  pid_t id;
+  int pipe;  ///< to read from
+};
+
 /// Calls `body` in a copy of this process, with a pipe to write to.
-ChildExit fork_and_wait(const std::function<void(int)>& body, std::optional<double> seconds) {
+Child start_child(const std::function<void(int)>& body) {
   std::array<int, 2> ends{};
   const pid_t child = pipe(ends.data()) == 0 ? fork() : -1;
   if (child < 0) throw Error("cannot start a process: " + std::generic_category().message(errno));
@@ -71,12 +77,24 @@ ChildExit fork_and_wait(const std::function<void(int)>& body, std::optional<doub
     _exit(0);
   }
   close(ends[1]);
+  return {child, ends[0]};
+}
+
+ChildExit fork_and_wait(const std::function<void(int)>& body, std::optional<double> seconds) {
+  const auto [child, pipe] = start_child(body);
   ChildExit result;
-  result.in_time = read_all(ends[0], seconds, result.text);
-  close(ends[0]);
+  result.in_time = read_all(pipe, seconds, result.text);
+  close(pipe);
   if (seconds) kill(child, SIGKILL);  // one that has already ended keeps its own status
   waitpid(child, &result.status, 0);
   return result;
+}
+
+/// As exec takes them.
+std::vector<char*> pointers_to(std::vector<std::string>& words) {
+  std::vector<char*> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  return pointers;
 }
 
 std::string crash_of(int status) {
@@ -106,10 +124,9 @@ ChildOutcome run_in_child(const std::function<void(const SendMessage&)>& job, do
 }
 
 std::string output_of_self(std::vector<std::string> arguments) {
-  std::string program = std::filesystem::read_symlink("/proc/self/exe");
-  std::vector<char*> words{program.data()};
-  for (std::string& argument : arguments) words.push_back(argument.data());
-  words.push_back(nullptr);
+  const std::string program = std::filesystem::read_symlink("/proc/self/exe");
+  arguments.insert(arguments.begin(), program);
+  const std::vector<char*> words = pointers_to(arguments);
   const auto exec_self = [&](int pipe) {
     dup2(pipe, STDOUT_FILENO);
     dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
@@ -118,6 +135,38 @@ std::string output_of_self(std::vector<std::string> arguments) {
   const ChildExit result = fork_and_wait(exec_self, std::nullopt);
   if (WIFSIGNALED(result.status)) throw Error("its process " + crash_of(result.status));
   return result.text;
+}
+
+std::optional<ToolResult> run_tool(std::vector<std::string> words,
+                                   std::vector<std::string> settings, ToolOutput output) {
+  constexpr int not_found = 127;
+  const auto own = std::ssize(settings);
+  for (char** inherited = environ; *inherited != nullptr; ++inherited) {
+    const std::string_view name(*inherited, std::strcspn(*inherited, "=") + 1);
+    if (std::none_of(settings.begin(), settings.begin() + own,
+                     [&](const std::string& setting) { return setting.starts_with(name); }))
+      settings.emplace_back(*inherited);
+  }
+  const std::vector<char*> arguments = pointers_to(words);
+  const std::vector<char*> environment = pointers_to(settings);
+  std::signal(SIGCHLD, SIG_DFL);  // if it came ignored, the exit status would be lost
+  const auto [child, pipe] = start_child([&](int end) {
+    dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);  // the data may be piped in
+    dup2(end, STDOUT_FILENO);
+    if (output == ToolOutput::Captured) dup2(end, STDERR_FILENO);
+    execvpe(arguments[0], arguments.data(), environment.data());
+    _exit(not_found);
+  });
+  ToolResult result;
+  read_all(pipe, std::nullopt, result.output);
+  close(pipe);
+  // The child is never reaped, since the kernel would then add its peak to this process's record.
+  siginfo_t end{};
+  while (waitid(P_PID, child, &end, WEXITED | WNOWAIT) != 0 && errno == EINTR) {
+  }
+  if (end.si_code == CLD_EXITED && end.si_status == not_found) return std::nullopt;
+  result.succeeded = end.si_code == CLD_EXITED && end.si_status == 0;
+  return result;
 }
 
 }  // namespace snug

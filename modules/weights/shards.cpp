@@ -3,8 +3,10 @@ module;
 #include <filesystem>
 #include <format>
 #include <map>
+#include <set>
 #include <string>
 #include <system_error>
+#include <vector>
 
 module snug.weights;
 
@@ -40,15 +42,19 @@ std::map<std::string, std::string> read_index(const fs::path& index) {
   }
 }
 
+/// A shard goes by its name alone: in Hugging Face's cache, each is a link to a file elsewhere.
+void require_beside(const fs::path& index, const std::string& file) {
+  if (file.empty() || file == "." || file == ".." || file.find('/') != std::string::npos ||
+      file.find('\0') != std::string::npos)
+    throw InputError(std::format("{} names {}, which is not in its folder", index.string(),
+                                 json::serialize(json::string_view(file))));
+}
+
 Safetensors open_shards(const fs::path& index) {
   std::map<std::string, Safetensors> shards;
   Safetensors all;
   for (const auto& [name, file] : read_index(index)) {
-    // By its name alone: in Hugging Face's cache, each shard is a link to a file elsewhere.
-    if (file.empty() || file == "." || file == ".." || file.find('/') != std::string::npos ||
-        file.find('\0') != std::string::npos)
-      throw InputError(std::format("{} names {}, which is not in its folder", index.string(),
-                                   json::serialize(json::string_view(file))));
+    require_beside(index, file);
     if (!shards.contains(file)) shards[file] = open_safetensors(index.parent_path() / file);
     if (!all.tensors.insert(shards[file].tensors.extract(name)).inserted)
       throw InputError(
@@ -58,6 +64,13 @@ Safetensors open_shards(const fs::path& index) {
 }
 
 }  // namespace
+
+std::vector<std::string> shard_files(const fs::path& index) {
+  std::set<std::string> files;
+  for (const auto& [name, file] : read_index(index))
+    if (files.insert(file).second) require_beside(index, file);
+  return {files.begin(), files.end()};
+}
 
 Safetensors open_weights(const fs::path& path) {
   std::error_code absent;

@@ -29,6 +29,9 @@ Safetensors open_safetensors(const std::filesystem::path& path);
 /// whichever of those a model's folder has. Shards give no metadata.
 Safetensors open_weights(const std::filesystem::path& path);
 
+/// The names of the files that an index of shards calls for.
+std::vector<std::string> shard_files(const std::filesystem::path& index);
+
 using ByteSink = std::function<void(std::span<const std::byte>)>;
 
 struct NamedTensor {

@@ -20,9 +20,16 @@ std::vector<PlanReport::Layer> layers_of(const Problem& problem, const Schedule&
   std::vector<PlanReport::Layer> layers;
   for (const ChainLayer& chain : chain_of(problem)) {
     const Problem::Layer& layer = problem.layers[layers.size()];
-    layers.push_back({layer.name, layer.type, chain.flops, layer.parameters * size_of(DType::F32),
-                      chain.output_bytes + chain.saved_bytes});
+    layers.push_back(
+        {layer.name, layer.type, chain.flops, 0, chain.output_bytes + chain.saved_bytes});
   }
+  // A weight counts as it is held, whatever its dtype, in the first layer that reads it.
+  Table<TensorId, bool> counted(problem.tensors.size());
+  for (const OpId op : problem.ops.ids())
+    for (const TensorId id : problem.ops[op].inputs)
+      if (problem.ops[op].phase == Phase::Forward &&
+          problem.tensors[id].kind == TensorKind::Parameter && !std::exchange(counted[id], true))
+        layers[problem.ops[op].layer].parameter_bytes += problem.tensors[id].bytes;
   Table<OpId, bool> ran(problem.ops.size());
   for (const OpId op : schedule)
     if (std::exchange(ran[op], true)) ++layers[problem.ops[op].layer].recomputed_ops;

@@ -13,6 +13,7 @@ module snug.budget;
 import snug.autodiff;
 import snug.executor;
 import snug.loader;
+import snug.models;
 import snug.pack;
 
 namespace snug {
@@ -180,6 +181,18 @@ PlanRequest plan_request(const config::Run& run, const FitRequest& request, Byte
           .tier = tier_terms(memory, request)};
 }
 
+void describe_weights(const Program& program, PlanReport& report) {
+  const Graph& graph = program.graph;
+  for (const ParameterGradient& trained : program.gradients)
+    report.trained_weights += graph.type(trained.parameter).bytes_for(1);
+  report.frozen_weights = -report.trained_weights;
+  for (const TensorId id : graph.persistent_tensors()) {
+    const Graph::Tensor& tensor = graph.tensors()[id];
+    if (tensor.kind == TensorKind::Parameter) report.frozen_weights += tensor.type.bytes_for(1);
+    if (nn::is_adapter(tensor.name)) report.adapter_weights += tensor.type.bytes_for(1);
+  }
+}
+
 Fit verified_fit(const FitRequest& request, const PlanRequest& search, const Choice& choice,
                  Bytes outside) {
   const Index samples = choice.micro_batch;
@@ -190,6 +203,8 @@ Fit verified_fit(const FitRequest& request, const PlanRequest& search, const Cho
   PlanReport& report = fit.report;
   report.prefetch = prefetch_bytes(request, samples);
   report.trains = !request.main->gradients.empty();
+  describe_weights(*request.main, report);
+  report.may_offload = search.tier.has_value();
   report.split_is_pinned = request.micro_batch && !op_that_mixes_samples(request.main->graph);
   report.threads = request.main->graph.cpu().threads;
   if (const auto& reducer = request.main->reducer) {

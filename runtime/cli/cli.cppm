@@ -55,7 +55,7 @@ int pack(const Arguments& arguments);
 int plugins(const Arguments& arguments);
 
 /// Runs a command, and turns whatever it throws into one message and an exit status.
-int run(Command command, const Arguments& arguments);
+int run(Command command, Arguments arguments);
 
 /// Prints an error, also as JSON if that was asked for, and returns `status`.
 int fail(const std::string& message, Status status, bool json);

@@ -9,6 +9,8 @@ module;
 
 module snug.cli;
 
+import snug.hub;
+
 namespace snug::cli {
 namespace {
 
@@ -28,12 +30,15 @@ int fail(const std::string& message, Status status, bool json) {
   return status;
 }
 
-int run(Command command, const Arguments& arguments) {
+int run(Command command, Arguments arguments) {
   try {
     keep_process_lean();
     std::signal(SIGXFSZ, SIG_IGN);  // past a limit on file size, a write fails as on a full disk
     forget_empty_thread_count();
     buffer_output();
+    hub::allow_downloads();
+    if (arguments.weights)
+      arguments.weights = hub::locate(*arguments.weights, {}, hub::Part::Weights).path;
     const int status = command(arguments);
     return std::cout.flush() ? status : fail("cannot write to standard output", Failed, false);
   } catch (const std::exception& error) {

@@ -10,6 +10,7 @@ module;
 
 module snug.cli;
 
+import snug.hub;
 import snug.streams;
 import snug.tokenizer;
 
@@ -35,7 +36,7 @@ int generate(const Arguments& arguments) {
 }
 
 int tokenize(const Arguments& arguments) {
-  const data::Tokenizer tokenizer(arguments.file);
+  const data::Tokenizer tokenizer(hub::locate(arguments.file, {}, hub::Part::Tokenizer).path);
   const File text = data::open_plain_text(arguments.inputs, {}, data::LineEnds::AsWritten);
   // JSON is whole or absent, so a fault in the text must show before any of it is printed.
   if (arguments.json) tokenizer.encode(text, [](data::Token) {});

@@ -27,6 +27,9 @@ struct Model {
   std::variant<Sequential, Transformer> family;
   /// A safetensors file, an index of shards, or a folder that holds either.
   std::optional<Path> weights;
+  /// Why `weights` names nothing, here or on the hub. That is an error only once they are read,
+  /// since a run that resumes does without them.
+  std::optional<std::string> weights_fault;
   std::vector<std::string> freeze;
 };
 
@@ -78,12 +81,14 @@ struct Optimizer {
   double lr = 1e-3;
   bool lr_is_default = true;
   double weight_decay = 0.01;
+  std::vector<std::string> no_decay;  ///< patterns of weights
   double momentum = 0;
   std::array<double, 2> betas{0.9, 0.999};
   double eps = 1e-8;
   std::optional<double> clip_norm;
   Schedule schedule = Schedule::Constant;
   Index warmup_steps = 0;
+  double warmup_fraction = 0;  ///< of the run's updates, in place of `warmup_steps`
   double min_lr = 0;
 };
 

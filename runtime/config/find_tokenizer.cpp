@@ -45,17 +45,17 @@ bool trained_on_bytes(const Path& folder) {
 
 }  // namespace
 
-std::optional<Path> find_tokenizer(const Field& model, const json::LazyObject& config,
-                                   Index vocabulary) {
+std::optional<Path> find_tokenizer(const std::optional<Path>& path,
+                                   const std::optional<Path>& weights,
+                                   const json::LazyObject& config, Index vocabulary) {
   if (const Field mark = config[nn::tokenizer_key]) {
     mark.choice({"bytes"});
     return std::nullopt;
   }
-  const Field path = model["path"];
-  if (path && has_tokenizer(path.path())) return path.path() / "tokenizer.json";
-  if (!path && !model["weights"]) return std::nullopt;
+  if (path && has_tokenizer(*path)) return *path / "tokenizer.json";
+  if (!path && !weights) return std::nullopt;
 
-  const Path folder = model["weights"] ? folder_of(model["weights"].path()) : path.path();
+  const Path folder = weights ? folder_of(*weights) : *path;
   // No BPE fits in 256 ids, so such a config describes bytes, wherever its weights were kept.
   const bool describes_bytes = !path && vocabulary <= 256 && !has_tokenizer(folder);
   if (describes_bytes || trained_on_bytes(folder)) return std::nullopt;

@@ -11,16 +11,19 @@ module;
 
 module snug.config;
 
+import snug.hub;
+import :locate;
+
 namespace snug::config {
 namespace {
 
-json::LazyObject config_in(const Field& path) {
-  std::optional<json::LazyObject> config = read_model_file(path.path(), "config.json");
+json::LazyObject config_in(const Path& folder, const Field& path) {
+  std::optional<json::LazyObject> config = read_model_file(folder, "config.json");
   if (!config)
-    path.reject(std::format(
-        "is {}, which is no folder with a config.json; to fetch a model by its name, install "
-        "huggingface_hub and run: hf download NAME --local-dir FOLDER",
-        path.path().string()));
+    path.reject(std::format("is {}, which is no folder with a config.json{}", folder.string(),
+                            has_file(folder, "adapter_config.json")
+                                ? "; give an adapter as model.lora.path, beside its base"
+                                : ""));
   return std::move(*config);
 }
 
@@ -33,39 +36,59 @@ std::vector<Index> tokens_of(const Field& ids, const Transformer& model) {
   return tokens;
 }
 
-Transformer read_transformer(const Field& model) {
-  model.allow({"type", "path", "config", "lora", "weights", "freeze"});
+void read_tokens(const json::LazyObject& config, const Field& own, Transformer& model) {
+  for (const Index id : tokens_of(config["bos_token_id"], model)) model.first_token = id;
+  model.end_tokens = tokens_of(config["eos_token_id"], model);
+  model.own_end_tokens = own.has("eos_token_id");
+  if (!model.folder) return;
+  for (const Field& id : own["eos_token_id"].one_or_many()) id.integer(-1, model.vocabulary - 1);
+  // A model that was tuned to chat names the token that ends its turn there.
+  const auto generation = read_model_file(*model.folder, "generation_config.json");
+  if (generation && !model.own_end_tokens)
+    for (const Index id : tokens_of((*generation)["eos_token_id"], model))
+      model.end_tokens.push_back(id);
+}
+
+/// What an adapter names as its base: the model at `path`, unless the run departs from it.
+std::optional<std::string> base_of(const Field& model, const std::optional<hub::Location>& path) {
+  const auto is_dropout = [](const std::string& key) {
+    return key.find("drop") != std::string::npos;
+  };
+  if (!path || model["weights"] || !std::ranges::all_of(model["config"].keys(), is_dropout))
+    return std::nullopt;
+  return path->name.value_or(std::filesystem::absolute(path->path).lexically_normal().string());
+}
+
+Transformer read_transformer(const Field& model, const std::optional<Path>& weights) {
   const Field path = model["path"];
   const Field own = model["config"];
   if (!path && !own) model.reject("needs a path to a model folder, or a config");
 
-  json::LazyObject config = path ? config_in(path) : json::LazyObject();
+  std::optional<hub::Location> location;
+  if (path) location = locate(path, hub::Part::Description);
+  json::LazyObject config = path ? config_in(location->path, path) : json::LazyObject();
   if (!path) config.prefix = own.where() + ".";
   if (path && own)
     config.prefix =
-        std::format("{} with {}: ", (path.path() / "config.json").string(), own.where());
+        std::format("{} with {}: ", (location->path / "config.json").string(), own.where());
   Transformer result{nn::read_transformer(config, own)};
-  if (model["lora"]) nn::read_lora(model["lora"], result);
-  for (const Index id : tokens_of(config["bos_token_id"], result)) result.first_token = id;
-  result.end_tokens = tokens_of(config["eos_token_id"], result);
-  result.own_end_tokens = own.has("eos_token_id");
-  result.tokenizer = find_tokenizer(model, config, result.vocabulary);
-  if (path) {
-    result.folder = path.path();
-    for (const Field& id : own["eos_token_id"].one_or_many()) id.integer(-1, result.vocabulary - 1);
-    // A model that was tuned to chat names the token that ends its turn there.
-    const auto generation = read_model_file(path.path(), "generation_config.json");
-    if (generation && !result.own_end_tokens)
-      for (const Index id : tokens_of((*generation)["eos_token_id"], result))
-        result.end_tokens.push_back(id);
-  }
-  const auto is_dropout = [](const std::string& key) {
-    return key.find("drop") != std::string::npos;
-  };
-  if (!model["weights"] && std::ranges::all_of(own.keys(), is_dropout))
-    result.lora_base = result.folder;
+  if (model["lora"]) read_lora(model, base_of(model, location), config, result);
+  // Only now, so that a model that Snug cannot run costs no long download.
+  if (path) result.folder = weights ? location->path : locate(path, hub::Part::Model).path;
+  read_tokens(config, own, result);
+  result.tokenizer = find_tokenizer(result.folder, weights, config, result.vocabulary);
   describe_output(std::move(config), own, result);
   return result;
+}
+
+void read_weights(const Field& field, hub::Part part, Model& model) {
+  if (!field) return;
+  model.weights = field.path();
+  try {
+    model.weights = locate(field, part).path;
+  } catch (const InputError& error) {
+    model.weights_fault = error.what();
+  }
 }
 
 }  // namespace
@@ -76,10 +99,14 @@ Model read_model(const Field& model) {
   if (model["type"].choice({"sequential", "transformer"}) == 0) {
     model.allow({"type", "input", "layers", "weights", "freeze"});
     result.family = nn::read_sequential(model["input"], model["layers"]);
+    read_weights(model["weights"], hub::Part::Weights, result);
   } else {
-    result.weights = result.family.emplace<Transformer>(read_transformer(model)).folder;
+    model.allow({"type", "path", "config", "lora", "weights", "freeze"});
+    // Without a path, the tokenizer lies beside the weights.
+    read_weights(model["weights"], model["path"] ? hub::Part::Weights : hub::Part::Model, result);
+    const auto& read = result.family.emplace<Transformer>(read_transformer(model, result.weights));
+    if (!result.weights) result.weights = read.folder;
   }
-  if (model["weights"]) result.weights = model["weights"].path();
   for (const Field& pattern : model["freeze"].one_or_many())
     result.freeze.push_back(pattern.string());
   return result;

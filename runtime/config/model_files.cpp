@@ -1,10 +1,8 @@
 // The JSON files of a model folder, and what the output folder gets in their place.
 module;
 #include <algorithm>
-#include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
 #include <filesystem>
-#include <format>
 #include <map>
 #include <optional>
 #include <string>
@@ -92,20 +90,6 @@ void omit_bytes_mark(Transformer& model) {
   LazyObject config(model.rewritten.at("config.json"));
   config.erase(nn::tokenizer_key);
   model.rewritten["config.json"] = config.text();
-}
-
-std::string adapter_config(const Transformer& model) {
-  const nn::Lora& lora = *model.lora;
-  json::Value base;
-  if (model.lora_base)
-    base = std::filesystem::absolute(*model.lora_base).lexically_normal().string();
-  return std::format(
-      R"({{"peft_type":"LORA","task_type":"CAUSAL_LM","base_model_name_or_path":{},"r":{},)"
-      R"("lora_alpha":{},"lora_dropout":0.0,"bias":"none","target_modules":{},)"
-      R"("fan_in_fan_out":{},"inference_mode":true}})",
-      serialize(base), lora.rank, lora.alpha,
-      serialize(boost::json::array(lora.targets.begin(), lora.targets.end())),
-      model.fan_in_fan_out);
 }
 
 }  // namespace snug::config

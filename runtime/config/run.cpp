@@ -32,7 +32,7 @@ Optimizer read_optimizer(const Field& field, const Model& model) {
   Optimizer optimizer;
   field["type"].choose(optimizer.type, {"adamw", "sgd"});
   std::vector<std::string> keys{"type",     "lr",           "weight_decay", "clip_norm",
-                                "schedule", "warmup_steps", "min_lr"};
+                                "schedule", "warmup_steps", "min_lr",       "no_decay"};
   const bool is_sgd = optimizer.type == Optimizer::Type::Sgd;
   for (const auto& [key, of_sgd] : {std::pair{"momentum", true}, {"betas", false}, {"eps", false}})
     if (of_sgd == is_sgd)
@@ -45,6 +45,8 @@ Optimizer read_optimizer(const Field& field, const Model& model) {
   field["lr"].read(optimizer.lr, json::not_negative);
   optimizer.lr_is_default = !field["lr"];
   field["weight_decay"].read(optimizer.weight_decay, json::not_negative);
+  for (const Field& pattern : field["no_decay"].one_or_many())
+    optimizer.no_decay.push_back(pattern.string());
   field["momentum"].read(optimizer.momentum, json::not_negative);
   field["eps"].read(optimizer.eps, json::positive);
   if (field["betas"]) {
@@ -54,7 +56,11 @@ Optimizer read_optimizer(const Field& field, const Model& model) {
   }
   field["clip_norm"].read(optimizer.clip_norm, json::positive);
   field["schedule"].choose(optimizer.schedule, {"constant", "linear", "cosine"});
-  field["warmup_steps"].read(optimizer.warmup_steps, 0);
+  if (const Field warmup = field["warmup_steps"]; warmup.whole())
+    warmup.read(optimizer.warmup_steps, 0);
+  else
+    warmup.read(optimizer.warmup_fraction,
+                json::Range{0, 1, "a whole number of updates, or a fraction of the run below 1"});
   field["min_lr"].read(optimizer.min_lr,
                        json::Range{0, optimizer.lr, "a number from 0 to optimizer.lr"});
   if (optimizer.min_lr > 0 && optimizer.schedule == Optimizer::Schedule::Constant)
@@ -184,6 +190,9 @@ HostRun parse_host_run(std::string_view text, const Path& file,
   if (run.train.steps || run.train.epochs) return result;
   if (run.optimizer.schedule != Optimizer::Schedule::Constant)
     root["optimizer"]["schedule"].reject("needs train.steps, the update at which it ends");
+  if (run.optimizer.warmup_fraction > 0)
+    root["optimizer"]["warmup_steps"].reject(
+        "is a fraction of the run, so it needs train.steps, the update at which that ends");
   run.train.steps = INT64_MAX;
   return result;
 }

@@ -48,13 +48,20 @@ Settings settings_of(const Run& run) {
   set("optimizer.betas", std::format("[{}, {}]", optimizer.betas[0], optimizer.betas[1]));
   set("optimizer.eps", optimizer.eps);
   if (optimizer.clip_norm) set("optimizer.clip_norm", *optimizer.clip_norm);
+  for (const std::string& pattern : std::set(optimizer.no_decay.begin(), optimizer.no_decay.end()))
+    extend("optimizer.no_decay", pattern);
+  // The length of a run matters only to a rate that depends on it.
+  const auto length = [&] {
+    return run.train.steps ? std::format("{} steps", *run.train.steps)
+                           : std::format("{} epochs", *run.train.epochs);
+  };
   set("optimizer.warmup_steps", optimizer.warmup_steps);
-  // The length of a run matters only to a rate that decays over it.
+  if (optimizer.warmup_fraction > 0)
+    set("optimizer.warmup_steps", std::format("{} of {}", optimizer.warmup_fraction, length()));
   if (optimizer.schedule != Optimizer::Schedule::Constant)
     set("optimizer.schedule",
-        std::format("{} to {} over {} {}", word(optimizer.schedule, {"", "linear", "cosine"}),
-                    optimizer.min_lr, run.train.steps ? *run.train.steps : *run.train.epochs,
-                    run.train.steps ? "steps" : "epochs"));
+        std::format("{} to {} over {}", word(optimizer.schedule, {"", "linear", "cosine"}),
+                    optimizer.min_lr, length()));
 
   const Source& source = run.data.source;
   set("data.format", word(source.format, {"npy", "idx", "csv", "text", "jsonl", "synthetic"}));

@@ -14,6 +14,16 @@ import snug.options;
 
 export namespace snug::config {
 
+/// A model's LoRA as PEFT's files have it.
+struct Adapter {
+  std::optional<Path> start;  ///< the weights of the adapter to start from
+  /// The base's token table, if that adapter unties the head from it.
+  std::optional<std::string> untied_table;
+  std::string config;  ///< the text of adapter_config.json
+  /// The weights that are saved beside the factors, by their names in the file.
+  std::map<std::string, std::string> whole_weights;
+};
+
 struct Transformer : nn::Transformer {
   std::optional<Index> first_token;
   std::vector<Index> end_tokens;
@@ -23,7 +33,7 @@ struct Transformer : nn::Transformer {
   std::map<std::string, std::string> rewritten;
   std::optional<Path> folder;
   std::optional<Path> tokenizer;  ///< none takes bytes as tokens
-  std::optional<Path> lora_base;  ///< the model folder, unless the run departs from it
+  Adapter adapter;                ///< if it has LoRA
 };
 
 // These amend `rewritten` with what only the tokenizer and the data can tell.
@@ -34,9 +44,6 @@ void add_end_token(Transformer& model, Index token);
 void set_eos_token(Transformer& model, const std::optional<std::string>& text);
 /// Leaves out that the tokens are bytes.
 void omit_bytes_mark(Transformer& model);
-
-/// PEFT's adapter_config.json, for a model that has LoRA.
-std::string adapter_config(const Transformer& model);
 
 }  // namespace snug::config
 
@@ -50,8 +57,14 @@ bool has_file(const Path& folder, const char* name);
 std::optional<json::LazyObject> read_model_file(const Path& folder, const char* name);
 
 /// The tokenizer.json that text needs, whether or not it exists; none if tokens are bytes.
-std::optional<Path> find_tokenizer(const json::Field& model, const json::LazyObject& config,
-                                   Index vocabulary);
+std::optional<Path> find_tokenizer(const std::optional<Path>& path,
+                                   const std::optional<Path>& weights,
+                                   const json::LazyObject& config, Index vocabulary);
+
+/// Gives `model` the LoRA of a run's model `keys`. An adapter to start from may amend `config`.
+/// `base` is what the adapter will name as its model.
+void read_lora(const json::Field& keys, const std::optional<std::string>& base,
+               json::LazyObject& config, Transformer& model);
 
 /// Fills `model.rewritten`. `config` is the folder's, with the run's `own` keys.
 void describe_output(json::LazyObject config, const json::Field& own, Transformer& model);

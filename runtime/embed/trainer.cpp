@@ -43,7 +43,8 @@ std::unique_ptr<State> started(const Model* model, const TrainerOptions& options
 config::Settings lasting_settings(const config::Run& run) {
   config::Settings settings = config::settings_of(run);
   std::erase_if(settings, [](const auto& setting) {
-    return setting.first != "optimizer.lr" && setting.first != "model.lora.alpha";
+    return setting.first != "optimizer.lr" && setting.first != "model.lora.alpha" &&
+           setting.first != "model.lora.scaling";
   });
   return settings;
 }

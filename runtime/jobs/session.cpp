@@ -7,6 +7,7 @@ module;
 #include <optional>
 #include <string>
 #include <utility>
+#include <variant>
 
 module snug.jobs;
 
@@ -46,6 +47,11 @@ bool has_base(const config::Run& run) {
   }
 }
 
+bool starts_from_adapter(const config::Model& model) {
+  const auto* transformer = std::get_if<config::Transformer>(&model.family);
+  return transformer != nullptr && transformer->adapter.start;
+}
+
 /// Adds which weights the run started from. `weights` are the snapshot's, if it resumes.
 void record_base(config::Settings& settings, const config::Run& run,
                  const std::optional<Snapshot>& resumed, const StartingWeights& weights) {
@@ -59,7 +65,7 @@ void record_base(config::Settings& settings, const config::Run& run,
 void require_same_base(const config::Run& run, const Snapshot& resumed,
                        const StartingWeights& saved, const Program& program) {
   if (!has_base(run)) return;
-  const StartingWeights base(program, run.model.weights, run.seed);
+  const StartingWeights base(program, run, run.model.weights);
   const auto recorded = resumed.settings.find(base_key);
   if (recorded != resumed.settings.end()
           ? recorded->second == base.checksum()
@@ -67,8 +73,9 @@ void require_same_base(const config::Run& run, const Snapshot& resumed,
     return;
   throw InputError(std::format(
       "cannot resume from {} on another base: the weights in {} are not those that its run started "
-      "from; change model.path or model.weights back, or choose another output.dir",
-      resumed.file.string(), run.model.weights->string()));
+      "from; change model.path{} back, or choose another output.dir",
+      resumed.file.string(), run.model.weights->string(),
+      starts_from_adapter(run.model) ? ", model.weights or model.lora.path" : " or model.weights"));
 }
 
 void require_same_samples(const Snapshot& resumed, const Holdout& holdout,

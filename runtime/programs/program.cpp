@@ -6,6 +6,7 @@ module;
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <variant>
@@ -19,11 +20,12 @@ import snug.passes;
 namespace snug {
 namespace {
 
-ops::Optimizer optimizer_of(const config::Optimizer& options) {
+ops::Optimizer optimizer_of(const config::Optimizer& options, const Graph& graph) {
+  const auto no_decay = nn::matching_weights(graph, options.no_decay, "optimizer.no_decay");
   if (options.type == config::Optimizer::Type::Sgd)
-    return {ops::Sgd{options.momentum, options.weight_decay}, options.clip_norm};
+    return {ops::Sgd{options.momentum, options.weight_decay}, options.clip_norm, no_decay};
   return {ops::Adamw{options.betas[0], options.betas[1], options.eps, options.weight_decay},
-          options.clip_norm};
+          options.clip_norm, no_decay};
 }
 
 void add_backward(Program& program, const config::Run& run) {
@@ -133,7 +135,8 @@ Program handover_program(const config::Run& run, const Network& network, const C
 
 Program with_update(Program program, const config::Optimizer& optimizer) {
   if (!program.gradients.empty())
-    program.gradient_norm = ops::update(program.graph, program.gradients, optimizer_of(optimizer));
+    program.gradient_norm =
+        ops::update(program.graph, program.gradients, optimizer_of(optimizer, program.graph));
   return program;
 }
 
@@ -143,8 +146,8 @@ Program with_update(Program program, const config::Optimizer& optimizer, Ranks& 
   program.reducer = std::make_shared<Reducer>(ranks, shards);
   const auto sums = program.reducer->add_sums(program.graph, program.gradients, program.scores);
   const auto total = [&ranks](double own) { return ranks.sum({own})[0]; };
-  program.gradient_norm =
-      ops::update(program.graph, sums, optimizer_of(optimizer), {ranks.rank_info(), shards, total});
+  program.gradient_norm = ops::update(program.graph, sums, optimizer_of(optimizer, program.graph),
+                                      {ranks.rank_info(), shards, total});
   program.reducer->add_spreading(program.graph);
   return program;
 }

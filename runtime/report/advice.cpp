@@ -43,25 +43,38 @@ std::optional<std::string> to_go_faster(const PlanReport& plan) {
           : "");
 }
 
+const char* to_train_less(const PlanReport& plan) {
+  if (plan.adapter_weights == 0) return "freeze weights";
+  return 2 * plan.adapter_weights > plan.trained_weights ? "lower model.lora.rank"
+                                                         : "name less in model.lora.train";
+}
+
+std::string to_hold_less(const PlanReport& plan) {
+  if (plan.may_offload) return "lower memory.budget, so that more goes to disk";
+  // A trained weight has a gradient too.
+  if (plan.frozen_weights > 2 * plan.trained_weights)
+    return "name a folder on a disk in memory.offload.dir and lower memory.budget";
+  return std::format("{} or shrink the model", to_train_less(plan));
+}
+
 std::string to_use_less(const PlanReport& plan) {
   struct Part {
     Bytes bytes;
     const char* name;
-    const char* remedy;
+    std::string remedy;
   };
   using enum TensorKind;
   const auto held = [&](TensorKind kind) {
     return plan.statistics.at_peak[static_cast<std::size_t>(kind)];
   };
-  const Part largest =
-      std::ranges::max({Part{held(Activation) + held(Input) + plan.prefetch,
-                             "activations and samples", "lower memory.budget"},
-                        Part{held(Parameter) + held(Gradient), "weights and gradients",
-                             "freeze weights or shrink the model"},
-                        Part{held(State), "the optimizer's tensors",
-                             R"(freeze weights or use "sgd" without momentum)"},
-                        Part{held(Scratch), "scratch buffers", "use fewer threads"}},
-                       {}, &Part::bytes);
+  const Part largest = std::ranges::max(
+      {Part{held(Activation) + held(Input) + plan.prefetch, "activations and samples",
+            "lower memory.budget"},
+       Part{held(Parameter) + held(Gradient), "weights and gradients", to_hold_less(plan)},
+       Part{plan.trains ? held(State) : 0, "the optimizer's tensors",
+            std::format(R"({} or use "sgd" without momentum)", to_train_less(plan))},
+       Part{plan.threads > 1 ? held(Scratch) : 0, "scratch buffers", "use fewer threads"}},
+      {}, &Part::bytes);
   if (largest.bytes < plan.predicted_peak / 10)
     return "there is little to do; most of the peak is the runtime.";
   return std::format("{}: {} take {}.", largest.remedy, largest.name, format_bytes(largest.bytes));

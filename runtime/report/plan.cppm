@@ -64,6 +64,10 @@ struct PlanReport {
   Bytes largest_bytes = 0;
   Disk disk;
   bool trains = true;  ///< else its state is running statistics, or cached keys and values
+  Bytes frozen_weights = 0;
+  Bytes trained_weights = 0;
+  Bytes adapter_weights = 0;  ///< LoRA's
+  bool may_offload = false;   ///< the run names a folder for it
   bool strategy_is_pinned = false;
   bool split_is_pinned = false;  ///< by the config, where the planner could have chosen
   int threads = 0;

@@ -89,18 +89,22 @@ struct Adapted {
   TensorId weight;
   TensorId down;  ///< [rank, in]
   TensorId up;    ///< [out, rank]
+  nn::Lora::Size size;
 };
 
 void write_merged(const Adapted& layer, const config::Transformer& model, const Executor& executor,
                   const data::ByteSink& put) {
   const auto copy_of = [&](TensorId id) {
     const TensorView view = executor.read(id);
-    return std::vector(view.floats(), view.floats() + view.elements());
+    std::vector<float> values(view.elements());
+    decode(view, 0, values);
+    return values;
   };
   const std::vector<float> down = copy_of(layer.down);
   const std::vector<float> up = copy_of(layer.up);
   const TensorView weight = executor.read(layer.weight);
-  const Index rank = model.lora->rank;
+  const Index rank = layer.size.rank;
+  const float scale = model.lora->scale(layer.size);
   const Index inputs = std::ssize(down) / rank;
   const bool by_input = model.fan_in_fan_out;
 
@@ -111,7 +115,7 @@ void write_merged(const Adapted& layer, const config::Transformer& model, const 
       const auto [in, out] = by_input ? std::pair(row, column) : std::pair(column, row);
       float change = 0;
       for (Index r = 0; r < rank; ++r) change += up[out * rank + r] * down[r * inputs + in];
-      merged[column] += model.lora->scale() * change;
+      merged[column] += scale * change;
     }
     put(std::as_bytes(std::span(merged)));
   }
@@ -158,11 +162,15 @@ Bytes widened_by_merging(const Graph& graph) {
 void write_adapter(const fs::path& folder, const config::Transformer& model, const Graph& graph,
                    const Executor& executor) {
   std::vector<data::NamedTensor> tensors = tensors_to_save(graph, executor, Contents::Weights);
+  std::vector<data::NamedTensor> whole;
+  for (const auto& [name, weight] : model.adapter.whole_weights)
+    whole.emplace_back(*std::ranges::find(tensors, weight, &data::NamedTensor::name)).name = name;
   std::erase_if(tensors, std::not_fn(is_adapter));
-  for (data::NamedTensor& tensor : tensors) tensor.name.insert(0, "base_model.model.");
+  for (data::NamedTensor& tensor : tensors) tensor.name.insert(0, nn::peft_prefix);
+  tensors.insert(tensors.end(), whole.begin(), whole.end());
   File::create_folder(folder);
   data::write_safetensors(folder / adapter_weights, std::move(tensors));
-  write_whole(folder / adapter_config, config::adapter_config(model) + "\n");
+  write_whole(folder / adapter_config, model.adapter.config + "\n");
 }
 
 std::vector<data::NamedTensor> complete_model_folder(const fs::path& folder,
@@ -178,7 +186,8 @@ std::vector<data::NamedTensor> complete_model_folder(const fs::path& folder,
   for (data::NamedTensor& tensor : tensors) {
     const std::string layer = layer_of(tensor.name);
     if (const auto down = ids.find(layer + std::string(nn::lora_down)); down != ids.end()) {
-      const Adapted adapted{ids[tensor.name], down->second, ids[layer + std::string(nn::lora_up)]};
+      const Adapted adapted{ids[tensor.name], down->second, ids[layer + std::string(nn::lora_up)],
+                            model.lora->layers.at(layer)};
       tensor.dtype = DType::F32;
       tensor.write = [adapted, &model, &executor](const data::ByteSink& put) {
         write_merged(adapted, model, executor, put);

@@ -66,9 +66,11 @@ bool same_file(const fs::path& a, const fs::path& b) {
 
 bool holds_starting_model(const config::Model& model, const fs::path& folder) {
   const auto* transformer = std::get_if<config::Transformer>(&model.family);
-  return (model.weights && has_files_in(*model.weights, folder)) ||
-         (transformer != nullptr && transformer->folder &&
-          has_files_in(*transformer->folder, folder));
+  if (model.weights && has_files_in(*model.weights, folder)) return true;
+  if (transformer == nullptr) return false;
+  const std::optional<fs::path>& adapter = transformer->adapter.start;
+  return (transformer->folder && has_files_in(*transformer->folder, folder)) ||
+         (adapter && same_file(adapter->parent_path(), folder / "adapter"));
 }
 
 fs::path weights_in(const fs::path& folder) { return folder / "model.safetensors"; }

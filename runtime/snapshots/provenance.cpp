@@ -117,10 +117,17 @@ void require_as_trained(const config::Run& run, const std::optional<std::filesys
 void require_same_adapters(const config::Model& model, const Provenance& provenance) {
   const auto* transformer = std::get_if<config::Transformer>(&model.family);
   const auto alpha = number_in<double>(provenance.settings, "model.lora.alpha");
-  if (transformer != nullptr && transformer->lora && alpha && *alpha != transformer->lora->alpha)
+  if (transformer == nullptr || !transformer->lora || !alpha) return;
+  if (const double now = transformer->lora->usual.alpha; now != *alpha)
     throw InputError(std::format(
         "model.lora.alpha is {}, but the snapshot's adapters were trained with {}; change it back",
-        transformer->lora->alpha, *alpha));
+        now, *alpha));
+  for (const config::Difference& each :
+       config::differences(provenance.settings, transformer->settings))
+    if (each.key == "model.lora.scaling")
+      throw InputError(
+          "the snapshot's adapters were trained with another use_rslora, rank_pattern or "
+          "alpha_pattern; change model.lora.path back");
 }
 
 }  // namespace snug

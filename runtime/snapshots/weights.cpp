@@ -5,6 +5,7 @@ module;
 #include <cstdint>
 #include <cstring>
 #include <filesystem>
+#include <format>
 #include <functional>
 #include <map>
 #include <optional>
@@ -12,6 +13,7 @@ module;
 #include <span>
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 module snug.snapshots;
@@ -69,6 +71,33 @@ void read_into(const Graph::Tensor& tensor, const std::vector<data::Array>& copi
       *value.as<std::int64_t>() = static_cast<std::int64_t>(count);
     }
   });
+}
+
+using Arrays = std::map<std::string, data::Array>;
+
+/// Removes those that are the tensor under any of its names.
+std::vector<data::Array> take_copies(Arrays& arrays, const Graph::Tensor& tensor) {
+  std::vector<data::Array> copies;
+  const auto take = [&](const std::string& name) {
+    if (auto entry = arrays.extract(name)) copies.push_back(std::move(entry.mapped()));
+  };
+  take(tensor.name);
+  std::ranges::for_each(tensor.aliases, take);
+  return copies;
+}
+
+/// The tensors of the adapter that a model starts from, by the model's names for them.
+Arrays open_adapter(const config::Model& model, const Arrays& base) {
+  const auto* transformer = std::get_if<config::Transformer>(&model.family);
+  Arrays arrays;
+  if (transformer == nullptr || !transformer->adapter.start) return arrays;
+  for (const auto& [key, array] : data::open_safetensors(*transformer->adapter.start).tensors)
+    if (const auto name = nn::weight_of_peft(key)) arrays.emplace(*name, array);
+  // A head that is untied, and not replaced, is the base's token table under any prefix.
+  if (const auto& table = transformer->adapter.untied_table)
+    for (const auto& [name, array] : base)
+      if (table->ends_with(name)) arrays.emplace(nn::head_weight, array);
+  return arrays;
 }
 
 using Stored = std::map<std::string, std::vector<data::Array>>;
@@ -152,30 +181,31 @@ bool all_finite(const TensorView& value) {
                                                   [](float x) { return std::isfinite(x); });
 }
 
-StartingWeights::StartingWeights(const Program& program,
+StartingWeights::StartingWeights(const Program& program, const config::Run& run,
                                  const std::optional<std::filesystem::path>& file,
-                                 std::uint64_t seed, Contents contents)
-    : seed_(seed) {
-  if (!file) return;
-  const Graph& graph = program.graph;
-  auto [arrays, metadata] = open_state(*file, contents);
+                                 Contents contents)
+    : seed_(run.seed) {
+  const bool is_start = file == run.model.weights && contents == Contents::Weights;
+  if (is_start && run.model.weights_fault) throw InputError(*run.model.weights_fault);
+  auto [arrays, metadata] = file ? open_state(*file, contents) : data::Safetensors();
+  Arrays adapter = is_start ? open_adapter(run.model, arrays) : Arrays();
   const auto fault = [&](const std::string& what) {
     return InputError(file->string() + " " + what);
   };
+  const Graph& graph = program.graph;
   for (const auto& [shape, tiles] : graph.whole_tensors()) {
     const Graph::Tensor& tensor = graph.tensors()[tiles[0]];
     if (!belongs(tensor, contents)) continue;
-    std::vector<std::string> names{tensor.name};
-    names.insert(names.end(), tensor.aliases.begin(), tensor.aliases.end());
-    for (const std::string& name : names) {
-      auto entry = arrays.extract(name);
-      if (!entry) continue;
-      if (entry.mapped().shape() != shape)
-        throw fault("gives \"" + name + "\" the shape " + to_string(entry.mapped().shape()) +
-                    ", but the model needs " + to_string(shape));
-      stored_[tensor.name].push_back(std::move(entry.mapped()));
-    }
-    if (!stored_.contains(tensor.name) && !may_be_absent(tensor, contents))
+    std::vector<data::Array> copies = take_copies(arrays, tensor);
+    if (auto newer = take_copies(adapter, tensor); !newer.empty()) copies = std::move(newer);
+    for (const data::Array& copy : copies)
+      if (copy.shape() != shape)
+        throw InputError(std::format(R"({} gives "{}" the shape {}, but the model needs {})",
+                                     copy.name(), tensor.name, to_string(copy.shape()),
+                                     to_string(shape)));
+    if (!copies.empty())
+      stored_[tensor.name] = std::move(copies);
+    else if (file && !may_be_absent(tensor, contents))
       throw fault((tensor.stored ? "lacks the weight \"" : "lacks the optimizer state \"") +
                   tensor.name + '"');
   }
@@ -183,7 +213,7 @@ StartingWeights::StartingWeights(const Program& program,
   for (const auto& [name, array] : arrays)
     if (!nn::is_derived_buffer(name))
       throw fault("holds \"" + name + "\", which the model does not have");
-  provenance_ = provenance_in(metadata, program.format, *file);
+  if (file) provenance_ = provenance_in(metadata, program.format, *file);
 }
 
 std::string StartingWeights::checksum() const {

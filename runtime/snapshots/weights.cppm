@@ -11,6 +11,7 @@ module;
 
 export module snug.snapshots:weights;
 
+import snug.config;
 import snug.executor;
 import snug.programs;
 import snug.ranks;
@@ -27,9 +28,11 @@ bool all_finite(const TensorView& value);
 /// Where a model's persistent tensors get their first values: a file, or the seed.
 class StartingWeights {
  public:
-  /// Checks the file's names and shapes against the program, and reads no weight yet.
-  StartingWeights(const Program& program, const std::optional<std::filesystem::path>& file,
-                  std::uint64_t seed, Contents contents = Contents::Weights);
+  /// Checks the file's names and shapes against the program, and reads no weight yet. The
+  /// model's own starting weights come with those of the adapter that it starts from.
+  StartingWeights(const Program& program, const config::Run& run,
+                  const std::optional<std::filesystem::path>& file,
+                  Contents contents = Contents::Weights);
 
   const Provenance& provenance() const { return provenance_; }
   Provenance take_provenance() { return std::exchange(provenance_, {}); }

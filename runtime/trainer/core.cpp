@@ -33,7 +33,7 @@ TrainerCore::TrainerCore(const config::Run& run, Ranks& ranks, TrainerSetup setu
   }
   if (!ranks.alone()) require_alike(ranks, common_settings(run));
   add(setup_.task, setup_.input);
-  starting_.emplace(program(setup_.task), setup_.weights, run.seed, setup_.contents);
+  starting_.emplace(program(setup_.task), run, setup_.weights, setup_.contents);
   require_same_adapters(run.model, starting_->provenance());
   if (setup_.keeps_narrow) model_.narrow = starting_->frozen_bf16();
   passes::narrow_weights(model_.programs[index(setup_.task)]->graph, model_.narrow, DType::BF16);

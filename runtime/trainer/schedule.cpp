@@ -13,7 +13,10 @@ namespace {
 /// unless batches vary.
 double rate_at(const config::Optimizer& optimizer, Index update, double done, Index total) {
   using enum config::Optimizer::Schedule;
-  const Index warmup = optimizer.warmup_steps;
+  // A fraction is rounded up, as in Transformers.
+  const Index warmup =
+      optimizer.warmup_steps +
+      static_cast<Index>(std::ceil(optimizer.warmup_fraction * static_cast<double>(total)));
   if (update <= warmup)
     return optimizer.lr * static_cast<double>(update) / static_cast<double>(warmup);
   if (optimizer.schedule == Constant) return optimizer.lr;

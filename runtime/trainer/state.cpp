@@ -15,7 +15,7 @@ import snug.distributed;
 namespace snug {
 
 StartingWeights TrainerCore::open(const std::filesystem::path& file, Contents contents) const {
-  StartingWeights weights(program(setup_.task), file, run_.seed, contents);
+  StartingWeights weights(program(setup_.task), run_, file, contents);
   weights.check(graph());
   require_same_adapters(run_.model, weights.provenance());
   return weights;

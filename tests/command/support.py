@@ -22,6 +22,8 @@ NOWHERE = "output.dir=false"
 RESUME = {"flags": ["--resume"]}
 OVERWRITE = {"flags": ["--overwrite"]}
 SANITIZED = os.environ["SNUG_SANITIZED"] == "1"
+# A missing path may be taken for a hub name. No test may then download, or see the user's cache.
+os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(PLUGINS / "no-cache"))
 
 measures_memory = unittest.skipIf(SANITIZED, "a sanitizer's own memory is outside any budget")
 

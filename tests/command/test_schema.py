@@ -41,7 +41,7 @@ PARTS = [
     (PLAIN, {"data": {"format": "csv", "path": "t", "standardize": True} | TABLE}),
     (PLAIN, {"optimizer": {"betas": [0.5, 0.5], "eps": 0.1, "lr": 1, "weight_decay": 0}}),
     (PLAIN, {"optimizer": {"type": "sgd", "momentum": 0, "clip_norm": 1, "warmup_steps": 1}}),
-    (PLAIN, {"optimizer": {"schedule": "cosine", "min_lr": 0}}),
+    (PLAIN, {"optimizer": {"schedule": "cosine", "min_lr": 0, "no_decay": ["*.bias"]}}),
     (PLAIN, {"train": {"steps": 1, "batch": 2}}),
     (PLAIN | {"data": PLAIN["data"] | LOADING}, {"train": {"epochs": 1, "validate_every": 1}}),
     (PLAIN, {"memory": {"budget": "1GiB", "reuse": "none", "reorder": True, "shard": "auto"}}),
@@ -53,6 +53,7 @@ PARTS = [
     (PLAIN, {"output": {"dir": "d", "snapshot_every": 1, "snapshot_minutes": 1}}),
     (PLAIN, {"output": {"keep_snapshots": 1}}),
     (TEXT, {"model": GPT2 | {"lora": {"rank": 1, "alpha": 1, "targets": ["c_attn"]}}}),
+    (TEXT, {"model": GPT2 | {"lora": {"dropout": 0.5, "train": ["*.bias"]}}}),
     (TEXT, {"model": {"type": "transformer", "config": LLAMA}}),
     (TEXT, {"data": {"format": "synthetic", "samples": 1, "sequence": 1}}),
     (TEXT, {"data": {"format": "text", "path": ["t"], "validation": {"path": "v"}}}),
@@ -128,8 +129,8 @@ class Schema(CommandTest):
                 continue
             with self.subTest(name_of(path)):
                 fault = self.fault(changed(run, (*path, "zzz"), 1))
-                listed = re.search(r'\(valid: (.*)\)|mean "(.*)"\?$', fault)
-                valid = set((listed[1] or listed[2]).split(", "))
+                listed = re.search(r"valid: (.*)$", fault)
+                valid = set(listed[1].split(", "))
                 allowed = {key for key in known if self.schema_allows(run, path, key)}
                 self.assertLessEqual(valid, allowed)
                 self.assertFalse(self.schema_allows(run, path, "zzz"))

@@ -38,8 +38,6 @@ void run(std::string_view input) {
     if (!line.empty()) overrides.emplace_back(line.begin(), line.end());
   file_of("config.json", model_config);
   const config::Run loaded = config::load_run(file_of("run.json", text), overrides);
-  const auto* const transformer = std::get_if<config::Transformer>(&loaded.model.family);
-  if (transformer && transformer->lora) config::adapter_config(*transformer);
   build_graph(loaded, config::settings_of(loaded).size());
 }
 

@@ -1,4 +1,5 @@
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "expect_error.hpp"
@@ -32,6 +33,20 @@ TEST(Bytes, ArithmeticRefusesOverflow) {
 TEST(Names, SuggestsTheNearest) {
   const std::vector<std::string> valid{"budget", "reuse"};
   EXPECT_THAT(suggest("bugdet", valid), testing::StartsWith(R"(did you mean "budget"?)"));
+}
+
+TEST(Names, OnlyNearMissesAreSuggested) {
+  const std::vector<std::string> valid{"mse", "adamw", "sgd", "lr", "warmup_steps", "ramp"};
+  for (const auto& [typed, meant] : {std::pair{"MSE", "mse"},
+                                     {"sdg", "sgd"},
+                                     {"adam", "adamw"},
+                                     {"rmap", "ramp"},
+                                     {"warmup", "warmup_steps"}})
+    EXPECT_THAT(suggest(typed, valid),
+                testing::StartsWith(std::string("did you mean \"") + meant + "\"?"));
+  for (const char* typed : {"dpo", "lion", "x", "", "l2", "adagrad", "learning_rate"})
+    EXPECT_EQ(suggest(typed, valid), "valid: mse, adamw, sgd, lr, warmup_steps, ramp");
+  EXPECT_THAT(suggest("dpo", std::vector<std::string>(20, "mse")), testing::EndsWith("and 4 more"));
 }
 
 TEST(Names, MatchesGlobs) {

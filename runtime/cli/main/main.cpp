@@ -42,12 +42,14 @@ class Parser {
     predict->add_option("inputs", arguments_.inputs, "A CSV, NPY or IDX file")->required();
     predict->add_flag("--probabilities", arguments_.probabilities, "Add a column for each class");
     for (CLI::App* sub : {eval, predict, add_generate()})
-      sub->add_option("--weights", arguments_.weights,
-                      "A safetensors file or a model folder, in place of the output folder")
+      sub->add_option(
+             "--weights", arguments_.weights,
+             "A safetensors file, a model folder or a hub name, in place of the output folder")
           ->type_name("PATH");
     CLI::App* tokenize = add("tokenize", cli::tokenize, "Print the token ids of a text",
                              "snug tokenize gpt2 story.txt");
-    tokenize->add_option("tokenizer", arguments_.file, "A model folder or a tokenizer.json")
+    tokenize
+        ->add_option("tokenizer", arguments_.file, "A model folder, a hub name or a tokenizer.json")
         ->required();
     tokenize->add_option("text", arguments_.inputs, "A UTF-8 file")->required();
 
