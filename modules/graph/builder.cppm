@@ -39,8 +39,9 @@ struct TensorType {
 struct Init {
   enum class Law : std::uint8_t { Constant, Uniform, Normal };
   Law law = Law::Constant;
-  float scale = 0;  ///< the value, the bound or the standard deviation
-  float mean = 0;   ///< of a random law
+  float scale = 0;                ///< the value, the bound or the standard deviation
+  float mean = 0;                 ///< of a random law
+  std::optional<Index> zero_row;  ///< of a table that is otherwise random
 };
 
 struct ParameterGradient {

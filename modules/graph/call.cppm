@@ -15,6 +15,7 @@ export namespace snug {
 struct StepContext {
   Index samples = 1;       ///< in this micro-batch
   Index first_sample = 0;  ///< the samples of this batch that came before it, on this rank
+  Index text_length = 0;   ///< in generation, of all the text that these samples are part of
   Index update = 1;
   bool accumulates = false;      ///< an earlier micro-batch left gradients to add to
   bool updates = true;           ///< the batch ends here, so the update ops run

@@ -1,9 +1,10 @@
-// Queries go a few at a time, against only the keys that the last of them may see. So hardly any of
-// the masked half is computed. The gradient goes block by block, as in FlashAttention (Dao et al.,
-// 2022), and needs the same scratch at any length.
+// Queries go a few at a time, against only the keys that one of them may see. So hardly any of what
+// the causal mask or a window hides is computed. The gradient goes block by block, as in
+// FlashAttention (Dao et al., 2022), and needs the same scratch at any length.
 module;
 #include <algorithm>
 #include <cstdint>
+#include <limits>
 
 #include "simd/table.hpp"
 
@@ -17,6 +18,20 @@ namespace {
 constexpr Index step_queries = 2 * simd::strip_rows;
 constexpr Index block_queries = 8 * step_queries;
 constexpr Index block_keys = 2 * block_queries;
+constexpr Index run_queries = 2 * block_queries;
+
+/// Calls `body(first, count)` for runs of queries, each of which sees no more than a cache holds.
+void in_query_runs(const Attention& shape, Index queries, const auto& body) {
+  const Index most = cache_rows(shape) < shape.length ? run_queries : queries;
+  for (Index first = 0; first < queries; first += most)
+    body(first, std::min(most, queries - first));
+}
+
+/// Where a query's scores start. At a whole panel, each key has the same lane however the queries
+/// were cut into runs, so the sums are the same too.
+Index first_scored(const Attention& shape, Index query) {
+  return shape.first_seen(query) / simd::widest_panel * simd::widest_panel;
+}
 
 /// An odd number of cache lines, so that a column of scores spreads over the cache's sets.
 Index score_stride(Index keys) {
@@ -49,6 +64,21 @@ struct Scores {
   Scores rows(Index first, Index count) const {
     return {values.row_range(first, count).column_range(0, visible(first + count - 1)),
             first_query + first, first_key};
+  }
+};
+
+/// The packed keys and values of consecutive tokens.
+struct PackedTokens {
+  simd::Panels asked;
+  simd::Panels answers;
+  Index first;
+
+  /// `token` must start a panel.
+  PackedTokens from(Index token) const {
+    PackedTokens rest{asked, answers, token};
+    rest.asked.data += (token - first) / asked.depth_stride * asked.panel_stride;
+    rest.answers.data += (token - first) * answers.depth_stride;
+    return rest;
   }
 };
 
@@ -89,6 +119,12 @@ struct Head {
     multiply(simd, vectors, against, to.values.column_range(0, padded(to)));
   }
 
+  void hide_before_window(const Scores& of, Index row) const {
+    const Index hidden = shape.first_seen(of.first_query + row) - of.first_key;
+    std::fill_n(of.values.row(row), std::clamp<Index>(hidden, 0, of.values.columns),
+                -std::numeric_limits<float>::infinity());
+  }
+
   void drop(const Scores& of) const {
     simd::Mask row_mask = mask;
     for (Index row = 0; row < of.values.rows && mask.drop_probability > 0; ++row) {
@@ -99,25 +135,47 @@ struct Head {
     }
   }
 
-  /// The queries are the last of the keys' tokens. `log_sums` may be null.
-  void attend(Matrix<const float> queries, Matrix<const float> keys, Matrix<const float> values,
-              Matrix<float> y, float* log_sums) {
-    const simd::Panels asked = pack(keys.transposed(), shape.scale);
-    const simd::Panels answers = pack(values);
-    Scores space =
-        scores(keys.rows - queries.rows, std::min(step_queries, queries.rows), 0, keys.rows);
+  /// Of the tokens from `first` to `end`, each of which has the row of its position modulo the
+  /// rows.
+  PackedTokens pack_tokens(Matrix<const float> keys, Matrix<const float> values, Index first,
+                           Index end) {
+    float* asked = scratch.floats(panel_floats(shape.head_width, end - first));
+    float* answers = scratch.floats(panel_floats(end - first, shape.head_width));
+    const PackedTokens packed{panels_at(simd, asked, shape.head_width),
+                              panels_at(simd, answers, end - first), first};
+    for (Index token = first, count = 0; token < end; token += count) {
+      const Index row = token % keys.rows;
+      count = std::min(end - token, keys.rows - row);
+      const PackedTokens rest = packed.from(token);
+      simd.pack_panels(factor(keys.row_range(row, count).transposed()), shape.scale,
+                       asked + (rest.asked.data - asked), rest.asked.panel_stride);
+      simd.pack_panels(factor(values.row_range(row, count)), 1,
+                       answers + (rest.answers.data - answers), rest.answers.panel_stride);
+    }
+    return packed;
+  }
+
+  /// For the queries from position `start` on. `log_sums` may be null.
+  void attend(Index start, Matrix<const float> queries, Matrix<const float> keys,
+              Matrix<const float> values, Matrix<float> y, float* log_sums) const {
+    Head run = *this;  // for its scratch
+    const PackedTokens packed =
+        run.pack_tokens(keys, values, first_scored(shape, start), start + queries.rows);
     for (Index first = 0; first < queries.rows; first += step_queries) {
+      Head step = run;
       const Index count = std::min(step_queries, queries.rows - first);
-      const Scores weights = space.rows(0, count);
-      score(queries.row_range(first, count), asked, weights);
+      const PackedTokens seen = packed.from(first_scored(shape, start + first));
+      const Scores weights =
+          step.scores(start + first, count, seen.first, start + first + count - seen.first);
+      score(queries.row_range(first, count), seen.asked, weights);
       for (Index row = 0; row < count; ++row) {
+        hide_before_window(weights, row);
         const float log_sum =
             simd.masked_softmax(weights.values.row(row), weights.visible(row), padded(weights));
         if (log_sums) log_sums[first + row] = log_sum;
       }
       drop(weights);
-      multiply(simd, weights.values.view(), answers, y.row_range(first, count));
-      space.first_query += count;
+      multiply(simd, weights.values.view(), seen.answers, y.row_range(first, count));
     }
   }
 };
@@ -136,9 +194,17 @@ class KeyBlock {
         keys_(head_.pack(keys(of.qkv), shape_.scale)),
         answers_(head_.pack(values(of.qkv).transposed())) {}
 
-  void take_queries(Index start) const {
+  /// Takes each step of queries in which one sees one of these keys.
+  void take_queries() const {
+    const Index end =
+        std::min(shape_.length, align_up(first_ + count_ - 1 + shape_.window, step_queries));
+    for (Index query = first_; query < end; query += block_queries)
+      take_block(query, std::min(block_queries, end - query));
+  }
+
+ private:
+  void take_block(Index start, Index count) const {
     Head head = head_;  // for its scratch
-    const Index count = std::min(block_queries, shape_.length - start);
     const Matrix<const float> queries =
         head.own(of_.qkv, shape_.packed_width()).row_range(start, count);
     const Matrix<const float> dy = head.own(of_.dy, shape_.width()).row_range(start, count);
@@ -153,7 +219,6 @@ class KeyBlock {
     gather(dscores, head.pack(queries, shape_.scale), keys(dqkv_));
   }
 
- private:
   template <class T>
   Matrix<T> keys(T* qkv) const {
     return head_.shared(qkv + shape_.width(), shape_.packed_width()).row_range(first_, count_);
@@ -174,6 +239,7 @@ class KeyBlock {
       const Index query = weights.first_query + row;
       const float expected =
           simd.dot(dy.row(row), head_.own(of_.y, shape_.width()).row(query), dy.columns);
+      head_.hide_before_window(weights, row);
       simd.masked_softmax_gradient(of_.log_sums[head_.index * shape_.length + query], expected,
                                    weights.values.row(row), dscores.values.row(row),
                                    weights.visible(row), head_.padded(weights));
@@ -181,7 +247,7 @@ class KeyBlock {
     head_.drop(weights);
     multiply(simd, dscores.values.view(), keys_,
              head_.own(dqkv_, shape_.packed_width()).row_range(weights.first_query, queries.rows),
-             first_ > 0);
+             shape_.first_seen(weights.first_query) < first_);
   }
 
   /// Adds to each key's row of `sums` the `vectors` of the queries that see it, weighted.
@@ -215,7 +281,7 @@ class KeyBlock {
 template <class Body>
 void for_heads(const Cpu& cpu, const Attention& shape, const Dropout& dropout, Index samples,
                Index together, Scratch scratch, Body body) {
-  split(cpu, samples * shape.heads / together, together * shape.length * shape.length,
+  split(cpu, samples * shape.heads / together, together * shape.length * shape.most_seen(),
         [&](Part part) {
           for (Index index = part.begin * together; index < part.end * together; ++index) {
             const Index sample = index / shape.heads;
@@ -236,13 +302,15 @@ void for_heads(const Cpu& cpu, const Attention& shape, const Dropout& dropout, I
 void attend(const Cpu& cpu, const Attention& shape, const Dropout& dropout, Index samples,
             const float* qkv, float* y, float* log_sums, Scratch scratch) {
   const Index width = shape.packed_width();
-  for_heads(cpu, shape, dropout, samples, 1, scratch, [&](Head head, Index token) {
+  for_heads(cpu, shape, dropout, samples, 1, scratch, [&](const Head& head, Index token) {
     const float* queries = qkv + token * width;
     const float* keys = queries + shape.width();
-    head.attend(head.own(queries, width), head.shared(keys, width),
-                head.shared(keys + shape.key_width(), width),
-                head.own(y + token * shape.width(), shape.width()),
-                log_sums + token * shape.heads + head.index * shape.length);
+    in_query_runs(shape, shape.length, [&](Index first, Index count) {
+      head.attend(first, head.own(queries, width).row_range(first, count), head.shared(keys, width),
+                  head.shared(keys + shape.key_width(), width),
+                  head.own(y + token * shape.width(), shape.width()).row_range(first, count),
+                  log_sums + token * shape.heads + head.index * shape.length + first);
+    });
   });
 }
 
@@ -251,29 +319,35 @@ void attention_gradient(const Cpu& cpu, const Attention& shape, const Dropout& d
   for_heads(cpu, shape, dropout, samples, shape.group, scratch, [&](const Head& head, Index token) {
     const Attended sample{of.qkv + token * shape.packed_width(), of.y + token * shape.width(),
                           of.log_sums + token * shape.heads, of.dy + token * shape.width()};
-    for (Index key = 0; key < shape.length; key += block_keys) {
-      const KeyBlock block(head, sample, dqkv + token * shape.packed_width(), key);
-      for (Index query = key; query < shape.length; query += block_queries)
-        block.take_queries(query);
-    }
+    for (Index key = 0; key < shape.length; key += block_keys)
+      KeyBlock(head, sample, dqkv + token * shape.packed_width(), key).take_queries();
   });
+}
+
+Index cache_rows(const Attention& shape) {
+  return std::min(shape.length, align_up(shape.window + run_queries, simd::widest_panel));
 }
 
 void attend_cached(const Cpu& cpu, const Attention& shape, Index first, Index count,
                    const float* qkv, float* cache, float* y, Scratch scratch) {
+  const Index rows = cache_rows(shape);
   const Index kept = 2 * shape.key_width();
-  copy_rows(cpu, qkv + shape.width(), shape.packed_width(), cache + first * kept, kept, count,
-            kept);
-  for_heads(cpu, shape, {0, RandomKey(0), 0}, 1, 1, scratch, [&](Head head, Index) {
-    head.attend(head.own(qkv, shape.packed_width()).row_range(0, count),
-                head.shared(cache, kept).row_range(0, first + count).view(),
-                head.shared(cache + shape.key_width(), kept).row_range(0, first + count).view(),
-                head.own(y, shape.width()), nullptr);
+  in_query_runs(shape, count, [&](Index done, Index run) {
+    for (Index token = done; token < done + run; ++token)
+      std::copy_n(qkv + token * shape.packed_width() + shape.width(), kept,
+                  cache + (first + token) % rows * kept);
+    for_heads(cpu, shape, {0, RandomKey(0), 0}, 1, 1, scratch, [&](const Head& head, Index) {
+      head.attend(first + done, head.own(qkv, shape.packed_width()).row_range(done, run),
+                  head.shared(cache, kept).row_range(0, rows).view(),
+                  head.shared(cache + shape.key_width(), kept).row_range(0, rows).view(),
+                  head.own(y, shape.width()).row_range(done, run), nullptr);
+    });
   });
 }
 
 Bytes attention_thread_scratch(const Attention& shape) {
-  return 2 * packed_bytes(shape, shape.length) + score_bytes(shape, step_queries, shape.length);
+  const Index keys = cache_rows(shape) + simd::widest_panel;
+  return 2 * packed_bytes(shape, keys) + score_bytes(shape, step_queries, keys);
 }
 
 Bytes attention_gradient_thread_scratch(const Attention& shape) {

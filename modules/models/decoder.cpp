@@ -1,5 +1,5 @@
 module;
-#include <cmath>
+#include <algorithm>
 #include <format>
 #include <optional>
 #include <string>
@@ -26,8 +26,10 @@ TensorId Decoder::parameter(const std::string& name, const Shape& shape, Init in
 
 std::vector<TensorId> Decoder::token_table() {
   const std::string& name = model.family->token_table;
+  Init init = normal();
+  if (model.zero_padding) init.zero_row = model.padding;
   std::vector<TensorId> tiles = graph.tiled_parameter(
-      model.family->prefix + name, {model.vocabulary, model.width}, normal(), tile_rows);
+      model.family->prefix + name, {model.vocabulary, model.width}, init, tile_rows);
   for (const TensorId tile : tiles) graph.alias(tile, name);
   return tiles;
 }
@@ -57,12 +59,12 @@ TensorId Decoder::linear(const std::string& name, TensorId x, Index out, bool bi
 
 TensorId Decoder::attention(const std::string& name, TensorId qkv) {
   graph.site().scope = name;
-  const kernels::Attention shape{
-      .length = cache_.value_or(graph.type(qkv).shape[0]),
-      .heads = model.heads,
-      .head_width = model.head_width,
-      .scale = model.scale_attention ? 1 / std::sqrt(static_cast<float>(model.head_width)) : 1,
-      .group = model.heads / model.key_heads};
+  const kernels::Attention shape{.length = cache_.value_or(graph.type(qkv).shape[0]),
+                                 .heads = model.heads,
+                                 .head_width = model.head_width,
+                                 .scale = model.attention_scale,
+                                 .group = model.heads / model.key_heads,
+                                 .window = model.attention[block].window};
   if (cache_) return ops::cached_attention(graph, qkv, shape);
   return ops::attention(graph, qkv, shape, mode_ == Mode::Train ? model.attention_dropout : 0);
 }
@@ -81,15 +83,25 @@ Features transformer(Graph& graph, Mode mode, const Transformer& model, TensorId
   const Family& family = *model.family;
   graph.begin_layer("embedding", "embedding");
   TensorId x = family.embed(decoder, tokens);
-  for (Index index = 0; index < model.blocks; ++index) {
-    const std::string name = std::format("{}.{}", family.blocks, index);
+  for (; decoder.block < model.blocks; ++decoder.block) {
+    const std::string name = std::format("{}.{}", family.blocks, decoder.block);
     graph.begin_layer(name, "block");
     x = family.block(decoder, name, x);
   }
   graph.begin_layer("head", "head");
-  Features features{family.norm(decoder, family.final_norm, x), decoder.head_table()};
+  Features features{family.norm(decoder, family.final_norm, x), decoder.head_table(),
+                    model.logit_cap};
   if (decoder.adapters) decoder.adapters->finish();
   return features;
+}
+
+Index Transformer::reusable_tokens(Index held, Index shared, Index length) const {
+  const auto is_stale = [&](const BlockAttention& block) {
+    const bool overwritten = shared < held && held > block.window;
+    return overwritten ||
+           (block.rotation && block.rotation->is_long(held) != block.rotation->is_long(length));
+  };
+  return std::ranges::any_of(attention, is_stale) ? 0 : shared;
 }
 
 }  // namespace snug::nn

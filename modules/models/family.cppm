@@ -1,5 +1,5 @@
-// What defines a family of transformers, and the parts that families share. To add one, write a
-// file in families/ and add it to the list in transformer.cpp.
+// What defines a family of transformers. To add one, write a file in families/ and add it to the
+// list in transformer.cpp.
 module;
 #include <format>
 #include <map>
@@ -40,6 +40,7 @@ class Decoder {
   Graph& graph;
   const Transformer& model;
   std::optional<Adapters> adapters;
+  Index block = 0;  ///< the one that is being added
 
  private:
   Mode mode_;
@@ -64,9 +65,17 @@ class ConfigReader {
   float epsilon(const char* key, float otherwise);
   float probability(const char* key, float otherwise);
   bool flag(const char* key, bool otherwise);
+  /// Null is none, and `absent` stands for a key that the file lacks.
+  std::optional<Index> size_or_none(const char* key, std::optional<Index> absent);
+  /// A list with an item for each block, or no items if it is null or absent.
+  std::vector<json::Field> per_block(const char* key, Index blocks);
   kernels::Activation activation(const char* key, const char* otherwise);
 
   json::Field operator[](const std::string& key);
+  bool has(const std::string& key) const { return file_.has(key); }
+  /// For the output folder's copy of the file.
+  void set_null(const std::string& key);
+  void erase(const std::string& key) { file_.erase(key); }
   void refuse_if_true(const char* key);
   /// For keys that real files have, and that are of no consequence.
   void ignore(const std::vector<std::string>& unused);
@@ -92,25 +101,16 @@ struct Family {
   TensorId (*block)(Decoder& decoder, const std::string& name, TensorId x);
   TensorId (*norm)(Decoder& decoder, const std::string& name, TensorId x);
 
+  /// Where a run's `own` keys would be hidden by others of the folder's `base`, makes `config` say
+  /// what the run means. May be null.
+  void (*settle)(const json::LazyObject& base, const json::Field& own, json::LazyObject& config);
+
   std::string prefix;  ///< of the names of all weights but the head's
   std::string token_table;
   std::string blocks;
   std::string final_norm;
   std::vector<std::string> derived_buffers;  ///< the ends of their names
-  std::vector<std::string> lora_targets;     ///< PEFT's default
+  std::vector<std::string> lora_targets;     ///< PEFT's default, where it has one
 };
-
-/// Those of the rotary embedding, for a model whose other sizes are known.
-std::vector<float> read_frequencies(ConfigReader& config, const Transformer& model);
-/// Transformers has three keys for RoPE, of which one may hide another. Makes those in `config`
-/// agree on the run's `own` settings, and for the rest on those of the folder's `base`.
-void settle_rope(const json::LazyObject& base, const json::Field& own, json::LazyObject& config);
-
-/// A family that is Llama with changes starts from a copy of this one, and may build its own reader
-/// and block from these parts.
-Family llama();
-void read_heads(ConfigReader& config, Transformer& model, Index heads);
-TensorId rotary_attention(Decoder& decoder, const std::string& name, TensorId x);
-TensorId gated_mlp(Decoder& decoder, const std::string& name, TensorId x);
 
 }  // namespace snug::nn

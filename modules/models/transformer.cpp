@@ -16,14 +16,23 @@ import :family;
 
 namespace snug::nn {
 
+Family gemma3_text();
 Family gpt2();
+Family llama();
+Family ministral();
+Family mistral();
+Family phi3();
+Family qwen2();
+Family qwen3();
+Family smollm3();
 
 namespace {
 
 using json::Field;
 
 const std::vector<Family>& families() {
-  static const std::vector<Family> all{gpt2(), llama()};
+  static const std::vector<Family> all{gemma3_text(), gpt2(),  llama(), ministral(), mistral(),
+                                       phi3(),        qwen2(), qwen3(), smollm3()};
   return all;
 }
 
@@ -35,6 +44,11 @@ const Family& read_family(const json::LazyObject& config) {
     if (!types.empty()) list += &family == &families().back() ? " and " : ", ";
     list += '"' + types.emplace_back(family.model_type) + '"';
   }
+  if (type.is("gemma3"))
+    type.reject(
+        R"(is "gemma3", which also reads images. Snug has only its text model, "gemma3_text". )"
+        "Save that with Transformers, and copy the tokenizer's files beside it: "
+        "AutoModelForCausalLM.from_pretrained(FOLDER).model.language_model.save_pretrained(NEW)");
   if (type && std::ranges::count(types, type.string()) == 0)
     type.reject(
         std::format(R"(is "{}", which is not implemented; Snug has {})", type.string(), list));
@@ -50,7 +64,7 @@ void respell(json::LazyObject& file, const char* key) {
 Transformer read_keys(const Family& family, ConfigReader& config) {
   Transformer model = family.read(config);
   model.family = &family;
-  for (const char* key : {"quantization_config", "auto_map", "pruned_heads"})
+  for (const char* key : {"quantization_config", "auto_map", "pruned_heads", "per_layer_config"})
     if (!config[key].keys().empty()) config[key].reject("is not implemented");
   bool causal = true;
   config["is_causal"].read(causal);
@@ -101,6 +115,25 @@ bool ConfigReader::flag(const char* key, bool otherwise) {
   return record(key, otherwise);
 }
 
+std::optional<Index> ConfigReader::size_or_none(const char* key, std::optional<Index> absent) {
+  const Field field = (*this)[key];
+  if (!field) return has(key) ? std::nullopt : absent;
+  const Index size = field.integer(1);
+  respell<Index>(file_, key);
+  return size;
+}
+
+std::vector<Field> ConfigReader::per_block(const char* key, Index blocks) {
+  const Field list = (*this)[key];
+  if (!list) return {};
+  std::vector<Field> items = list.items();
+  if (std::ssize(items) != blocks)
+    list.reject(std::format("has {} items, but num_hidden_layers is {}", items.size(), blocks));
+  return items;
+}
+
+void ConfigReader::set_null(const std::string& key) { file_.set(key, nullptr); }
+
 kernels::Activation ConfigReader::activation(const char* key, const char* otherwise) {
   using enum kernels::Activation;
   const std::vector<std::string> names{
@@ -130,7 +163,7 @@ Transformer read_transformer(json::LazyObject& config, const Field& own) {
   read_keys(family, known);
   own.allow(known.keys);
 
-  settle_rope(base, own, config);
+  if (family.settle) family.settle(base, own, config);
   respell<double>(config, "initializer_range");
   for (const char* key : {"bos_token_id", "eos_token_id", "pad_token_id"})
     respell<Index>(config, key);

@@ -1,4 +1,5 @@
 module;
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,11 +19,18 @@ inline constexpr const char* tokenizer_key = "snug_tokenizer";
 
 struct Family;
 
+/// What may differ from one block to the next.
+struct BlockAttention {
+  Index window = kernels::no_window;
+  std::shared_ptr<const ops::Rotation> rotation;  ///< null for none
+};
+
 /// What a config.json says of a model's graph.
 struct Transformer {
   const Family* family = nullptr;
   Index vocabulary = 0;
   Index positions = 0;
+  Index default_sequence = 0;  ///< for data that has no length of its own
   Index width = 0;
   Index blocks = 0;
   Index heads = 0;
@@ -35,15 +43,24 @@ struct Transformer {
   float residual_dropout = 0;
   float norm_epsilon = 0;
   float init_deviation = 0.02F;
-  bool scale_attention = true;
+  float attention_scale = 1;
+  float norm_offset = 0;  ///< is added to the weights of RMS norms
+  std::optional<float> logit_cap;
   bool tie_head = false;
-  bool attention_bias = false;
+  bool qkv_bias = false;
+  bool output_bias = false;
   bool mlp_bias = false;
-  bool fan_in_fan_out = false;     ///< linear weights are [in, out], and not [out, in]
-  std::vector<float> frequencies;  ///< of the rotary embedding
-  std::optional<Index> padding;    ///< the token whose embedding is not trained
+  bool head_norms = false;                ///< each head of the queries and the keys is normalised
+  bool fan_in_fan_out = false;            ///< linear weights are [in, out], and not [out, in]
+  std::vector<BlockAttention> attention;  ///< one for each block
+  std::optional<Index> padding;           ///< the token whose embedding is not trained
+  bool zero_padding = false;              ///< that embedding starts as zeros
   std::optional<Lora> lora;
   Settings settings;
+
+  /// A cache was given `held` tokens, of which the first `shared` also start a text of `length`.
+  /// Returns how many of them need not be computed again, which is `shared` or none.
+  Index reusable_tokens(Index held, Index shared, Index length) const;
 };
 
 /// Puts the run's `own` keys into a folder's `config`, as Transformers would have them, and reads
@@ -56,6 +73,7 @@ inline Settings settings_of(const Transformer& model) { return model.settings; }
 struct Features {
   TensorId x;
   std::vector<TensorId> table;
+  std::optional<float> logit_cap;
 };
 
 /// From token ids [length]. Its layers are the embedding, each block and the head. With a `cache`

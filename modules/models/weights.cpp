@@ -13,7 +13,7 @@ module snug.models;
 namespace snug::nn {
 
 void initialize(const Graph::Tensor& tensor, std::uint64_t seed, const TensorView& value) {
-  const auto [law, scale, mean] = tensor.init;
+  const auto [law, scale, mean, zero_row] = tensor.init;
   const Index count = value.elements();
   if (value.dtype == DType::I64) {
     std::fill_n(value.as<std::int64_t>(), count, static_cast<std::int64_t>(scale));
@@ -27,6 +27,9 @@ void initialize(const Graph::Tensor& tensor, std::uint64_t seed, const TensorVie
       value.floats()[i] =
           mean + scale * (law == Init::Law::Normal ? own.normal() : 2 * own.uniform() - 1);
     }
+    if (const Index row = zero_row.value_or(-1) - tensor.first_row();
+        row >= 0 && row < value.shape[0])
+      std::fill_n(value.row(row).floats(), value.row(row).elements(), 0.0F);
   }
 }
 

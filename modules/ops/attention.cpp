@@ -24,7 +24,9 @@ struct Attention {
   OpTraits traits() const { return {named("attention", backward)}; }
   Demand demand(const Operands& of) const {
     const auto length = static_cast<double>(shape.length);
-    const double flops = length * length / 2 * flops_per_score(shape, backward ? 5 : 2);
+    const auto hidden = static_cast<double>(shape.length - shape.most_seen());
+    const double scores = (length * length - hidden * hidden) / 2;
+    const double flops = scores * flops_per_score(shape, backward ? 5 : 2);
     return {.flops = static_cast<double>(of.samples) * flops,
             .thread_scratch = backward ? kernels::attention_gradient_thread_scratch(shape)
                                        : kernels::attention_thread_scratch(shape),
@@ -53,8 +55,9 @@ struct CachedAttention {
 
   static OpTraits traits() { return {"attention"}; }
   Demand demand(const Operands& of) const {
-    return {.flops = static_cast<double>(of.samples * shape.length) * flops_per_score(shape, 2),
-            .thread_scratch = kernels::attention_thread_scratch(shape)};
+    return {
+        .flops = static_cast<double>(of.samples * shape.most_seen()) * flops_per_score(shape, 2),
+        .thread_scratch = kernels::attention_thread_scratch(shape)};
   }
   void run(const Call& call) const {
     kernels::attend_cached(call.cpu, shape, call.context.first_sample, call.context.samples,
@@ -74,8 +77,8 @@ TensorId attention(Graph& graph, TensorId qkv, const kernels::Attention& shape, 
 
 TensorId cached_attention(Graph& graph, TensorId qkv, const kernels::Attention& shape) {
   require_shape(graph, "attention", qkv, {1, shape.packed_width()});
-  const TensorId cache =
-      graph.state(graph.site().scope + "/cache", {shape.length, 2 * shape.key_width()});
+  const TensorId cache = graph.state(graph.site().scope + "/cache",
+                                     {kernels::cache_rows(shape), 2 * shape.key_width()});
   const TensorType y{Shape{1, shape.width()}};
   return graph.apply(CachedAttention{shape}, {qkv, cache}, {{y}, graph.next_version(cache)})[0];
 }

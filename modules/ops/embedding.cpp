@@ -83,13 +83,16 @@ TensorId embedding(Graph& graph, TensorId tokens, Tiles table, std::optional<Ind
   return so_far.at(0);
 }
 
-TensorId projection(Graph& graph, TensorId x, Tiles table) {
+TensorId projection(Graph& graph, TensorId x, Tiles table, std::optional<float> soft_cap) {
   std::vector<TensorId> parts;
   for_each_tile(graph, table, [&](TensorId id, TableTile) {
     parts.push_back(linear(graph, x, id, std::nullopt));
   });
   std::ranges::reverse(parts);
-  return parts.size() == 1 ? parts[0] : concat(graph, parts, graph.type(x).shape.rank() - 1);
+  x = parts.size() == 1 ? parts[0] : concat(graph, parts, graph.type(x).shape.rank() - 1);
+  if (!soft_cap) return x;
+  x = activation(graph, scale(graph, x, 1 / *soft_cap), kernels::Activation::Tanh);
+  return scale(graph, x, *soft_cap);
 }
 
 }  // namespace snug::ops

@@ -20,6 +20,7 @@ const char* name_of(bool biased) { return biased ? "layer_norm" : "rms_norm"; }
 struct LayerNormGradient {
   float epsilon;
   bool biased;
+  float offset;
 
   OpTraits traits() const {
     return {.name = named(name_of(biased), true),
@@ -29,19 +30,19 @@ struct LayerNormGradient {
   }
   static Demand demand(const Operands& of) {
     return {flops_for(of.inputs[0], 20),
-            kernels::Scratch::bytes_for(2 * of.inputs[0].shape[-1] * of.cpu.threads)};
+            kernels::Scratch::bytes_for(2 * of.inputs[1].elements() * of.cpu.threads)};
   }
   void run(const Call& call) const {
-    const Index width = call.inputs[0].shape[-1];
+    const Index width = call.inputs[1].elements();
     float* partial = scratch_of(call).floats(2 * width * call.cpu.threads);  // [threads, 2, width]
-    const int parts = split(call.cpu, rows_of(call.inputs[0]), width, [&](Part part) {
+    const int parts = split(call.cpu, call.inputs[0].elements() / width, width, [&](Part part) {
       float* sums = partial + 2 * width * part.index;
       std::fill_n(sums, 2 * width, 0.0F);
       kernels::in_runs(part, width, call.epilogue, [&](Part run) {
         const Index at = run.begin * width;
-        routines(call.cpu).layer_norm_gradient({call.in(0) + at, run.size(), width}, call.in(1),
-                                               epsilon, call.in(2) + at, call.out() + at, sums,
-                                               biased ? sums + width : nullptr);
+        routines(call.cpu).layer_norm_gradient(
+            {call.in(0) + at, run.size(), width}, {call.in(1), offset, epsilon}, call.in(2) + at,
+            call.out() + at, sums, biased ? sums + width : nullptr);
       });
     });
     kernels::gather_sums(call.cpu, partial, parts, 2 * width, sum_into(call, 1), width);
@@ -53,40 +54,40 @@ struct LayerNormGradient {
 struct LayerNorm {
   float epsilon;
   bool biased;
+  float offset;
 
   OpTraits traits() const { return {.name = name_of(biased), .in_place = {{0, 0}}}; }
   static Demand demand(const Operands& of) { return {flops_for(of.inputs[0], 8)}; }
   void run(const Call& call) const {
-    const Index width = call.inputs[0].shape[-1];
-    split(call.cpu, rows_of(call.inputs[0]), width, [&](Part part) {
+    const Index width = call.inputs[1].elements();
+    split(call.cpu, call.inputs[0].elements() / width, width, [&](Part part) {
       const Index at = part.begin * width;
-      routines(call.cpu).layer_norm({call.in(0) + at, part.size(), width}, call.in(1),
-                                    biased ? call.in(2) : nullptr, epsilon, call.out() + at);
+      routines(call.cpu).layer_norm({call.in(0) + at, part.size(), width},
+                                    {call.in(1), offset, epsilon}, biased ? call.in(2) : nullptr,
+                                    call.out() + at);
     });
   }
   void gradient(Backward& back) const {
     back.emit(biased ? std::vector<std::size_t>{0, 1, 2} : std::vector<std::size_t>{0, 1},
-              LayerNormGradient{epsilon, biased}, {back.input(0), back.input(1), back.upstream()});
+              LayerNormGradient{epsilon, biased, offset},
+              {back.input(0), back.input(1), back.upstream()});
   }
 };
-
-/// `inputs` are x, the weight and perhaps a bias.
-TensorId normalize(Graph& graph, const std::vector<TensorId>& inputs, float epsilon) {
-  const Shape shape = graph.type(inputs[0]).shape;
-  const bool biased = inputs.size() == 3;
-  require_shape(graph, name_of(biased), inputs[1], {shape[-1]});
-  require_shape(graph, name_of(biased), inputs.back(), {shape[-1]});
-  return graph.compute(LayerNorm{epsilon, biased}, inputs, shape);
-}
 
 }  // namespace
 
 TensorId layer_norm(Graph& graph, TensorId x, const Affine& affine) {
-  return normalize(graph, {x, affine.weight, affine.bias}, affine.epsilon);
+  const Shape shape = graph.type(x).shape;
+  for (const TensorId vector : {affine.weight, affine.bias})
+    require_shape(graph, name_of(true), vector, {shape[-1]});
+  return graph.compute(LayerNorm{affine.epsilon, true, 0}, {x, affine.weight, affine.bias}, shape);
 }
 
-TensorId rms_norm(Graph& graph, TensorId x, TensorId weight, float epsilon) {
-  return normalize(graph, {x, weight}, epsilon);
+TensorId rms_norm(Graph& graph, TensorId x, TensorId weight, float epsilon, float offset) {
+  const Shape shape = graph.type(x).shape;
+  const Index run = graph.type(weight).shape.elements();
+  require_shape(graph, name_of(false), weight, {shape[-1] % run == 0 ? run : shape[-1]});
+  return graph.compute(LayerNorm{epsilon, false, offset}, {x, weight}, shape);
 }
 
 }  // namespace snug::ops

@@ -40,6 +40,8 @@ struct Slides {
 enum class WeightLayout { OutIn, InOut };
 
 TensorId activation(Graph& graph, TensorId x, kernels::Activation kind);
+/// The activation of the first half of the last axis, times the second half.
+TensorId gated_activation(Graph& graph, TensorId x, kernels::Activation kind);
 TensorId add(Graph& graph, TensorId a, TensorId b);
 TensorId multiply(Graph& graph, TensorId a, TensorId b);
 TensorId scale(Graph& graph, TensorId x, float factor);
@@ -56,7 +58,9 @@ TensorId conv2d(Graph& graph, TensorId x, TensorId weight, std::optional<TensorI
 TensorId pool2d(Graph& graph, TensorId x, kernels::Pooling kind, const Slides& slides);
 
 TensorId layer_norm(Graph& graph, TensorId x, const Affine& affine);
-TensorId rms_norm(Graph& graph, TensorId x, TensorId weight, float epsilon);
+/// Normalises each run of the last axis that is as long as the weight, such as a head, and
+/// multiplies it by offset + weight.
+TensorId rms_norm(Graph& graph, TensorId x, TensorId weight, float epsilon, float offset = 0);
 TensorId group_norm(Graph& graph, TensorId x, Index groups, const Affine& affine);
 /// Uses the micro-batch's moments, and folds them into the running ones in an op of its own.
 TensorId batch_norm(Graph& graph, TensorId x, const Affine& affine, const RunningMoments& running);
@@ -69,19 +73,30 @@ using Tiles = std::span<const TensorId>;
 
 /// Token ids [length] to their rows, [length, width]. That of `padding` gets no gradient.
 TensorId embedding(Graph& graph, TensorId tokens, Tiles table, std::optional<Index> padding = {});
-/// The logits x table^T, all of them.
-TensorId projection(Graph& graph, TensorId x, Tiles table);
+/// The logits x table^T, all of them. With a soft cap c, each is then c tanh(logit / c).
+TensorId projection(Graph& graph, TensorId x, Tiles table, std::optional<float> soft_cap = {});
 
 /// What the samples of a micro-batch are: whole sequences, or the next tokens of one sequence.
 /// Those stand at positions from StepContext::first_sample on, and have no gradient.
 enum class Samples { Sequences, NextTokens };
 
+/// Rotary position embedding. In a head, elements i and i + n turn as one point through position x
+/// frequencies[i], where n is the number of frequencies. Any further elements stay as they are.
+struct Rotation {
+  Index head_width = 0;
+  std::vector<float> frequencies;
+  float gain = 1;  ///< of the elements that turn
+  /// All of a sequence that is longer than this turns by the long frequencies.
+  std::optional<Index> longest_short;
+  std::vector<float> long_frequencies;
+
+  bool is_long(Index length) const { return longest_short && length > *longest_short; }
+};
+
 /// These act on [length, width].
 TensorId add_positions(Graph& graph, TensorId x, TensorId table, Samples samples);
-/// Rotary position embedding. In each of a vector's first `heads` heads, elements i and i + n turn
-/// as one point through position x frequencies[i], where n is the number of frequencies.
-TensorId rotate(Graph& graph, TensorId x, Index heads, const std::vector<float>& frequencies,
-                Samples samples);
+/// Turns each vector's first `heads` heads.
+TensorId rotate(Graph& graph, TensorId x, Index heads, const Rotation& rotation, Samples samples);
 
 /// Causal self-attention, from [length, packed_width] to [length, width].
 TensorId attention(Graph& graph, TensorId qkv, const kernels::Attention& shape, float dropout);
@@ -107,7 +122,7 @@ TensorId cross_entropy(Graph& graph, TensorId logits, TensorId targets);
 /// The cross-entropy of `projection`, with one tile's logits at a time. It has a gradient only if
 /// it `trains`.
 TensorId projected_cross_entropy(Graph& graph, TensorId x, Tiles table, TensorId targets,
-                                 bool trains);
+                                 bool trains, std::optional<float> soft_cap = {});
 /// Where each column of a squared error was multiplied by one of `factors`, its score is in the
 /// units from before that. They are read at each run, and may be empty.
 TensorId discrepancy(Graph& graph, TensorId x, TensorId targets, Discrepancy kind,

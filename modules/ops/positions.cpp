@@ -60,30 +60,37 @@ struct AddPositions {
 
 struct Rotate {
   Index heads;
-  std::vector<float> frequencies;
+  Rotation rotation;
   Samples samples;
   bool backward = false;
+
+  const std::vector<float>& frequencies(const Call& call) const {
+    const Index length =
+        samples == Samples::Sequences ? call.inputs[0].shape[-2] : call.context.text_length;
+    return rotation.is_long(length) ? rotation.long_frequencies : rotation.frequencies;
+  }
 
   OpTraits traits() const { return {.name = named("rotate", backward), .in_place = {{0, 0}}}; }
   Demand demand(const Operands& of) const {
     return {static_cast<double>(rows_of(of.inputs[0])) *
-            static_cast<double>(std::ssize(frequencies) * (800 + 80 * heads))};
+            static_cast<double>(std::ssize(rotation.frequencies) * (800 + 80 * heads))};
   }
   void run(const Call& call) const {
     const Index width = call.inputs[0].shape[-1];
+    const simd::Rotation by{frequencies(call).data(), std::ssize(rotation.frequencies), heads,
+                            rotation.head_width, rotation.gain};
     split(call.cpu, rows_of(call.inputs[0]), width, [&](Part part) {
       if (call.in(0) != call.out())
         std::copy_n(call.in(0) + part.begin * width, part.size() * width,
                     call.out() + part.begin * width);
       for (Index i = part.begin; i < part.end; ++i) {
         const auto position = static_cast<float>(position_of(call, samples, i));
-        routines(call.cpu).rotate(backward ? -position : position, frequencies.data(),
-                                  std::ssize(frequencies), heads, call.out() + i * width);
+        routines(call.cpu).rotate(by, backward ? -position : position, call.out() + i * width);
       }
     });
   }
   void gradient(Backward& back) const {
-    back.emit({0}, Rotate{heads, frequencies, samples, true}, {back.upstream()});
+    back.emit({0}, Rotate{heads, rotation, samples, true}, {back.upstream()});
   }
 };
 
@@ -95,9 +102,8 @@ TensorId add_positions(Graph& graph, TensorId x, TensorId table, Samples samples
   return graph.compute(AddPositions{samples}, {x, table}, shape);
 }
 
-TensorId rotate(Graph& graph, TensorId x, Index heads, const std::vector<float>& frequencies,
-                Samples samples) {
-  return graph.compute(Rotate{heads, frequencies, samples}, {x}, graph.type(x).shape);
+TensorId rotate(Graph& graph, TensorId x, Index heads, const Rotation& rotation, Samples samples) {
+  return graph.compute(Rotate{heads, rotation, samples}, {x}, graph.type(x).shape);
 }
 
 }  // namespace snug::ops

@@ -40,6 +40,40 @@ kernels::Matrix<float> logits_of(const Call& call, TableTile tile, kernels::Scra
   return logits;
 }
 
+/// Turns rows of logits z into cap tanh(z / cap), if there is a cap, and later takes their
+/// gradients back through that.
+class SoftCap {
+ public:
+  SoftCap(const Cpu& cpu, std::optional<float> cap, kernels::Matrix<float> logits,
+          kernels::Scratch& scratch)
+      : simd_(routines(cpu)), cap_(cap), logits_(logits), tanhs_(logits) {
+    if (cap) tanhs_.data = scratch.floats(logits.rows * logits.columns);
+  }
+
+  void apply(Index row) const {
+    if (!cap_) return;
+    float* tanhs = tanhs_.row(row);
+    simd_.float_summation.start(logits_.row(row), 1 / *cap_, tanhs, tanhs_.columns);
+    simd_.tanh.forward(tanhs, nullptr, tanhs, tanhs_.columns);
+    simd_.float_summation.start(tanhs, *cap_, logits_.row(row), tanhs_.columns);
+  }
+  /// Multiplies what has replaced the row's logits by their slopes.
+  void chain(Index row) const {
+    if (cap_)
+      simd_.tanh.backward(logits_.row(row), tanhs_.row(row), logits_.row(row), tanhs_.columns);
+  }
+  float slope(Index row, Index column) const {
+    const float tanh = cap_ ? tanhs_.row(row)[column] : 0;
+    return 1 - tanh * tanh;
+  }
+
+ private:
+  const simd::Table& simd_;
+  std::optional<float> cap_;
+  kernels::Matrix<float> logits_;
+  kernels::Matrix<float> tanhs_;
+};
+
 /// A loss is finite if its parts are, since the sum is at least 1.
 void require_finite_losses(const TensorView& targets, const TensorView& softmax) {
   for (Index row = 0; row < targets.elements(); ++row) {
@@ -48,12 +82,12 @@ void require_finite_losses(const TensorView& targets, const TensorView& softmax)
   }
 }
 
-Demand tile_demand(const Operands& of, TableTile tile, Index products) {
+Demand tile_demand(const Operands& of, TableTile tile, Index products, bool capped) {
   const Index rows = rows_of(of.inputs[0]);
   const DType dtype = of.inputs[2].dtype;
   return {static_cast<double>(rows) * static_cast<double>(tile.rows) *
-              static_cast<double>(2 * products * tile.width + 30),
-          kernels::Scratch::bytes_for(checked_multiply(rows, tile.rows)) +
+              static_cast<double>(2 * products * tile.width + (capped ? 90 : 30)),
+          (capped ? 2 : 1) * kernels::Scratch::bytes_for(checked_multiply(rows, tile.rows)) +
               kernels::matmul_scratch(of.cpu, tile.rows, tile.width, rows, true),
           std::max(kernels::matmul_thread_scratch(of.cpu, tile.rows, tile.width, dtype),
                    kernels::matmul_thread_scratch(of.cpu, tile.width, std::max(tile.rows, rows),
@@ -62,14 +96,16 @@ Demand tile_demand(const Operands& of, TableTile tile, Index products) {
 
 struct TileGradient {
   TableTile tile;
+  std::optional<float> soft_cap;
 
   static OpTraits traits() { return {"tile_gradient"}; }
-  Demand demand(const Operands& of) const { return tile_demand(of, tile, 2); }
+  Demand demand(const Operands& of) const { return tile_demand(of, tile, 2, soft_cap.has_value()); }
   void run(const Call& call) const {
     require_finite_losses(call.inputs[1], call.inputs[3]);
     const simd::Table& simd = routines(call.cpu);
     kernels::Scratch scratch = scratch_of(call);
     const kernels::Matrix<float> dlogits = logits_of(call, tile, scratch);
+    const SoftCap cap(call.cpu, soft_cap, dlogits, scratch);
     split(call.cpu, dlogits.rows, tile.rows, [&](Part part) {
       for (Index row = part.begin; row < part.end; ++row) {
         float* values = dlogits.row(row);
@@ -79,9 +115,11 @@ struct TileGradient {
           continue;
         }
         const Softmax& whole = call.inputs[3].as<Softmax>()[row];
+        cap.apply(row);
         simd.exponentiate(values, whole.most, values, tile.rows);
         simd.float_summation.start(values, 1 / whole.sum, values, tile.rows);
         if (tile.holds(target)) values[target - tile.first] -= 1;
+        cap.chain(row);
       }
     });
     kernels::matmul(call.cpu, dlogits.view().transposed(), {call.inputs[0], false},
@@ -91,12 +129,15 @@ struct TileGradient {
 };
 
 /// Its last inputs are what the tiles so far came to: a softmax, and for training two vectors for
-/// each row. These are the table's rows weighted as in Softmax::sum, and the target's row.
+/// each row. These are the table's rows weighted as in Softmax::sum, and the target's row;
+/// under a soft cap, each row also has its logit's slope as a factor.
 struct TileLogits {
   TableTile tile;
+  std::optional<float> soft_cap;
 
   /// Readies one row's vectors for this tile's weighted rows to be added.
-  void carry_vectors(const Call& call, Index row, float fading, Index target) const {
+  void carry_vectors(const Call& call, const SoftCap& cap, Index row, float fading,
+                     Index target) const {
     const Index width = tile.width;
     float* after = call.out(1) + 2 * row * width;
     if (call.inputs.size() == 3) {
@@ -106,20 +147,28 @@ struct TileLogits {
       routines(call.cpu).float_summation.start(before, fading, after, width);
       if (before != after) std::copy_n(before + width, width, after + width);
     }
-    if (tile.holds(target))
-      decode(call.inputs[2], (target - tile.first) * width, std::span(after + width, width));
+    cap.chain(row);
+    if (!tile.holds(target)) return;
+    const std::span chosen(after + width, width);
+    decode(call.inputs[2], (target - tile.first) * width, chosen);
+    routines(call.cpu).float_summation.start(chosen.data(), cap.slope(row, target - tile.first),
+                                             chosen.data(), width);
   }
 
   static OpTraits traits() { return {.name = "tile_logits", .in_place = {{0, 3}, {1, 4}}}; }
-  Demand demand(const Operands& of) const { return tile_demand(of, tile, std::ssize(of.outputs)); }
+  Demand demand(const Operands& of) const {
+    return tile_demand(of, tile, std::ssize(of.outputs), soft_cap.has_value());
+  }
   void run(const Call& call) const {
     const simd::Table& simd = routines(call.cpu);
     const bool trains = call.outputs.size() > 1;
     kernels::Scratch scratch = scratch_of(call);
     const kernels::Matrix<float> weights = logits_of(call, tile, scratch);
+    const SoftCap cap(call.cpu, soft_cap, weights, scratch);
     split(call.cpu, weights.rows, tile.rows, [&](Part part) {
       for (Index row = part.begin; row < part.end; ++row) {
         const Softmax was = call.inputs.size() > 3 ? call.inputs[3].as<Softmax>()[row] : Softmax{};
+        cap.apply(row);
         float* values = weights.row(row);
         const Index target = call.inputs[1].as<std::int32_t>()[row];
         const float chosen = tile.holds(target) ? values[target - tile.first] : was.chosen;
@@ -127,7 +176,7 @@ struct TileLogits {
         const float fading = std::exp(was.most - most);
         call.outputs[0].as<Softmax>()[row] = {
             most, was.sum * fading + simd.exponentiate(values, most, values, tile.rows), chosen};
-        if (trains) carry_vectors(call, row, fading, target);
+        if (trains) carry_vectors(call, cap, row, fading, target);
       }
     });
     if (trains)
@@ -138,7 +187,7 @@ struct TileLogits {
   static Kernels kernels() { return {kernel<TileLogits>({f32, i32, floats, f32})}; }
   // What is passed back as the gradient of a running softmax is the whole one, which determines it.
   void gradient(Backward& back) const {
-    back.emit_late(2, TileGradient{tile},
+    back.emit_late(2, TileGradient{tile, soft_cap},
                    {back.input(0), back.input(1), back.input(2), back.upstream()});
     back.pass(3, back.upstream());
   }
@@ -194,9 +243,10 @@ struct Scores {
 }  // namespace
 
 TensorId projected_cross_entropy(Graph& graph, TensorId x, Tiles table, TensorId targets,
-                                 bool trains) {
+                                 bool trains, std::optional<float> soft_cap) {
   // One tile's logits might as well be kept, which saves computing them again.
-  if (table.size() == 1) return cross_entropy(graph, projection(graph, x, table), targets);
+  if (table.size() == 1)
+    return cross_entropy(graph, projection(graph, x, table, soft_cap), targets);
   const Shape shape = graph.type(x).shape;
   require_shape(graph, "cross_entropy", targets, {shape[0]});
 
@@ -206,7 +256,7 @@ TensorId projected_cross_entropy(Graph& graph, TensorId x, Tiles table, TensorId
   for_each_tile(graph, table, [&](TensorId id, TableTile tile) {
     require_shape(graph, "cross_entropy", id, {tile.rows, shape[1]});
     whole.insert(whole.begin(), {x, targets, id});
-    whole = graph.apply(TileLogits{tile}, whole, totals);
+    whole = graph.apply(TileLogits{tile, soft_cap}, whole, totals);
   });
   const Scores scores{trains ? std::optional(whole[1]) : std::nullopt};
   return apply_loss(graph, scores, {targets, whole[0], x}, {shape[0]});

@@ -40,7 +40,9 @@ Shape input_shape(const config::Run& run, const config::Source& source,
   if (const auto* model = std::get_if<config::Sequential>(&run.model.family)) return model->input;
   if (source.format == Format::Npy || source.format == Format::Idx)
     return token_shape(array_in(source, source.inputs));
-  return {source.sequence.value_or(longest.value_or(transformer_in(run).positions))};
+  const config::Transformer& model = transformer_in(run);
+  const Index usual = source.format == Format::Jsonl ? model.positions : model.default_sequence;
+  return {source.sequence.value_or(longest.value_or(usual))};
 }
 
 Shape Sources::validation_shape() {

@@ -61,15 +61,15 @@ NetworkOutput add_model(Program& program, const Network& network, nn::Mode mode)
 /// Its scores are the model's outputs.
 Program model_program(const Network& network, Graph graph, nn::Mode mode) {
   Program program{.graph = std::move(graph)};
-  const auto [x, table] = add_model(program, network, mode);
-  program.scores = table.empty() ? x : ops::projection(program.graph, x, table);
+  const auto [x, table, cap] = add_model(program, network, mode);
+  program.scores = table.empty() ? x : ops::projection(program.graph, x, table, cap);
   return program;
 }
 
 Program loss_program(config::Loss loss, const Network& network, Graph start, nn::Mode mode) {
   Program program{.graph = std::move(start)};
   Graph& graph = program.graph;
-  const auto [x, table] = add_model(program, network, mode);
+  const auto [x, table, cap] = add_model(program, network, mode);
   Shape output = graph.type(x).shape;
   if (!table.empty()) output[-1] = graph.tensors()[table[0]].tile->whole_rows;
   const data::Field& target = program.format.target = target_for(loss, network, output);
@@ -78,7 +78,7 @@ Program loss_program(config::Loss loss, const Network& network, Graph start, nn:
   graph.site().scope = "loss";
   if (!table.empty())
     program.scores =
-        ops::projected_cross_entropy(graph, x, table, program.target, mode == nn::Mode::Train);
+        ops::projected_cross_entropy(graph, x, table, program.target, mode == nn::Mode::Train, cap);
   else if (loss == config::Loss::CrossEntropy)
     program.scores = ops::cross_entropy(graph, x, program.target);
   else

@@ -6,6 +6,7 @@ module;
 #include <span>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 module snug.trainer;
@@ -18,19 +19,22 @@ using data::Token;
 /// The text that the model has seen, whose keys and values are in its cache.
 class Context {
  public:
-  Context(const Program& program, Executor& executor, Index capacity)
-      : program_(program), executor_(executor), capacity_(capacity) {}
+  Context(const config::Transformer& model, const Program& program, Executor& executor,
+          Index capacity)
+      : model_(model), program_(program), executor_(executor), capacity_(capacity) {}
 
   /// The logits for what follows `text`, which has only grown since the last call.
   std::span<const float> after(std::span<const Token> text) {
     // Positions are absolute, so a full cache cannot slide. It starts again from the later half.
     if (std::ssize(text) - first_ > capacity_)
       seen_ = first_ = std::ssize(text) - (seen_ == 0 ? capacity_ : divide_up(capacity_, 2));
+    const Index length = std::ssize(text) - first_;
+    seen_ = first_ + model_.reusable_tokens(seen_ - first_, seen_ - first_, length);
     Index count = 0;
     for (; seen_ < std::ssize(text); seen_ += count) {
       count = std::min(executor_.micro_batch(), std::ssize(text) - seen_);
       std::copy_n(&text[seen_], count, executor_.view(program_.inputs[0], count).as<Token>());
-      executor_.run({.samples = count, .first_sample = seen_ - first_});
+      executor_.run({.samples = count, .first_sample = seen_ - first_, .text_length = length});
     }
     const TensorView logits = executor_.view(program_.scores, count).row(count - 1);
     if (!all_finite(logits)) throw Error("the model's outputs are not finite");
@@ -38,6 +42,7 @@ class Context {
   }
 
  private:
+  const config::Transformer& model_;
   const Program& program_;
   Executor& executor_;
   Index capacity_;
@@ -67,7 +72,8 @@ GenerationReport Prompt::generate(
   GenerationReport report{.prompt_ids = ids_, .budget = trainer.report().budget};
   const double began = seconds_now();
   const RandomKey key = RandomKey(options_.seed.value_or(trainer.run().seed)).fork("generate");
-  Context context(trainer.program(Task::Generate), trainer.engine(Task::Generate).executor(),
+  Context context(std::get<config::Transformer>(trainer.run().model.family),
+                  trainer.program(Task::Generate), trainer.engine(Task::Generate).executor(),
                   context_);
   data::Tokenizer::Decoder decoder(tokenizer_, /*continues=*/true);
   for (std::vector<Token> text = ids_; std::ssize(report.token_ids) < options_.tokens;) {

@@ -179,7 +179,7 @@ void normalize(State& state) {
   const float* bias = operands.random(width);
   const auto rows = [&](Part part) {
     const Index at = part.begin * width;
-    routines(machine()).layer_norm({x + at, part.size(), width}, weight, bias, 1e-5F, y + at);
+    routines(machine()).layer_norm({x + at, part.size(), width}, {weight, 0, 1e-5F}, bias, y + at);
   };
   measure(state, "elements", elements, [&] { split(machine(), elements / width, width, rows); });
 }

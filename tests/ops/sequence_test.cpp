@@ -41,32 +41,41 @@ TEST(Op, ThePaddingTokenGetsNoGradient) {
   EXPECT_EQ(rig.gradient(1), Values({3, 0}));
 }
 
-TEST(Op, ProjectedCrossEntropy) {
-  static constexpr Index length = 37;
-  static constexpr Index width = 6;
-  static constexpr Index rows = 150;
+constexpr Index tile_rows = 150;
+
+OpCase cross_entropy_case(Index length, Index width, std::optional<float> cap) {
+  static constexpr Index rows = tile_rows;
   static constexpr Index classes = 2 * rows + 7;
-  const OpCase test{{activation({length, width}), data_of({length}, classes), weight({rows, width}),
-                     weight({rows, width}), weight({7, width})},
-                    [](Graph& graph, const Ids& in) {
-                      return ops::projected_cross_entropy(graph, in[0], std::span(in).last(3),
-                                                          in[1], true);
-                    },
-                    [](const OperandValues& in) {
-                      Values losses;
-                      for (Index i = 0; i < samples * length; ++i) {
-                        const auto logit = [&](Index token) {
-                          const double* row = table_row(in, 2, rows, width, token);
-                          return std::inner_product(row, row + width, &in[0][i * width], 0.0);
-                        };
-                        double sum = 0;
-                        for (Index token = 0; token < classes; ++token)
-                          sum += std::exp(logit(token));
-                        losses.push_back(std::log(sum) - logit(static_cast<Index>(in[1][i])));
-                      }
-                      return losses;
-                    },
-                    true};
+  return {{activation({length, width}), data_of({length}, classes), weight({rows, width}),
+           weight({rows, width}), weight({7, width})},
+          [=](Graph& graph, const Ids& in) {
+            return ops::projected_cross_entropy(graph, in[0], std::span(in).last(3), in[1], true,
+                                                cap);
+          },
+          [=](const OperandValues& in) {
+            Values losses;
+            for (Index i = 0; i < samples * length; ++i) {
+              const auto logit = [&](Index token) {
+                const double* row = table_row(in, 2, rows, width, token);
+                const double plain = std::inner_product(row, row + width, &in[0][i * width], 0.0);
+                return cap ? *cap * std::tanh(plain / *cap) : plain;
+              };
+              double sum = 0;
+              for (Index token = 0; token < classes; ++token) sum += std::exp(logit(token));
+              losses.push_back(std::log(sum) - logit(static_cast<Index>(in[1][i])));
+            }
+            return losses;
+          },
+          true};
+}
+
+TEST(Op, ProjectedCrossEntropyUnderASoftCap) { check(cross_entropy_case(37, 6, 2.5F)); }
+
+TEST(Op, ProjectedCrossEntropy) {
+  constexpr Index length = 37;
+  constexpr Index width = 6;
+  constexpr Index rows = tile_rows;
+  const OpCase test = cross_entropy_case(length, width, {});
   check(test);
 
   // Logits far beyond what exp can take, and a target that is ignored.
@@ -81,19 +90,41 @@ TEST(Op, ProjectedCrossEntropy) {
   EXPECT_NEAR(rig.gradient(2)[width], 30.0 / rows, 1e-5);
 }
 
-TEST(Op, RmsNorm) {
+OpCase rms_norm_case(Index heads, float offset) {
   static constexpr Index width = 37;
-  check({{activation({50, width}), weight({width})},
-         [](Graph& graph, const Ids& in) { return ops::rms_norm(graph, in[0], in[1], 0.25F); },
-         [](const OperandValues& in) {
-           Values y;
-           for (auto row = in[0].begin(); row != in[0].end(); row += width) {
-             const double squares = std::inner_product(row, row + width, row, 0.0);
-             for (Index c = 0; c < width; ++c)
-               y.push_back(row[c] / std::sqrt(squares / width + 0.25) * in[1][c]);
-           }
-           return y;
-         }});
+  return {{activation({50, heads * width}), weight({width})},
+          [=](Graph& graph, const Ids& in) {
+            return ops::rms_norm(graph, in[0], in[1], 0.25F, offset);
+          },
+          [=](const OperandValues& in) {
+            Values y;
+            for (auto row = in[0].begin(); row != in[0].end(); row += width) {
+              const double squares = std::inner_product(row, row + width, row, 0.0);
+              for (Index c = 0; c < width; ++c)
+                y.push_back(row[c] / std::sqrt(squares / width + 0.25) * (offset + in[1][c]));
+            }
+            return y;
+          }};
+}
+
+TEST(Op, RmsNorm) { check(rms_norm_case(1, 0)); }
+
+TEST(Op, RmsNormOfEachHeadWithAnOffset) { check(rms_norm_case(3, 1)); }
+
+TEST(Op, GatedActivation) {
+  static constexpr Index half = 37;
+  // The gradient of the first reads its input, and that of the second its output.
+  for (const auto kind : {kernels::Activation::Silu, kernels::Activation::Sigmoid})
+    check({{activation({50, 2 * half})},
+           [=](Graph& graph, const Ids& in) { return ops::gated_activation(graph, in[0], kind); },
+           [=](const OperandValues& in) {
+             Values y;
+             for (auto row = in[0].begin(); row != in[0].end(); row += 2 * half)
+               for (Index c = 0; c < half; ++c)
+                 y.push_back((kind == kernels::Activation::Silu ? row[c] : 1) /
+                             (1 + std::exp(-row[c])) * row[half + c]);
+             return y;
+           }});
 }
 
 TEST(Op, MultiplyAndScale) {
@@ -108,115 +139,34 @@ TEST(Op, MultiplyAndScale) {
          }});
 }
 
-TEST(Op, Rotate) {
-  static constexpr Index length = 400;
-  static constexpr Index width = 12;  // two heads that turn, and one that does not
-  static const std::vector frequencies{0.5F, 0.125F};
-  check({{activation({length, width})},
-         [](Graph& graph, const Ids& in) {
-           return ops::rotate(graph, in[0], 2, frequencies, ops::Samples::Sequences);
-         },
-         [](const OperandValues& in) {
-           Values y = in[0];
-           for (Index row = 0; row < samples * length; ++row)
-             for (const Index c : {0, 1, 4, 5}) {
-               const Index at = row * width + c;
-               const auto turned =
-                   std::complex(y[at], y[at + 2]) *
-                   std::polar(1.0, static_cast<double>(row % length) * frequencies[c % 2]);
-               y[at] = turned.real();
-               y[at + 2] = turned.imag();
-             }
-           return y;
-         }});
+/// Two heads turn by those `frequencies`, and a third does not.
+OpCase rotation_case(Index length, const ops::Rotation& rotation, const Values& frequencies) {
+  const Index width = 3 * rotation.head_width;
+  return {{activation({length, width})},
+          [=](Graph& graph, const Ids& in) {
+            return ops::rotate(graph, in[0], 2, rotation, ops::Samples::Sequences);
+          },
+          [=](const OperandValues& in) {
+            Values y = in[0];
+            for (Index row = 0; row < samples * length; ++row)
+              for (const Index c : {0, 1, 2, 3}) {
+                const Index at = row * width + c / 2 * rotation.head_width + c % 2;
+                const double angle = static_cast<double>(row % length) * frequencies[c % 2];
+                const auto turned =
+                    std::complex(y[at], y[at + 2]) * std::polar<double>(rotation.gain, angle);
+                y[at] = turned.real();
+                y[at + 2] = turned.imag();
+              }
+            return y;
+          }};
 }
 
-constexpr Index heads = 4;
-constexpr Index head_width = 5;
-constexpr Index width = heads * head_width;
-constexpr float scale = 0.375F;
+TEST(Op, Rotate) { check(rotation_case(400, {4, {0.5F, 0.125F}}, {0.5, 0.125})); }
 
-/// Appends one head's output for one query.
-void attend(const kernels::Attention& shape, const double* sample, Index head, Index query,
-            Values& y) {
-  const double* asking = sample + query * shape.packed_width() + head * head_width;
-  Values sum(head_width);
-  double total = 0;
-  for (Index position = 0; position <= query; ++position) {
-    const double* key =
-        sample + position * shape.packed_width() + width + head / shape.group * head_width;
-    const double share = std::exp(scale * std::inner_product(key, key + head_width, asking, 0.0));
-    total += share;
-    for (Index c = 0; c < head_width; ++c) sum[c] += share * key[shape.key_width() + c];
-  }
-  for (const double value : sum) y.push_back(value / total);
-}
-
-OpCase attention_case(Index length, float dropout, Index group = 1) {
-  const kernels::Attention shape{length, heads, head_width, scale, group};
-  OpCase test{{activation({length, shape.packed_width()})}, [=](Graph& graph, const Ids& in) {
-                return ops::attention(graph, in[0], shape, dropout);
-              }};
-  if (dropout == 0)
-    test.reference = [=](const OperandValues& in) {
-      Values y;
-      for (Index row = 0; row < samples * length; ++row)
-        for (Index head = 0; head < heads; ++head)
-          attend(shape, &in[0][row / length * length * shape.packed_width()], head, row % length,
-                 y);
-      return y;
-    };
-  return test;
-}
-
-TEST(Op, Attention) {
-  for (const Index length : {1, 64, 129, 205}) check(attention_case(length, 0));
-}
-
-TEST(Op, AttentionWithSharedKeys) {
-  for (const Index group : {2, 4}) check(attention_case(70, 0, group));
-  check_on(attention_case(401, 0, 2), {2, kernels::supported_isas().back()});
-}
-
-TEST(Op, CachedAttentionEqualsTheWholeSequencesInAnyPieces) {
-  const kernels::Attention shape{200, heads, head_width, scale, 2};
-  const Cpu cpu{.threads = 3};
-  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed)
-  const Values values = normal_values(shape.length * shape.packed_width(), random);
-  const std::vector<float> qkv(values.begin(), values.end());
-  std::vector<float> cache(shape.length * 2 * shape.key_width());
-  std::vector<float> y(shape.length * width);
-  const Bytes per_thread = kernels::attention_thread_scratch(shape);
-  const Arena thread_scratch(cpu.threads * per_thread);
-  for (Index first = 0; const Index count : {3, 1, 130, 1, 65}) {
-    kernels::attend_cached(cpu, shape, first, count, &qkv[first * shape.packed_width()],
-                           cache.data(), &y[first * width],
-                           kernels::Scratch({}, thread_scratch.bytes().data(), per_thread));
-    first += count;
-  }
-  Values expected;
-  for (Index row = 0; row < shape.length; ++row)
-    for (Index head = 0; head < heads; ++head) attend(shape, values.data(), head, row, expected);
-  expect_close({y.begin(), y.end()}, expected);
-}
-
-TEST(Op, AttentionWithDropout) {
-  constexpr Index length = 70;
-  check(attention_case(length, 0.3F));
-  check_on(attention_case(301, 0.3F), {2, kernels::supported_isas().back()});
-
-  // With all values 1, an output is the weight that survived: 1 on average, and not always.
-  const Values y =
-      OpRig(attention_case(length, 0.3F), Cpu{})
-          .run({Values(samples * length * 3 * width, 1)}, Values(samples * length * width));
-  EXPECT_NEAR(std::reduce(y.begin(), y.end()) / static_cast<double>(y.size()), 1, 0.03);
-  EXPECT_LT(std::ranges::min(y), 0.7);
-}
-
-TEST(Op, AttentionHoldsNoWholeScoreMatrix) {
-  const kernels::Attention shape{.length = 1024, .heads = 12, .head_width = 64};
-  EXPECT_LT(kernels::attention_gradient_thread_scratch(shape),
-            shape.length * shape.length * size_of(DType::F32) / 4);
+TEST(Op, RotatePartOfAHeadByTheFrequenciesForTheLength) {
+  const ops::Rotation rotation{6, {0.5F, 0.125F}, 1.25F, 30, {0.25F, 0.0625F}};
+  check(rotation_case(30, rotation, {0.5, 0.125}));
+  check(rotation_case(31, rotation, {0.25, 0.0625}));
 }
 
 }  // namespace

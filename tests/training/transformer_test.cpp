@@ -78,9 +78,9 @@ TEST(Tiles, StartAsTheWholeTableWould) {
 
 TEST(Transformer, RefusesByNameWhatIsNotImplemented) {
   for (const auto& [keys, message] : std::vector<std::pair<std::string, std::string>>{
-           {R"("rope_scaling": {"rope_type": "yarn", "factor": 2})",
-            R"(rope_type is "yarn", which is not)"},
-           {R"("rope_scaling": {"type": "dynamic"})", R"(rope_scaling.type is "dynamic")"},
+           {R"("rope_scaling": {"rope_type": "proportional"})",
+            R"(rope_type is "proportional", which is not)"},
+           {R"("rope_scaling": {"type": "su"})", R"(rope_scaling.type is "su")"},
            {R"("rope_parameters": {"partial_rotary_factor": 0.5})", "partial_rotary_factor is not"},
            {R"("rope_scaling": {"rope_type": "llama3"})", "rope_scaling.factor is required"},
            {R"("is_causal": false)", "is_causal is false, which is not"},
@@ -94,7 +94,7 @@ TEST(Transformer, RefusesByNameWhatIsNotImplemented) {
        })
     // NOLINTNEXTLINE(modernize-type-traits): there is none.
     EXPECT_ERROR(run_with(std::string(small_llama).append(",").append(keys)), message);
-  EXPECT_ERROR(run_with(R"("model_type": "mistral")"), R"("mistral", which is not implemented)");
+  EXPECT_ERROR(run_with(R"("model_type": "mixtral")"), R"("mixtral", which is not implemented)");
   EXPECT_ERROR(program_of(run_with(small_llama, R"(, "lora": {"targets": ["q_prj"]})")),
                "k_proj, o_proj, q_proj");
   EXPECT_ERROR(program_of(run_with(small_llama, R"(, "lora": {"targets": ["proj"]})")),
@@ -126,11 +126,23 @@ TEST(Transformer, EachFamilyKeepsTheWordingOfItsSettings) {
             "tie_word_embeddings=false vocab_size=32000 ");
 }
 
+TEST(Transformer, ACacheIsOfNoUseOnceItIsOverwrittenOrRotatedOtherwise) {
+  const config::Run run = run_with(R"("model_type": "phi3", "head_dim": 2, "sliding_window": 10,
+      "original_max_position_embeddings": 20,
+      "rope_scaling": {"type": "longrope", "short_factor": [1], "long_factor": [2]})");
+  const auto& model = std::get<config::Transformer>(run.model.family);
+  EXPECT_EQ(model.reusable_tokens(10, 4, 12), 4);
+  EXPECT_EQ(model.reusable_tokens(11, 4, 12), 0);
+  EXPECT_EQ(model.reusable_tokens(19, 19, 20), 19);
+  EXPECT_EQ(model.reusable_tokens(20, 20, 21), 0);
+  EXPECT_EQ(model.reusable_tokens(21, 21, 22), 21);
+}
+
 TEST(Transformer, LinearRopeScalingDividesTheFrequencies) {
   const config::Run run =
       run_with(std::string(small_llama) +
                R"(, "rope_theta": 100, "rope_scaling": {"type": "linear", "factor": 4})");
-  EXPECT_THAT(std::get<config::Transformer>(run.model.family).frequencies,
+  EXPECT_THAT(std::get<config::Transformer>(run.model.family).attention[0].rotation->frequencies,
               testing::ElementsAre(testing::FloatEq(0.25F), testing::FloatEq(0.025F)));
 }
 

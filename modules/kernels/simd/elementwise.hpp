@@ -76,15 +76,17 @@ inline float dot(const float* a, const float* b, Count n) {
   return sum_lanes(n, [&](auto at) { return at.load(a) * at.load(b); });
 }
 
-inline void rotate(float position, const float* frequencies, Count half, Count heads, float* x) {
-  for_lanes(half, [&](auto at) {
+inline void rotate(Rotation by, float position, float* x) {
+  for_lanes(by.pairs, [&](auto at) {
     // In float, as Transformers has it: the models learned with that rounding.
-    const auto [sine, cosine] = xsimd::sincos(at.load(frequencies) * position);
-    for (float* head = x; head < x + 2 * half * heads; head += 2 * half) {
+    auto [sine, cosine] = xsimd::sincos(at.load(by.frequencies) * position);
+    sine *= by.gain;
+    cosine *= by.gain;
+    for (float* head = x; head < x + by.heads * by.head_width; head += by.head_width) {
       const Vec across = at.load(head);
-      const Vec up = at.load(head + half);
+      const Vec up = at.load(head + by.pairs);
       at.store(head, across * cosine - up * sine);
-      at.store(head + half, across * sine + up * cosine);
+      at.store(head + by.pairs, across * sine + up * cosine);
     }
   });
 }

@@ -81,21 +81,24 @@ struct Standardized {
   Vec operator()(auto at) const { return (at.load(x) - mean) * scale; }
 };
 
-inline void layer_norm(Rows x, const float* weight, const float* bias, float epsilon, float* y) {
+inline void layer_norm(Rows x, Norm norm, const float* bias, float* y) {
   for (Count row = 0; row < x.count * x.width; row += x.width) {
-    const Standardized unit(x.data + row, x.width, epsilon, bias != nullptr);
+    const Standardized unit(x.data + row, x.width, norm.epsilon, bias != nullptr);
     for_lanes(x.width, [&](auto at) {
-      at.store(y + row, xsimd::fma(unit(at), at.load(weight), bias ? at.load(bias) : Vec(0)));
+      const Vec weight = at.load(norm.weight) + norm.offset;
+      at.store(y + row, xsimd::fma(unit(at), weight, bias ? at.load(bias) : Vec(0)));
     });
   }
 }
 
-inline void layer_norm_gradient(Rows x, const float* weight, float epsilon, const float* dy,
-                                float* dx, float* dweight, float* dbias) {
+inline void layer_norm_gradient(Rows x, Norm norm, const float* dy, float* dx, float* dweight,
+                                float* dbias) {
   const auto width = static_cast<float>(x.width);
   for (Count row = 0; row < x.count * x.width; row += x.width) {
-    const Standardized unit(x.data + row, x.width, epsilon, dbias != nullptr);
-    const auto dunit = [&](auto at) { return at.load(dy + row) * at.load(weight); };
+    const Standardized unit(x.data + row, x.width, norm.epsilon, dbias != nullptr);
+    const auto dunit = [&](auto at) {
+      return at.load(dy + row) * (at.load(norm.weight) + norm.offset);
+    };
     const float mean = dbias ? sum_lanes(x.width, dunit) / width : 0;
     const float slope = sum_lanes(x.width, [&](auto at) { return dunit(at) * unit(at); }) / width;
     for_lanes(x.width, [&](auto at) {

@@ -90,6 +90,20 @@ struct Patch {
   Count row_stride;
 };
 
+/// Turns the pairs (i, i + pairs) of each head by the angles position x frequencies[i], and
+/// multiplies them by the gain.
+struct Rotation {
+  const float* frequencies;
+  Count pairs, heads, head_width;
+  float gain;
+};
+
+struct Norm {
+  const float* weight;
+  float offset;  ///< is added to each weight
+  float epsilon;
+};
+
 struct Mask {
   std::uint64_t key;
   std::uint32_t first_index;
@@ -150,13 +164,12 @@ struct Table {
                                  const float* shift, const float* gain, const float* dy, float* dx);
 
   /// Without `bias` or `dbias` these are RMS norm, which subtracts no mean either.
-  void (*layer_norm)(Rows x, const float* weight, const float* bias, float epsilon, float* y);
+  void (*layer_norm)(Rows x, Norm norm, const float* bias, float* y);
   /// Adds to `dweight` and `dbias`.
-  void (*layer_norm_gradient)(Rows x, const float* weight, float epsilon, const float* dy,
-                              float* dx, float* dweight, float* dbias);
+  void (*layer_norm_gradient)(Rows x, Norm norm, const float* dy, float* dx, float* dweight,
+                              float* dbias);
 
-  /// Turns the pairs (i, i + half) of each head by the angles position x frequencies[i].
-  void (*rotate)(float position, const float* frequencies, Count half, Count heads, float* x);
+  void (*rotate)(Rotation rotation, float position, float* x);
 
   float (*maximum)(const float* x, Count n);
   float (*sum_exp)(const float* x, float shift, Count n);  ///< of x - shift

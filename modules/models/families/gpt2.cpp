@@ -16,7 +16,8 @@ namespace {
 Transformer read(ConfigReader& config) {
   Transformer model{.fan_in_fan_out = true};
   model.vocabulary = config.size("vocab_size", 50'257);
-  model.positions = config.size("n_positions", 1024, {.alias = "max_position_embeddings"});
+  model.positions = model.default_sequence =
+      config.size("n_positions", 1024, {.alias = "max_position_embeddings"});
   model.width = config.size("n_embd", 768, {.alias = "hidden_size"});
   model.blocks = config.size("n_layer", 12, {.most = most_blocks, .alias = "num_hidden_layers"});
   model.heads = model.key_heads = config.size("n_head", 12, {.alias = "num_attention_heads"});
@@ -30,7 +31,9 @@ Transformer read(ConfigReader& config) {
   model.embedding_dropout = config.probability("embd_pdrop", 0.1F);
   model.attention_dropout = config.probability("attn_pdrop", 0.1F);
   model.norm_epsilon = config.epsilon("layer_norm_epsilon", 1e-5F);
-  model.scale_attention = config.flag("scale_attn_weights", true);
+  if (config.flag("scale_attn_weights", true))
+    model.attention_scale = 1 / std::sqrt(static_cast<float>(model.head_width));
+  model.attention.resize(model.blocks);
   model.tie_head = config.flag("tie_word_embeddings", true);
   config.refuse_if_true("scale_attn_by_inverse_layer_idx");
   config.refuse_if_true("add_cross_attention");
