@@ -10,6 +10,9 @@ from support import CHECKOUT, OUT, CommandTest
 
 FIXTURES = CHECKOUT / "tests/fixtures/pretrained"
 TOLERANCE = 2e-5
+# For any one weight. AdamW magnifies the rounding of a small gradient.
+WORST = {"sgd": TOLERANCE, "adamw": 1e-4}
+TILE = 2048
 
 
 def floats(dtype, data):
@@ -22,9 +25,9 @@ def bare(name):
     return name.removeprefix("base_model.model.").removeprefix("transformer.")
 
 
-def read_tensors(folder):
+def read_tensors(folder, pattern="*.safetensors"):
     tensors = {}
-    for path in folder.glob("*.safetensors"):
+    for path in folder.glob(pattern):
         data = path.read_bytes()
         (size,) = struct.unpack_from("<Q", data)
         header = json.loads(data[8 : 8 + size])
@@ -35,13 +38,17 @@ def read_tensors(folder):
     return tensors
 
 
-def read_weights(folder):
-    return {bare(name): tensor for name, tensor in read_tensors(folder).items()}
+def read_weights(*where):
+    return {bare(name): tensor for name, tensor in read_tensors(*where).items()}
 
 
-def fingerprint(values):
-    total = sum(value * math.sin(i * i % 10007 + 1) for i, value in enumerate(values))
-    return total / math.sqrt(len(values))
+def as_recorded(tensor):
+    """Every element, but of a large table one fixed projection of each row."""
+    if tensor.shape[0] <= TILE:
+        return tensor.values
+    width = tensor.shape[1]
+    direction = [[math.sin(i + 1) / math.sqrt(width)] for i in range(width)]
+    return [value for (value,) in product(matrix(tensor), direction)]
 
 
 def transposed(rows):
@@ -95,11 +102,16 @@ class Checks:
 
     def assert_trained(self, rule):
         self.assert_near(self.metrics("loss"), self.expected[rule]["losses"])
-        weights, expected = read_weights(self.folder / "out"), self.expected[rule]["weights"]
-        self.assertCountEqual(weights, map(bare, expected))
-        for name, value in expected.items():
-            self.assertEqual(weights[bare(name)].dtype, "F32")
-            self.assert_near(fingerprint(weights[bare(name)].values), value, name)
+        weights, expected = read_weights(self.folder / "out"), self.recorded(rule)
+        self.assertCountEqual(list(weights), list(expected))
+        for name, tensor in weights.items():
+            self.assertEqual(tensor.dtype, "F32")
+            gaps = [a - b for a, b in zip(as_recorded(tensor), expected[name].values, strict=True)]
+            self.assertLess(max(map(abs, gaps)), WORST[rule], name)
+            self.assertLess(math.hypot(*gaps) / math.sqrt(len(gaps)), TOLERANCE, name)
+
+    def recorded(self, rule):
+        return read_weights(FIXTURES, f"{self.name}.{rule}.safetensors")
 
     def generate(self, run):
         greedy = self.expected["greedy"]
@@ -112,6 +124,11 @@ class Checks:
 
     def test_loss(self):
         self.assert_near(self.snug("eval", self.run_of()).json["loss"], self.expected["loss"])
+
+    def test_loss_on_either_side_of_longropes_switch(self):
+        for length, loss in self.expected["short_losses"].items():
+            result = self.snug("eval", self.run_of(), f"data.sequence={length}")
+            self.assert_near(result.json["loss"], loss)
 
     def test_greedy_text(self):
         result = self.generate(self.run_of())
@@ -128,7 +145,7 @@ class Checks:
         self.snug("train", self.run_of("sgd"), OUT)
         self.assert_trained("sgd")
 
-    def test_five_updates_give_a_model_folder(self):
+    def test_ten_updates_give_a_model_folder(self):
         self.snug("train", self.run_of(), OUT)
         self.assert_trained("adamw")
         loss = self.snug("eval", self.run_of(path="out")).json["loss"]
@@ -163,7 +180,7 @@ class Checks:
             self.assertEqual(shapes, expected["shapes"])
 
             merged, factors = read_weights(self.folder / out), self.factors(out)
-            self.assertCountEqual(merged, map(bare, self.expected["adamw"]["weights"]))
+            self.assertCountEqual(merged, list(self.recorded("adamw")))
             for name in merged.keys() - factors.keys():
                 self.assertEqual(merged[name].values, base[name].values, name)
             for name, (a, b) in factors.items():
@@ -201,6 +218,15 @@ class LlamaChecks(Checks):
         self.assert_near(self.snug("eval", run).json["loss"], self.expected["loss"])
 
 
+class FamilyChecks(Checks):
+    def test_the_config_as_published(self):
+        run = self.edited()
+        self.write("copy/config.json", self.expected["published"])
+        self.snug("train", run, OUT)
+        self.assert_trained("adamw")
+        self.assertNotIn("auto_map", json.loads((self.folder / "out/config.json").read_text()))
+
+
 class Gpt2(Checks, CommandTest):
     name = "gpt2"
 
@@ -211,3 +237,27 @@ class Llama(LlamaChecks, CommandTest):
 
 class Llama3(LlamaChecks, CommandTest):
     name = "llama3"
+
+
+class Qwen2(FamilyChecks, CommandTest):
+    name = "qwen2"
+
+
+class Qwen3(FamilyChecks, CommandTest):
+    name = "qwen3"
+
+
+class Mistral(FamilyChecks, CommandTest):
+    name = "mistral"
+
+
+class Gemma3(FamilyChecks, CommandTest):
+    name = "gemma3_text"
+
+
+class SmolLm3(FamilyChecks, CommandTest):
+    name = "smollm3"
+
+
+class Phi3(FamilyChecks, CommandTest):
+    name = "phi3"

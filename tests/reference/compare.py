@@ -17,6 +17,7 @@ from safetensors.torch import load_file
 
 ROOT = Path(__file__).resolve().parents[2]
 MODELS = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
+FIXTURES = sorted(str(path.parent) for path in ROOT.glob("tests/fixtures/pretrained/*/config.json"))
 SEQUENCE = 64
 TRAINING = 2 * texts.PROSE  # enough windows for five updates
 PROMPT, TOKENS = "The ferry crossed the river, and", 20
@@ -141,7 +142,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev reference", description=__doc__)
     parser.add_argument("programs", type=Path, help=argparse.SUPPRESS)
     parser.add_argument(
-        "models", nargs="*", default=MODELS, help=f"names or folders; default {', '.join(MODELS)}"
+        "models",
+        nargs="*",
+        default=FIXTURES + MODELS,
+        help=f"names or folders; default the tests' fixtures, {', '.join(MODELS)}",
     )
     arguments = parser.parse_args()
 

@@ -1,6 +1,7 @@
 """What Transformers and PEFT make of a model folder."""
 
 from dataclasses import dataclass
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,9 @@ NO_DROPOUT = {
     "gpt2": {"resid_pdrop": 0.0, "embd_pdrop": 0.0, "attn_pdrop": 0.0},
     "llama": {"attention_dropout": 0.0},
 }
+
+# PEFT has no default for these families, so these are Snug's.
+LORA_TARGETS = {"smollm3": ["q_proj", "v_proj"], "phi3": ["qkv_proj"]}
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
@@ -40,7 +44,7 @@ def fresh_adapter(folder: Path, lora: Json) -> tuple[Json, dict[str, list[int]]]
     config = LoraConfig(
         r=lora["rank"],
         lora_alpha=lora["alpha"],
-        target_modules=lora.get("targets"),
+        target_modules=lora.get("targets", LORA_TARGETS.get(model.config.model_type)),
         fan_in_fan_out=model.config.model_type == "gpt2",
     )
     model = get_peft_model(model, config)
@@ -73,14 +77,12 @@ def loss(model: Model, rows: Tensor) -> float:
 
 
 def train(model: Model, rows: Tensor, run: Json) -> list[float]:
-    """Follows a run's `optimizer` and `train` within one epoch, and returns each update's loss."""
+    """Follows a run's `optimizer` and `train`, without shuffling, and returns each update's loss."""
     options, steps, batch = dict(run["optimizer"]), run["train"]["steps"], run["train"]["batch"]
-    if len(rows) < steps * batch:
-        raise SystemExit(f"the text has {len(rows)} windows, and needs {steps * batch}")
     rule = {"adamw": torch.optim.AdamW, "sgd": torch.optim.SGD}[options.pop("type")]
     optimizer = rule([weight for weight in model.parameters() if weight.requires_grad], **options)
     losses = []
-    for part in rows.split(batch)[:steps]:
+    for part in islice(cycle(rows.split(batch)), steps):
         value = batch_loss(model, part)
         value.backward()
         optimizer.step()
@@ -111,5 +113,6 @@ def greedy(model: Model, folder: Path, prompt: str, tokens: int) -> Continuation
         if best in ends:
             break
         ids.append(best)
-    text = tokenizer(folder).decode(ids, skip_special_tokens=False)
+    before, whole = (tokenizer(folder).decode(part) for part in (start, ids))
+    text = whole.replace(before, prompt, 1) if start[0] == tokenizer(folder).bos_token_id else whole
     return Continuation(prompt, start, ids[len(start) :], text, min(margins))

@@ -1,7 +1,6 @@
 // Transformers' Gemma3TextConfig and Gemma3ForCausalLM.
 module;
 #include <cmath>
-#include <format>
 #include <functional>
 #include <optional>
 #include <string>

@@ -2,6 +2,7 @@
 module;
 #include <format>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
