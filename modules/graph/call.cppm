@@ -30,6 +30,7 @@ struct StepContext {
   std::optional<Index> length;
   /// For samples that were sorted: how much later in this rank's batch each one was before.
   std::span<const Index> shifts;
+  std::span<const Index> lengths;  ///< of each sequence without its padding, where that is known
 
   /// The place of its first sample in the batch of all ranks.
   Index first_place() const { return first_sample * rank_info.ranks + rank_info.rank; }

@@ -21,6 +21,13 @@ Index position_of(const Call& call, Samples samples, Index vector) {
                                        : call.context.first_sample + vector;
 }
 
+/// Of the sequence that such a vector is in. Padding and the other samples must not count.
+Index length_of(const Call& call, Samples samples, Index vector) {
+  if (samples == Samples::NextTokens) return call.context.text_length;
+  const Index padded = call.inputs[0].shape[-2];
+  return call.context.lengths.empty() ? padded : call.context.lengths[vector / padded];
+}
+
 struct PositionGradient {
   static OpTraits traits() { return {.name = "position_gradient", .can_add = true}; }
   static Demand demand(const Operands& of) { return {flops_for(of.inputs[0], 1)}; }
@@ -64,12 +71,6 @@ struct Rotate {
   Samples samples;
   bool backward = false;
 
-  const std::vector<float>& frequencies(const Call& call) const {
-    const Index length =
-        samples == Samples::Sequences ? call.inputs[0].shape[-2] : call.context.text_length;
-    return rotation.is_long(length) ? rotation.long_frequencies : rotation.frequencies;
-  }
-
   OpTraits traits() const { return {.name = named("rotate", backward), .in_place = {{0, 0}}}; }
   Demand demand(const Operands& of) const {
     return {static_cast<double>(rows_of(of.inputs[0])) *
@@ -77,14 +78,17 @@ struct Rotate {
   }
   void run(const Call& call) const {
     const Index width = call.inputs[0].shape[-1];
-    const simd::Rotation by{frequencies(call).data(), std::ssize(rotation.frequencies), heads,
-                            rotation.head_width, rotation.gain};
     split(call.cpu, rows_of(call.inputs[0]), width, [&](Part part) {
       if (call.in(0) != call.out())
         std::copy_n(call.in(0) + part.begin * width, part.size() * width,
                     call.out() + part.begin * width);
       for (Index i = part.begin; i < part.end; ++i) {
         const auto position = static_cast<float>(position_of(call, samples, i));
+        const std::vector<float>& frequencies = rotation.is_long(length_of(call, samples, i))
+                                                    ? rotation.long_frequencies
+                                                    : rotation.frequencies;
+        const simd::Rotation by{frequencies.data(), std::ssize(frequencies), heads,
+                                rotation.head_width, rotation.gain};
         routines(call.cpu).rotate(by, backward ? -position : position, call.out() + i * width);
       }
     });

@@ -123,6 +123,7 @@ data::MicroBatch Engine::fill(const Feed& feed, StepContext& context, Index end)
   context.samples = part.samples;
   context.length = part.length;
   context.shifts = part.shifts;
+  context.lengths = part.lengths;
   feed.fill(program_, executor_, context);
   return part;
 }

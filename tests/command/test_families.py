@@ -50,13 +50,16 @@ class SameResults(CommandTest):
                     self.assertEqual(self.weights(), self.weights(family))
 
     def test_under_any_padding_and_micro_batch(self):
-        self.write_rows({"text": "tide " * count} for count in (3, 11, 5, 9))
-        for family, keys in (("gemma3_text", GEMMA), ("phi3", PHI)):
-            run = run_of(family, sliding_window=7, attention_dropout=0.1, **keys)
+        self.write_rows({"text": "tide " * count} for count in (8, 11, 10, 9))
+        longrope = {"type": "longrope", "short_factor": [1], "long_factor": [4]}
+        switch = {"rope_scaling": longrope, "original_max_position_embeddings": 47}  # amid the rows
+        for family, keys in (("gemma3_text", GEMMA), ("phi3", PHI | switch)):
+            run = run_of(family, sliding_window=7, initializer_range=0.3, **keys)
+            run |= {"train": {"batch": 4, "steps": 2}}
             run |= {"data": {"format": "jsonl", "path": "rows.jsonl"}}
             run |= {"optimizer": {"type": "sgd", "lr": 0.1}}
             expected = self.learned(run, "accumulation.micro_batch=1")
-            padded = self.learned(run, "accumulation.micro_batch=2", "data.sequence=250")
+            padded = self.learned(run, "accumulation.micro_batch=4", "data.sequence=250")
             for name, values in padded.items():
                 gap = max(abs(a - b) for a, b in zip(values, expected[name], strict=True))
                 self.assertLess(gap, 1e-5, name)

@@ -71,6 +71,7 @@ MicroBatch Loader::next(Index left, Index most, bool may_split) {
     part.padding = padding;
   }
   part.shifts = std::span(shifts_).subspan(next_ - first_sorted_, part.samples);
+  part.lengths = lengths.first(part.samples);
   return part;
 }
 

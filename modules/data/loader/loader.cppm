@@ -26,9 +26,10 @@ struct Position {
 /// Samples that go through the model together.
 struct MicroBatch {
   Index samples = 0;
-  std::optional<Index> length;    ///< the greatest of theirs, if lengths vary
-  Index padding = 0;              ///< the positions by which the others fall short of it
-  std::span<const Index> shifts;  ///< how much later in the stream each is, if they were sorted
+  std::optional<Index> length;     ///< the greatest of theirs, if lengths vary
+  Index padding = 0;               ///< the positions by which the others fall short of it
+  std::span<const Index> shifts;   ///< how much later in the stream each is, if they were sorted
+  std::span<const Index> lengths;  ///< of each, likewise
 };
 
 /// Whether rows of these lengths may be too unlike for one micro-batch.
