@@ -7,10 +7,15 @@ import zlib
 
 from folders import PRETRAINED
 from support import MIB, NOWHERE, OUT, OVERWRITE, RESUME, CommandTest, measures_memory
-from test_pretrained import TOLERANCE, fingerprint, read_tensors
+from test_pretrained import TOLERANCE, read_tensors
 
 CASES = json.loads((PRETRAINED.parent / "lora.json").read_text())
 NO_DROPOUT = {"gpt2": {"resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0}}
+
+
+def fingerprint(values):
+    total = sum(value * math.sin(i * i % 10007 + 1) for i, value in enumerate(values))
+    return total / math.sqrt(len(values))
 
 
 def values_of(name, count):

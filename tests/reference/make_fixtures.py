@@ -29,7 +29,7 @@ MARGIN = 0.02
 
 
 def recorded(weight: torch.Tensor) -> torch.Tensor:
-    """Every element, but of a large table one fixed projection of each row. The test has the same."""
+    """Every element, but of a large table one projection of each row. The test has the same."""
     if len(weight) > TILE:
         width = weight.shape[1]
         weight = weight @ torch.arange(1, width + 1, dtype=weight.dtype).sin() / math.sqrt(width)

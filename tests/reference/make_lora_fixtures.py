@@ -14,7 +14,7 @@ from pathlib import Path
 import oracle
 import texts
 import torch
-from make_fixtures import FIXTURES, fingerprint
+from make_fixtures import FIXTURES
 from oracle import Json
 from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict
 from safetensors.torch import load_file, save_file
@@ -56,6 +56,12 @@ RUNS = {
         "train": {"steps": 4, "batch": 2},
     },
 }
+
+
+def fingerprint(values: list[float]) -> float:
+    """A fixed projection, which errors of size e move by about e. The test has the same."""
+    total = sum(value * math.sin(i * i % 10007 + 1) for i, value in enumerate(values))
+    return total / math.sqrt(len(values))
 
 
 def values_of(name: str, count: int) -> list[float]:

@@ -77,7 +77,7 @@ def loss(model: Model, rows: Tensor) -> float:
 
 
 def train(model: Model, rows: Tensor, run: Json) -> list[float]:
-    """Follows a run's `optimizer` and `train`, without shuffling, and returns each update's loss."""
+    """Follows a run's `optimizer` and `train`, unshuffled, and returns each update's loss."""
     options, steps, batch = dict(run["optimizer"]), run["train"]["steps"], run["train"]["batch"]
     rule = {"adamw": torch.optim.AdamW, "sgd": torch.optim.SGD}[options.pop("type")]
     optimizer = rule([weight for weight in model.parameters() if weight.requires_grad], **options)
@@ -114,5 +114,5 @@ def greedy(model: Model, folder: Path, prompt: str, tokens: int) -> Continuation
             break
         ids.append(best)
     before, whole = (tokenizer(folder).decode(part) for part in (start, ids))
-    text = whole.replace(before, prompt, 1) if start[0] == tokenizer(folder).bos_token_id else whole
+    text = prompt + whole.removeprefix(before)  # the prompt as typed, without what encoding added
     return Continuation(prompt, start, ids[len(start) :], text, min(margins))
