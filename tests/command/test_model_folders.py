@@ -47,8 +47,8 @@ class ModelFolders(CommandTest):
         self.snug("plan", self.llama)
         self.refused(self.llama, "model.config.rope_teta=1", says='"rope_theta"')
         self.refused(self.llama, "model.config.hidden_size=32", says="but the model needs")
-        self.edit("llama/config.json", model_type="qwen2")
-        self.refused(self.llama, says='config.json: model_type is "qwen2", which is not')
+        self.edit("llama/config.json", model_type="mixtral")
+        self.refused(self.llama, says='config.json: model_type is "mixtral", which is not')
 
     def test_the_model_is_never_its_own_output(self):
         self.refused(self.llama, "output.dir=llama/.", says="start from", flags=["--overwrite"])
