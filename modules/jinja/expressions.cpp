@@ -49,6 +49,7 @@ Value Interpreter::evaluate(const Expression& expression, Scope& scope) {
     case Type::Test:
       return invoke(expression, scope);
     case Type::Keyword:
+    case Type::Unpacked:
     case Type::Comparison:
       return operand(0);
     case Type::Not:
@@ -130,17 +131,37 @@ bool Interpreter::chain(const Expression& expression, Scope& scope) {
   return true;
 }
 
+Arguments Interpreter::arguments_of(const Expression& call, Scope& scope, Collector& unpacked,
+                                    Charge& charge) {
+  Arguments arguments;
+  const auto add = [&](auto& all, auto... argument) {
+    spend();
+    charge.add(3 * sizeof(all[0]));
+    all.emplace_back(std::move(argument)...);
+  };
+  for (const Expression& argument : std::span(call.operands).subspan(1)) {
+    const Value value = evaluate(argument, scope);
+    if (argument.type == Type::Keyword) {
+      add(arguments.named, std::string_view(argument.value.string()), value);
+    } else if (argument.type != Type::Unpacked) {
+      add(arguments.positional, value);
+    } else if (argument.value.is_true()) {
+      unpacked.add(value);
+      for (const auto& [name, member] : value.pairs())
+        add(arguments.named, std::string_view(name.string()), member);
+    } else {
+      const Value items = items_of(value);
+      for (const Value& item : items.list()) add(arguments.positional, item);
+    }
+  }
+  return arguments;
+}
+
 Value Interpreter::invoke(const Expression& expression, Scope& scope, const Value& caller) {
   const Value subject = evaluate(expression.operands[0], scope);
-  const auto rest = std::span(expression.operands).subspan(1);
-  Arguments arguments;
-  const Charge charge(rest.size() * 2 * sizeof(arguments.named[0]));
-  for (const Expression& argument : rest) {
-    if (argument.type == Type::Keyword)
-      arguments.named.emplace_back(argument.value.string(), evaluate(argument, scope));
-    else
-      arguments.positional.push_back(evaluate(argument, scope));
-  }
+  Collector unpacked;
+  Charge charge;
+  Arguments arguments = arguments_of(expression, scope, unpacked, charge);
   if (!caller.is_undefined()) arguments.named.emplace_back("caller", caller);
 
   line_ = expression.line;

@@ -27,6 +27,8 @@ class Variables {
   void clear() { values_.clear(); }
 
  private:
+  std::size_t index_of(std::string_view name) const;
+
   std::vector<std::pair<std::string_view, Value>> values_;
   Charge charge_;
 };
@@ -57,15 +59,21 @@ class Loop final : public Object {
  public:
   using Condition = std::function<bool(const Value&)>;
 
-  Loop(Value items, Condition condition);
+  using Recursion = std::function<Value(const Value&)>;
+
+  /// The functions may be empty. `depth` counts the recursive calls around it.
+  Loop(Value items, Condition condition, Recursion recursion, Index depth);
 
   std::string_view type_name() const override { return "loop"; }
   Value attribute(const Value& name) override;
 
+  bool is_callable() const override { return true; }
+  Value call(const Arguments& arguments) override;
+
   /// Moves to the next item. None at the end.
   std::optional<Value> next();
-  /// Ends the loop, after which the condition's variables may be gone.
-  void finish() { condition_ = nullptr; }
+  /// Ends the loop, after which the variables of those functions may be gone.
+  void finish();
 
  private:
   const List& known() const { return is_filtered_ ? accepted_.items() : items_.list(); }
@@ -74,6 +82,8 @@ class Loop final : public Object {
 
   Value items_;
   Condition condition_;
+  Recursion recursion_;
+  Index depth_;
   bool is_filtered_;
   Collector accepted_;
   std::size_t tested_ = 0;
@@ -123,6 +133,7 @@ class Interpreter {
   Flow run(const Macro& macro, Scope& scope, Writer& out);
   Flow run(const CallBlock& block, Scope& scope, Writer& out);
   static Flow run(Flow flow, Scope& /*scope*/, Writer& /*out*/) { return flow; }
+  Flow run_loop(const For& loop, const Value& items, Index depth, Scope& scope, Writer& out);
   Flow run_pass(const Block& body, const Value& item, Scope& scope, Writer& out);
 
   void assign(const Expression& target, const Value& value, Scope& scope);
@@ -138,6 +149,8 @@ class Interpreter {
   Value access(const Expression& expression, Scope& scope);
   Value binary(const Expression& expression, Scope& scope);
   bool chain(const Expression& expression, Scope& scope);
+  /// `unpacked` keeps the dicts that own the names of the arguments.
+  Arguments arguments_of(const Expression& call, Scope& scope, Collector& unpacked, Charge& charge);
   /// A Call, a Filter or a Test. A call block gives its `caller`.
   Value invoke(const Expression& expression, Scope& scope, const Value& caller = {});
 

@@ -23,13 +23,20 @@ namespace snug::jinja {
 namespace {
 
 /// Follows a path such as "function.name" or "0". With no path, it is the item itself.
-Value follow(Value item, const Value& path) {
-  if (!given(path)) return item;
-  if (!path.is_string()) return item_of(item, path);
+/// `otherwise`, if given, stands for each step that is undefined.
+Value follow(Value item, const Value& path, const Value& otherwise = {}) {
+  const auto step = [&](const Value& key) {
+    item = item_of(item, key);
+    if (item.is_undefined() && given(otherwise)) item = otherwise;
+  };
+  if (!path.is_string()) {
+    if (given(path)) step(path);
+    return item;
+  }
   for (const auto part : std::views::split(path.string(), '.')) {
     const std::string_view name(part.begin(), part.end());
     const bool is_index = !name.empty() && name.find_first_not_of("0123456789") == npos;
-    item = item_of(item, is_index ? Value(*parse_integer(name, 10)) : Value(name));
+    step(is_index ? Value(*parse_integer(name, 10)) : Value(name));
   }
   return item;
 }
@@ -115,10 +122,7 @@ Value map(const Value& value, const Arguments& arguments) {
   Collector all;
   if (arguments.positional.empty()) {
     const auto [path, otherwise] = arguments.bind("attribute", "default");
-    for (const Value& item : items.list()) {
-      const Value found = follow(item, path);
-      all.add(found.is_undefined() && given(otherwise) ? otherwise : found);
-    }
+    for (const Value& item : items.list()) all.add(follow(item, path, otherwise));
   } else {
     const Arguments rest = after(1, arguments);
     if (arguments.positional[0] == "map" && !rest.positional.empty())

@@ -66,20 +66,23 @@ void Arguments::bind_into(std::span<const std::string_view> names, std::span<Val
   }
 }
 
+std::size_t Variables::index_of(std::string_view name) const {
+  spend(values_.size() * (16 + name.size()) / 128);
+  return std::ranges::find(values_, name, &decltype(values_)::value_type::first) - values_.begin();
+}
+
 const Value* Variables::find(std::string_view name) const {
-  spend((values_.size() * (16 + name.size())) / 128);
-  for (const auto& [known, value] : values_)
-    if (known == name) return &value;
-  return nullptr;
+  const std::size_t at = index_of(name);
+  return at < values_.size() ? &values_[at].second : nullptr;
 }
 
 void Variables::set(std::string_view name, Value value) {
-  if (const Value* known = find(name)) {
-    *const_cast<Value*>(known) = std::move(value);
-    return;
+  const std::size_t at = index_of(name);
+  if (at == values_.size()) {
+    charge_.add(2 * sizeof(values_[0]));
+    values_.emplace_back(name, Value());
   }
-  charge_.add(2 * sizeof(values_[0]));
-  values_.emplace_back(name, std::move(value));
+  values_[at].second = std::move(value);
 }
 
 Value Namespace::attribute(const Value& name) {
@@ -88,9 +91,23 @@ Value Namespace::attribute(const Value& name) {
   return member ? *member : Value::undefined(name);
 }
 
-Loop::Loop(Value items, Condition condition)
-    : items_(std::move(items)), condition_(std::move(condition)), is_filtered_(condition_) {
+Loop::Loop(Value items, Condition condition, Recursion recursion, Index depth)
+    : items_(std::move(items)),
+      condition_(std::move(condition)),
+      recursion_(std::move(recursion)),
+      depth_(depth),
+      is_filtered_(condition_) {
   height = items_.node()->height;
+}
+
+Value Loop::call(const Arguments& arguments) {
+  if (!recursion_) throw InputError("only a recursive loop can be called");
+  return recursion_(arguments.bind("iterable")[0]);
+}
+
+void Loop::finish() {
+  condition_ = nullptr;
+  recursion_ = nullptr;
 }
 
 bool Loop::reach(Index index) {
@@ -113,7 +130,8 @@ Value Loop::attribute(const Value& name) {
   if (word == "last") return !reach(index_ + 1);
   if (word == "previtem" && reach(index_ - 1)) return known()[index_ - 1];
   if (word == "nextitem" && reach(index_ + 1)) return known()[index_ + 1];
-  if (word == "depth" || word == "depth0") return word == "depth" ? 1 : 0;
+  if (word == "depth0") return depth_;
+  if (word == "depth") return depth_ + 1;
   if (word == "changed") throw InputError("loop.changed is not supported");
   if (word == "cycle")
     return function_of([index = static_cast<std::size_t>(index_)](const Arguments& arguments) {

@@ -235,8 +235,9 @@ Expression Parser::test(Expression subject) {
 Expression Parser::with_arguments(Expression call) {
   expect("(");
   while (!take(")")) {
-    if (is("*") || is("**")) refuse_feature("unpacking arguments with * or **");
-    if (peek().type == Token::Type::Name && is("=", 1)) {
+    if (const bool by_name = take("**"); by_name || take("*")) {
+      append(call, node(Type::Unpacked, conditional(), by_name));
+    } else if (peek().type == Token::Type::Name && is("=", 1)) {
       const Value keyword = name();
       expect("=");
       append(call, node(Type::Keyword, conditional(), keyword));

@@ -56,10 +56,6 @@ void Parser::refuse_token(std::string_view wanted) const {
             std::format("expected {}, but found '{:.32}'", wanted, text_of(token.value).string()));
 }
 
-void Parser::refuse_feature(std::string_view feature) const {
-  refuse_at(peek().line, std::format("{} is not supported", feature));
-}
-
 Tree Parser::tree() {
   Block all = block({});
   return {std::move(all), reads_time_};
@@ -107,7 +103,10 @@ Statement Parser::statement() {
   if (take("filter")) return {.action = capture(filter(node(Type::Captured)), "endfilter")};
   if (take("with")) return {.action = with_statement()};
   if (take("generation")) return {.action = With{.body = body("endgeneration")}};
-  if (take("macro")) return {.action = Macro{name(), parameters(), function_body("endmacro")}};
+  if (take("macro")) {
+    const Value title = name();
+    return {.action = macro(title, parameters(), "endmacro")};
+  }
   if (take("call")) return {.action = call_statement()};
   if (loops_ > 0 && take("break")) return {.action = Flow::Break};
   if (loops_ > 0 && take("continue")) return {.action = Flow::Continue};
@@ -116,7 +115,7 @@ Statement Parser::statement() {
   if (tag.starts_with("end") || tag == "else" || tag == "elif" || tag == "break" ||
       tag == "continue")
     refuse_at(peek().line, std::format("'{:.32}' is out of place", tag));
-  refuse_feature(std::format("the tag '{:.32}'", tag));
+  refuse_at(peek().line, std::format("the tag '{:.32}' is not supported", tag));
 }
 
 If Parser::if_statement() {
@@ -138,7 +137,7 @@ For Parser::for_statement() {
   expect("in");
   loop.items = tuple(&Parser::disjunction);
   if (take("if")) loop.condition = conditional();
-  if (is("recursive")) refuse_feature("a recursive loop");
+  loop.is_recursive = take("recursive");
   close();
   ++loops_;
   loop.body = block({"else", "endfor"});
@@ -187,17 +186,23 @@ std::vector<Set> Parser::parameters() {
   return all;
 }
 
-Block Parser::function_body(std::string_view end) {
+Macro Parser::macro(Value name, std::vector<Set> parameters, std::string_view end) {
   const int loops = std::exchange(loops_, 0);
   const std::size_t first = at_;
-  Block all = body(end);
+  Macro all{std::move(name), std::move(parameters), body(end)};
   loops_ = loops;
-  for (std::size_t at = first; at < at_; ++at) {
-    const Token& token = tokens_[at];
-    if (token.type == Token::Type::Name && tokens_[at - 1].value != "." &&
-        (token.value == "varargs" || token.value == "kwargs"))
-      refuse_at(token.line, std::format("'{}' in a macro is not supported", token.value.string()));
-  }
+  const auto reads = [&](const Value& word) {
+    if (std::ranges::any_of(all.parameters,
+                            [&](const Set& set) { return set.target.value == word; }))
+      return false;
+    for (std::size_t at = first; at < at_; ++at)
+      if (tokens_[at].type == Token::Type::Name && tokens_[at].value == word &&
+          tokens_[at - 1].value != ".")
+        return true;
+    return false;
+  };
+  all.takes_varargs = reads("varargs");
+  all.takes_kwargs = reads("kwargs");
   return all;
 }
 
@@ -205,7 +210,7 @@ CallBlock Parser::call_statement() {
   std::vector<Set> names = is("(") ? parameters() : std::vector<Set>();
   Expression call = conditional();
   if (call.type != Type::Call) refuse_at(call.line, "the tag 'call' needs a call");
-  return {std::move(call), {"caller", std::move(names), function_body("endcall")}};
+  return {std::move(call), macro("caller", std::move(names), "endcall")};
 }
 
 Expression Parser::target() {

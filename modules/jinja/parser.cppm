@@ -42,7 +42,6 @@ class Parser {
   Value expect(Token::Type type, std::string_view wanted);
   Value name() { return expect(Token::Type::Name, "a name"); }
   [[noreturn]] void refuse_token(std::string_view wanted) const;
-  [[noreturn]] void refuse_feature(std::string_view feature) const;
 
   Expression node(Type type, Value value = {}) const;
   Expression node(Type type, Expression first, Value value = {}) const;
@@ -79,7 +78,7 @@ class Parser {
   Capture capture(Expression filters, std::string_view end);
   With with_statement();
   std::vector<Set> parameters();
-  Block function_body(std::string_view end);
+  Macro macro(Value name, std::vector<Set> parameters, std::string_view end);
   CallBlock call_statement();
   Expression target();
 

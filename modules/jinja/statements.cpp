@@ -82,6 +82,18 @@ Flow Interpreter::run(const If& choice, Scope& scope, Writer& out) {
 }
 
 Flow Interpreter::run(const For& loop, Scope& scope, Writer& out) {
+  return run_loop(loop, evaluate(loop.items, scope), 0, scope, out);
+}
+
+Flow Interpreter::run_loop(const For& loop, const Value& items, Index depth, Scope& scope,
+                           Writer& out) {
+  Loop::Recursion recursion;
+  if (loop.is_recursive)
+    recursion = [&](const Value& children) {
+      Writer text;
+      run_loop(loop, children, depth + 1, scope, text);
+      return Value(text.take());
+    };
   Loop::Condition condition;
   if (loop.condition)
     condition = [&](const Value& item) {
@@ -89,7 +101,7 @@ Flow Interpreter::run(const For& loop, Scope& scope, Writer& out) {
       assign(loop.target, item, inner);
       return evaluate(*loop.condition, inner).is_true();
     };
-  const auto state = std::make_shared<Loop>(items_of(evaluate(loop.items, scope)), condition);
+  const auto state = std::make_shared<Loop>(items_of(items), condition, recursion, depth);
   bool has_finished_a_pass = false;
   while (const std::optional<Value> item = state->next()) {
     Scope inner(&scope);
@@ -202,22 +214,31 @@ Value Interpreter::closure(const Macro& macro, Scope& scope) {
 
 Value Interpreter::call(const Macro& macro, Scope& outer, const Arguments& arguments) {
   const std::vector<Set>& parameters = macro.parameters;
-  if (arguments.positional.size() > parameters.size())
-    throw InputError(std::format("the macro '{}' takes at most {} arguments", macro.name.string(),
-                                 parameters.size()));
   Scope scope(&outer);
-  for (std::size_t at = 0; at < arguments.positional.size(); ++at)
-    assign(parameters[at].target, arguments.positional[at], scope);
+  Collector varargs;
+  for (std::size_t at = 0; at < arguments.positional.size(); ++at) {
+    if (at < parameters.size())
+      assign(parameters[at].target, arguments.positional[at], scope);
+    else
+      varargs.add(arguments.positional[at]);
+  }
+  Arguments kwargs;
   for (const auto& [name, value] : arguments.named) {
     spend(parameters.size());
     const bool is_known = name == "caller" || std::ranges::any_of(parameters, [&](const Set& set) {
                             return set.target.value.string() == name;
                           });
-    if (!is_known || scope.variables.find(name))
-      throw InputError(
-          std::format("the macro '{}' takes no argument '{}' here", macro.name.string(), name));
-    scope.variables.set(name, value);
+    if (is_known && !scope.variables.find(name))
+      scope.variables.set(name, value);
+    else
+      kwargs.named.emplace_back(name, value);
   }
+  if ((!macro.takes_varargs && !varargs.items().empty()) ||
+      (!macro.takes_kwargs && !kwargs.named.empty()))
+    throw InputError(
+        std::format("the macro '{}' does not take these arguments", macro.name.string()));
+  if (macro.takes_varargs) scope.variables.set("varargs", varargs.take(Form::Tuple));
+  if (macro.takes_kwargs) scope.variables.set("kwargs", dict_of(std::exchange(kwargs, {})));
   for (const Set& parameter : parameters)
     if (!scope.variables.find(parameter.target.value.string()))
       assign(parameter.target, evaluate(parameter.value, scope), scope);

@@ -40,7 +40,8 @@ struct Expression {
     Call,       ///< the function, then the arguments; so also the next two, with their subject
     Filter,
     Test,
-    Keyword,  ///< an argument with a name
+    Keyword,   ///< an argument with a name
+    Unpacked,  ///< the arguments after *, or if its value is true after **
     Not,
     Sign,
     Binary,
@@ -81,6 +82,7 @@ struct For {
   std::optional<Expression> condition;
   Block body;
   Block otherwise;
+  bool is_recursive = false;
 };
 
 struct Set {
@@ -105,6 +107,9 @@ struct Macro {
   Value name;
   std::vector<Set> parameters;  ///< each with its default
   Block body;
+  /// A body that names varargs or kwargs gets the arguments that no parameter takes.
+  bool takes_varargs = false;
+  bool takes_kwargs = false;
 };
 
 struct CallBlock {

@@ -13,6 +13,7 @@
 namespace snug::fuzz {
 
 void buffers(std::string_view input);
+void chat(std::string_view input);
 void csv(std::string_view input);
 void idx(std::string_view input);
 void jsonl(std::string_view input);

@@ -20,8 +20,8 @@ namespace {
 
 /// Prefixes cost the square of a conversation's length.
 constexpr Bytes most_prefix_bytes = 256 * mib;
-/// How much of a prompt is searched for.
-constexpr std::size_t longest_search = 256;
+/// How far before its turn a generation prompt may start.
+constexpr std::size_t longest_overlap = 256;
 
 /// How much of the prompt the text starts with. Part of a word or a tag is the answer's own.
 std::size_t shared_part(std::string_view prompt, std::string_view text) {
@@ -91,8 +91,10 @@ Turn Layout::turn_of(std::size_t message) {
 
 std::string Layout::render_first(std::size_t count, bool add_generation_prompt) {
   if (count == 0) return {};
-  std::string part =
-      renderer_.render(std::span(messages_).first(count), add_generation_prompt).text;
+  std::string part = in_context(
+      std::format("to find the turns, it renders the first {} of the messages alone", count), [&] {
+        return renderer_.render(std::span(messages_).first(count), add_generation_prompt).text;
+      });
   prefix_bytes_ += std::ssize(part) + 64 * static_cast<Bytes>(count);
   if (prefix_bytes_ > most_prefix_bytes)
     throw InputError("the conversation has too many turns to find them with this template");
@@ -119,51 +121,43 @@ Turn Layout::turn_from_prefixes(std::size_t message) {
   return {{begin, kept.size()}};
 }
 
-const std::optional<std::string>& Layout::prompt_before(std::size_t message) {
+std::string_view Layout::prompt_before(std::size_t message) {
   constexpr std::array<std::string_view, 3> roles{"user", "assistant", "system"};
-  static const std::optional<std::string> none;
-  if (message == 0) return none;
+  if (message == 0) return {};
   const jinja::Value& role = messages_[message - 1]["role"];
   const std::string_view name = role.is_string() ? std::string_view(role.string()) : "";
   auto& prompt = prompts_.at(std::ranges::find(roles, name) - roles.begin());
-  if (!prompt) prompt.emplace(find_prompt_before(message));
+  if (!prompt) prompt = find_prompt_before(message);
   return *prompt;
 }
 
-std::optional<std::string> Layout::find_prompt_before(std::size_t message) const try {
+std::string Layout::find_prompt_before(std::size_t message) const try {
   const auto earlier = std::span(messages_).first(message);
   const std::string without = renderer_.render(earlier, false).text;
   const jinja::Rendering with = renderer_.render(earlier, true);
   std::size_t begin = common_prefix(without, with.text);
-  // What stands in the prompt's place, such as Phi-3's eos, may start with the same letters.
-  if (begin < without.size() && !with.spans.empty() && with.spans.back().watched == message - 1)
+  // Some templates always write the prompt, and Phi-3's eos in its place starts with its letters.
+  if (!with.spans.empty() && with.spans.back().watched == message - 1)
     begin = std::min(begin, with.spans.back().end);
   return with.text.substr(begin);
 } catch (const InputError&) {
-  return std::nullopt;
+  return {};
 }
 
-std::size_t end_of_header(std::string_view text, const Range& turn, std::string_view prompt,
-                          bool opens) {
+std::size_t end_of_prompt(std::string_view text, const Range& turn, std::string_view prompt) {
   text = text.substr(0, turn.end);
-  const auto end_from = [&](std::size_t at) { return at + shared_part(prompt, text.substr(at)); };
   std::size_t end = turn.begin;
   // The prompt may begin with what closes the turn before.
-  for (std::size_t back = 0; back <= std::min({prompt.size(), turn.begin, longest_search}); ++back)
-    if (text.substr(turn.begin - back).starts_with(prompt.substr(0, back)))
-      end = std::max(end, end_from(turn.begin - back));
+  for (std::size_t back = 0; back <= std::min({prompt.size(), turn.begin, longest_overlap}); ++back)
+    if (const std::string_view rest = text.substr(turn.begin - back);
+        rest.starts_with(prompt.substr(0, back)))
+      end = std::max(end, turn.begin - back + shared_part(prompt, rest));
 
   // Or the turn may begin with other white space than the prompt does.
   prompt.remove_prefix(std::min(prompt.find_first_not_of(white_space), prompt.size()));
   const std::size_t first = std::min(text.find_first_not_of(white_space, turn.begin), text.size());
-  std::size_t longest = 0;
-  for (std::size_t at = first; at < (opens ? text.size() : first + 1); ++at) {
-    const std::size_t size = shared_part(prompt.substr(0, longest_search), text.substr(at));
-    if (size <= longest) continue;
-    longest = size;
-    end = std::max(end, end_from(at));
-  }
-  return end;
+  const std::size_t shared = shared_part(prompt, text.substr(first));
+  return shared > 0 ? std::max(end, first + shared) : end;
 }
 
 }  // namespace snug::data::chat

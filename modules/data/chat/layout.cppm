@@ -51,27 +51,26 @@ class Layout {
   const std::string& text() const { return whole_.text; }
   /// Empty if the template leaves the message out. Throws InputError if it cannot be told.
   Turn turn_of(std::size_t message);
-  /// What the generation prompt adds to the messages before that one. None if the template does
+  /// What the generation prompt adds to the messages before that one. Empty if the template does
   /// not take them alone.
-  const std::optional<std::string>& prompt_before(std::size_t message);
+  std::string_view prompt_before(std::size_t message);
 
  private:
   Turn turn_from_prefixes(std::size_t message);
   std::string render_first(std::size_t count, bool add_generation_prompt);
-  std::optional<std::string> find_prompt_before(std::size_t message) const;
+  std::string find_prompt_before(std::size_t message) const;
 
   const Renderer& renderer_;
   jinja::List messages_;
   jinja::Rendering whole_;
   std::vector<std::size_t> longest_;  ///< each message's longest span, or npos
   /// A prompt depends on the role before it, and is found once for each.
-  std::array<std::optional<std::optional<std::string>>, 4> prompts_;
+  std::array<std::optional<std::string>, 4> prompts_;
   Bytes prefix_bytes_ = 0;
 };
 
-/// Where the generation prompt ends in a turn. A turn may have only a part of it: Qwen's earlier
-/// turns lack the think block. If the turn `opens` the conversation, anything may come before it.
-std::size_t end_of_header(std::string_view text, const Range& turn, std::string_view prompt,
-                          bool opens);
+/// Where the generation prompt ends in a turn, or the turn's start if it has none of it. A turn may
+/// have only a part: Qwen's earlier turns lack the think block.
+std::size_t end_of_prompt(std::string_view text, const Range& turn, std::string_view prompt);
 
 }  // namespace snug::data::chat

@@ -51,13 +51,15 @@ std::optional<Markup> read_markup(const Renderer& renderer, bool in_parts,
                          inner.end,      words[2].begin, words[2].end,   final.begin,
                          words[3].begin, words[3].end,   final.end};
   if (question == npos || !std::ranges::is_sorted(order)) return std::nullopt;
-  return Markup{.method = method,
-                .start = asked.substr(0, question),
-                .before_question = text.substr(inner.end, words[2].begin - inner.end),
-                .after_question = asked.substr(question + sample[0].size()),
-                .prompt = layout.prompt_before(1).value_or(""),
-                .after_answer = text.substr(words[1].end, inner.end - words[1].end),
-                .after_final_answer = text.substr(words[3].end, final.end - words[3].end)};
+  const std::size_t header_end = end_of_prompt(text, inner, layout.prompt_before(1));
+  return Markup{
+      .method = method,
+      .start = asked.substr(0, question),
+      .before_question = text.substr(inner.end, words[2].begin - inner.end),
+      .after_question = asked.substr(question + sample[0].size()),
+      .header = text.substr(inner.begin, std::min(header_end, words[1].begin) - inner.begin),
+      .after_answer = text.substr(words[1].end, inner.end - words[1].end),
+      .after_final_answer = text.substr(words[3].end, final.end - words[3].end)};
 } catch (const InputError&) {
   return std::nullopt;
 }

@@ -17,7 +17,7 @@ struct Markup {
   std::string start;               ///< all before the first question
   std::string before_question;     ///< from the end of the turn before
   std::string after_question;      ///< to the end of the generation prompt
-  std::string prompt;              ///< the generation prompt alone
+  std::string header;              ///< what a turn has of the generation prompt
   std::string after_answer;        ///< to the end of its turn
   std::string after_final_answer;  ///< the same, at the end of the conversation
 };

@@ -24,6 +24,18 @@ bool is_trained(const jinja::Value& message) {
   return is_assistant(message) && message["weight"] != 0 && message["train"] != false;
 }
 
+/// `prompt` is this conversation's generation prompt, and `header` the template's usual one. A turn
+/// that `opens` the conversation may have a bos or a default system prompt before its header.
+std::size_t start_of_answer(std::string_view text, Range turn, std::string_view prompt,
+                            std::string_view header, bool opens) {
+  if (opens && !trimmed(header).empty()) {
+    const std::size_t found = text.substr(0, turn.end).find(trimmed(header), turn.begin);
+    if (found != npos) turn.begin = found;
+  }
+  const std::size_t end = end_of_prompt(text, turn, prompt);
+  return end > turn.begin ? end : end_of_prompt(text, turn, header);
+}
+
 /// The bytes of a turn that the model writes.
 struct Answer : Range {
   bool is_closed = false;  ///< by the template's usual end
@@ -90,8 +102,8 @@ ChatTokens encode(const Renderer& renderer, const Markup& markup, const Conversa
     const Turn turn = layout.turn_of(at);
     if (turn.begin == turn.end) continue;
     const bool opens = at == 0 || (at == 1 && messages[0]["role"] == "system");
-    const std::optional<std::string>& prompt = layout.prompt_before(at);
-    const std::size_t begin = end_of_header(text, turn, prompt ? *prompt : markup.prompt, opens);
+    const std::size_t begin =
+        start_of_answer(text, turn, layout.prompt_before(at), markup.header, opens);
     Answer answer = answer_in(text, {begin, turn.end}, endings);
     for (const Range& gap : turn.gaps) {
       mask.train(answer.begin, std::min(gap.begin, answer.end));
