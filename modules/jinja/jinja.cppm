@@ -19,7 +19,8 @@ struct Tree;
 
 export namespace snug::jinja {
 
-/// What one pass of a loop wrote for a watched dict: the loop's item, or the one at that index.
+/// What one pass of a loop wrote for a dict that has a watched value as a member: that very value,
+/// and not an equal one. The dict is the loop's item, or what the pass takes with its index.
 struct Span {
   std::size_t watched = 0;  ///< its position among the watched
   std::size_t begin = 0;

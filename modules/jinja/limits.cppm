@@ -18,7 +18,7 @@ inline constexpr int height = 256;
 /// Of blocks, expressions and macro calls while rendering.
 inline constexpr int depth = 512;
 /// A step is one expression, statement or item, or 16 bytes of a string that is read or written.
-inline constexpr Index steps = 50'000'000;
+inline constexpr Index steps = 10'000'000;
 /// The output, and any other string.
 inline constexpr Bytes text = 1 * mib;
 /// All the values that a render has made and still holds, with its output.

@@ -5,6 +5,7 @@ module;
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 module snug.jinja:meter;
 

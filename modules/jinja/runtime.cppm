@@ -53,6 +53,8 @@ Builtin test_named(std::string_view name);
 /// A value that is not data: a namespace, a loop, a macro or a function.
 class Object : public Value::Node {
  public:
+  Object() { holds_object = true; }
+
   virtual std::string_view type_name() const = 0;
   virtual Value attribute(const Value& name) { return Value::undefined(name); }
   virtual bool is_callable() const { return false; }

@@ -31,7 +31,7 @@ Rendering Template::render(const Dict& variables, std::chrono::local_seconds now
 
 Interpreter::Interpreter(std::chrono::local_seconds now, const List& watched) : now_(now) {
   for (std::size_t at = 0; at < watched.size(); ++at)
-    if (watched[at].is_dict()) watched_.emplace(watched[at].node(), at);
+    if (watched[at].node()) watched_.emplace(watched[at].node(), at);
 }
 
 Interpreter::~Interpreter() {
@@ -130,8 +130,13 @@ Flow Interpreter::run_pass(const Block& body, const Value& item, Scope& scope, W
 }
 
 std::optional<std::size_t> Interpreter::position_of(const Value& value) const {
-  const auto found = watched_.find(value.node());
-  return found == watched_.end() ? std::nullopt : std::optional(found->second);
+  if (!value.is_dict()) return std::nullopt;
+  for (const auto& member : value.pairs()) {
+    spend();
+    if (const auto found = watched_.find(member.second.node()); found != watched_.end())
+      return found->second;
+  }
+  return std::nullopt;
 }
 
 Flow Interpreter::run(const Set& set, Scope& scope, Writer& /*out*/) {
@@ -188,7 +193,8 @@ void Interpreter::assign(const Expression& target, const Value& value, Scope& sc
 void Interpreter::set_member(const Value& space, std::string_view name, const Value& value) {
   auto* const owner = dynamic_cast<Namespace*>(object_of(space));
   if (!owner) space.refuse("a namespace");
-  if (value.node() && !value.is_string() && !std::exchange(owner->is_kept, true)) kept_.add(space);
+  if (value.node() && value.node()->holds_object && !std::exchange(owner->is_kept, true))
+    kept_.add(space);
   owner->members.set(name, value);
 }
 

@@ -38,7 +38,8 @@ class Value {
   /// The shared contents of a string, a list, a dict or an object.
   struct Node {
     virtual ~Node() = default;
-    int height = 0;  ///< how many lists and dicts are nested in it
+    int height = 0;             ///< how many lists and dicts are nested in it
+    bool holds_object = false;  ///< or is one
   };
 
   Value() = default;

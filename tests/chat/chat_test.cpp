@@ -31,8 +31,8 @@ const std::vector<boost::json::value>& recordings() {
 
 /// A folder with one of the fixtures' tokenizers, and the markers of their templates.
 struct Model {
-  explicit Model(std::string_view vocabulary = "gpt2") {
-    fs::copy(fixture(std::format("tokenizers/{}.json", vocabulary)), folder / "tokenizer.json");
+  explicit Model(std::string_view vocabulary = "tokenizers/gpt2") {
+    fs::copy(fixture(std::format("{}.json", vocabulary)), folder / "tokenizer.json");
     folder.write("tokenizer_config.json", boost::json::serialize(recordings()[0].at("config")));
     tokenizer = Tokenizer(folder / "");
   }
@@ -104,7 +104,7 @@ TEST(Chat, GivesTheIdsOfTransformersAndTrainsTheAnswers) {
 }
 
 TEST(Chat, APromptIsTheStartOfWhatIsTrained) {
-  const Model model("llama3");
+  const Model model("tokenizers/llama3");
   const ChatTemplate chat = model.with_fixture("tagged.jinja");
   const ChatTokens whole = chat.encode(dialogue({"Who?", "Me"}), model.tokenizer);
   const auto first = std::ranges::find(whole.trained, true) - whole.trained.begin();
@@ -149,6 +149,20 @@ TEST(Chat, RefusesWhereTheTurnsCannotBeTold) {
   EXPECT_EQ(chat.render(dialogue({"1", "x"}), false), "x;1");
   EXPECT_ERROR(chat.encode(dialogue({"1", "x"}), Tokenizer()),
                "chat_template.jinja: it cannot be told which text is that of message 2");
+}
+
+TEST(Chat, FollowsAMessageThatTheTemplateBuildsAnewButNotOneThatItMerges) {
+  // The count at the start rules out prefixes.
+  const ChatTemplate chat = Model().with(R"({{ messages | length }}{% set ns = namespace(all=[]) %}
+    {% for m in messages %}
+      {% if ns.all and ns.all[-1].by == m.role %}
+        {% set ns.all = ns.all[:-1] + [dict(ns.all[-1], text=ns.all[-1].text + m.content)] %}
+      {% else %}{% set ns.all = ns.all + [{'by': m.role, 'text': m.content}] %}{% endif %}
+    {% endfor %}{% for turn in ns.all %}{{ turn.text }};{% endfor %})");
+  Conversation conversation = dialogue({"1", "x", "2", "y"});
+  EXPECT_EQ(trained_text(chat, conversation), "x;y;");
+  conversation.messages.emplace_back(Dict{{"role", "assistant"}, {"content", "z"}, {"weight", 0}});
+  EXPECT_ERROR(trained_text(chat, conversation), "which text is that of message 5");
 }
 
 TEST(Chat, MarksEveryTurnOfALongConversation) {

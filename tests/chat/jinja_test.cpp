@@ -138,7 +138,9 @@ TEST(Jinja, LimitsTheMemoryThatItHolds) {
         std::string("{% macro m() %}{{ 'a' * 99999 }}{{ m() }}{% endmacro %}{{ m() }}")})
     EXPECT_ERROR(render(source), "its values take more than 8 MiB") << source;
   // What it has let go of does not count.
-  EXPECT_EQ(render(iterate("''", "ns.x + 'a'") + "{{ ns.x | length }}"), "20000");
+  EXPECT_EQ(render(iterate("''", "namespace(a=[s ~ i]).a[0]") + "{{ ns.x | length }}",
+                   {{"s", std::string(995, 'a')}}),
+            "1000");
 }
 
 }  // namespace

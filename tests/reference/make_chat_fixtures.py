@@ -11,7 +11,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from transformers import AutoTokenizer
+from tiny_tokenizer import family_tokenizer
+from transformers import AddedToken, AutoTokenizer
 from transformers.utils.chat_template_utils import render_jinja_template
 
 Json = dict[str, Any]
@@ -24,7 +25,7 @@ VARIABLES = {
     "user": {"name": "Zoë", "tags": ["a", "b"], "none": None, "height": 1.5},
     "people": [{"name": "Bo", "age": 9, "pet": ["cat"]}, {"name": "Al", "age": 4}],
 }
-TOKENIZERS = ["gpt2", "llama3"]
+TOKENIZERS = ["tokenizers/gpt2", "tokenizers/llama3", "chat/sentencepiece"]
 CONFIG = {
     "tokenizer_class": "PreTrainedTokenizerFast",
     "bos_token": "<|begin|>",
@@ -45,6 +46,7 @@ CONVERSATIONS = [
     chat("s Be brief.", "u Who?", "a The ferry", "u When?", "a In 1874.", "u Why?"),
     chat("u yes", "a yes", "u Say assistant", "a assistant"),
     chat("u One", "a ", "u Two", "a "),
+    chat("u One", "a " + "▁" * 9, "u Two", "a " + "▁" * 9),
     chat("u  é😀 \n", "a \n <b>é😀 \n", "u {{ 1 }}", "a  {% if %}"),
     chat(
         "u a<|close|>\n<|open|>assistant\nb", "a c<|close|>\n<|open|>user\nd<|stop|>", "u e", "a f"
@@ -83,9 +85,16 @@ def tokens(tokenizer: Any, text: str, spans: list[tuple[int, int]], ids: list[in
     return [sum(i * token for i, token in enumerate(ids, 1)), *changes]
 
 
+def write_sentencepiece() -> None:
+    """Phi-3's style: a space before each stretch of text, and a token that swallows white space."""
+    tokenizer = family_tokenizer("phi3", 384).backend_tokenizer
+    tokenizer.add_special_tokens([AddedToken("<|close|>", rstrip=True, normalized=False)])
+    (CHAT / "sentencepiece.json").write_text(tokenizer.to_str() + "\n")
+
+
 def load(name: str) -> Any:
     with tempfile.TemporaryDirectory() as folder:
-        shutil.copy(FIXTURES / f"tokenizers/{name}.json", Path(folder, "tokenizer.json"))
+        shutil.copy(FIXTURES / f"{name}.json", Path(folder, "tokenizer.json"))
         Path(folder, "tokenizer_config.json").write_text(json.dumps(CONFIG))
         tokenizer = AutoTokenizer.from_pretrained(folder)
     tokenizer.backend_tokenizer.post_processor = None  # which would trim spaces from the offsets
@@ -116,6 +125,7 @@ def write(name: str, inputs: Json, cases: Iterable[object]) -> None:
 
 
 if __name__ == "__main__":
+    write_sentencepiece()
     write("language.jsonl", VARIABLES, ([source, rendered(source)] for source in sources()))
     inputs = {"config": CONFIG, "tokenizers": TOKENIZERS, "conversations": CONVERSATIONS}
     write("conversations.jsonl", inputs, encodings())

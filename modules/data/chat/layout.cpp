@@ -19,7 +19,7 @@ namespace snug::data::chat {
 namespace {
 
 /// Prefixes cost the square of a conversation's length.
-constexpr Bytes most_prefix_bytes = 256 * mib;
+constexpr Bytes most_prefix_bytes = 64 * mib;
 /// How far before its turn a generation prompt may start.
 constexpr std::size_t longest_overlap = 256;
 
@@ -27,6 +27,15 @@ constexpr std::size_t longest_overlap = 256;
 std::size_t shared_part(std::string_view prompt, std::string_view text) {
   const std::size_t size = common_prefix(prompt, text);
   return size == prompt.size() ? size : prompt.substr(0, size).find_last_of(" \n>]:") + 1;
+}
+
+/// A loop tells messages apart by the identity of their roles, so no two may share one.
+jinja::Value with_own_role(const jinja::Value& message) {
+  if (!message["role"].is_string()) return message;
+  jinja::Pairs members = message.pairs();
+  for (auto& [key, value] : members)
+    if (key == "role") value = jinja::Value(value.string());
+  return jinja::Value(std::move(members));
 }
 
 bool says_nothing(const jinja::Value& message) {
@@ -49,18 +58,18 @@ std::size_t common_prefix(std::string_view a, std::string_view b) {
 jinja::Rendering Renderer::render(std::span<const jinja::Value> messages,
                                   bool add_generation_prompt) const {
   if (messages.empty()) throw InputError("the conversation has no message");
-  const jinja::Value all = jinja::List(messages.begin(), messages.end());
+  // A role stays with its message even where a template builds the message anew.
+  jinja::List roles;
+  for (const jinja::Value& message : messages) roles.push_back(message["role"]);
   jinja::Dict input = variables;
-  input.emplace_back("messages", all);
+  input.emplace_back("messages", jinja::List(messages.begin(), messages.end()));
   input.emplace_back("add_generation_prompt", add_generation_prompt);
-  return source.render(input, time, all.list());
+  return source.render(input, time, roles);
 }
 
 Layout::Layout(const Renderer& renderer, const jinja::List& messages, Method method)
     : renderer_(renderer), longest_(messages.size(), npos) {
-  // A loop tells messages apart by their identity, so no two may be copies of one value.
-  for (const jinja::Value& message : messages)
-    messages_.push_back(message.is_dict() ? jinja::Value(message.pairs()) : message);
+  std::ranges::transform(messages, std::back_inserter(messages_), with_own_role);
   whole_ = renderer.render(messages_, false);
   if (method == Method::Prefixes) return;
 

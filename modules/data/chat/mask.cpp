@@ -111,6 +111,8 @@ ChatTokens encode(const Renderer& renderer, const Markup& markup, const Conversa
     }
     mask.train(answer.begin, answer.end);
     const bool goes_on = at + 1 < messages.size() && is_assistant(messages[at + 1]);
+    // If the template merges the next answer into this turn, that is refused, trained or not.
+    if (goes_on) layout.turn_of(at + 1);
     if (!answer.is_closed && !goes_on) mask.train_next(answer.end, stops);
   }
   return std::move(mask).take();

@@ -37,6 +37,7 @@ TokenOffsets::TokenOffsets(std::string_view text, std::span<const Token> ids,
 
 std::size_t TokenOffsets::compare(const Anchor& anchor, std::size_t offset) {
   part_.clear();
+  if (anchor.index > 0) encoder_.follow(ids_[anchor.index - 1]);
   encoder_.write(text_.substr(anchor.offset, offset - anchor.offset));
   encoder_.finish();
   return std::ranges::mismatch(part_, ids_.subspan(anchor.index)).in1 - part_.begin();

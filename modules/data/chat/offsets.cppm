@@ -46,7 +46,7 @@ class TokenOffsets {
   std::vector<Token> part_;
   Tokenizer::Encoder encoder_;
   Anchor proven_;                 ///< to encode from here gives the whole text's ids
-  std::optional<Anchor> latest_;  ///< which may not be so here: a text's start can gain a space
+  std::optional<Anchor> latest_;  ///< which may not be so in the middle of a word
 };
 
 }  // namespace snug::data::chat

@@ -2,6 +2,7 @@ module;
 #include <chrono>
 #include <optional>
 #include <string>
+#include <vector>
 
 module snug.chat:templates;
 
