@@ -22,6 +22,7 @@ namespace {
 constexpr Bytes most_prefix_bytes = 64 * mib;
 /// How far before its turn a generation prompt may start.
 constexpr std::size_t longest_overlap = 256;
+constexpr std::size_t longest_prompt = 65536;
 
 /// How much of the prompt the text starts with. Part of a word or a tag is the answer's own.
 std::size_t shared_part(std::string_view prompt, std::string_view text) {
@@ -148,7 +149,7 @@ std::string Layout::find_prompt_before(std::size_t message) const try {
   // Some templates always write the prompt, and Phi-3's eos in its place starts with its letters.
   if (!with.spans.empty() && with.spans.back().watched == message - 1)
     begin = std::min(begin, with.spans.back().end);
-  return with.text.substr(begin);
+  return with.text.substr(begin, longest_prompt);
 } catch (const InputError&) {
   return {};
 }

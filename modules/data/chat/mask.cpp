@@ -2,10 +2,8 @@
 module;
 #include <algorithm>
 #include <cstddef>
-#include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 module snug.chat;
@@ -38,7 +36,7 @@ std::size_t start_of_answer(std::string_view text, Range turn, std::string_view 
 
 /// The bytes of a turn that the model writes.
 struct Answer : Range {
-  bool is_closed = false;  ///< by the template's usual end
+  bool lacks_end = false;  ///< the template's usual one, so the token after it may be its end
 };
 
 Answer answer_in(std::string_view text, Range turn, const Endings& endings) {
@@ -47,75 +45,61 @@ Answer answer_in(std::string_view text, Range turn, const Endings& endings) {
   for (const Ending* ending : {&endings.final, &endings.inner}) {
     if (ending->closer.empty() || !body.ends_with(ending->trailer)) continue;
     const std::string_view kept = body.substr(0, body.size() - ending->trailer.size());
-    if (kept.ends_with(ending->closer)) return {{turn.begin, turn.begin + kept.size()}, true};
+    if (kept.ends_with(ending->closer)) return {{turn.begin, turn.begin + kept.size()}};
   }
   // A call of a tool may have an end of its own. Where no turn has one, white space is all there
   // is.
   if (!endings.inner.closer.empty()) turn.end = turn.begin + body.find_last_not_of(white_space) + 1;
-  return {turn, false};
+  return {turn, true};
 }
 
-class Mask {
- public:
-  Mask(std::string_view text, const Tokenizer& tokenizer)
-      : tokens_{ids_of(text, tokenizer)}, offsets_(text, tokens_.ids, tokenizer) {
-    tokens_.trained.resize(tokens_.ids.size());
-  }
-
-  /// Marks each token that has any of these bytes.
-  void train(std::size_t begin, std::size_t end) {
-    if (begin >= end) return;
-    const std::size_t first = offsets_.cut_at(begin).ended;
-    const std::size_t last = offsets_.cut_at(end).begun;
-    for (std::size_t at = first; at < last; ++at) tokens_.trained[at] = true;
-  }
-
-  /// Marks the token that starts at that byte, if it is `wanted`.
-  void train_next(std::size_t offset, const auto& wanted) {
-    const std::size_t next = offsets_.cut_at(offset).begun;
-    if (next < tokens_.ids.size() && wanted(tokens_.ids[next])) tokens_.trained[next] = true;
-  }
-
-  ChatTokens take() && { return std::move(tokens_); }
-
- private:
-  ChatTokens tokens_;
-  TokenOffsets offsets_;
-};
-
-}  // namespace
-
-ChatTokens encode(const Renderer& renderer, const Markup& markup, const Conversation& conversation,
-                  const Tokenizer& tokenizer) {
+/// In the order of the messages. What lies between the parts of one is the result of a tool.
+std::vector<Answer> answers_in(Layout& layout, const Conversation& conversation,
+                               const Markup& markup, const Endings& endings) {
   const jinja::List& messages = conversation.messages;
-  Layout layout(renderer, messages, markup.method);
-  const std::string& text = layout.text();
-  const Endings endings(markup, tokenizer);
-  // Without an end of its own, a turn ends with the marker that opens the next, as in GLM.
-  const auto stops = [&](Token token) {
-    return endings.inner.closer.empty() ? is_marker(token, tokenizer) : ends_text(token, tokenizer);
-  };
-
-  Mask mask(text, tokenizer);
+  std::vector<Answer> answers;
   for (std::size_t at = conversation.context; at < messages.size(); ++at) {
     if (!is_trained(messages[at])) continue;
     const Turn turn = layout.turn_of(at);
     if (turn.begin == turn.end) continue;
     const bool opens = at == 0 || (at == 1 && messages[0]["role"] == "system");
     const std::size_t begin =
-        start_of_answer(text, turn, layout.prompt_before(at), markup.header, opens);
-    Answer answer = answer_in(text, {begin, turn.end}, endings);
+        start_of_answer(layout.text(), turn, layout.prompt_before(at), markup.header, opens);
+    Answer answer = answer_in(layout.text(), {begin, turn.end}, endings);
     for (const Range& gap : turn.gaps) {
-      mask.train(answer.begin, std::min(gap.begin, answer.end));
+      answers.push_back({{answer.begin, std::min(gap.begin, answer.end)}});
       answer.begin = std::max(answer.begin, gap.end);
     }
-    mask.train(answer.begin, answer.end);
-    const bool goes_on = at + 1 < messages.size() && is_assistant(messages[at + 1]);
-    // If the template merges the next answer into this turn, that is refused, trained or not.
-    if (goes_on) layout.turn_of(at + 1);
-    if (!answer.is_closed && !goes_on) mask.train_next(answer.end, stops);
+    if (at + 1 < messages.size() && is_assistant(messages[at + 1])) {
+      // If the template merges the next answer into this turn, that is refused, trained or not.
+      layout.turn_of(at + 1);
+      answer.lacks_end = false;
+    }
+    answers.push_back(answer);
   }
-  return std::move(mask).take();
+  return answers;
+}
+
+}  // namespace
+
+ChatTokens encode(const Renderer& renderer, const Markup& markup, const Conversation& conversation,
+                  const Tokenizer& tokenizer) {
+  Layout layout(renderer, conversation.messages, markup.method);
+  const Endings endings(markup, tokenizer);
+  const std::vector<Answer> answers = answers_in(layout, conversation, markup, endings);
+
+  ChatTokens tokens{ids_of(layout.text(), tokenizer)};
+  tokens.trained.resize(tokens.ids.size());
+  TokenOffsets offsets(layout.text(), tokens.ids, tokenizer);
+  // Where no turn has an end of its own, it ends with the marker that opens the next, as in GLM.
+  const auto stops = endings.inner.closer.empty() ? is_marker : ends_text;
+  for (const Answer& answer : answers) {
+    const std::size_t first = offsets.cut_at(answer.begin).ended;
+    std::size_t last = answer.begin < answer.end ? offsets.cut_at(answer.end).begun : first;
+    if (answer.lacks_end && last < tokens.ids.size() && stops(tokens.ids[last], tokenizer)) ++last;
+    for (std::size_t at = first; at < last; ++at) tokens.trained[at] = true;
+  }
+  return tokens;
 }
 
 }  // namespace snug::data::chat
