@@ -78,7 +78,7 @@ std::string suggest(std::string_view wrong, std::span<const std::string> valid) 
       fewest = *edits;
     }
   const bool is_long = valid.size() > most_listed;
-  const std::string list =
+  std::string list =
       "valid: " + (is_long ? std::format("{} and {} more", joined(valid.first(most_listed)),
                                          valid.size() - most_listed)
                            : joined(valid));

@@ -40,9 +40,9 @@ struct PeftAdapter {
 PeftAdapter read_peft_adapter(const Path& folder, const nn::Outline& outline);
 
 /// Fills `model.adapter` with the config and the names by which PEFT will load the model's LoRA
-/// and the `saved` weights.
+/// and those `weights` of the base.
 void describe_adapter(Transformer& model, const nn::Outline& outline,
-                      const std::vector<std::string>& targets, const Names& saved,
+                      const std::vector<std::string>& targets, const Names& weights,
                       const std::optional<std::string>& base);
 
 }  // namespace snug::config

@@ -110,9 +110,9 @@ bool is_target(const Field& config, const nn::Outline& outline, const std::strin
 
 /// PEFT compares bare ends here, and saves all that a module contains.
 bool is_saved(const Field& config, const std::string& weight) {
-  for (const Field& item : config["modules_to_save"].one_or_many())
-    if (weight.find(item.string() + '.') != std::string::npos) return true;
-  return false;
+  return std::ranges::any_of(config["modules_to_save"].one_or_many(), [&](const Field& item) {
+    return weight.find(item.string() + '.') != std::string::npos;
+  });
 }
 
 /// The first entry of rank_pattern or alpha_pattern that is for the layer, or else `usual`.
@@ -185,17 +185,19 @@ Names read_replaced(const Path& file, const nn::Lora& lora, const Names& weights
   return held;
 }
 
+const char* hint_for(const Path& folder) {
+  if (has_file(folder, "adapter")) return "; add /adapter to it";
+  return has_file(folder, "adapter_model.bin") ? "; Snug reads no other format of weights" : "";
+}
+
 }  // namespace
 
 PeftAdapter read_peft_adapter(const Path& folder, const nn::Outline& outline) {
   const std::array files{"adapter_config.json", "adapter_model.safetensors"};
   for (const char* name : files)
     if (!has_file(folder, name))
-      throw InputError(std::format(
-          "model.lora.path is {}, which is no folder with an {}{}", folder.string(), name,
-          has_file(folder, "adapter")             ? "; add /adapter to it"
-          : has_file(folder, "adapter_model.bin") ? "; Snug reads no other format of weights"
-                                                  : ""));
+      throw InputError(std::format("model.lora.path is {}, which is no folder with an {}{}",
+                                   folder.string(), name, hint_for(folder)));
   // To PEFT the head is a module of its own, even where it is tied.
   Names weights{nn::head_weight};
   for (const auto& [name, aliases] : outline.weights) weights.insert(name);

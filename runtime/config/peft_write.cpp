@@ -69,9 +69,9 @@ void describe_adapter(Transformer& model, const nn::Outline& outline,
     const bool is_adapted = lora.layers.contains(module);
     const bool is_saved_bias =
         weight.ends_with(".bias") && (biases == "all" || (biases == "lora_only" && is_adapted));
+    const std::string name = is_adapted ? module + ".base_layer.bias" : weight;
     if (modules.contains(module) || is_saved_bias)
-      model.adapter.whole_weights[prefix + (is_adapted ? module + ".base_layer.bias" : weight)] =
-          weight;
+      model.adapter.whole_weights[prefix + name] = weight;
   }
 
   std::string keys = scaling_keys(lora);

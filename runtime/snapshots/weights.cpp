@@ -86,6 +86,14 @@ std::vector<data::Array> take_copies(Arrays& arrays, const Graph::Tensor& tensor
   return copies;
 }
 
+void require_shape(const std::vector<data::Array>& copies, const std::string& name,
+                   const Shape& shape) {
+  for (const data::Array& copy : copies)
+    if (copy.shape() != shape)
+      throw InputError(std::format(R"({} gives "{}" the shape {}, but the model needs {})",
+                                   copy.name(), name, to_string(copy.shape()), to_string(shape)));
+}
+
 /// The tensors of the adapter that a model starts from, by the model's names for them.
 Arrays open_adapter(const config::Model& model, const Arrays& base) {
   const auto* transformer = std::get_if<config::Transformer>(&model.family);
@@ -198,11 +206,7 @@ StartingWeights::StartingWeights(const Program& program, const config::Run& run,
     if (!belongs(tensor, contents)) continue;
     std::vector<data::Array> copies = take_copies(arrays, tensor);
     if (auto newer = take_copies(adapter, tensor); !newer.empty()) copies = std::move(newer);
-    for (const data::Array& copy : copies)
-      if (copy.shape() != shape)
-        throw InputError(std::format(R"({} gives "{}" the shape {}, but the model needs {})",
-                                     copy.name(), tensor.name, to_string(copy.shape()),
-                                     to_string(shape)));
+    require_shape(copies, tensor.name, shape);
     if (!copies.empty())
       stored_[tensor.name] = std::move(copies);
     else if (file && !may_be_absent(tensor, contents))

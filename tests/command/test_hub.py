@@ -10,8 +10,17 @@ import time
 from pathlib import Path
 
 from folders import PRETRAINED, TEXT
-from support import MIB, NOWHERE, OUT, PEAK, RESUME, SNUG, CommandTest, measures_memory
-from support import synthetic_run
+from support import (
+    MIB,
+    NOWHERE,
+    OUT,
+    PEAK,
+    RESUME,
+    SNUG,
+    CommandTest,
+    measures_memory,
+    synthetic_run,
+)
 
 NAME = "some-one/tiny_1.0"
 COMMIT = "c0ffee"

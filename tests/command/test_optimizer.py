@@ -1,6 +1,8 @@
 """The optimizer's keys that depend on the model or on the run's length."""
 
-from support import RESUME, OUT, CommandTest, synthetic_run
+import subprocess
+
+from support import OUT, PEAK, RESUME, CommandTest, synthetic_run
 
 
 class Optimizer(CommandTest):
@@ -29,3 +31,9 @@ class Optimizer(CommandTest):
         self.learned(run)
         result = self.snug("train", run, OUT, "train.steps=6", **RESUME)
         self.assertIn('"0.5 of 3 steps", and is now "0.5 of 6 steps"', result.err)
+
+    def test_a_fraction_needs_a_hosts_run_to_end(self):
+        run = synthetic_run(optimizer={"warmup_steps": 0.5}, train={"batch": 8})
+        command = [PEAK.with_name("run_file_host"), self.write("run.json", run), self.folder]
+        error = subprocess.run(command, capture_output=True, text=True).stderr
+        self.assertIn("warmup_steps is a fraction of the run, so it needs train.steps", error)

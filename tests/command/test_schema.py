@@ -166,7 +166,7 @@ class Schema(CommandTest):
         fault = self.fault(changed(run, path, "zzz")) if isinstance(value, str) else ""
         if "cannot be" not in fault:
             return []
-        listed = re.findall(r"\w+", fault.partition("(valid: ")[2])
+        listed = re.findall(r"\w+", fault.partition("valid: ")[2])
         return listed + [word for word in in_schema("enum") if self.schema_offers(run, path, word)]
 
     def schema_offers(self, run, path, word):
