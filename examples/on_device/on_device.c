@@ -8,14 +8,12 @@
 #include <string.h>
 #include <sys/resource.h>
 
-/* In SmolLM2's chat format. */
-#define ASK(question) "<|im_start|>user\n" question "<|im_end|>\n<|im_start|>assistant\n"
-
+/* Each goes through the model's chat template, and so does the prompt of snug_generate. */
 static const snug_text_row rows[] = {
-    {ASK("Where is the spare key?"), "Under the blue flower pot."},
-    {ASK("When is the bin collected?"), "On Tuesday, before eight."},
-    {ASK("What is the cat called?"), "Marmalade."},
-    {ASK("Which fuse is for the shed?"), "The third from the left, marked with green tape."}};
+    {"Where is the spare key?", "Under the blue flower pot."},
+    {"When is the bin collected?", "On Tuesday, before eight."},
+    {"What is the cat called?", "Marmalade."},
+    {"Which fuse is for the shed?", "The third from the left, marked with green tape."}};
 
 static void check(snug_result result) {
   if (result == SNUG_DONE) return;

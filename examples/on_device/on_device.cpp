@@ -15,11 +15,6 @@ import snug;
 
 namespace {
 
-/// In SmolLM2's chat format.
-std::string ask(std::string_view question) {
-  return std::format("<|im_start|>user\n{}<|im_end|>\n<|im_start|>assistant\n", question);
-}
-
 double peak_mib() {
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
@@ -27,11 +22,12 @@ double peak_mib() {
 }
 
 void tune(const std::vector<std::string>& words) {
+  // Each goes through the model's chat template, and so does the prompt of `generate`.
   const std::vector<snug::TextRow> rows{
-      {ask("Where is the spare key?"), "Under the blue flower pot."},
-      {ask("When is the bin collected?"), "On Tuesday, before eight."},
-      {ask("What is the cat called?"), "Marmalade."},
-      {ask("Which fuse is for the shed?"), "The third from the left, marked with green tape."}};
+      {"Where is the spare key?", "Under the blue flower pot."},
+      {"When is the bin collected?", "On Tuesday, before eight."},
+      {"What is the cat called?", "Marmalade."},
+      {"Which fuse is for the shed?", "The third from the left, marked with green tape."}};
   for (const std::string& word : words)
     if (word.find_first_of("\"\\") != std::string::npos)
       throw snug::InputError("this example does not escape quotes or backslashes for JSON");

@@ -71,9 +71,9 @@ Transformer read_keys(const Family& family, ConfigReader& config) {
   if (!causal) config["is_causal"].reject("is false, which is not implemented");
   config["initializer_range"].read(model.init_deviation, json::not_negative);
   config.ignore({"model_type", "bos_token_id", "eos_token_id", "pad_token_id", tokenizer_key,
-                 "_name_or_path", "architectures", "dtype", "gradient_checkpointing", "id2label",
-                 "label2id", "task_specific_params", "torch_dtype", "transformers_version",
-                 "use_cache"});
+                 "snug_chat", "_name_or_path", "architectures", "dtype", "gradient_checkpointing",
+                 "id2label", "label2id", "task_specific_params", "torch_dtype",
+                 "transformers_version", "use_cache"});
   model.settings = config.settings;
   model.settings["model"] = family.model_type;
   return model;

@@ -2,6 +2,7 @@ module;
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -37,6 +38,37 @@ bool CsvReader::next() {
   return false;
 }
 
+bool CsvReader::stream_next(const OnPart& take, bool skips_spaces) {
+  if (text_.peek().empty()) return false;
+  row_ = {};
+  row_.line_ = line_;
+  bool is_quoted = false;
+  const auto pass = [&](std::string_view part) {
+    if (part.empty()) return;
+    if (is_quoted || !trim(part).empty()) row_.filled_ = row_.cells_;
+    take(row_.cells_ - 1, part);
+  };
+  do {
+    ++row_.cells_;
+    while (skips_spaces && text_.take(' ')) continue;
+    is_quoted = text_.take('"');
+    if (is_quoted) read_quoted(pass);
+    for (std::string_view piece; !(piece = text_.peek()).empty() && !ends_cell(piece[0]);) {
+      const std::string_view part(piece.begin(), std::ranges::find_if(piece, [&](char letter) {
+                                    return ends_cell(letter);
+                                  }));
+      if (!is_quoted)
+        pass(part);
+      else if (!trim(part).empty())
+        row_.well_quoted_ = false;
+      text_.skip(part.size());
+    }
+  } while (text_.take(separator_));
+  text_.take_line_end();
+  ++line_;
+  return true;
+}
+
 bool CsvReader::ends_cell(char letter) const {
   return letter == separator_ || letter == '\n' || letter == '\r' ||
          (separator_ == ' ' && letter == '\t');
@@ -61,7 +93,7 @@ std::string_view CsvReader::read_cell() {
   cell_.clear();
   while (text_.take(' ') || (separator_ != '\t' && text_.take('\t'))) continue;
   if (!text_.take('"')) return read_plain();
-  read_quoted();
+  read_quoted([this](std::string_view part) { keep(part); });
   quoted_.swap(cell_);
   cell_.clear();
   if (!trim(read_plain()).empty()) row_.well_quoted_ = false;
@@ -81,19 +113,20 @@ std::string_view CsvReader::read_plain() {
   }
 }
 
-void CsvReader::read_quoted() {
+template <class Keep>
+void CsvReader::read_quoted(const Keep& take) {
   for (std::string_view piece; !(piece = text_.peek()).empty();) {
     const std::string_view part(piece.begin(), std::ranges::find_if(piece, [](char letter) {
                                   return letter == '"' || letter == '\n' || letter == '\r';
                                 }));
-    keep(part);
+    take(part);
     text_.skip(part.size());
     if (text_.take_line_end()) {
-      keep("\n");
+      take("\n");
       ++line_;
     } else if (text_.take('"')) {
       if (!text_.take('"')) return;
-      keep("\"");
+      take("\"");
     }
   }
   row_.well_quoted_ = false;

@@ -1,6 +1,7 @@
 // Delimited text, as spreadsheets and people write it.
 module;
 #include <cstddef>
+#include <functional>
 #include <limits>
 #include <string>
 #include <string_view>
@@ -57,6 +58,11 @@ class CsvReader {
 
   /// Moves to the next row that is not blank. False if there is none.
   bool next();
+  /// Gets a cell's text in parts, of which none is empty.
+  using OnPart = std::function<void(std::size_t column, std::string_view part)>;
+  /// Moves to the next row, even a blank one, and keeps none of its text. `take` gets that with the
+  /// spaces around it, but for those after a separator if it `skips_spaces`.
+  bool stream_next(const OnPart& take, bool skips_spaces);
   const CsvRow& row() const { return row_; }
 
  private:
@@ -64,7 +70,8 @@ class CsvReader {
   void read_row();
   std::string_view read_cell();
   std::string_view read_plain();
-  void read_quoted();
+  template <class Keep>
+  void read_quoted(const Keep& take);
   void keep(std::string_view part);
 
   TextReader text_;

@@ -27,6 +27,7 @@ struct Arguments {
   bool probabilities = false;
   std::optional<std::filesystem::path> report;
   std::optional<std::filesystem::path> trace;
+  std::int64_t rows = 3;
   bool measure = false;
   std::vector<std::string> budgets;
   std::optional<std::filesystem::path> weights;
@@ -46,6 +47,7 @@ using Command = int (*)(const Arguments&);
 int train(const Arguments& arguments);
 int plan(const Arguments& arguments);
 int compare(const Arguments& arguments);
+int inspect(const Arguments& arguments);
 int eval(const Arguments& arguments);
 int predict(const Arguments& arguments);
 int generate(const Arguments& arguments);

@@ -45,7 +45,8 @@ struct Columns {
 };
 
 struct Source {
-  enum class Format : std::uint8_t { Npy, Idx, Csv, Text, Jsonl, Synthetic };
+  /// "csv" is a table of numbers, or for a transformer CsvRows.
+  enum class Format : std::uint8_t { Npy, Idx, Csv, Text, Jsonl, Synthetic, CsvRows };
 
   Format format = Format::Npy;
   Path inputs;
@@ -57,7 +58,12 @@ struct Source {
   bool truncate = false;
   Columns columns;
   Index samples = 0;
+
+  bool has_rows() const { return format == Format::Jsonl || format == Format::CsvRows; }
 };
+
+/// As a run file has it.
+std::string name_of(Source::Format format);
 
 struct Data {
   Source source;
@@ -66,7 +72,10 @@ struct Data {
   Index prefetch = 2;               ///< micro-batches
   bool pin_memory = false;
   std::optional<Source> validation;
-  double held_out = 0;  ///< the fraction of `source` that validates instead
+  double held_out = 0;       ///< the fraction of `source` that validates instead
+  std::optional<bool> chat;  ///< whether prompts go through the model's template; none is "auto"
+  /// The time that the template is to print, in seconds. No key sets it; see keep_trained_chat.
+  std::optional<std::int64_t> chat_time;
 
   bool validates() const { return validation.has_value() || held_out > 0; }
 };
@@ -154,6 +163,7 @@ namespace snug::config {
 using json::Field;
 
 Model read_model(const Field& model);
+std::optional<bool> read_chat(const Field& field);
 Data read_data(const Field& data, bool tokens);
 
 }  // namespace snug::config

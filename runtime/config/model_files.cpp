@@ -19,6 +19,8 @@ namespace {
 
 using json::LazyObject;
 
+constexpr const char* chat_key = "snug_chat";
+
 /// The file as the output folder would get it so far.
 std::optional<LazyObject> output_file(const Transformer& model, const std::optional<Path>& from,
                                       const char* name) {
@@ -84,6 +86,23 @@ void set_eos_token(Transformer& model, const std::optional<std::string>& text) {
           output_file(model, folder, "tokenizer_config.json").value_or(LazyObject()));
   if (std::optional<LazyObject> older = output_file(model, folder, "special_tokens_map.json"))
     rewrite("special_tokens_map.json", std::move(*older));
+}
+
+void set_chat_record(Transformer& model, bool learned_chat) {
+  LazyObject config(model.rewritten.at("config.json"));
+  config.set(chat_key, learned_chat);
+  model.rewritten["config.json"] = config.text();
+}
+
+std::optional<bool> chat_record_in(const LazyObject& config) {
+  std::optional<bool> record;
+  if (const Field field = config[chat_key]) field.read(record.emplace());
+  return record;
+}
+
+std::optional<bool> chat_record_in(const Path& folder) {
+  const std::optional<LazyObject> config = read_model_file(folder, "config.json");
+  return config ? chat_record_in(*config) : std::nullopt;
 }
 
 void omit_bytes_mark(Transformer& model) {

@@ -128,6 +128,8 @@ std::vector<Field> read_sample_keys(const Field& data, Run& run) {
       data[key].read(source.sequence, 1);
     else if (takes_tokens(run) && key == "truncate")
       data[key].read(source.truncate);
+    else if (takes_tokens(run) && key == "chat")
+      run.data.chat = read_chat(data[key]);
     else if (!takes_tokens(run) && key == "standardize" && data[key])
       data[key].read(run.data.standardize.emplace());
     else

@@ -64,7 +64,7 @@ Settings settings_of(const Run& run) {
                     optimizer.min_lr, length()));
 
   const Source& source = run.data.source;
-  set("data.format", word(source.format, {"npy", "idx", "csv", "text", "jsonl", "synthetic"}));
+  set("data.format", name_of(source.format));
   for (const Columns::Column& column : source.columns.targets)
     extend("data.target", text_of(column));
   for (const Columns::Column& column : source.columns.ignore)
@@ -74,6 +74,7 @@ Settings settings_of(const Run& run) {
   set("data.scale", source.scale);
   set("data.validation", run.data.held_out);
   if (source.sequence) set("data.sequence", *source.sequence);
+  if (run.data.chat) set("data.chat", *run.data.chat);
 
   const Accumulation& accumulation = run.accumulation;
   set("accumulation.schedule", accumulation.schedule);

@@ -51,6 +51,7 @@ std::vector<std::string> listed(const config::Source& source, const Places& plac
       return "another run's output folder";
     if (fs::is_regular_file(path, absent) && data::is_binary_file(path, source.encoding))
       return "a binary file";
+    if (source.has_rows() && is_documentation(path)) return "documentation";
     return std::nullopt;
   };
   return data::text_files(source.paths, exclusion, std::bind_front(&Omissions::add, &omissions));

@@ -1,6 +1,8 @@
 // From a run file's data keys to the batches that a trainer takes.
 export module snug.datasets;
 
+export import :formats;
 export import :holdout;
+export import :prompts;
 export import :sources;
 export import :training_data;

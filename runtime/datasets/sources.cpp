@@ -50,16 +50,20 @@ Shape Sources::validation_shape() {
 }
 
 Shape Sources::shape_of(const config::Source& source) {
-  if (source.format != Format::Jsonl) return input_shape(run_, source);
+  if (!source.has_rows()) return input_shape(run_, source);
   return input_shape(run_, source, rows_of(source).longest);
 }
 
 Datasets Sources::training(const data::SampleFormat& format, Scrutiny scrutiny) {
   const bool decides = !preparation();
-  const data::DatasetPtr all = open(run_.data.source, format);
-  const Holdout holdout = scrutiny == Scrutiny::None
-                              ? Holdout{{.split = split_of(run_, all->size())}}
-                              : hold_out(run_, all, format, weights_, scrutiny == Scrutiny::Own);
+  // Weights go on with what they have learned from, even if that looks like a mistake.
+  const data::DatasetPtr all = run_.data.source.format == Format::Text
+                                   ? open_text(run_.data.source, format, scrutiny != Scrutiny::Own)
+                                   : open(run_.data.source, format);
+  Holdout holdout = scrutiny == Scrutiny::None
+                        ? Holdout{{.split = split_of(run_, all->size())}}
+                        : hold_out(run_, all, format, weights_, scrutiny == Scrutiny::Own);
+  holdout.lineage.chat_time = training_rows().chat_time;
   const data::Split& split = holdout.lineage.split;
   if (split.held > 0 && split != split_of(run_, all->size()))
     notice_(std::format("holding out the {} samples that these weights have not seen", split.held));
@@ -114,6 +118,14 @@ data::Rows Sources::training_rows() const {
   return rows_.contains(&run_.data.source) ? rows_.at(&run_.data.source) : data::Rows{};
 }
 
+std::optional<bool> Sources::is_chat() const {
+  return run_.data.source.paths.empty() ? std::nullopt : std::optional(training_rows().is_chat);
+}
+
+BaseFiles Sources::base_files() {
+  return open_base_files(run_, is_chat() ? &tokenizer() : nullptr, is_chat());
+}
+
 const data::Rows& Sources::rows_of(const config::Source& source) {
   if (rows_.contains(&source)) return rows_.at(&source);
   const config::Transformer& model = transformer_in(run_);
@@ -121,10 +133,8 @@ const data::Rows& Sources::rows_of(const config::Source& source) {
   const std::vector<std::string> files = files_of(run_, source, omissions);
   const std::vector<std::filesystem::path> paths(files.begin(), files.end());
   const data::Field most{input_shape(run_, source), model.vocabulary};
-  const data::Rows& rows = rows_[&source] = data::open_rows(
-      paths, {most, most},
-      {source.truncate, source.encoding, end_token_of(model, tokenizer()), model.positions},
-      tokenizer());
+  const data::Rows& rows = rows_[&source] =
+      data::open_rows(paths, {most, most}, row_options(run_, source, tokenizer()), tokenizer());
   omissions.tell(notice_);
   if (rows.truncated + rows.left_out > 0)
     notice_(
@@ -136,8 +146,8 @@ const data::Rows& Sources::rows_of(const config::Source& source) {
 }
 
 data::DatasetPtr Sources::open(const config::Source& source, const data::SampleFormat& format) {
-  if (source.format == Format::Text) return open_text(source, format);
-  if (source.format == Format::Jsonl) return rows_of(source).dataset;
+  if (source.format == Format::Text) return open_text(source, format, /*may_refuse=*/false);
+  if (source.has_rows()) return rows_of(source).dataset;
   if (source.format == Format::Synthetic) {
     const char* const purpose = &source == &run_.data.source ? "training data" : "validation data";
     return data::synthetic_dataset(source.samples, RandomKey(run_.seed).fork(purpose), format);
@@ -153,11 +163,13 @@ data::DatasetPtr Sources::open(const config::Source& source, const data::SampleF
                                          source.scale, format));
 }
 
-data::DatasetPtr Sources::open_text(const config::Source& source,
-                                    const data::SampleFormat& format) {
+data::DatasetPtr Sources::open_text(const config::Source& source, const data::SampleFormat& format,
+                                    bool may_refuse) {
   Omissions omissions;
-  data::DatasetPtr windows = data::text_dataset(source.paths[0], files_of(run_, source, omissions),
-                                                format, tokenizer(), source.encoding);
+  const std::vector<std::string> files = files_of(run_, source, omissions);
+  check_is_prose(files, source.encoding, may_refuse, notice_);
+  data::DatasetPtr windows =
+      data::text_dataset(source.paths[0], files, format, tokenizer(), source.encoding);
   omissions.tell(notice_);
   return windows;
 }

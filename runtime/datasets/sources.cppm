@@ -57,13 +57,19 @@ class Sources {
   const std::optional<data::Preparation>& preparation() const { return weights_.preparation; }
   /// Of training data that is rows of text.
   data::Rows training_rows() const;
+  /// Whether the training text is in the model's chat template, once its shape is known. None if
+  /// the data is no text.
+  std::optional<bool> is_chat() const;
+  const data::Tokenizer& tokenizer();
+  /// Those of a transformer, completed with how its training data becomes ids.
+  BaseFiles base_files();
 
  private:
   Shape shape_of(const config::Source& source);
   const data::Rows& rows_of(const config::Source& source);
   data::DatasetPtr open(const config::Source& source, const data::SampleFormat& format);
-  data::DatasetPtr open_text(const config::Source& source, const data::SampleFormat& format);
-  const data::Tokenizer& tokenizer();
+  data::DatasetPtr open_text(const config::Source& source, const data::SampleFormat& format,
+                             bool may_refuse);
   data::TableOptions table_options(const config::Source& source) const;
   bool standardizes() const { return run_.data.standardize.value_or(weights_.is_random); }
   void decide_scaling(const data::Dataset& training, const data::SampleFormat& format);

@@ -120,6 +120,8 @@ HostTrainer::HostTrainer(const Model* model, TrainerOptions given, std::shared_p
   Sources sources(run, notice);
   const Shape input =
       options.read_data ? sources.training_shape() : input_shape(run, run.data.source);
+  if (std::holds_alternative<config::Transformer>(run.model.family))
+    learned_chat = sources.is_chat();
   core.emplace(run, *ranks, setup_for(model, input, budget));
   if (options.own_loss && core->batches().probe_samples() > 0)
     throw InputError("schedule \"" + run.accumulation.schedule +
@@ -140,8 +142,7 @@ HostTrainer::HostTrainer(const Model* model, TrainerOptions given, std::shared_p
 void HostTrainer::add_forward_tasks() {
   const Shape input = core->input(Task::Train);
   // The run's validation rows may be shorter than those that a host will want to score.
-  const bool is_short = run.data.validation &&
-                        run.data.validation->format == config::Source::Format::Jsonl &&
+  const bool is_short = run.data.validation && run.data.validation->has_rows() &&
                         core->input(Task::Evaluate)[0] < input[0];
   if (!options.own_loss && (!core->has(Task::Evaluate) || is_short))
     core->add(Task::Evaluate, input);
@@ -202,6 +203,7 @@ Bytes HostTrainer::outside_bytes() const {
     std::error_code absent;
     const auto size = std::filesystem::file_size(model->tokenizer.value_or(""), absent);
     bytes += absent ? 0 : per_byte_of_tokenizer * static_cast<Bytes>(size) + mib;
+    if (run.data.chat != false && has_chat_template(*model)) bytes += data::conversation_memory;
   }
   return bytes;
 }

@@ -21,7 +21,7 @@ import snug.ranks;
 import snug.report;
 import snug.snapshots;
 import snug.tables;
-import snug.tokenizer;
+import snug.text;
 import snug.trainer;
 import :arrays;
 import :own_loss;
@@ -89,6 +89,7 @@ struct HostTrainer {
 
   const config::Transformer& transformer() const;
   const data::Tokenizer& tokenizer();
+  const data::RowOptions& rows();
 
   /// Plans anew, if it must, so that there are some.
   const std::vector<Weight>& views();
@@ -112,6 +113,9 @@ struct HostTrainer {
   std::optional<TrainingData> data;
   std::optional<OwnLoss> own_loss;
   std::optional<data::Tokenizer> loaded_tokenizer;
+  std::optional<data::RowOptions> row_rules;  ///< with the template, which is read once
+  /// Whether any text that it has trained on was in the chat template; none before the first.
+  std::optional<bool> learned_chat;
   Units units;
   std::vector<WholeTensor> wholes;  ///< those of `weights`
   std::vector<WeightInfo> weights;

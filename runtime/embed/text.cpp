@@ -5,6 +5,7 @@ module;
 #include <cstdint>
 #include <format>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,6 +15,7 @@ module;
 module snug.embed;
 
 import snug.config;
+import snug.datasets;
 import snug.loader;
 import snug.programs;
 import snug.snapshots;
@@ -46,17 +48,29 @@ RowSource source_of(const std::vector<TextRow>& rows) {
 }
 
 /// The source must outlive it.
-data::DatasetPtr dataset_of(HostTrainer& host, Index count, const RowSource& source,
-                            const Program& program) {
-  const config::Transformer& model = host.transformer();
+data::HeldRows rows_of(HostTrainer& host, Index count, const RowSource& source,
+                       const Program& program) {
   const auto row_at = [&source](Index index) {
     const auto [prompt, completion] = source(index);
     return data::RowText{prompt, completion};
   };
-  return data::rows_in_memory(
-      count, row_at, program.format,
-      {.truncate = host.run.data.source.truncate, .end = end_token_of(model, host.tokenizer())},
-      host.tokenizer());
+  return data::rows_in_memory(count, row_at, program.format, host.rows(), host.tokenizer());
+}
+
+/// As a step would take a row's prompt, unless the model is known to have learned otherwise.
+std::vector<data::Token> prompt_ids(HostTrainer& host, std::string_view text,
+                                    data::Tokenizer& tokenizer) {
+  const data::RowOptions& rules = host.rows();
+  const std::optional<bool> learned =
+      host.learned_chat ? host.learned_chat : host.transformer().learned_chat;
+  if (!rules.chat_template || !rules.chat.value_or(learned.value_or(true)))
+    return tokenizer.encode(text);
+  const data::ChatTemplate& chat = *rules.chat_template;
+  if (const auto end = chat.end_of_turn(tokenizer)) tokenizer = tokenizer.with_end_token(*end);
+  if (!rules.chat && chat.is_rendered(text, tokenizer)) return tokenizer.encode(text);
+  data::Conversation conversation;
+  conversation.add("user", std::string(text));
+  return chat.prompt(conversation, tokenizer);
 }
 
 }  // namespace
@@ -69,6 +83,12 @@ const config::Transformer& HostTrainer::transformer() const {
 const data::Tokenizer& HostTrainer::tokenizer() {
   if (!loaded_tokenizer) loaded_tokenizer = tokenizer_of(transformer());
   return *loaded_tokenizer;
+}
+
+const data::RowOptions& HostTrainer::rows() {
+  const data::Tokenizer& loaded = tokenizer();
+  if (!row_rules) row_rules = row_options(run, run.data.source, loaded);
+  return *row_rules;
 }
 
 std::vector<std::int32_t> Trainer::encode(std::string_view text) const {
@@ -97,14 +117,16 @@ StepResult Trainer::step(const std::vector<TextRow>& rows) {
 StepResult Trainer::step(Index count, const RowSource& rows) {
   State& self = *state_;
   const ExclusiveCall call(self.busy);
-  data::DatasetPtr dataset;
+  data::HeldRows held;
   return self.step(
       [&] {
-        return (dataset = dataset_of(self, count, rows, self.core->program(Task::Train)))->size();
+        held = rows_of(self, count, rows, self.core->program(Task::Train));
+        return count;
       },
       [&] {
-        data::Loader loader(*dataset, {}, {});
-        return self.core->step(feed_from(loader, self.ticker(dataset->size())), dataset->size());
+        self.learned_chat = held.is_chat || self.learned_chat.value_or(false);
+        data::Loader loader(*held.dataset, {}, {});
+        return self.core->step(feed_from(loader, self.ticker(count)), count);
       });
 }
 
@@ -115,7 +137,7 @@ Evaluation Trainer::evaluate(const std::vector<TextRow>& rows) {
 Evaluation Trainer::evaluate(Index count, const RowSource& rows) {
   State& self = *state_;
   const ExclusiveCall call(self.busy);
-  const data::DatasetPtr dataset = dataset_of(self, count, rows, self.evaluation_program());
+  const data::DatasetPtr dataset = rows_of(self, count, rows, self.evaluation_program()).dataset;
   data::Loader loader(*dataset, {}, {});
   return self.evaluate(feed_from(loader, self.ticker(dataset->size())), dataset->size());
 }
@@ -135,7 +157,9 @@ Generation Trainer::generate(std::string_view text, const GenerateOptions& optio
   if (const Index most = bytes_per_position * self.transformer().positions; std::ssize(text) > most)
     throw InputError(
         std::format("the prompt has {} bytes, but this model takes at most {}", text.size(), most));
-  const Prompt prompt(self.transformer(), self.tokenizer(), text, options, self.notice);
+  data::Tokenizer tokenizer = self.tokenizer();
+  const Prompt prompt(self.transformer(), tokenizer, prompt_ids(self, text, tokenizer), options,
+                      self.notice);
   grow_context(self, prompt.context());
 
   // The cache of keys and values takes the place of kept gradients.

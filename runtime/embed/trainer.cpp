@@ -112,9 +112,11 @@ void HostTrainer::load(const std::filesystem::path& file, Contents contents) {
   const Units loaded = units_for(origin);
 
   // These weights decide anew how the data is prepared, and what of it they have not seen.
+  config::Run next = run;
+  if (whole) keep_trained_chat(next.data, file);
   std::optional<TrainingData> reopened;
   if (data) {
-    reopened.emplace(*core, Sources(run, notice), origin,
+    reopened.emplace(*core, Sources(next, notice), origin,
                      whole ? Scrutiny::Own : Scrutiny::Starting);
     if (whole && reopened->holdout().kinship.value_or(data::Kinship::Same) != data::Kinship::Same)
       throw InputError(file.string() +
@@ -122,6 +124,9 @@ void HostTrainer::load(const std::filesystem::path& file, Contents contents) {
   }
   if (!core->can_hold(start)) replan({.widens = true});
   core->load(start, snapshot.progress, batches);
+  run.data = next.data;
+  row_rules.reset();
+  if (reopened && learned_chat) learned_chat = reopened->rows().is_chat;
   if (reopened) {
     units = units_for(data.emplace(std::move(*reopened)).attach());
     core->resume(snapshot.progress, batches);  // in epochs of the new size
@@ -176,8 +181,10 @@ void Trainer::save_model(const std::filesystem::path& folder) const {
         folder.string() +
         " holds the model to start from, whose files would be replaced; choose another folder");
   BaseFiles base;
-  if (std::holds_alternative<config::Transformer>(self.run.model.family))
-    base = open_base_files(self.run, self.loaded_tokenizer ? &*self.loaded_tokenizer : nullptr);
+  if (std::holds_alternative<config::Transformer>(self.run.model.family)) {
+    const bool has_text = self.loaded_tokenizer || self.learned_chat;
+    base = open_base_files(self.run, has_text ? &self.tokenizer() : nullptr, self.learned_chat);
+  }
   self.core->save_model(folder, base);
 }
 

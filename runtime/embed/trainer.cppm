@@ -81,7 +81,8 @@ struct WeightInfo {
   bool trained = false;
 };
 
-/// What a line of a JSONL file would hold: a text, or a prompt and the completion to learn.
+/// What a line of a JSONL file would hold: a text, or a prompt and the completion to learn. A
+/// plain prompt goes through the model's chat template, unless `data.chat` is false.
 struct TextRow {
   TextRow(const char* text) : completion(text) {}
   TextRow(std::string text) : completion(std::move(text)) {}

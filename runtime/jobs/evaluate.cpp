@@ -35,12 +35,13 @@ config::Settings settings_beside(const std::filesystem::path& weights) try {
 
 }  // namespace
 
-EvalReport evaluate_run(const config::Run& run, const std::optional<std::filesystem::path>& weights,
+EvalReport evaluate_run(config::Run run, const std::optional<std::filesystem::path>& weights,
                         const Listener& listener) {
   if (!run.data.validates())
     throw InputError("there is nothing to evaluate on: the config has no data.validation");
   const auto trained = weights ? weights : trained_weights(run, listener.notice);
   const auto file = trained ? trained : untrained_weights(run, listener.notice);
+  if (trained) keep_trained_chat(run.data, *trained);
   std::optional<Sources> sources(std::in_place, run, listener.notice);
   Ranks alone;
   TrainerCore trainer(

@@ -9,6 +9,7 @@ module;
 
 export module snug.jobs;
 
+export import :inspect;
 import snug.config;
 import snug.executor;
 import snug.ranks;
@@ -60,7 +61,7 @@ TrainReport train_run(config::Run run, Ranks& ranks, TrainOptions options = {},
                       const Listener& listener = {});
 
 /// Without `weights`: those in the output folder, else the model's starting ones.
-EvalReport evaluate_run(const config::Run& run, const std::optional<std::filesystem::path>& weights,
+EvalReport evaluate_run(config::Run run, const std::optional<std::filesystem::path>& weights,
                         const Listener& listener = {});
 
 struct PredictOptions {

@@ -51,7 +51,6 @@ Output::Output(const config::Run& run, TrainOptions options, const Listener& lis
     : run_(run), options_(options), listener_(listener) {
   if (options.resume && !run.output.dir)
     throw InputError("--resume needs output.dir, the folder that holds the snapshots");
-  if (writes() && transformer() != nullptr) base_files_ = open_base_files(run);
   if (!run.output.dir || !fs::exists(*run.output.dir)) return;
   if (holds_starting_model(run.model, *run.output.dir))
     throw InputError(

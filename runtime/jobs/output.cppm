@@ -1,6 +1,7 @@
 module;
 #include <filesystem>
 #include <optional>
+#include <utility>
 
 module snug.jobs:output;
 
@@ -30,6 +31,8 @@ class Output {
 
   /// The newest whole snapshot, if the run resumes from one. It is handed out once.
   std::optional<Snapshot> take_snapshot();
+  /// What `save_model` writes beside a transformer's weights.
+  void set_base_files(BaseFiles files) { base_files_ = std::move(files); }
 
   /// Clears away what was written after update `step`. Throws InputError if the disk lacks room.
   void begin(Index step, const Footprint& footprint);

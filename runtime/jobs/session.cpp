@@ -117,9 +117,13 @@ Session::Session(const config::Run& run, Ranks& ranks, const std::optional<Train
 void Session::open(const config::Run& run, Ranks& ranks, const std::optional<TrainOptions>& options,
                    const std::optional<Snapshot>& resumed, const Notice& notice) {
   Sources sources(run, notice);
+  const Shape input = sources.training_shape();
+  if (options && run.output.dir && ranks.leads() &&
+      std::holds_alternative<config::Transformer>(run.model.family))
+    base_files = sources.base_files();
   trainer.emplace(
       run, ranks,
-      TrainerSetup{.input = sources.training_shape(),
+      TrainerSetup{.input = input,
                    .weights = resumed ? resumed->file : run.model.weights,
                    .contents = resumed ? Contents::WeightsAndOptimizer : Contents::Weights,
                    .notice = notice});

@@ -21,6 +21,7 @@ struct Session {
 
   std::optional<TrainerCore> trainer;
   std::optional<TrainingData> data;
+  BaseFiles base_files;       ///< on the rank that writes a transformer
   config::Settings settings;  ///< that its snapshots record
 
  private:

@@ -266,6 +266,7 @@ TrainReport train_run(config::Run run, Ranks& ranks, TrainOptions options,
   std::optional<Snapshot> resumed = common_snapshot(ranks, output.take_snapshot());
   if (resumed) keep_starting_defaults(run, *resumed);
   Session session(run, ranks, options, std::exchange(resumed, {}), listener);
+  output.set_base_files(std::move(session.base_files));
   if (!run.output.dir) listener.notice("the run has no output.dir, so nothing will be written");
   if (options.resume && session.trainer->progress().step == 0)
     listener.notice("there is no snapshot to resume from, so the run starts from the beginning");

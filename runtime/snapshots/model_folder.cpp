@@ -123,12 +123,10 @@ void write_merged(const Adapted& layer, const config::Transformer& model, const 
 
 }  // namespace
 
-BaseFiles open_base_files(const config::Run& run, const data::Tokenizer* tokenizer) {
+BaseFiles open_base_files(const config::Run& run, const data::Tokenizer* tokenizer,
+                          std::optional<bool> is_chat) {
   const auto& model = std::get<config::Transformer>(run.model.family);
-  std::optional<data::Tokenizer> own;
-  if (tokenizer == nullptr && !run.data.source.paths.empty())
-    tokenizer = &own.emplace(tokenizer_of(model));
-  BaseFiles files{.rewritten = rewritten_files(model, tokenizer, !run.model.weights)};
+  BaseFiles files{.rewritten = rewritten_files(model, tokenizer, !run.model.weights, is_chat)};
   // The tokenizer may lie beside the weights, where those have a folder of their own.
   for (const auto& folder :
        {model.folder,

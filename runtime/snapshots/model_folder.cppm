@@ -3,6 +3,7 @@
 module;
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,9 +22,9 @@ struct BaseFiles {
   std::map<std::filesystem::path, File> copied;
   std::map<std::string, std::string> rewritten;
 };
-/// For a transformer's run. Without a `tokenizer` it loads one if the run's data is text, so call
-/// it before the budget is fitted.
-BaseFiles open_base_files(const config::Run& run, const data::Tokenizer* tokenizer = nullptr);
+/// For a transformer's run; see `rewritten_files`.
+BaseFiles open_base_files(const config::Run& run, const data::Tokenizer* tokenizer,
+                          std::optional<bool> is_chat);
 
 /// Those files in the folder that `complete_model_folder` may have written.
 std::vector<std::filesystem::path> companion_files(const std::filesystem::path& folder);

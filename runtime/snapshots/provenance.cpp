@@ -19,6 +19,7 @@ namespace {
 constexpr const char* step_key = "snug.step";
 constexpr const char* preparation_key = "snug.table";
 constexpr const char* lineage_key = "snug.data";
+constexpr const char* chat_key = "snug.chat";
 constexpr const char* layers_key = "model.layers";
 constexpr const char* end_tokens_key = "model.config.eos_token_id";
 
@@ -78,6 +79,20 @@ data::Metadata metadata_for(const Provenance& provenance) {
 
 std::optional<Index> step_of(const data::Metadata& metadata) {
   return number_in<Index>(metadata, step_key);
+}
+
+void record_chat(data::Metadata& metadata, const config::Run& run) {
+  if (std::holds_alternative<config::Transformer>(run.model.family))
+    metadata[chat_key] = run.data.chat ? std::format("{}", *run.data.chat) : "auto";
+}
+
+void keep_trained_chat(config::Data& keys, const std::filesystem::path& weights) {
+  if (!keys.source.has_rows() && !(keys.validation && keys.validation->has_rows())) return;
+  const data::Metadata metadata = data::open_weights(weights).metadata;
+  if (!step_of(metadata)) return;
+  if (!keys.chat && (!metadata.contains(chat_key) || metadata.at(chat_key) == "false"))
+    keys.chat = false;
+  if (const auto lineage = lineage_in(metadata, weights)) keys.chat_time = lineage->chat_time;
 }
 
 config::Settings inference_settings(const config::Run& run) {

@@ -47,6 +47,12 @@ std::optional<Number> number_in(const std::map<std::string, std::string>& entrie
 data::Metadata metadata_for(const Provenance& provenance);
 std::optional<Index> step_of(const data::Metadata& metadata);
 
+/// Adds the run's `data.chat`, for a transformer.
+void record_chat(data::Metadata& metadata, const config::Run& run);
+/// Has rows encoded as they were for these weights, where the run leaves that open: without the
+/// template if they had none, as before there was a `data.chat`, and with the same date.
+void keep_trained_chat(config::Data& keys, const std::filesystem::path& weights);
+
 /// Those that change what weights compute, and that their shapes do not tell.
 config::Settings inference_settings(const config::Run& run);
 /// Throws InputError if the run would use the weights of `file` under other such settings than they

@@ -145,8 +145,14 @@ double starting_rate(const Snapshot& snapshot) {
 void keep_starting_defaults(config::Run& run, Snapshot& snapshot) {
   if (run.optimizer.lr_is_default) run.optimizer.lr = starting_rate(snapshot);
 
+  config::Data then = run.data;
+  then.chat.reset();
+  keep_trained_chat(then, snapshot.file);
+  if (then.chat) snapshot.settings["data.chat"] = "false";
+  keep_trained_chat(run.data, snapshot.file);
+
   config::Source& source = run.data.source;
-  if (source.format != config::Source::Format::Jsonl || source.sequence) return;
+  if (!source.has_rows() || source.sequence) return;
   if (!snapshot.knows_its_data)
     snapshot.settings.try_emplace(
         "data.sequence", std::to_string(std::get<config::Transformer>(run.model.family).positions));

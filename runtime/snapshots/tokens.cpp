@@ -27,6 +27,14 @@ data::Tokenizer tokenizer_of(const config::Transformer& model) {
   return tokenizer;
 }
 
+bool has_chat_template(const config::Transformer& model) {
+  return model.tokenizer && data::ChatTemplate::exists(model.tokenizer->parent_path());
+}
+
+std::optional<data::ChatTemplate> chat_template_of(const config::Transformer& model) {
+  return model.tokenizer ? data::ChatTemplate::of(model.tokenizer->parent_path()) : std::nullopt;
+}
+
 std::optional<data::Token> end_token_of(const config::Transformer& model,
                                         const data::Tokenizer& tokenizer) {
   const std::optional<data::Token> eos = tokenizer.eos_token();
@@ -36,13 +44,18 @@ std::optional<data::Token> end_token_of(const config::Transformer& model,
 }
 
 std::map<std::string, std::string> rewritten_files(config::Transformer model,
-                                                   const data::Tokenizer* tokenizer,
-                                                   bool is_fresh) {
+                                                   const data::Tokenizer* tokenizer, bool is_fresh,
+                                                   std::optional<bool> is_chat) {
+  if (is_chat && has_chat_template(model)) config::set_chat_record(model, *is_chat);
   if (tokenizer != nullptr) {
     const std::optional<data::Token> end = end_token_of(model, *tokenizer);
     if (end && *end < model.vocabulary) config::add_end_token(model, *end);
     if (end && tokenizer->eos_token() && end != tokenizer->eos_token())
       config::set_eos_token(model, tokenizer->added_text(*end));
+    const auto chat = is_chat == true ? chat_template_of(model) : std::nullopt;
+    if (const auto turn = chat ? chat->end_of_turn(*tokenizer) : std::nullopt;
+        turn && *turn < model.vocabulary)
+      config::add_end_token(model, *turn);
   } else if (is_fresh && model.vocabulary > 256) {
     config::omit_bytes_mark(model);  // it learns all it knows from ids that are not bytes
   }

@@ -6,6 +6,7 @@ module;
 
 export module snug.snapshots:tokens;
 
+import snug.chat;
 import snug.config;
 import snug.tokenizer;
 
@@ -15,14 +16,20 @@ export namespace snug {
 /// tokens are not known to be bytes.
 data::Tokenizer tokenizer_of(const config::Transformer& model);
 
+/// That of the tokenizer's folder.
+bool has_chat_template(const config::Transformer& model);
+std::optional<data::ChatTemplate> chat_template_of(const config::Transformer& model);
+
 /// What ends a row, so that the model learns where to stop.
 std::optional<data::Token> end_token_of(const config::Transformer& model,
                                         const data::Tokenizer& tokenizer);
 
 /// A transformer's `rewritten`, completed with how its data becomes ids. `tokenizer` is null unless
-/// it trains on text, and a model `is_fresh` if it starts from no weights. This reads the model's
+/// it trains on text, and a model `is_fresh` if it starts from no weights. `is_chat` is
+/// whether its text is in its chat template, if it learns from any. This reads the model's
 /// folder, so call it before the budget is fitted.
 std::map<std::string, std::string> rewritten_files(config::Transformer model,
-                                                   const data::Tokenizer* tokenizer, bool is_fresh);
+                                                   const data::Tokenizer* tokenizer, bool is_fresh,
+                                                   std::optional<bool> is_chat);
 
 }  // namespace snug

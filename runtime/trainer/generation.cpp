@@ -5,7 +5,7 @@ module;
 #include <functional>
 #include <span>
 #include <string>
-#include <string_view>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -53,8 +53,8 @@ class Context {
 }  // namespace
 
 Prompt::Prompt(const config::Transformer& model, const data::Tokenizer& tokenizer,
-               std::string_view text, const GenerateOptions& options, const Notice& notice)
-    : tokenizer_(tokenizer), options_(options), ids_(tokenizer.encode(text)) {
+               std::vector<Token> ids, const GenerateOptions& options, const Notice& notice)
+    : tokenizer_(tokenizer), options_(options), ids_(std::move(ids)) {
   check_options(options);
   if (ids_.empty() && model.first_token) ids_ = {static_cast<Token>(*model.first_token)};
   if (ids_.empty()) throw InputError("the prompt is empty, and the model has no bos_token_id");

@@ -22,7 +22,10 @@ class Prompt {
  public:
   /// The model and the tokenizer must outlive this.
   Prompt(const config::Transformer& model, const data::Tokenizer& tokenizer, std::string_view text,
-         const GenerateOptions& options, const Notice& notice);
+         const GenerateOptions& options, const Notice& notice)
+      : Prompt(model, tokenizer, tokenizer.encode(text), options, notice) {}
+  Prompt(const config::Transformer& model, const data::Tokenizer& tokenizer,
+         std::vector<data::Token> ids, const GenerateOptions& options, const Notice& notice);
 
   Index size() const { return std::ssize(ids_); }
   /// The positions that generating needs.

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import struct
 
 from support import CHECKOUT, CommandTest, synthetic_run
 
@@ -35,3 +36,11 @@ class FolderTest(CommandTest):
     def generate(self, prompt, *settings):
         flags = ["--prompt", prompt, "--tokens", 4]
         return self.snug("generate", self.job, *settings, flags=flags).json
+
+    def ids(self, text, tokenizer="m"):
+        return self.command("tokenize", tokenizer, self.write("t.txt", text), "--json").json["ids"]
+
+    def write_ids(self, name, ids):
+        header = f"{{'descr': '<i4', 'fortran_order': False, 'shape': (1, {len(ids)})}}\n".encode()
+        values = struct.pack(f"<H{len(header)}s{len(ids)}i", len(header), header, *ids)
+        self.write(name, b"\x93NUMPY\1\0" + values)

@@ -57,7 +57,8 @@ PARTS = [
     (TEXT, {"model": {"type": "transformer", "config": LLAMA}}),
     (TEXT, {"data": {"format": "synthetic", "samples": 1, "sequence": 1}}),
     (TEXT, {"data": {"format": "text", "path": ["t"], "validation": {"path": "v"}}}),
-    (TEXT, {"data": {"format": "jsonl", "path": "t", "truncate": True}}),
+    (TEXT, {"data": {"format": "jsonl", "path": "t", "truncate": True, "chat": "auto"}}),
+    (TEXT, {"data": {"format": "csv", "path": "t", "separator": ";", "chat": False}}),
     (TEXT, {"data": {"format": "text", "path": "t", "encoding": "utf-8"}}),
 ]
 VALUES = [True, -1, 0, 0.5, 1, 257, 1025, 65537, 2**26 + 1, 2**31, "", "auto", "2 MB", [], {}]

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import struct
 
 from folders import END, END_ID, END_OF_TEXT, END_OF_TEXT_ID, NEW_ID, START, START_ID, FolderTest
 from support import gpt2
@@ -15,9 +14,6 @@ FLAWS = (
 
 
 class TokensTest(FolderTest):
-    def ids(self, text, tokenizer="m"):
-        return self.command("tokenize", tokenizer, self.write("t.txt", text), "--json").json["ids"]
-
     def surround(self, before, after):
         """Makes the post-processor add these ids."""
         pieces = [{"SpecialToken": {"id": "before"}}, {"Sequence": {"id": "A"}}]
@@ -86,11 +82,6 @@ class StartAndEnd(TokensTest):
         super().setUp()
         self.words = self.ids("Green.")
         self.edit("tokenizer_config", eos_token=END)
-
-    def write_ids(self, name, ids):
-        header = f"{{'descr': '<i4', 'fortran_order': False, 'shape': (1, {len(ids)})}}\n".encode()
-        values = struct.pack(f"<H{len(header)}s{len(ids)}i", len(header), header, *ids)
-        self.write(name, b"\x93NUMPY\1\0" + values)
 
     def assert_row(self, row, ids, *settings, prompt=1):
         """The row has the loss of these ids, of which the first `prompt` are not learnt."""

@@ -133,7 +133,8 @@ TEST(Jsonl, NamesTheLineOfABadRow) {
   EXPECT_ERROR(third(R"({"prompt": "a"})"), R"(line 3: the row needs "text", or both)");
   EXPECT_ERROR(third(R"({"text": "a", "completion": "b"})"), R"(both "text" and "completion")");
   EXPECT_ERROR(third(R"({"text": "a", "text": "b"})"), R"(line 3: "text" appears twice)");
-  for (const char* value : {"null", "1", "1.5", "true", "[\"a\"]", "{}"})
+  EXPECT_ERROR(third(R"({"text": null})"), R"(but it has "text" with no value)");
+  for (const char* value : {"1", "1.5", "true", "[\"a\"]", "{}"})
     EXPECT_ERROR(third(std::format(R"({{"text": {}}})", value)), R"("text" must be a string, not)");
   EXPECT_ERROR(open(R"({"text": "aé"})", tokens(8, 128)), "line 1: the row has the token 195");
 }

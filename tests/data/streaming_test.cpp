@@ -90,10 +90,27 @@ TEST(Streaming, Jsonl) {
            Case{R"({"text":"ab","more":[)", "\"x\",1.5,", "0]}"},
            Case{R"({"text":")", "open ", "", "line 1: the JSON does not end"},
            Case{R"({"deep":)", "[", "", "too deep"},
+           Case{"[", R"({"text":"ab"},)", R"({"text":"ab"}])"},
+           Case{R"([{"completion":"ab","prompt":"","output":")", "unused ", "\"}]"},
        })
     expect_to_stream(file, [](const std::filesystem::path& path) {
       open_rows(std::array{path}, tokens(64), {.truncate = true});
     });
+}
+
+TEST(Streaming, CsvRows) {
+  for (const Case& file : {
+           Case{"note,text\n", ",ab\n", ""},
+           Case{"text\n\"", "long \"\"\n", "\""},
+           Case{"text\n\"", "open ", "", "line 2: a quote is not closed"},
+           Case{"text\nab", ",", ""},
+       })
+    expect_to_stream(
+        file,
+        [](const std::filesystem::path& path) {
+          open_rows(std::array{path}, tokens(64), {.truncate = true, .syntax = {.is_csv = true}});
+        },
+        512 * kib);
 }
 
 TEST(Streaming, TokenizedText) {

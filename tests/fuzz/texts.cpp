@@ -80,13 +80,15 @@ void csv(std::string_view input) {
   check_samples(*data::open_table(file, options, format, &table.schema).dataset, format);
 }
 
-/// Rows, and letters: "t" truncates, and "e" ends each row with a token.
+/// Rows, and letters: "t" truncates, "c" reads CSV, and "e" ends each row with a token.
 void jsonl(std::string_view input) {
   const auto [rows, letters] = parts_of<2>(input);
   const data::SampleFormat format{{{16}, 240}, {{16}, 240}};
   const auto end = letters.ends_with('e') ? std::optional<data::Token>('.') : std::nullopt;
   check_samples(*data::open_rows(std::array{file_of("rows.jsonl", rows)}, format,
-                                 {.truncate = letters.starts_with('t'), .end = end})
+                                 {.truncate = letters.starts_with('t'),
+                                  .end = end,
+                                  .syntax = {letters.find('c') != std::string_view::npos}})
                      .dataset,
                 format);
 }

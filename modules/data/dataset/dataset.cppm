@@ -85,6 +85,8 @@ struct Split {
   static Split of(Index samples, double fraction, std::optional<std::uint64_t> seed);
 
   DatasetPtr training(const DatasetPtr& all) const;
+  /// Where a sample of that is among all.
+  Index place_of_training(Index index) const;
   DatasetPtr held_out(const DatasetPtr& all) const;
 
   bool operator==(const Split&) const = default;
@@ -123,6 +125,8 @@ struct Lineage {
   Fingerprint data;
   Split split;
   bool has_binary_targets = false;
+  /// In seconds, if the rows went through a chat template that prints the date.
+  std::optional<std::int64_t> chat_time;
 };
 
 std::string to_json(const Lineage& lineage);

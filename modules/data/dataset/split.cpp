@@ -60,6 +60,10 @@ DatasetPtr Split::training(const DatasetPtr& all) const {
   return std::make_shared<Subset>(all, order_of(*this), 0, samples - held, all->size() - samples);
 }
 
+Index Split::place_of_training(Index index) const {
+  return held > 0 && index < samples - held ? order_of(*this)[index] : index + held;
+}
+
 DatasetPtr Split::held_out(const DatasetPtr& all) const {
   if (held == 0) return nullptr;
   return std::make_shared<Subset>(all, order_of(*this), samples - held, held, 0);

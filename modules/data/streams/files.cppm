@@ -18,7 +18,10 @@ import snug.textio;
 
 export namespace snug::data {
 
-/// The file itself, or an unpacked copy if it is gzipped.
+/// Throws InputError, with a command that converts it, for a Parquet or an Arrow file.
+void refuse_columnar(const File& file);
+
+/// The file itself, or an unpacked copy if it is gzipped. It refuses a columnar one.
 File unpacked(File file);
 /// The same, but an empty file is an InputError.
 File open_unpacked(const std::filesystem::path& path);

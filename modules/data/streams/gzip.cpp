@@ -29,6 +29,7 @@ File open_unpacked(const std::filesystem::path& path) {
 }
 
 File unpacked(File file) {
+  refuse_columnar(file);
   std::array<std::byte, 2> magic{};
   if (file.size() < std::ssize(magic)) return file;
   file.read(0, magic);
@@ -47,7 +48,7 @@ File unpacked(File file) {
       throw InputError(file.name() + (status == Z_BUF_ERROR
                                           ? " is truncated: its gzip stream ends early"
                                           : " is damaged: its gzip stream does not unpack"));
-    if (got <= 0) return copy;
+    if (got <= 0) break;
     size += got;
     if (size > any_ratio_up_to && size / most_ratio > gzoffset(packed.get()))
       throw InputError(std::format(
@@ -55,6 +56,8 @@ File unpacked(File file) {
           file.name(), most_ratio));
     copy.append(std::span(buffer).first(got));
   }
+  refuse_columnar(copy);
+  return copy;
 }
 
 }  // namespace snug::data

@@ -47,13 +47,13 @@ class Adapter {
   bool on_object_end(auto&&... /*rest*/) const { return call(&JsonHandler::on_close); }
   bool on_array_end(auto&&... /*rest*/) const { return call(&JsonHandler::on_close); }
   bool on_int64(auto value, std::string_view /*text*/, auto&&... /*rest*/) const {
-    return call(&JsonHandler::on_scalar, JsonKind::Number, static_cast<double>(value));
+    return call(&JsonHandler::on_integer, value);
   }
   bool on_uint64(auto value, std::string_view text, auto&&... /*rest*/) const {
-    return on_int64(value, text);
+    return on_double(static_cast<double>(value), text);
   }
-  bool on_double(auto value, std::string_view text, auto&&... /*rest*/) const {
-    return on_int64(value, text);
+  bool on_double(auto value, std::string_view /*text*/, auto&&... /*rest*/) const {
+    return call(&JsonHandler::on_scalar, JsonKind::Number, value);
   }
   bool on_bool(bool value, auto&&... /*rest*/) const {
     return call(&JsonHandler::on_scalar, JsonKind::Bool, value ? 1.0 : 0.0);

@@ -2,6 +2,7 @@
 // all readers share this one instance of it.
 module;
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -24,6 +25,10 @@ class JsonHandler {
   virtual void on_string(std::string_view part, bool last) = 0;
   /// Null, a number, or a boolean as 0 or 1.
   virtual void on_scalar(JsonKind kind, double number) = 0;
+  /// A number without a fraction or an exponent.
+  virtual void on_integer(std::int64_t number) {
+    on_scalar(JsonKind::Number, static_cast<double>(number));
+  }
   virtual void on_open(JsonKind kind) = 0;
   virtual void on_close() = 0;
 

@@ -1,64 +1,154 @@
 module;
 #include <algorithm>
+#include <cstddef>
 #include <format>
+#include <functional>
 #include <optional>
+#include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 module snug.text;
 
+import :conversation;
+import :record;
 import :row_encoder;
 
 namespace snug::data {
+namespace {
 
-RowEncoder::RowEncoder(const Tokenizer& tokenizer, std::optional<Token> end, Index most_tokens)
-    : tokenizer_(end ? tokenizer.with_end_token(*end) : tokenizer),
+/// All of an Alpaca row before its output, for a model without a template.
+std::string alpaca_prompt(const Conversation& conversation) {
+  std::string prompt;
+  for (const jinja::Value& message :
+       std::span(conversation.messages).first(conversation.messages.size() - 1)) {
+    const std::string& content = message["content"].string();
+    prompt += message["role"].string() == "user"
+                  ? "### Instruction:\n" + content + "\n\n### Response:\n"
+                  : content + "\n\n";
+  }
+  return prompt;
+}
+
+}  // namespace
+
+RowEncoder::RowEncoder(const Tokenizer& tokenizer, const RowOptions& options, Index most_tokens)
+    : tokenizer_(options.end ? tokenizer.with_end_token(*options.end) : tokenizer),
+      options_(options),
       leading_(tokenizer.leading()),
-      end_(end),
       most_tokens_(most_tokens),
       encoder_(tokenizer, "the text", [this](Token token) {
         // The leading ids may be among the first, and are then dropped.
-        if (open_->count++ < most_tokens_ + std::ssize(leading_)) open_->tokens.push_back(token);
-        if (!tokenizer_.is_space(token)) open_->last = token;
-      }) {}
-
-void RowEncoder::open(Part part) {
-  open_ = &passages_.at(part);
-  if (std::exchange(open_->present, true))
-    throw InputError(std::format(R"("{}" appears twice)", keys.at(part)));
+        if (open_.count++ < most_tokens_ + std::ssize(leading_)) open_.tokens.push_back(token);
+        if (!tokenizer_.is_space(token)) open_.last = token;
+      }) {
+  if (options.chat == true && !options.chat_template)
+    throw InputError(
+        "data.chat is true, but the model has no chat template; put a chat_template.jinja beside "
+        "its tokenizer, or leave data.chat out");
 }
 
-void RowEncoder::write(std::string_view piece, bool is_last) {
-  encoder_.write(piece);
-  if (is_last) encoder_.finish();
+TokenRow RowEncoder::encode(Record& record, RowForm form) {
+  const bool is_conversation =
+      form == RowForm::Messages || form == RowForm::ShareGpt ||
+      (form == RowForm::Completion &&
+       (record.has_messages(Key::Prompt) || record.has_messages(Key::Completion)));
+  const bool has_template = options_.chat_template.has_value();
+  const bool prefers_text = options_.chat == false || (is_conversation && !has_template);
+  if (form == RowForm::Text || (prefers_text && record.has(Key::Text)))
+    return plain(std::nullopt, record.text(Key::Text));
+
+  if (is_conversation && options_.chat == false)
+    throw InputError(
+        "the row has messages, which need the chat template, but data.chat is false; set it to "
+        "true");
+  if (is_conversation && !has_template)
+    throw InputError(
+        "the row has messages, but the model has no chat template; use its instruct variant, put a "
+        R"(chat_template.jinja beside its tokenizer, or give strings as "prompt" and "completion")");
+  if (is_conversation) return through_template(conversation_of(record, form));
+
+  if (wraps(record.text(form == RowForm::Alpaca ? Key::Instruction : Key::Prompt)))
+    return wrapped(conversation_of(record, form));
+  if (form == RowForm::Completion)
+    return plain(record.text(Key::Prompt), record.text(Key::Completion));
+  const Conversation turns = conversation_of(record, form);
+  const std::string prompt =
+      has_template ? turns.messages.end()[-2]["content"].string() : alpaca_prompt(turns);
+  return plain(LongText{.rest = prompt}, record.text(Key::Output));
 }
 
-void RowEncoder::finish(TokenRow& row) {
-  const auto& [text, prompt, completion] = passages_;
-  if (text.present && (prompt.present || completion.present))
-    throw InputError(std::format(R"(the row has both "text" and "{}"; keep one kind)",
-                                 keys.at(prompt.present ? Prompt : Completion)));
-  if (!text.present && !(prompt.present && completion.present))
-    throw InputError(R"(the row needs "text", or both "prompt" and "completion")");
+TokenRow RowEncoder::encode(const RowText& row) {
+  if (!row.prompt) return plain(std::nullopt, {.rest = row.completion});
+  const LongText prompt{.rest = *row.prompt};
+  if (!wraps(prompt)) return plain(prompt, {.rest = row.completion});
+  require_conversation_size(prompt.size() + std::ssize(row.completion));
+  Conversation conversation;
+  conversation.add("user", std::string(*row.prompt));
+  conversation.add("assistant", std::string(row.completion));
+  return wrapped(conversation);
+}
 
-  std::vector<Token>& tokens = row.tokens;
-  tokens.clear();
-  std::optional<Token> last;
-  for (const Passage& passage : passages_) {
-    tokens.insert(tokens.end(), passage.tokens.begin(), passage.tokens.end());
-    if (passage.last) last = passage.last;
-  }
-  const Index repeated = std::ranges::mismatch(tokens, leading_).in1 - tokens.begin();
-  tokens.insert(tokens.begin() + repeated, leading_.begin() + repeated, leading_.end());
-  const std::vector<Token> closing = tokenizer_.closing(last, end_);
-  tokens.insert(tokens.end(), closing.begin(), closing.end());
+bool RowEncoder::wraps(const LongText& prompt) const {
+  if (!options_.chat_template) return false;
+  return options_.chat == true ||
+         !options_.chat_template->is_rendered(valid_utf8_start(prompt.first(largest_conversation)),
+                                              tokenizer_);
+}
+
+TokenRow RowEncoder::wrapped(const Conversation& conversation) const try {
+  return through_template(conversation);
+} catch (const InputError& error) {
+  throw InputError(
+      std::format("{}; to train without the template, set data.chat to false", error.what()));
+}
+
+TokenRow RowEncoder::through_template(const Conversation& conversation) const {
+  TokenRow row{options_.chat_template->encode(conversation, tokenizer_)};
+  row.count = std::ssize(row.ids);
+  row.is_chat = true;
+  if (!row.has_target()) throw InputError("the chat template leaves out the assistant's turns");
+  return cut(std::move(row));
+}
+
+RowEncoder::Passage RowEncoder::passage_of(const LongText& text) {
+  if (text.start)
+    text.start->read_all([&](std::span<const std::byte> part) {
+      encoder_.write({reinterpret_cast<const char*>(part.data()), part.size()});
+    });
+  encoder_.write(text.rest);
+  encoder_.finish();
+  return std::exchange(open_, {});
+}
+
+TokenRow RowEncoder::plain(const std::optional<LongText>& prompt, const LongText& completion) {
+  const Passage given = prompt ? passage_of(*prompt) : Passage();
+  const Passage wanted = passage_of(completion);
+  TokenRow row{{given.tokens}};
+  std::vector<Token>& ids = row.ids;
+  ids.insert(ids.end(), wanted.tokens.begin(), wanted.tokens.end());
+  const Index repeated = std::ranges::mismatch(ids, leading_).in1 - ids.begin();
+  ids.insert(ids.begin() + repeated, leading_.begin() + repeated, leading_.end());
+  const std::vector<Token> closing =
+      tokenizer_.closing(wanted.last ? wanted.last : given.last, options_.end);
+  ids.insert(ids.end(), closing.begin(), closing.end());
 
   const Index start = std::ssize(leading_);
-  row.count = start - repeated + text.count + prompt.count + completion.count + std::ssize(closing);
-  row.prompt = prompt.present ? start + std::max<Index>(prompt.count - repeated, 0) : 0;
-  tokens.resize(std::min(row.count, most_tokens_));
-  passages_ = {};
+  const Index untrained = prompt ? start + std::max<Index>(given.count - repeated, 0) : 0;
+  row.trained.resize(std::min(untrained, std::ssize(ids)), false);
+  row.trained.resize(ids.size(), true);
+  row.count = start - repeated + given.count + wanted.count + std::ssize(closing);
+  row.is_chat = prompt && options_.chat_template;
+  return cut(std::move(row));
+}
+
+TokenRow RowEncoder::cut(TokenRow row) const {
+  row.ids.resize(std::min(row.count, most_tokens_));
+  row.trained.resize(row.ids.size());
+  if (!row.ids.empty()) row.trained[0] = false;  // no position has it as its target
+  return row;
 }
 
 }  // namespace snug::data

@@ -1,59 +1,56 @@
-// From a row's texts to its tokens.
+// From a row to its tokens.
 module;
 #include <algorithm>
-#include <array>
-#include <cstddef>
-#include <cstdint>
 #include <optional>
-#include <string_view>
 #include <vector>
 
 module snug.text:row_encoder;
 
-import snug.tokenizer;
+import snug.chat;
+import :record;
+import :rows;
 
 namespace snug::data {
 
-struct TokenRow {
-  std::size_t line = 0;
-  std::vector<Token> tokens;  ///< the first ones, if there are too many to keep
-  Index count = 0;            ///< of all tokens
-  Index prompt = 0;           ///< how many of them are not to be learnt
+/// It has only the first tokens, if there are too many to keep.
+struct TokenRow : ChatTokens {
+  Index count = 0;       ///< of all tokens
+  bool is_chat = false;  ///< see Rows
 
-  Index positions() const { return std::max<Index>(std::ssize(tokens) - 1, 0); }
-  /// The leading targets, which are part of the prompt.
-  Index ignored() const { return std::clamp<Index>(prompt - 1, 0, positions()); }
+  Index positions() const { return std::max<Index>(std::ssize(ids) - 1, 0); }
+  bool is_cut() const { return count > std::ssize(ids); }
+  bool has_target() const { return std::ranges::count(trained, true) > 0; }
 };
 
 class RowEncoder {
  public:
-  enum Part : std::uint8_t { Text, Prompt, Completion };
-  static constexpr std::array<std::string_view, 3> keys{"text", "prompt", "completion"};
+  /// It keeps at most `most_tokens` of a row. Throws InputError if a template is asked for, and the
+  /// model has none.
+  RowEncoder(const Tokenizer& tokenizer, const RowOptions& options, Index most_tokens);
 
-  /// It keeps at most `most_tokens` of a row.
-  RowEncoder(const Tokenizer& tokenizer, std::optional<Token> end, Index most_tokens);
-
-  void open(Part part);
-  /// A piece of the open part.
-  void write(std::string_view piece, bool is_last);
-  /// Gives the row, and makes ready for the next.
-  void finish(TokenRow& row);
+  TokenRow encode(Record& record, RowForm form);
+  TokenRow encode(const RowText& row);
 
  private:
   struct Passage {
-    bool present = false;
     std::vector<Token> tokens;  ///< the first ones
     Index count = 0;
     std::optional<Token> last;  ///< that is not white space
   };
 
+  bool wraps(const LongText& prompt) const;
+  TokenRow wrapped(const Conversation& conversation) const;
+  TokenRow through_template(const Conversation& conversation) const;
+  Passage passage_of(const LongText& text);
+  TokenRow plain(const std::optional<LongText>& prompt, const LongText& completion);
+  TokenRow cut(TokenRow row) const;
+
   Tokenizer tokenizer_;
+  RowOptions options_;
   std::vector<Token> leading_;
-  std::optional<Token> end_;
   Index most_tokens_;
+  Passage open_;
   Tokenizer::Encoder encoder_;
-  std::array<Passage, 3> passages_;
-  Passage* open_ = nullptr;
 };
 
 }  // namespace snug::data

@@ -20,10 +20,13 @@ class Strings final : public Dataset {
           const RowOptions& options, const Tokenizer& tokenizer)
       : count_(count),
         row_at_(std::move(row_at)),
-        encoder_(tokenizer, options.end, input.shape[0] + 1) {
+        encoder_(tokenizer, options, input.shape[0] + 1) {
     for (Index index = 0; index < count; ++index)
-      in_context(std::format("row {}", index),
-                 [&] { check(encoded(index), input, options.truncate); });
+      in_context(std::format("row {}", index), [&] {
+        const TokenRow row = encoded(index);
+        check(row, input, options.truncate);
+        is_chat = is_chat || row.is_chat;
+      });
   }
 
   Index size() const override { return count_; }
@@ -33,52 +36,45 @@ class Strings final : public Dataset {
   }
 
   void read(Index index, const TensorView& input, const TensorView& target) const override {
-    const TokenRow& row = encoded(index);
+    const TokenRow row = encoded(index);
     std::fill_n(input.as<Token>(), input.elements(), 0);
     std::fill_n(target.as<Token>(), target.elements(), ignored_target);
-    std::copy_n(row.tokens.begin(), row.positions(), input.as<Token>());
-    for (Index at = row.ignored(); at < row.positions(); ++at)
-      target.as<Token>()[at] = row.tokens[at + 1];
+    std::copy_n(row.ids.begin(), row.positions(), input.as<Token>());
+    for (Index at = 0; at < row.positions(); ++at)
+      if (row.trained[at + 1]) target.as<Token>()[at] = row.ids[at + 1];
   }
+
+  bool is_chat = false;
 
  private:
   static void check(const TokenRow& row, const Field& input, bool truncate) {
-    if (!truncate && row.count > std::ssize(row.tokens))
+    if (!truncate && row.is_cut())
       throw InputError(std::format(
           "it needs a sequence of {}, but the trainer's is {}; raise data.sequence, or set "
           "data.truncate",
           row.count - 1, input.shape[0]));
-    for (const Token token : row.tokens)
+    for (const Token token : row.ids)
       if (token >= input.ids)
         throw InputError(
             std::format("it has the token {}, but the model's vocab_size is {}", token, input.ids));
   }
 
-  const TokenRow& encoded(Index index) const {
-    const auto [prompt, completion] = row_at_(index);
-    if (prompt) {
-      encoder_.open(RowEncoder::Prompt);
-      encoder_.write(*prompt, /*is_last=*/true);
-    }
-    encoder_.open(prompt ? RowEncoder::Completion : RowEncoder::Text);
-    encoder_.write(completion, /*is_last=*/true);
-    encoder_.finish(row_);
-    return row_;
-  }
+  TokenRow encoded(Index index) const { return encoder_.encode(row_at_(index)); }
 
   Index count_;
   std::function<RowText(Index)> row_at_;
   mutable RowEncoder encoder_;
-  mutable TokenRow row_;
 };
 
 }  // namespace
 
-DatasetPtr rows_in_memory(Index count, std::function<RowText(Index)> row_at,
-                          const SampleFormat& format, const RowOptions& options,
-                          const Tokenizer& tokenizer) {
+HeldRows rows_in_memory(Index count, std::function<RowText(Index)> row_at,
+                        const SampleFormat& format, const RowOptions& options,
+                        const Tokenizer& tokenizer) {
   if (count < 1) throw InputError("there must be at least one row");
-  return std::make_shared<Strings>(count, std::move(row_at), format.input, options, tokenizer);
+  const auto strings =
+      std::make_shared<Strings>(count, std::move(row_at), format.input, options, tokenizer);
+  return {strings, strings->is_chat};
 }
 
 }  // namespace snug::data

@@ -1,4 +1,4 @@
-// Data sets of text: files, folders of them, and JSONL rows.
+// Data sets of text: files, folders of them, and rows.
 module;
 #include <filesystem>
 #include <functional>
@@ -9,10 +9,11 @@ module;
 
 export module snug.text;
 
+export import snug.chat;
 export import snug.dataset;
 export import snug.streams;
 export import snug.tokenizer;
-export import :jsonl;
+export import :rows;
 
 export namespace snug::data {
 

@@ -35,6 +35,11 @@ class Parser {
     add_report(plan, "where the memory goes");
     add_output(plan, "--trace", arguments_.trace, "Write the planned ops as a Chrome trace");
     add_compare();
+    add_run("inspect", cli::inspect, "Show the first training rows as the model gets them",
+            "snug inspect run.json --rows 1")
+        ->add_option("--rows", arguments_.rows, "How many to show")
+        ->check(CLI::Range(0, 1 << 30))
+        ->capture_default_str();
     CLI::App* eval =
         add_run("eval", cli::eval, "Measure a model on the validation data", "snug eval run.json");
     CLI::App* predict = add_run("predict", cli::predict, "Apply a model to each row of a file",

@@ -1,0 +1,213 @@
+module;
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <filesystem>
+#include <format>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+module snug.text;
+
+import :record;
+import :tree;
+
+namespace snug::data {
+namespace {
+
+constexpr std::size_t most_names = 12;
+
+}  // namespace
+
+std::optional<Key> key_named(std::string_view name) {
+  const auto* const found = std::ranges::find(key_names, name);
+  if (found == key_names.end()) return std::nullopt;
+  return static_cast<Key>(found - key_names.begin());
+}
+
+std::string name_of(Key key) {
+  return std::format(R"("{}")", key_names.at(static_cast<std::size_t>(key)));
+}
+
+std::string_view name_of(JsonKind kind) {
+  constexpr std::array names{"null",     "true or false", "a number",
+                             "a string", "an array",      "an object"};
+  return names.at(static_cast<std::size_t>(kind));
+}
+
+std::string_view name_of(RowForm form) {
+  constexpr std::array names{"text", "prompt/completion", "messages", "ShareGPT", "Alpaca"};
+  return names.at(static_cast<std::size_t>(form));
+}
+
+std::string LongText::first(Bytes most) const {
+  std::string text(start ? std::min(start->size(), most) : 0, '\0');
+  if (start) start->read(0, std::as_writable_bytes(std::span(text)));
+  return text.append(rest.substr(0, most - std::ssize(text)));
+}
+
+void require_conversation_size(Bytes bytes) {
+  if (bytes > largest_conversation)
+    throw InputError(
+        std::format("the conversation is larger than the limit of {}; shorten it or split it",
+                    format_bytes(largest_conversation)));
+}
+
+void Record::Cell::append(std::string_view part) {
+  text += part;
+  if (std::ssize(text) < 16 * kib) return;
+  if (!spilled) spilled = File::temporary("a long row");
+  spilled->append(text);
+  text.clear();
+}
+
+void Record::clear() {
+  cells_ = {};
+  names_.clear();
+  bytes = 0;
+}
+
+Record::Cell* Record::open(std::string_view name) {
+  if (names_.size() <= most_names) names_.emplace_back(name);
+  const std::optional<Key> key = key_named(name);
+  if (!key) return nullptr;
+  Cell& opened = cells_.at(static_cast<std::size_t>(*key));
+  if (std::exchange(opened.is_named, true)) throw InputError(name_of(*key) + " appears twice");
+  return &opened;
+}
+
+bool Record::has(Key key) const {
+  const Cell& found = cell(key);
+  return found.kind != JsonKind::Null && (!found.may_be_json || text(key).size() > 0);
+}
+
+std::vector<RowForm> Record::forms(bool counts_empty) const {
+  const auto gives = [&](Key key) {
+    return counts_empty ? cell(key).kind != JsonKind::Null : has(key);
+  };
+  std::vector<RowForm> found;
+  if (gives(Key::Prompt) && gives(Key::Completion)) found.push_back(RowForm::Completion);
+  if (has(Key::Messages)) found.push_back(RowForm::Messages);
+  if (has(Key::Conversations)) found.push_back(RowForm::ShareGpt);
+  if (gives(Key::Instruction) && gives(Key::Output)) found.push_back(RowForm::Alpaca);
+  // Beside the last three, data sets carry a text that only repeats them in some model's layout.
+  if (gives(Key::Text) && (found.empty() || found[0] == RowForm::Completion))
+    found.push_back(RowForm::Text);
+  return found;
+}
+
+RowForm Record::form() const {
+  if (has(Key::Chosen) || has(Key::Rejected))
+    throw InputError(std::format(
+        R"(the row has {}, so it is preference data, which Snug does not train on; to learn the )"
+        R"(chosen answers, make each a "completion", and remove "chosen" and "rejected")",
+        has(Key::Chosen) == has(Key::Rejected)
+            ? R"("chosen" and "rejected")"
+            : name_of(has(Key::Chosen) ? Key::Chosen : Key::Rejected)));
+  if (has(Key::Label))
+    throw InputError(
+        R"(the row has a "label", so it is data for a classifier or for preferences, and not for a )"
+        "language model; to learn from it anyway, remove that key");
+
+  std::vector<RowForm> found = forms(/*counts_empty=*/false);
+  if (found.empty()) found = forms(/*counts_empty=*/true);
+  if (found.empty())
+    throw InputError(std::format(
+        R"(the row needs "text", or both "prompt" and "completion", or "messages", or ShareGPT's )"
+        R"("conversations", or Alpaca's "instruction" and "output", but it has {})",
+        listed_keys()));
+  if (found.back() == RowForm::Text && (has(Key::Prompt) || has(Key::Completion)) && has(Key::Text))
+    throw InputError(std::format(R"(the row has both "text" and {}; keep one kind)",
+                                 name_of(has(Key::Prompt) ? Key::Prompt : Key::Completion)));
+  if (found.size() > 1 && found[1] != RowForm::Text)
+    throw InputError(std::format("the row fits two forms, {} and {}; remove the keys of one",
+                                 name_of(found[0]), name_of(found[1])));
+  return found[0];
+}
+
+std::string Record::listed_keys() const {
+  std::string list;
+  for (const std::string& name : std::span(names_).first(std::min(names_.size(), most_names))) {
+    const std::optional<Key> key = key_named(name);
+    list += std::format(R"({}"{}"{})", list.empty() ? "" : ", ", name,
+                        key && !has(*key) ? " with no value" : "");
+  }
+  return list.empty() ? "no keys" : list + (names_.size() > most_names ? " and more" : "");
+}
+
+LongText Record::text(Key key) const {
+  const Cell& found = cell(key);
+  if (found.kind != JsonKind::String && found.kind != JsonKind::Null)
+    throw InputError(std::format("{} must be a string, not {}", name_of(key), name_of(found.kind)));
+  return {found.spilled ? &*found.spilled : nullptr, found.text};
+}
+
+jinja::Value Record::tree(Key key) {
+  require_conversation_size(bytes);
+  Cell& found = cells_.at(static_cast<std::size_t>(key));
+  if (!found.tree.is_undefined()) return found.tree;
+  if (found.kind != JsonKind::String && found.kind != JsonKind::Null)
+    throw InputError(std::format("{} cannot be {}", name_of(key), name_of(found.kind)));
+  const LongText spelt = text(key);
+  if (spelt.size() == 0) return {};
+  require_conversation_size(spelt.size());
+  found.tree =
+      in_context(name_of(key), [&] { return parse_tree(spelt.first(spelt.size()), bytes); });
+  require_conversation_size(bytes);
+  return found.tree;
+}
+
+bool Record::has_messages(Key key) {
+  const Cell& found = cell(key);
+  if (!found.may_be_json) return found.kind == JsonKind::Array;
+  // An answer may well be JSON itself, so only a first member that messages have counts.
+  std::string start = text(key).first(64);
+  std::erase_if(start, [](char letter) {
+    return std::string_view(" \t\n\"'").find(letter) != std::string_view::npos;
+  });
+  const auto opens = [&](const char* member) { return start.starts_with(member); };
+  if (std::ranges::none_of(std::array{"[{role:", "[{content:"}, opens)) return false;
+  const jinja::Value messages = tree(key);
+  return messages.list()[0]["role"].is_string() && !messages.list()[0]["content"].is_undefined();
+}
+
+std::string Record::place() const {
+  return std::format("{}: line {}{}", file, line,
+                     number > 0 ? std::format(", row {}", number) : "");
+}
+
+void read_records(const std::filesystem::path& path, const RowSyntax& syntax,
+                  const EncodingName& encoding, const OnRecord& take) {
+  if (syntax.is_csv)
+    read_csv_records(open_plain_text(path, encoding, LineEnds::AsWritten), syntax.separator, take);
+  else
+    read_json_records(open_encoded(path, encoding), take);
+}
+
+std::optional<RowForm> first_form(const std::filesystem::path& path, const RowSyntax& syntax,
+                                  const EncodingName& encoding) {
+  const File file = unpacked(File::open(path));
+  std::optional<RowForm> form;
+  const auto take = [&](const Record& record) {
+    form = record.form();
+    return false;
+  };
+  try {
+    if (encoding)
+      read_records(path, syntax, encoding, take);
+    else if (syntax.is_csv)
+      read_csv_records(file, syntax.separator, take);
+    else
+      read_json_records(file, take);
+  } catch (const InputError&) {
+    form.reset();
+  }
+  return form;
+}
+
+}  // namespace snug::data

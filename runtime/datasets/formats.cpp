@@ -1,0 +1,101 @@
+module;
+#include <algorithm>
+#include <cctype>
+#include <filesystem>
+#include <format>
+#include <functional>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <system_error>
+#include <vector>
+
+module snug.datasets;
+
+import snug.text;
+
+namespace snug {
+namespace {
+
+namespace fs = std::filesystem;
+using Format = config::Source::Format;
+
+fs::path plain_name(const fs::path& file) {
+  std::string name = file.filename();
+  for (char& letter : name)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return name.ends_with(".gz") ? fs::path(name).stem() : fs::path(name);
+}
+
+Format by_name(const fs::path& file) {
+  const fs::path extension = plain_name(file).extension();
+  if (extension == ".jsonl" || extension == ".json" || extension == ".ndjson") return Format::Jsonl;
+  return extension == ".csv" || extension == ".tsv" ? Format::CsvRows : Format::Text;
+}
+
+Format by_content(const fs::path& file, const data::EncodingName& encoding) {
+  if (data::first_form(file, {}, encoding)) return Format::Jsonl;
+  // Prose may start with a line that says "Text".
+  const std::optional<data::RowForm> form = data::first_form(file, {.is_csv = true}, encoding);
+  const bool is_csv = form && (form != data::RowForm::Text || by_name(file) == Format::CsvRows);
+  return is_csv ? Format::CsvRows : Format::Text;
+}
+
+std::optional<Format> format_of_folder(const fs::path& folder, const data::EncodingName& encoding) {
+  const auto exclusion = [&](const fs::path& path) -> std::optional<std::string> {
+    if (fs::is_regular_file(path) && data::is_binary_file(path, encoding)) return "binary";
+    return std::nullopt;
+  };
+  std::set<Format> found;
+  bool has_documents = false;
+  for (const std::string& file :
+       data::text_files({&folder, 1}, exclusion, [](const auto&, const auto&) {})) {
+    has_documents = has_documents || is_documentation(file);
+    if (is_documentation(file)) continue;
+    // A .json may be a config, but a .jsonl is rows even if they are faulty.
+    found.insert(plain_name(file).extension() == ".jsonl" ? Format::Jsonl
+                                                          : by_content(file, encoding));
+  }
+  if (found.empty() && has_documents) return Format::Text;
+  return found.size() == 1 ? std::optional(*found.begin()) : std::nullopt;
+}
+
+}  // namespace
+
+bool is_documentation(const fs::path& file) {
+  const fs::path name = plain_name(file);
+  return name.extension() == ".md" ||
+         (by_name(file) == Format::Text && (name.stem() == "readme" || name.stem() == "license"));
+}
+
+std::optional<Format> text_format_of(const fs::path& path, const data::EncodingName& encoding) {
+  if (std::error_code absent; fs::is_directory(path, absent))
+    return format_of_folder(path, encoding);
+  if (const Format format = by_content(path, encoding); format != Format::Text) return format;
+  // Faulty rows go to their reader, which says what is wrong with them.
+  if (by_name(path) != Format::Text) return by_name(path);
+  return data::is_binary_file(path, encoding) ? std::nullopt : std::optional(Format::Text);
+}
+
+void check_is_prose(std::span<const std::string> files, const data::EncodingName& encoding,
+                    bool may_refuse, const Notice& notice) {
+  const auto has_rows = [&](const std::string& file) {
+    return (files.size() == 1 || by_name(file) != Format::Text) &&
+           by_content(file, encoding) != Format::Text;
+  };
+  const auto first = std::ranges::find_if(files, has_rows);
+  if (first == files.end()) return;
+  const std::string fault = std::format(
+      R"({} holds rows, but the format "text" reads it as prose, with its keys and quotes; set )"
+      R"(data.format to "{}")",
+      *first, config::name_of(by_content(*first, encoding)));
+  const auto is_prose = [](const std::string& file) {
+    return by_name(file) == Format::Text && !is_documentation(file);
+  };
+  if (may_refuse && by_name(*first) != Format::Text && std::ranges::none_of(files, is_prose))
+    throw InputError(fault + ", or if prose is meant, end its name with .txt");
+  notice("warning: " + fault);
+}
+
+}  // namespace snug

@@ -1,0 +1,33 @@
+// Which format a path of text is in.
+module;
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+
+export module snug.datasets:formats;
+
+import snug.config;
+import snug.report;
+
+export namespace snug {
+
+/// Jsonl, CsvRows or Text, by name and content, for a file, a gzipped one or a folder. None for a
+/// binary file, and for a folder with no text or with rows beside another format. Throws InputError
+/// if it cannot be read, or is Parquet or Arrow.
+std::optional<config::Source::Format> text_format_of(
+    const std::filesystem::path& path, const std::optional<std::string>& encoding = {});
+
+}  // namespace snug
+
+namespace snug {
+
+/// Such as the README that comes with a data set's rows.
+bool is_documentation(const std::filesystem::path& file);
+
+/// For the files of the format "text". It throws InputError if they are plainly rows and it
+/// `may_refuse`, and else warns of any that are.
+void check_is_prose(std::span<const std::string> files, const std::optional<std::string>& encoding,
+                    bool may_refuse, const Notice& notice);
+
+}  // namespace snug

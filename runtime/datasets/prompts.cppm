@@ -1,0 +1,17 @@
+// How a run's rows and prompts meet its model's chat template.
+export module snug.datasets:prompts;
+
+import snug.config;
+import snug.text;
+
+export namespace snug {
+
+/// For the rows of one of the run's sources, or for a host's strings.
+data::RowOptions row_options(const config::Run& run, const config::Source& source,
+                             const data::Tokenizer& tokenizer);
+
+/// Whether a plain prompt goes through the template, as the run's rows do. It goes by `data.chat`,
+/// else the output folder, else the first row if the data is there, else the model folder.
+bool wraps_prompts(const config::Run& run);
+
+}  // namespace snug

@@ -1,0 +1,50 @@
+"""What a run stores of how its rows met the chat template, and how it goes on from that."""
+
+import shutil
+
+from chats import TEMPLATE, ChatTest, turns
+from folders import END_ID
+from support import CHECKOUT, OUT, RESUME
+
+
+class Records(ChatTest):
+    def test_the_output_tells_how_it_was_trained_and_where_a_turn_ends(self):
+        pair = {"prompt": "a", "completion": "b"}
+        for rows, settings, is_chat in (
+            ([{"text": "a b"}, {"messages": turns("a", "b")}], [], True),
+            ([pair], [], True),
+            ([pair], ["data.chat=false"], False),
+            ([{"text": "a b"}], [], False),
+        ):
+            self.write_rows(rows)
+            self.train(*settings)
+            self.assertIs(self.read("out/config.json")["snug_chat"], is_chat)
+            for name in ("config", "generation_config"):
+                ends = self.read(f"out/{name}.json")["eos_token_id"]
+                self.assertEqual(END_ID in (ends if isinstance(ends, list) else [ends]), is_chat)
+
+    def test_a_released_run_goes_on_without_the_template(self):
+        """Its model has one, which version 0.1.0 did not apply."""
+        fixtures = CHECKOUT / "tests/fixtures"
+        shutil.copytree(fixtures / "unwrapped_v1", self.folder, dirs_exist_ok=True)
+        shutil.copy(fixtures / "tokenizers/smollm2.json", self.folder / "base/tokenizer.json")
+        run = self.folder / "run.json"
+        then = self.read("results.json")
+        self.assertAlmostEqual(self.snug("eval", run).json["loss"], then["eval"], places=5)
+        self.refused(
+            run, "data.chat=true", "data.truncate=true", says='data.chat was "false"', **RESUME
+        )
+        for steps in (3, 5):
+            result = self.snug("train", run, f"train.steps={steps}", **RESUME)
+            self.assertNotIn("warning", result.err.replace("warning: the instruction set", ""))
+        self.assertAlmostEqual(result.json["validation_loss"], then["after_5"], places=5)
+
+    def test_a_template_that_prints_the_time_goes_on_at_the_time_that_it_began(self):
+        self.write("m/chat_template.jinja", "{{ strftime_now('%H') }}" + TEMPLATE)
+        self.write_rows({"messages": turns("a", letter)} for letter in "bcde")
+        self.job["data"]["validation"] = 0.5
+        early, late = {"env": {"TZ": "UTC0"}}, {"env": {"TZ": "UTC-5"}}
+        self.snug("train", self.job, OUT, **early)
+        resumed = self.snug("train", self.job, OUT, "train.steps=2", **RESUME, **late)
+        loss = self.snug("eval", self.job, OUT, **late).json["loss"]
+        self.assertAlmostEqual(loss, resumed.json["validation_loss"], places=5)
