@@ -44,10 +44,14 @@ class JsonWriter {
 
  private:
   void write(const Value& value) {
-    if (value.is_string()) return write_string(value.string());
-    if (value.is_dict()) return write_dict(value.pairs());
-    if (!value.is_list() || value.form() > Form::Tuple) return write_scalar(value);
-    write_all("[", value.list(), "]", [&](const Value& item) { write(item); });
+    if (value.is_string())
+      write_string(value.string());
+    else if (value.is_dict())
+      write_dict(value.pairs());
+    else if (value.is_list() && value.form() <= Form::Tuple)
+      write_all("[", value.list(), "]", [&](const Value& item) { write(item); });
+    else
+      write_scalar(value);
   }
 
   void write_scalar(const Value& value) {
@@ -68,7 +72,7 @@ class JsonWriter {
   void write_string(std::string_view text) {
     out_ << "\"";
     while (!text.empty()) {
-      const auto plain = std::ranges::find_if(text, [&](unsigned char byte) {
+      const auto* const plain = std::ranges::find_if(text, [&](unsigned char byte) {
         return byte < ' ' || byte == '"' || byte == '\\' || (is_ascii_ && byte > '~');
       });
       out_ << std::string_view(text.begin(), plain);

@@ -158,20 +158,25 @@ class Lexer {
 
   void read_token() {
     const char32_t first = code_of(first_character(rest_));
-    if (first == '"' || first == '\'') return add_literal(take_string(rest_, line()));
-    if (first >= '0' && first <= '9')
-      return add_literal(take_number(rest_, source_[offset() - 1] == '.', line()));
-    if (first == '_' || is_letter(first)) return read_name();
+    if (first == '"' || first == '\'')
+      add(Type::Literal, take_string(rest_, line()));
+    else if (first >= '0' && first <= '9')
+      add(Type::Literal, take_number(rest_, source_[offset() - 1] == '.', line()));
+    else if (first == '_' || is_letter(first))
+      read_name();
+    else
+      add(Type::Symbol, Value(take_symbol()));
+  }
+
+  std::string_view take_symbol() {
     for (const std::string_view symbol : {"//", "**", "==", "!=", "<=", ">="})
-      if (take(rest_, symbol)) return add(Type::Symbol, Value(symbol));
+      if (take(rest_, symbol)) return symbol;
     const std::string_view symbol = take_character(rest_);
     if (std::string_view("+-*/%~[](){}<>=.:|,").find(symbol) == npos)
       refuse_at(line(), std::format("unexpected character '{}'", symbol));
     if (symbol == "{" || symbol == "}") braces_ += symbol == "{" ? 1 : -1;
-    add(Type::Symbol, Value(symbol));
+    return symbol;
   }
-
-  void add_literal(Value value) { add(Type::Literal, std::move(value)); }
 
   void read_name() {
     const std::string_view start = rest_;

@@ -186,7 +186,7 @@ Value batch(const Value& value, const Arguments& arguments) {
 }
 
 Value list(const Value& value, const Arguments& /*arguments*/) {
-  const Value items = items_of(value);
+  Value items = items_of(value);
   if (items.form() == Form::Plain) return items;
   Collector all;
   for (const Value& item : items.list()) all.add(item);

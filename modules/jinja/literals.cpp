@@ -66,10 +66,10 @@ void unescape(std::string_view& text, std::string& out, int line) {
   if (!is_octal) text.remove_prefix(1);
   const std::size_t most = is_octal ? 3 : std::size_t{2} << kind;
   std::uint32_t code = 0;
-  const char* const end = std::from_chars(text.data(), text.data() + std::min(most, text.size()),
-                                          code, is_octal ? 8 : 16)
-                              .ptr;
-  const std::size_t size = end - text.data();
+  const std::string_view number = text.substr(0, most);
+  const std::size_t size =
+      std::from_chars(number.data(), number.data() + number.size(), code, is_octal ? 8 : 16).ptr -
+      number.data();
   if ((!is_octal && size < most) || code > 0x10FFFF || (code >= 0xD800 && code < 0xE000))
     refuse_at(line, std::format("the escape \\{} names no character", letter));
   data::append_utf8(out, code);

@@ -109,7 +109,7 @@ Expression Parser::negation() {
 Expression Parser::comparison() {
   Expression chain = node(Type::Chain, arithmetic(0));
   while (true) {
-    const auto found = std::ranges::find_if(
+    const auto* const found = std::ranges::find_if(
         comparisons, [&](const Spelling& spelling) { return is(spelling.symbol); });
     if (found == comparisons.end()) break;
     ++at_;
@@ -124,7 +124,7 @@ Expression Parser::comparison() {
 Expression Parser::arithmetic(std::size_t level) {
   Expression left = filters(sign());
   while (true) {
-    const auto found = std::ranges::find_if(binary_operators, [&](const Spelling& spelling) {
+    const auto* const found = std::ranges::find_if(binary_operators, [&](const Spelling& spelling) {
       return spelling.level >= level && is(spelling.symbol);
     });
     if (found == binary_operators.end()) return left;

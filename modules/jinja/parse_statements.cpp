@@ -10,12 +10,19 @@ module;
 
 module snug.jinja;
 
+import :meter;
 import :parser;
 import :syntax;
 
 namespace snug::jinja {
 
 Tree parse(std::string_view source) { return Parser(tokenize(source)).tree(); }
+
+bool has_parameter(const Macro& macro, std::string_view name) {
+  spend(macro.parameters.size());
+  return std::ranges::any_of(macro.parameters,
+                             [&](const Set& set) { return set.target.value.string() == name; });
+}
 
 Parser::Nested::Nested(Parser& parser) : parser_(parser) {
   if (++parser.nesting_ > limits::nesting)
@@ -192,9 +199,7 @@ Macro Parser::macro(Value name, std::vector<Set> parameters, std::string_view en
   Macro all{std::move(name), std::move(parameters), body(end)};
   loops_ = loops;
   const auto reads = [&](const Value& word) {
-    if (std::ranges::any_of(all.parameters,
-                            [&](const Set& set) { return set.target.value == word; }))
-      return false;
+    if (has_parameter(all, word.string())) return false;
     for (std::size_t at = first; at < at_; ++at)
       if (tokens_[at].type == Token::Type::Name && tokens_[at].value == word &&
           tokens_[at - 1].value != ".")

@@ -1,5 +1,4 @@
 module;
-#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <format>
@@ -193,8 +192,7 @@ void Interpreter::assign(const Expression& target, const Value& value, Scope& sc
 void Interpreter::set_member(const Value& space, std::string_view name, const Value& value) {
   auto* const owner = dynamic_cast<Namespace*>(object_of(space));
   if (!owner) space.refuse("a namespace");
-  if (value.node() && value.node()->holds_object && !std::exchange(owner->is_kept, true))
-    kept_.add(space);
+  if (value.holds_object() && !std::exchange(owner->is_kept, true)) kept_.add(space);
   owner->members.set(name, value);
 }
 
@@ -230,10 +228,7 @@ Value Interpreter::call(const Macro& macro, Scope& outer, const Arguments& argum
   }
   Arguments kwargs;
   for (const auto& [name, value] : arguments.named) {
-    spend(parameters.size());
-    const bool is_known = name == "caller" || std::ranges::any_of(parameters, [&](const Set& set) {
-                            return set.target.value.string() == name;
-                          });
+    const bool is_known = name == "caller" || has_parameter(macro, name);
     if (is_known && !scope.variables.find(name))
       scope.variables.set(name, value);
     else

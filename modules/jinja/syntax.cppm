@@ -112,6 +112,8 @@ struct Macro {
   bool takes_kwargs = false;
 };
 
+bool has_parameter(const Macro& macro, std::string_view name);
+
 struct CallBlock {
   Expression call;
   Macro caller;

@@ -33,7 +33,7 @@ Value is_sequence(const Value& value, const Arguments& /*arguments*/) {
 }
 
 Value is_callable(const Value& value, const Arguments& /*arguments*/) {
-  return value.is_undefined() || (object_of(value) && object_of(value)->is_callable());
+  return value.is_undefined() || (object_of(value) != nullptr && object_of(value)->is_callable());
 }
 
 Value is_escaped(const Value& value, const Arguments& /*arguments*/) {

@@ -28,7 +28,7 @@ struct Shared : Value::Node {
 
   void holds(const Value& value) {
     height = std::max(height, 1 + (value.node() ? value.node()->height : 0));
-    holds_object = holds_object || (value.node() && value.node()->holds_object);
+    holds_object = holds_object || value.holds_object();
     if (height > limits::height)
       throw InputError(std::format("lists and dicts are nested more than {} deep", limits::height));
   }

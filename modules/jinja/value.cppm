@@ -89,6 +89,7 @@ class Value {
   std::string_view type_name() const;
   /// Throws InputError, which says that it is undefined or that it is not `wanted`.
   [[noreturn]] void refuse(std::string_view wanted) const;
+  bool holds_object() const { return node_ != nullptr && node_->holds_object; }
   /// The same for all copies. Null for none and for numbers.
   Node* node() const { return node_.get(); }
 

@@ -89,7 +89,8 @@ Turn Layout::turn_of(std::size_t message) {
   if (longest_[message] == npos) return turn_from_prefixes(message);
   const jinja::Span& span = whole_.spans[longest_[message]];
   Turn turn{{span.begin, span.end}};
-  for (std::size_t at = longest_[message]; at-- > 0 && whole_.spans[at].begin >= span.begin;) {
+  for (std::size_t at = longest_[message] - 1; at != npos && whole_.spans[at].begin >= span.begin;
+       --at) {
     const auto [other, begin, end] = whole_.spans[at];
     const bool is_outermost = turn.gaps.empty() || end <= turn.gaps.back().begin;
     if (other != message && longest_[other] == at && is_outermost)
