@@ -82,6 +82,11 @@ class Padding(CommandTest):
         self.assertEqual(roomy.json["padded_positions"], 0)
         least = self.minimum(job, NOWHERE)
         self.assertLess(least, roomy.json["predicted_peak_bytes"])
+        offload = f"memory.offload.dir={self.disk()}"
+        pinned = job | {"accumulation": {"micro_batch": 2}}
+        self.assertEqual(
+            self.learned(pinned, f"memory.budget={least}", offload), self.learned(pinned)
+        )
         tight = self.snug("train", job, NOWHERE, f"memory.budget={least}")
         self.assertEqual(tight.json["padded_positions"], 6)
         self.assertIn("padded to the longest", tight.err)

@@ -32,40 +32,56 @@ class Forms(ChatTest):
         one, two, parts = shown("a", "b"), shown(*"abcd"), [{"type": "text", "text": "a"}]
         unweighted = turns(*"abcd")
         unweighted[1]["weight"] = 0
-        self.assert_shown([
-            ({"messages": turns(*"abcd")}, two),
-            ({"messages": turns(*"abc"), "prompt": "a", "text": "t"}, shown(*"abc")),
-            ({"messages": json.dumps(turns("a", "b")), "label": None, "chosen": None}, one),
-            ({"messages": [m | {"tool_calls": None} for m in turns(parts, "b")]}, one),
-            ({"messages": unweighted}, shown(*"abcd", untrained=2)),
-            ({"conversations": turns(*"abcd", **SHAREGPT), "messages": None}, two),
-            ({"conversations": turns("a", "b", roles=("User", "model"))}, one),
-            ({"conversations": turns(*"ab", **SHAREGPT), "system": "s"}, shown(*"ab", system="s")),
-            ({"prompt": "a", "completion": "b", "text": None, "input": 5}, one),
-            ({"prompt": turns(*"abc"), "completion": turns(*"cd")[1:]}, shown(*"abcd", untrained=2)),
-            ({"prompt": turns("a"), "completion": "b"}, one),
-            ({"instruction": "a", "input": "", "output": "b", "text": "t", "prompt": "p"}, one),
-            ({"instruction": "a", "input": float("nan"), "output": "b"}, one),
-            ({"instruction": "a", "input": "i", "output": "b"}, shown(r"a\n\ni", "b")),
-            (
-                {"instruction": "c", "output": "d", "history": [["a", "b"]], "system": "s"},
-                shown(*"abcd", system="s"),
-            ),
-            ({"text": "a b", "messages": None}, f"a⟦ b{END_OF_TEXT}⟧"),
-        ])  # fmt: skip
+        self.assert_shown(
+            [
+                ({"messages": turns(*"abcd")}, two),
+                ({"messages": turns(*"abc"), "prompt": "a", "text": "t"}, shown(*"abc")),
+                ({"messages": json.dumps(turns("a", "b")), "label": None, "chosen": None}, one),
+                ({"messages": [m | {"tool_calls": None} for m in turns(parts, "b")]}, one),
+                ({"messages": unweighted}, shown(*"abcd", untrained=2)),
+                ({"conversations": turns(*"abcd", **SHAREGPT), "messages": None}, two),
+                ({"conversations": turns("a", "b", roles=("User", "model"))}, one),
+                (
+                    {"conversations": turns(*"ab", **SHAREGPT), "system": "s"},
+                    shown(*"ab", system="s"),
+                ),
+                ({"prompt": "a", "completion": "b", "text": None, "input": 5}, one),
+                (
+                    {"prompt": turns(*"abc"), "completion": turns(*"cd")[1:]},
+                    shown(*"abcd", untrained=2),
+                ),
+                ({"prompt": turns("a"), "completion": "b"}, one),
+                ({"instruction": "a", "input": "", "output": "b", "text": "t", "prompt": "p"}, one),
+                ({"instruction": "a", "input": float("nan"), "output": "b"}, one),
+                ({"instruction": "a", "input": "i", "output": "b"}, shown(r"a\n\ni", "b")),
+                (
+                    {"instruction": "c", "output": "d", "history": [["a", "b"]], "system": "s"},
+                    shown(*"abcd", system="s"),
+                ),
+                ({"text": "a b", "messages": None}, f"a⟦ b{END_OF_TEXT}⟧"),
+            ]
+        )
 
     def test_tools_and_arguments_reach_the_template_as_written(self):
         call = [*turns("a"), {"role": "assistant", "content": None, "tool_calls": [CALL]}]
         shared = [("human", "a"), ("function_call", json.dumps(CALL["function"]))]
         expected = '[{"name": "f"}]' + shown("a", json.dumps([CALL]))
-        self.assert_shown([
-            ({"messages": call, "tools": [{"name": "f"}]}, expected),
-            (
-                {"conversations": [{"from": k, "value": v} for k, v in shared], "tools": '[{"name": "f"}]'},
-                expected,
-            ),
-            ({"messages": turns(*"ab"), "chat_template_kwargs": {"mood": 7}}, "7" + shown(*"ab")),
-        ])  # fmt: skip
+        self.assert_shown(
+            [
+                ({"messages": call, "tools": [{"name": "f"}]}, expected),
+                (
+                    {
+                        "conversations": [{"from": k, "value": v} for k, v in shared],
+                        "tools": '[{"name": "f"}]',
+                    },
+                    expected,
+                ),
+                (
+                    {"messages": turns(*"ab"), "chat_template_kwargs": {"mood": 7}},
+                    "7" + shown(*"ab"),
+                ),
+            ]
+        )
 
     def test_a_rendered_prompt_is_wrapped_only_on_demand(self):
         prompt = f"{START}user\na{END}\n{START}assistant\n"
@@ -103,7 +119,10 @@ class Forms(ChatTest):
             ({"text": "a b", "label": 0}, 'has a "label"'),
             ({"question": "a", "output": None}, 'it has "question", "output" with no value'),
             (good | {"instruction": "a", "output": "b"}, "fits two forms, messages and Alpaca"),
-            ({"messages": turns("a", "b", roles=("user", "cat"))}, 'message 2 of "messages": the role "cat"'),
+            (
+                {"messages": turns("a", "b", roles=("user", "cat"))},
+                'message 2 of "messages": the role "cat"',
+            ),
             ({"messages": turns("a", None)}, 'it needs a "content"'),
             ({"messages": turns("a", [{"type": "image"}])}, "a part of the content is not text"),
             ({"messages": turns("a")}, "no turn of the assistant"),
@@ -116,7 +135,7 @@ class Forms(ChatTest):
             ({"messages": turns("a " * 2**18, "b")}, "larger than the limit of 512"),
             ({"messages": turns(*"ab" * 2000)}, "larger than the limit of 512"),
             ({"prompt": "a " * 2**18, "completion": "b"}, "larger than the limit of 512"),
-        ):  # fmt: skip
+        ):
             with self.subTest(says):
                 self.write_rows([good, good, row, good])
                 error = self.snug("inspect", self.job, status=2).json["error"]
@@ -148,15 +167,21 @@ class Files(ChatTest):
     def test_text_stays_text(self):
         rows = [{"id": 1, "prompt": text, "completion": text + "!"} for text in AWKWARD]
         rows.append({"id": 2, "prompt": "a", "completion": ""})
-        self.assert_same(rows, [
-            ("a.json", json.dumps(rows)),
-            ("a.json", ("\n" + json.dumps(rows, indent=2)).replace("\n", "\r\n").encode("utf-16")),
-            ("a.json.gz", gzip.compress(json.dumps(rows).encode())),
-            ("a.csv", table(rows)),
-            ("a.csv", table(rows, quoting=csv.QUOTE_ALL).encode("utf-8-sig")),
-            ("a.csv", "sep=;\nMy export\n\n" + table(rows, delimiter=";") + ";;\n"),
-            ("a.tsv", table(rows, delimiter="\t").replace("prompt", "Prompt").encode("utf-16")),
-        ])  # fmt: skip
+        self.assert_same(
+            rows,
+            [
+                ("a.json", json.dumps(rows)),
+                (
+                    "a.json",
+                    ("\n" + json.dumps(rows, indent=2)).replace("\n", "\r\n").encode("utf-16"),
+                ),
+                ("a.json.gz", gzip.compress(json.dumps(rows).encode())),
+                ("a.csv", table(rows)),
+                ("a.csv", table(rows, quoting=csv.QUOTE_ALL).encode("utf-8-sig")),
+                ("a.csv", "sep=;\nMy export\n\n" + table(rows, delimiter=";") + ";;\n"),
+                ("a.tsv", table(rows, delimiter="\t").replace("prompt", "Prompt").encode("utf-16")),
+            ],
+        )
 
     def test_a_cell_holds_messages_as_json_or_as_python_prints_them(self):
         def numpy(items):

@@ -1,9 +1,12 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "expect_error.hpp"
 #include "rig.hpp"
+
+import snug.ranks;
 
 namespace snug {
 namespace {
@@ -35,6 +38,33 @@ TEST(TextFormat, OfAFolderIsThatOfAllButItsDocumentation) {
   EXPECT_EQ(text_format_of(root), Format::Jsonl);
   folder.write("story.txt", "Once upon a time");
   EXPECT_EQ(text_format_of(root), std::nullopt);
+}
+
+TEST(WrapsPrompts, GoesByTheRunThenItsOutputThenItsDataThenItsModel) {
+  const Workspace folder;
+  std::filesystem::copy(SNUG_FIXTURES "/pretrained/llama3", folder / "m");
+  const std::filesystem::path file = folder.write("run.json", R"({"train": {"steps": 1},
+      "model": {"type": "transformer", "path": "m"}, "data": {"format": "jsonl", "path": "rows"}})");
+  const auto wraps = [&](const std::vector<std::string>& settings = {}) {
+    return wraps_prompts(config::load_run(file, settings));
+  };
+  folder.write("rows", row);
+  EXPECT_FALSE(wraps());
+  folder.write("m/chat_template.jinja",
+               "{% for m in messages %}{{ m.content }}<|im_end|>{% endfor %}");
+  EXPECT_TRUE(wraps());
+  EXPECT_FALSE(wraps({"data.chat=false"}));
+  EXPECT_FALSE(wraps({"data.format=text"}));
+  folder.write("rows", R"({"text": "a b"})");
+  EXPECT_FALSE(wraps());
+
+  folder.write("rows", row);
+  Ranks alone;
+  train_run(config::load_run(file), alone);
+  std::filesystem::remove(folder / "rows");
+  EXPECT_TRUE(wraps());
+  EXPECT_FALSE(wraps({"output.dir=false"}));
+  EXPECT_TRUE(wraps({"output.dir=false", "model.path=run.out"}));
 }
 
 }  // namespace

@@ -193,7 +193,7 @@ class Builder {
     if (jinja::List tools = list(Key::Tools); !tools.empty())
       result_.variables.emplace_back("tools", std::move(tools));
     const Value more = record_.tree(Key::TemplateArguments);
-    if (more.is_undefined()) return;
+    if (more.is_undefined() || more.is_none()) return;
     if (!more.is_dict()) throw InputError(name_of(Key::TemplateArguments) + " must be an object");
     for (const auto& [name, value] : more.pairs())
       if (!value.is_none()) result_.variables.emplace_back(name.string(), value);

@@ -42,7 +42,8 @@ Header find_header(const File& file, std::optional<char> stated) {
   // With one column, nothing but the file's name tells whether a comma is text.
   const bool is_tsv = file.name().ends_with(".tsv") || file.name().ends_with(".tsv.gz");
   Header best;
-  for (const char separator : stated ? std::string{*stated} : is_tsv ? "\t,;|" : ",\t;|") {
+  const std::string usual = is_tsv ? "\t,;|" : ",\t;|";
+  for (const char separator : stated ? std::string{*stated} : usual) {
     CsvReader reader(text_of(file), separator, header_limits);
     std::size_t widest = 0;
     for (int row = 0; row < most_rows && reader.next(); ++row) {
@@ -76,14 +77,13 @@ void check_cells(const CsvRow& row, const Header& header) {
     throw InputError(
         "a quote is not closed at the end of its cell; a cell that starts with one must be in "
         "quotes as a whole, with its own doubled");
+  const char* const separator = header.separator == ',' ? "comma" : "separator";
   const bool is_wide = row.filled() > header.names.size();
   if (is_wide || row.cells() < header.names.size())
     throw InputError(
         std::format("the row has {} cells, but the header has {}; a cell with a {} needs quotes",
                     is_wide ? row.filled() : row.cells(), header.names.size(),
-                    !is_wide                  ? "line break"
-                    : header.separator == ',' ? "comma"
-                                              : "separator"));
+                    is_wide ? separator : "line break"));
 }
 
 }  // namespace
