@@ -76,6 +76,11 @@ class TokenizerConfig(TokensTest):
             self.write("m/tokenizer_config.json", keys)
             self.refused(self.job, says=f"tokenizer_config.json: {says}")
 
+    def test_an_older_format_gets_the_line_that_converts_it(self):
+        (self.folder / "m/tokenizer.json").unlink()
+        self.write("m/tokenizer.model", "")
+        self.refused(self.job, says="backend_tokenizer.save('tokenizer.json')")
+
 
 class StartAndEnd(TokensTest):
     def setUp(self):

@@ -15,30 +15,6 @@ namespace snug::data {
 namespace {
 
 namespace json = boost::json;
-using Tokens = std::vector<Token>;
-
-Tokens in_parts(const Tokenizer& tokenizer, std::string_view text, std::size_t part) {
-  Tokens ids = tokenizer.leading();
-  Tokenizer::Encoder encoder(tokenizer, "the text", [&](Token id) { ids.push_back(id); });
-  for (std::size_t at = 0; at < text.size(); at += part) encoder.write(text.substr(at, part));
-  encoder.finish();
-  for (const Token id : tokenizer.trailing()) ids.push_back(id);
-  return ids;
-}
-
-Tokens from_file(const Tokenizer& tokenizer, std::string_view text) {
-  Tokens ids;
-  tokenizer.encode(File::open(Workspace().write("t.txt", text)),
-                   [&](Token id) { ids.push_back(id); });
-  return ids;
-}
-
-std::string decoded(const Tokenizer& tokenizer, const Tokens& ids) {
-  std::string text;
-  Tokenizer::Decoder decoder(tokenizer);
-  for (const Token id : ids) text += decoder.next(id);
-  return text;
-}
 
 TEST(Tokenizer, GivesTheReferenceIdsHoweverATextIsCut) {
   const json::value file = json::parse(fixture_text("cases"));

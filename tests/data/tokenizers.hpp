@@ -6,6 +6,7 @@
 #include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
 #include <boost/json/value_to.hpp>
+#include <cstddef>
 #include <filesystem>
 #include <format>
 #include <functional>
@@ -26,11 +27,42 @@ inline Tokenizer tokenizer_of(std::string_view text) {
 }
 
 /// `changes` is a JSON object from JSON pointers to their new values.
-inline Tokenizer fixture(std::string_view name, std::string_view changes = "{}") {
+/// `files` is one from the names of other files in the folder to their contents.
+inline Tokenizer fixture(std::string_view name, std::string_view changes = "{}",
+                         std::string_view files = "{}") {
   boost::json::value file = boost::json::parse(fixture_text(name));
   const boost::json::value parsed = boost::json::parse(changes);
   for (const auto& change : parsed.as_object()) file.set_at_pointer(change.key(), change.value());
-  return tokenizer_of(boost::json::serialize(file));
+  Workspace folder;
+  const boost::json::value others = boost::json::parse(files);
+  for (const auto& other : others.as_object())
+    folder.write(std::string(other.key()), boost::json::serialize(other.value()));
+  return Tokenizer(folder.write("tokenizer.json", boost::json::serialize(file)));
+}
+
+using Tokens = std::vector<Token>;
+
+inline Tokens in_parts(const Tokenizer& tokenizer, std::string_view text, std::size_t part) {
+  Tokens ids = tokenizer.leading();
+  Tokenizer::Encoder encoder(tokenizer, "the text", [&](Token id) { ids.push_back(id); });
+  for (std::size_t at = 0; at < text.size(); at += part) encoder.write(text.substr(at, part));
+  encoder.finish();
+  for (const Token id : tokenizer.trailing()) ids.push_back(id);
+  return ids;
+}
+
+inline Tokens from_file(const Tokenizer& tokenizer, std::string_view text) {
+  Tokens ids;
+  tokenizer.encode(File::open(Workspace().write("t.txt", text)),
+                   [&](Token id) { ids.push_back(id); });
+  return ids;
+}
+
+inline std::string decoded(const Tokenizer& tokenizer, const Tokens& ids) {
+  std::string text;
+  Tokenizer::Decoder decoder(tokenizer);
+  for (const Token id : ids) text += decoder.next(id);
+  return text;
 }
 
 }  // namespace snug::data

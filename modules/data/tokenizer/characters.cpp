@@ -112,6 +112,7 @@ std::string_view without_last_spaces(std::string_view text) {
 }
 
 bool is_mark(char32_t code) {
+  if (code == 0x1CF2 || code == 0x1CF3) return true;  // letters now, but marks in Unicode 9
   const utf8proc_category_t category = utf8proc_category(static_cast<Code>(code));
   return category >= UTF8PROC_CATEGORY_MN && category <= UTF8PROC_CATEGORY_ME && !is_too_new(code);
 }

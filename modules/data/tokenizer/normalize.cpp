@@ -119,6 +119,7 @@ class FormNormalizer final : public Rewriter {
     while (end < text.size() && !starts_segment(code_of(text.substr(end)), form_))
       end += first_character(text.substr(end)).size();
     if (end == text.size() && !last) return 0;
+    check_length(text.substr(0, end));
     append_normalized(output(), text.substr(0, end), form_);
     return end;
   }

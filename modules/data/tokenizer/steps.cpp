@@ -70,6 +70,14 @@ Step read_normalizer(const Json& step) {
   refuse("normalizer", step);
 }
 
+/// `tokenizers` takes every piece that stems from a text's first character for the first, and a
+/// normalizer can make several characters of that one.
+void check_first_piece(const Steps& steps, PrependScheme scheme) {
+  if (scheme == PrependScheme::First && !steps.normalizers.empty() && !steps.pre_tokenizers.empty())
+    throw InputError(R"(Metaspace's prepend_scheme "first" after both a normalizer and another )"
+                     "pre-tokenizer is not supported");
+}
+
 void read_pre_tokenizer(const Json& step, Steps& steps) {
   const std::string& type = type_of(step);
   if (steps.byte_level)
@@ -106,6 +114,7 @@ void add_byte_level(Steps& steps, bool add_prefix_space, bool use_regex) {
 }
 
 void add_metaspace(Steps& steps, const std::string& replacement, PrependScheme scheme, bool split) {
+  check_first_piece(steps, scheme);
   steps.pre_tokenizers.emplace_back(replacing(" ", replacement));
   if (scheme != PrependScheme::Never)
     steps.pre_tokenizers.emplace_back(Prepend{.content = replacement,
