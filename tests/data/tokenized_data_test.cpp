@@ -68,6 +68,11 @@ TEST(TokenizedJsonl, EncodesPromptAndCompletionApart) {
   EXPECT_EQ(row(R"({"text": " the"})", fixture("llama3")), "<|begin|>/ >  the/");
 }
 
+TEST(TokenizedJsonl, ACompletionGainsNoSpace) {
+  const Tokenizer llama2 = fixture("llama2");
+  EXPECT_EQ(row(R"({"prompt": "1.", "completion": "2."})", llama2), "/1/./2/ > -/-/2/./");
+}
+
 TEST(TokenizedJsonl, EndsEachRowOnce) {
   const Tokenizer gpt2 = fixture("gpt2");
   const Tokenizer closing = fixture("llama3", R"({"/post_processor/processors/1/single": [

@@ -43,6 +43,7 @@ RowEncoder::RowEncoder(const Tokenizer& tokenizer, const RowOptions& options, In
         // The leading ids may be among the first, and are then dropped.
         if (open_.count++ < most_tokens_ + std::ssize(leading_)) open_.tokens.push_back(token);
         if (!tokenizer_.is_space(token)) open_.last = token;
+        open_.very_last = token;
       }) {
   if (options.chat == true && !options.chat_template)
     throw InputError(
@@ -125,6 +126,7 @@ RowEncoder::Passage RowEncoder::passage_of(const LongText& text) {
 
 TokenRow RowEncoder::plain(const std::optional<LongText>& prompt, const LongText& completion) {
   const Passage given = prompt ? passage_of(*prompt) : Passage();
+  if (given.very_last) encoder_.follow(*given.very_last);
   const Passage wanted = passage_of(completion);
   TokenRow row{{given.tokens}};
   std::vector<Token>& ids = row.ids;

@@ -36,6 +36,7 @@ class RowEncoder {
     std::vector<Token> tokens;  ///< the first ones
     Index count = 0;
     std::optional<Token> last;  ///< that is not white space
+    std::optional<Token> very_last;
   };
 
   bool wraps(const LongText& prompt) const;
