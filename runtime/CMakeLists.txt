@@ -32,6 +32,7 @@ snug_add_module(jobs COLD IMPORTS datasets USES Boost::json)
 snug_add_module(embed COLD IMPORTS accumulate datasets mpi USES Boost::json)
 target_include_directories(snug_embed PUBLIC embed/include)
 snug_add_module(commands COLD IMPORTS charts jobs mpi solve USES Boost::json)
+snug_add_module(tune COLD IMPORTS commands USES snug_hub Boost::json)
 
 # libsnug.so, with both the C++ and the C interface.
 snug_add_module(api SHARED COLD IMPORTS accumulate embed pool report sampling schedule store USES snug_commands)
@@ -47,7 +48,7 @@ set_target_properties(snug_api PROPERTIES
 add_library(snug::snug ALIAS snug_api)
 add_library(snug::c ALIAS snug_api)
 
-snug_add_module(cli COLD IMPORTS commands USES snug_hub Boost::json indicators::indicators)
+snug_add_module(cli COLD IMPORTS tune USES snug_hub Boost::json indicators::indicators)
 add_executable(snug cli/main/main.cpp)
 # It only parses the command line, and CLI11 is slow to optimise.
 set_source_files_properties(cli/main/main.cpp PROPERTIES COMPILE_OPTIONS -O0)

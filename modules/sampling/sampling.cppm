@@ -15,6 +15,8 @@ struct GenerateOptions {
   double temperature = 0;             ///< 0 takes the likeliest token
   std::optional<Index> top_k;         ///< draws only from so many of the likeliest
   std::optional<std::uint64_t> seed;  ///< by default the run's
+  /// Draws only from the fewest likeliest tokens whose probabilities add up to this.
+  std::optional<double> top_p;
 };
 
 /// Throws InputError for a value that is out of range, or that would have no effect.

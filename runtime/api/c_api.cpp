@@ -136,6 +136,7 @@ Generation generate(Trainer& trainer, const char* prompt, const snug_generate_op
   GenerateOptions options{.temperature = given.temperature};
   if (given.tokens != 0) options.tokens = given.tokens;
   if (given.top_k != 0) options.top_k = given.top_k;
+  if (given.top_p != 0) options.top_p = given.top_p;
   if (given.seed) options.seed = *given.seed;
   return trainer.generate(prompt, options, [&](std::int32_t id, std::string_view text) {
     return !given.on_token || given.on_token(given.user, id, std::string(text).c_str()) != 0;

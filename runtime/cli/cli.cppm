@@ -36,14 +36,23 @@ struct Arguments {
   std::optional<double> seconds;
   std::optional<std::filesystem::path> check;  ///< a plugin
   std::string options = "{}";
-  std::string prompt;
-  std::int64_t tokens = 64;
+  std::string model;  ///< a folder or a hub name
+  std::filesystem::path out;
+  bool full = false;
+  bool dry_run = false;
+  std::optional<std::string> prompt;
+  std::optional<std::string> system;
+  std::optional<std::int64_t> context;
+  std::optional<std::int64_t> tokens;
   double temperature = 0;
   std::optional<std::int64_t> top_k;
+  std::optional<double> top_p;
+  std::optional<std::uint64_t> seed;
 };
 
 using Command = int (*)(const Arguments&);
 
+int tune(const Arguments& arguments);
 int train(const Arguments& arguments);
 int plan(const Arguments& arguments);
 int compare(const Arguments& arguments);
@@ -51,6 +60,7 @@ int inspect(const Arguments& arguments);
 int eval(const Arguments& arguments);
 int predict(const Arguments& arguments);
 int generate(const Arguments& arguments);
+int chat(const Arguments& arguments);
 int tokenize(const Arguments& arguments);
 int solve(const Arguments& arguments);
 int pack(const Arguments& arguments);
@@ -76,6 +86,20 @@ void stop_on_signals();
 
 /// The first that came, or 0.
 int stop_signal();
+
+/// While one lives, Ctrl-C is only noted.
+class Interruption {
+ public:
+  Interruption();
+  Interruption(const Interruption&) = delete;
+  ~Interruption();
+
+  /// Since the latest was made.
+  static bool has_come();
+};
+
+/// The run of a command that uses a model, with its --budget. See config::find_run.
+config::Run run_to_apply(const Arguments& arguments, bool reads_data = false);
 
 /// Valid UTF-8 that cannot move the cursor, colour the screen or reverse a line: such characters
 /// get JSON's escapes, so JSON means what it did.

@@ -62,7 +62,7 @@ class TablePrinter {
 int predict(const Arguments& arguments) {
   TablePrinter table(arguments.json);
   try {
-    predict_run(config::load_run(arguments.file, arguments.overrides),
+    predict_run(run_to_apply(arguments),
                 {arguments.inputs, arguments.weights, arguments.probabilities},
                 {[&](const Prediction& value) { table.cell(value); }, [&] { table.end_row(); }},
                 {.notice = notice});

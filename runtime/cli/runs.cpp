@@ -14,9 +14,12 @@ module;
 #include <optional>
 #include <sstream>
 #include <string>
+#include <utility>
 #include <vector>
 
 module snug.cli;
+
+import snug.tune;
 
 namespace snug::cli {
 namespace {
@@ -107,8 +110,7 @@ config::Run run_of(const Arguments& arguments) {
   return config::load_run(arguments.file, arguments.overrides);
 }
 
-int train_among(Ranks& ranks, const Arguments& arguments) {
-  Progress progress;
+Listener training_listener(const Ranks& ranks, Progress& progress) {
   Listener listener{.should_stop = [] { return stop_signal() != 0; }};
   listener.planned = [&](const PlanReport& plan) {
     if (ranks.leads()) say(summary(plan));
@@ -121,14 +123,42 @@ int train_among(Ranks& ranks, const Arguments& arguments) {
     };
     listener.updated = [&](const UpdateReport& update) { progress.show(update); };
   }
+  return listener;
+}
+
+int status_of(const TrainReport& report) {
+  constexpr int signalled = 128;
+  return report.stopped ? signalled + stop_signal() : Done;
+}
+
+int train_among(Ranks& ranks, const Arguments& arguments) {
+  Progress progress;
   const TrainReport report = train_recorded(
       run_of(arguments), ranks, {arguments.resume, arguments.overwrite, arguments.new_data},
-      {arguments.report, arguments.trace}, listener);
+      {arguments.report, arguments.trace}, training_listener(ranks, progress));
   progress.clear();
   if (ranks.leads()) say(to_text(report) + '\n');
   if (ranks.leads() && arguments.json) show(to_json(report) + '\n');
-  constexpr int signalled = 128;
-  return report.stopped ? signalled + stop_signal() : Done;
+  return status_of(report);
+}
+
+int tune_among(Ranks& ranks, const Arguments& arguments) {
+  const TuneOptions options{
+      .model = arguments.model,
+      .data = arguments.inputs,
+      .out = arguments.out,
+      .budget = arguments.size,
+      .full = arguments.full,
+      .overrides = arguments.overrides,
+      .training = {arguments.resume, arguments.overwrite, arguments.new_data, arguments.dry_run},
+      .recordings = {arguments.report}};
+  Progress progress;
+  const TuneReport report = tune_run(options, ranks, training_listener(ranks, progress),
+                                     [](const TunePreview& preview) { say(to_text(preview)); });
+  progress.clear();
+  if (!arguments.dry_run) say(to_text(report.training) + '\n' + to_text(report));
+  if (arguments.json) show(to_json(report) + '\n');
+  return status_of(report.training);
 }
 
 int plan_among(Ranks& ranks, const Arguments& arguments) {
@@ -160,12 +190,21 @@ int compare_among(const Ranks& ranks, const Arguments& arguments) {
 
 }  // namespace
 
+config::Run run_to_apply(const Arguments& arguments, bool reads_data) {
+  std::vector<std::string> overrides = arguments.overrides;
+  if (arguments.size) overrides.push_back("memory.budget=" + *arguments.size);
+  return config::find_run(arguments.file, overrides, reads_data);
+}
+
+int tune(const Arguments& arguments) { return on_ranks(tune_among, arguments); }
 int train(const Arguments& arguments) { return on_ranks(train_among, arguments); }
 int plan(const Arguments& arguments) { return on_ranks(plan_among, arguments); }
 int compare(const Arguments& arguments) { return on_ranks(compare_among, arguments); }
 
 int eval(const Arguments& arguments) {
-  const EvalReport report = evaluate_run(run_of(arguments), arguments.weights, {.notice = notice});
+  config::Run run = run_to_apply(arguments, /*reads_data=*/true);
+  if (!arguments.inputs.empty()) validate_on(run, arguments.inputs);
+  const EvalReport report = evaluate_run(std::move(run), arguments.weights, {.notice = notice});
   show((arguments.json ? to_json(report) : to_text(report)) + '\n');
   return Done;
 }

@@ -13,6 +13,7 @@ using Clock = std::chrono::steady_clock;
 
 std::atomic<int> first_signal = 0;
 std::atomic<Clock::time_point> first_interrupt = Clock::time_point::max();
+std::atomic<bool> is_interrupted = false;
 
 void note(int number) {
   int none = 0;
@@ -41,5 +42,14 @@ void stop_on_signals() {
 }
 
 int stop_signal() { return first_signal; }
+
+Interruption::Interruption() {
+  is_interrupted = false;
+  std::signal(SIGINT, [](int) { is_interrupted = true; });
+}
+
+Interruption::~Interruption() { std::signal(SIGINT, SIG_DFL); }
+
+bool Interruption::has_come() { return is_interrupted; }
 
 }  // namespace snug::cli

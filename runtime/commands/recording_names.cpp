@@ -22,8 +22,8 @@ std::vector<fs::path> places_of(const config::Run& run) {
     places.insert(places.end(), source.paths.begin(), source.paths.end());
   }
   if (const auto& folder = run.output.dir)
-    places.insert(places.end(), {weights_in(*folder), metrics_in(*folder), snapshots_in(*folder),
-                                 staging_in(*folder)});
+    places.insert(places.end(), {weights_in(*folder), metrics_in(*folder), record_in(*folder),
+                                 snapshots_in(*folder), staging_in(*folder)});
   return places;
 }
 

@@ -111,7 +111,9 @@ struct Output {
 inline constexpr int most_threads = 256;
 
 struct Run : PlanOptions {
-  Path file;  ///< that it was read from
+  Path file;             ///< that it was read from; empty for a model folder alone
+  std::string document;  ///< that file's JSON, with the overrides
+  bool has_overrides = false;
   std::uint64_t seed = 0;
   std::optional<int> threads;
   Model model;
@@ -123,6 +125,20 @@ struct Run : PlanOptions {
 
 /// Each override is "a.b=VALUE". Throws InputError, naming the file and the key at fault.
 Run load_run(const Path& file, std::span<const std::string> overrides = {});
+/// The same for the text that the file is to have.
+Run parse_run(std::string_view text, const Path& file, std::span<const std::string> overrides = {});
+/// The override that gives a key this path, wherever the run file is.
+std::string path_setting(const std::string& key, const Path& path);
+
+/// An output folder holds its run file under the first name, or else a record of it.
+inline constexpr const char* own_run_name = "run.json";
+inline constexpr const char* record_name = "snug_run.json";
+/// The record's text, unless the folder's own run file tells all.
+std::optional<std::string> record_of(const Run& run);
+
+/// For using a model. `name` is a run file, an output folder, a model folder or a hub name. Unless
+/// the run `reads_data`, an output folder needs no file outside it.
+Run find_run(const Path& name, std::span<const std::string> overrides, bool reads_data);
 
 /// Throws InputError if it cannot be read, or is past the limit for a run file.
 std::string read_run_file(const Path& file);
@@ -162,6 +178,8 @@ namespace snug::config {
 
 using json::Field;
 
+/// A run that only applies its model, and so needs no data. Any that it has is for validation.
+Run read_model_run(const Field& root);
 Model read_model(const Field& model);
 std::optional<bool> read_chat(const Field& field);
 Data read_data(const Field& data, bool tokens);

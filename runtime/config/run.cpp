@@ -138,13 +138,24 @@ std::vector<Field> read_sample_keys(const Field& data, Run& run) {
   return others;
 }
 
+void settle_validation(const Field& field, Run& run) {
+  Train& train = run.train;
+  for (const auto& [key, is_used] : {std::pair{"validate_every", train.validate_every.has_value()},
+                                     {"keep", train.keeps_best},
+                                     {"patience", train.patience.has_value()}})
+    if (is_used && !run.data.validates()) field[key].reject("needs data.validation");
+  // A run of steps would validate only at its end, and have nothing to compare.
+  if ((train.keeps_best || train.patience) && train.steps && !train.validate_every)
+    train.validate_every = divide_up(*train.steps, 10);
+}
+
 Run read_run(const Field& root, const Path& file) {
   Run run = read_training(root, /*with_model=*/true);
   run.file = file;
+  run.document = root.object_text();
   run.data = read_data(root["data"], takes_tokens(run));
   if (!run.train.steps && !run.train.epochs) root["train"].reject("needs steps or epochs");
-  if (run.train.validate_every && !run.data.validates())
-    root["train"]["validate_every"].reject("needs data.validation");
+  settle_validation(root["train"], run);
   const bool is_synthetic = run.data.source.format == Source::Format::Synthetic;
   run.output = read_output(root["output"],
                            is_synthetic ? std::nullopt : std::optional(default_output(file)));
@@ -156,10 +167,28 @@ Run read_run(const Field& root, const Path& file) {
 std::string read_run_file(const Path& file) { return read_text(file, json::largest_document); }
 
 Run load_run(const Path& file, std::span<const std::string> overrides) {
-  const std::string text = read_run_file(file);
-  return in_context(file.string(), [&] {
+  return parse_run(read_run_file(file), file, overrides);
+}
+
+Run parse_run(std::string_view text, const Path& file, std::span<const std::string> overrides) {
+  Run run = in_context(file.string(), [&] {
     return read_run(json::parse(text, {file.parent_path(), overrides}), file);
   });
+  run.has_overrides = !overrides.empty();
+  return run;
+}
+
+Run read_model_run(const Field& root) {
+  Run run = read_training(root, /*with_model=*/true);
+  const Field data = root["data"];
+  if (data.is(json::Kind::Object) && data["format"]) {
+    run.data = read_data(data, /*tokens=*/true);
+    if (!run.data.validates()) run.data.validation = run.data.source;
+    return run;
+  }
+  for (const Field& other : read_sample_keys(data, run))
+    if (other) other.reject("needs data.format");
+  return run;
 }
 
 HostRun parse_host_run(std::string_view text, const Path& file,
@@ -174,7 +203,9 @@ HostRun parse_host_run(std::string_view text, const Path& file,
       result.unused.push_back(std::format("{} is not used, since {}", field.where(), reason));
   };
   unused(root["output"], "a host saves what it wants to keep");
-  unused(root["train"]["validate_every"], "a host evaluates when it wants to");
+  for (const char* key : {"validate_every", "keep", "patience"})
+    unused(root["train"][key], "a host evaluates when it wants to");
+  run.train.keeps_best = false;
   if (!parts.loss) unused(root["loss"], "the host has its own");
   if (!parts.optimizer) unused(root["optimizer"], "the host has its own");
   if (parts.data) {

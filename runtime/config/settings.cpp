@@ -39,6 +39,7 @@ Settings settings_of(const Run& run) {
   set("seed", run.seed);
   set("loss", word(run.loss, {"cross_entropy", "mse", "bce_with_logits"}));
   set("train.batch", run.train.batch);
+  if (run.train.keeps_best) set("train.keep", "best");
 
   const Optimizer& optimizer = run.optimizer;
   set("optimizer.type", word(optimizer.type, {"adamw", "sgd"}));

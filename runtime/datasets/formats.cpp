@@ -69,13 +69,17 @@ bool is_documentation(const fs::path& file) {
          (by_name(file) == Format::Text && (name.stem() == "readme" || name.stem() == "license"));
 }
 
-std::optional<Format> text_format_of(const fs::path& path, const data::EncodingName& encoding) {
-  if (std::error_code absent; fs::is_directory(path, absent))
-    return format_of_folder(path, encoding);
+Format text_format_of(const fs::path& path, const data::EncodingName& encoding) {
+  if (std::error_code absent; fs::is_directory(path, absent)) {
+    if (const std::optional<Format> format = format_of_folder(path, encoding)) return *format;
+    throw InputError(path.string() + " must hold either text files, or rows in one format");
+  }
   if (const Format format = by_content(path, encoding); format != Format::Text) return format;
   // Faulty rows go to their reader, which says what is wrong with them.
   if (by_name(path) != Format::Text) return by_name(path);
-  return data::is_binary_file(path, encoding) ? std::nullopt : std::optional(Format::Text);
+  if (data::is_binary_file(path, encoding))
+    throw InputError(path.string() + " is a binary file, and not text, JSONL, JSON or CSV");
+  return Format::Text;
 }
 
 void check_is_prose(std::span<const std::string> files, const data::EncodingName& encoding,

@@ -12,11 +12,10 @@ import snug.report;
 
 export namespace snug {
 
-/// Jsonl, CsvRows or Text, by name and content, for a file, a gzipped one or a folder. None for a
-/// binary file, and for a folder with no text or with rows beside another format. Throws InputError
-/// if it cannot be read, or is Parquet or Arrow.
-std::optional<config::Source::Format> text_format_of(
-    const std::filesystem::path& path, const std::optional<std::string>& encoding = {});
+/// Jsonl, CsvRows or Text, by name and content, for a file, a gzipped one or a folder. Throws
+/// InputError for a binary file, and for a folder with no text or with rows beside another format.
+config::Source::Format text_format_of(const std::filesystem::path& path,
+                                      const std::optional<std::string>& encoding = {});
 
 }  // namespace snug
 

@@ -66,7 +66,7 @@ bool wraps_prompts(const config::Run& run) {
   if (run.data.chat) return *run.data.chat;
   if (!has_chat_template(*model)) return false;
   if (const std::optional<bool> known = as_trained(run)) return *known;
-  return by_data(run).value_or(model->learned_chat.value_or(false));
+  return by_data(run).value_or(model->learned_chat.value_or(run.data.source.has_rows()));
 }
 
 }  // namespace snug

@@ -1,4 +1,5 @@
 module;
+#include <format>
 #include <functional>
 #include <map>
 #include <memory>
@@ -36,11 +37,14 @@ TrainingData::TrainingData(TrainerCore& trainer, Sources sources, Provenance wei
       {"the number of samples", std::to_string(size())},
       {"the training data's checksum", std::to_string(holdout_.lineage.data.checksum)}};
   // Even alone, so that a bad sample is found now and not after the training.
-  if (run.data.validation)
-    facts["the validation data's checksum"] =
-        std::to_string(data::scan(*validation_, trainer.program(Task::Evaluate).format,
-                                  content_of(*run.data.validation))
-                           .fingerprint.checksum);
+  auto checksum = holdout_.lineage.data.checksum;
+  if (run.data.validation) {
+    checksum = data::scan(*validation_, trainer.program(Task::Evaluate).format,
+                          content_of(*run.data.validation))
+                   .fingerprint.checksum;
+    facts["the validation data's checksum"] = std::to_string(checksum);
+  }
+  if (validation_) validation_identity_ = std::format("{} of {}", validation_size(), checksum);
   if (!trainer.ranks().alone()) require_alike(trainer.ranks(), facts);
 }
 

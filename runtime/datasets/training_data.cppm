@@ -1,6 +1,7 @@
 module;
 #include <memory>
 #include <optional>
+#include <string>
 
 export module snug.datasets:training_data;
 
@@ -28,6 +29,8 @@ class TrainingData {
   bool is_standardized() const { return is_standardized_; }
   const data::Rows& rows() const { return rows_; }
   bool validates() const { return validation_ != nullptr; }
+  /// The same for the same validation samples, and empty without any.
+  const std::string& validation_identity() const { return validation_identity_; }
 
   /// Tells the trainer of the samples, once: before it plans, or as it loads those weights. Returns
   /// how they are prepared.
@@ -47,6 +50,7 @@ class TrainingData {
   Notice notice_;
   data::DatasetPtr training_;
   data::DatasetPtr validation_;
+  std::string validation_identity_;
   Holdout holdout_;
   Provenance origin_;
   bool is_standardized_ = false;

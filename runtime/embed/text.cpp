@@ -58,19 +58,13 @@ data::HeldRows rows_of(HostTrainer& host, Index count, const RowSource& source,
 }
 
 /// As a step would take a row's prompt, unless the model is known to have learned otherwise.
-std::vector<data::Token> prompt_ids(HostTrainer& host, std::string_view text,
-                                    data::Tokenizer& tokenizer) {
+PromptTokens tokens_of(HostTrainer& host, std::string_view text) {
   const data::RowOptions& rules = host.rows();
   const std::optional<bool> learned =
       host.learned_chat ? host.learned_chat : host.transformer().learned_chat;
-  if (!rules.chat_template || !rules.chat.value_or(learned.value_or(true)))
-    return tokenizer.encode(text);
-  const data::ChatTemplate& chat = *rules.chat_template;
-  if (const auto end = chat.end_of_turn(tokenizer)) tokenizer = tokenizer.with_end_token(*end);
-  if (!rules.chat && chat.is_rendered(text, tokenizer)) return tokenizer.encode(text);
-  data::Conversation conversation;
-  conversation.add("user", std::string(text));
-  return chat.prompt(conversation, tokenizer);
+  const bool wraps = rules.chat.value_or(learned.value_or(true));
+  return prompt_tokens(text, host.tokenizer(), wraps ? rules.chat_template : std::nullopt,
+                       /*may_be_rendered=*/!rules.chat);
 }
 
 }  // namespace
@@ -157,8 +151,7 @@ Generation Trainer::generate(std::string_view text, const GenerateOptions& optio
   if (const Index most = bytes_per_position * self.transformer().positions; std::ssize(text) > most)
     throw InputError(
         std::format("the prompt has {} bytes, but this model takes at most {}", text.size(), most));
-  data::Tokenizer tokenizer = self.tokenizer();
-  const Prompt prompt(self.transformer(), tokenizer, prompt_ids(self, text, tokenizer), options,
+  const Prompt prompt(self.transformer(), self.tokenizer(), tokens_of(self, text), options,
                       self.notice);
   grow_context(self, prompt.context());
 
@@ -166,10 +159,11 @@ Generation Trainer::generate(std::string_view text, const GenerateOptions& optio
   if (self.own_loss) self.own_loss->forget_passes();
   const auto clear = [](const HostTrainer* host) { host->clear_gradients(); };
   const std::unique_ptr<HostTrainer, decltype(clear)> at_exit(&self, clear);
+  KeyValueCache cache(*self.core);
   Generation result;
   Decoder decoder("UTF-8");
   const GenerationReport report =
-      prompt.generate(*self.core, [&](data::Token id, const std::string& bytes) {
+      prompt.generate(cache, [&](data::Token id, const std::string& bytes) {
         if (self.options.cancelled && self.options.cancelled()) throw Cancelled();
         const std::string piece = decoder.decode(bytes, /*is_last=*/false);
         result.text += piece;

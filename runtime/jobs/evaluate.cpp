@@ -5,6 +5,7 @@ module;
 #include <optional>
 #include <string>
 #include <utility>
+#include <variant>
 
 module snug.jobs;
 
@@ -35,10 +36,23 @@ config::Settings settings_beside(const std::filesystem::path& weights) try {
 
 }  // namespace
 
+void validate_on(config::Run& run, const std::filesystem::path& path) {
+  config::Source source = run.data.validation.value_or(run.data.source);
+  source.paths = {path};
+  if (std::holds_alternative<config::Transformer>(run.model.family))
+    source.format = text_format_of(path, source.encoding);
+  else if (source.format != config::Source::Format::Csv)
+    throw InputError(
+        "this model's data are arrays, so name both of their files in data.validation");
+  run.data.validation = source;
+  run.data.held_out = 0;
+}
+
 EvalReport evaluate_run(config::Run run, const std::optional<std::filesystem::path>& weights,
                         const Listener& listener) {
   if (!run.data.validates())
-    throw InputError("there is nothing to evaluate on: the config has no data.validation");
+    throw InputError(
+        "there is nothing to evaluate on: name a file of data, or set data.validation");
   const auto trained = weights ? weights : trained_weights(run, listener.notice);
   const auto file = trained ? trained : untrained_weights(run, listener.notice);
   if (trained) keep_trained_chat(run.data, *trained);
@@ -52,7 +66,7 @@ EvalReport evaluate_run(config::Run run, const std::optional<std::filesystem::pa
   if (trained && !provenance.lineage && provenance.settings.empty())
     provenance.settings = settings_beside(*trained);
   require_as_trained(run, file, provenance);
-  const std::optional<Index> step = trained ? provenance.step : 0;
+  const std::optional<Index> step = trained || run.file.empty() ? provenance.step : 0;
   sources->follow(std::move(provenance));
   const data::DatasetPtr dataset =
       validation_data(run, *sources, trainer.program(Task::Evaluate).format, trained.has_value());

@@ -4,17 +4,17 @@ module;
 #include <functional>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <variant>
 
 export module snug.jobs;
 
+export import :chat;
+export import :generator;
 export import :inspect;
 import snug.config;
 import snug.executor;
 import snug.ranks;
 import snug.report;
-import snug.sampling;
 
 export namespace snug {
 
@@ -37,9 +37,11 @@ struct Listener {
 };
 
 struct TrainOptions {
-  bool resume = false;     ///< from the newest whole snapshot, if there is one
-  bool overwrite = false;  ///< an earlier run's results may be replaced
-  bool new_data = false;   ///< the data need not be the snapshot's
+  bool resume = false;           ///< from the newest whole snapshot, if there is one
+  bool overwrite = false;        ///< an earlier run's results may be replaced
+  bool new_data = false;         ///< the data need not be the snapshot's
+  bool only_plans = false;       ///< it ends once all is checked and planned, and writes nothing
+  bool validates_first = false;  ///< before the first update too
 };
 
 /// A label, a class or an output.
@@ -60,6 +62,9 @@ PlanReport plan_run(const config::Run& run, Ranks& ranks, const Listener& listen
 TrainReport train_run(config::Run run, Ranks& ranks, TrainOptions options = {},
                       const Listener& listener = {});
 
+/// Makes a file or folder the run's validation data. A transformer's format is detected.
+void validate_on(config::Run& run, const std::filesystem::path& path);
+
 /// Without `weights`: those in the output folder, else the model's starting ones.
 EvalReport evaluate_run(config::Run run, const std::optional<std::filesystem::path>& weights,
                         const Listener& listener = {});
@@ -73,13 +78,5 @@ struct PredictOptions {
 /// Applies the model to each row of a file.
 void predict_run(const config::Run& run, const PredictOptions& options, const PredictionSink& sink,
                  const Listener& listener = {});
-
-/// Continues a text, with `weights` found as above. `print` gets the text, and then each new
-/// token's bytes.
-GenerationReport generate_run(const config::Run& run, const std::string& text,
-                              const GenerateOptions& options,
-                              const std::optional<std::filesystem::path>& weights,
-                              const std::function<void(std::string_view)>& print,
-                              const Listener& listener = {});
 
 }  // namespace snug

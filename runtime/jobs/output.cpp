@@ -136,13 +136,13 @@ void Output::require_nothing_lost() const {
 }
 
 void Output::require_room() const {
-  const auto [snapshot, model, has_several] = footprint_;
+  const auto [snapshot, model, at_once] = footprint_;
   if (const auto most = largest_file(); most && *most < std::max(snapshot, model))
     throw InputError(std::format("the run writes a file of {}, but ulimit -f allows only {}",
                                  format_bytes(std::max(snapshot, model)), format_bytes(*most)));
   // A snapshot stays until the next is whole, but older ones can make room.
   const Index kept = std::ssize(snapshot_files(folder_));
-  const Index more = std::max<Index>((has_several || kept > 0 ? 2 : 1) - kept, 0);
+  const Index more = std::max<Index>(std::max<Index>(at_once, kept > 0 ? 2 : 1) - kept, 0);
   const Bytes needed = model + more * snapshot;
   if (const Bytes free = free_bytes(folder_); free < needed)
     throw InputError(std::format(
@@ -168,6 +168,10 @@ void Output::begin(Index step, const Footprint& footprint) {
   File::create_folder(snapshots_in(folder_));
   for (const auto& [later, file] : snapshot_files(folder_))
     if (later > step) fs::rename(file, file.string() + ".damaged");
+  if (const std::optional<std::string> record = config::record_of(run_))
+    File::replace(record_in(folder_), [&](File& file) { file.append(*record); });
+  else
+    fs::remove(record_in(folder_));
   metrics_ = File::create(metrics_in(folder_), metrics_through(metrics_in(folder_), step));
   listener_.writes_metrics(metrics_in(folder_));
 }
@@ -176,27 +180,37 @@ void Output::record(const UpdateReport& update) {
   if (metrics_) metrics_->append(to_json(update) + "\n");
 }
 
-fs::path Output::save(const TrainerCore& trainer, const config::Settings& settings) {
+fs::path Output::save(const TrainerCore& trainer, const config::Settings& settings,
+                      const Validations& validations) {
   if (!writes()) return {};
   File::create_folder(snapshots_in(folder_));  // it may have been moved or removed
   for (auto files = snapshot_files(folder_);
        files.size() > 1 && free_bytes(folder_) < footprint_.snapshot + footprint_.model;)
-    fs::remove(files.extract(std::prev(files.end())).mapped());
+    if (const auto oldest = files.extract(std::prev(files.end())); oldest.key() != best_step_)
+      fs::remove(oldest.mapped());
   metrics_->sync();  // a snapshot vouches for the lines up to its step
-  fs::path file =
-      snapshots_in(folder_) / std::format("step-{:08}.safetensors", trainer.progress().step);
-  trainer.write_snapshot(file, settings);
+  fs::path file = snapshot_in(folder_, trainer.progress().step);
+  trainer.write_snapshot(file, settings, validations);
+  if (run_.train.keeps_best && validations.best) keep_as_best(validations.best_step);
   return file;
 }
 
 void Output::drop_old_snapshots() const {
   if (!writes()) return;
   for (Index count = 0; const auto& [step, file] : snapshot_files(folder_))
-    if (++count > run_.output.keep_snapshots) fs::remove(file);
+    if (++count > run_.output.keep_snapshots && step != best_step_) fs::remove(file);
 }
 
-void Output::save_model(const TrainerCore& trainer) const {
+bool Output::keep_as_best(Index step) {
+  if (!fs::exists(snapshot_in(folder_, step))) return false;
+  best_step_ = step;
+  return true;
+}
+
+void Output::save_model(TrainerCore& trainer) const {
   if (!writes()) return;
+  if (best_step_ && best_step_ != trainer.progress().step)
+    trainer.revert_to(snapshot_in(folder_, *best_step_));
   trainer.save_model(folder_, base_files_);
   publish_staged(*run_.output.dir, transformer() != nullptr);
 }

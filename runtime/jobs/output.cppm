@@ -18,7 +18,7 @@ namespace snug {
 struct Footprint {
   Bytes snapshot = 0;
   Bytes model = 0;
-  bool has_several_snapshots = false;
+  Index snapshots = 1;  ///< that must be on the disk at once
 };
 
 /// A run's output folder, which it holds against other runs; or nothing at all if it names none. A
@@ -38,10 +38,14 @@ class Output {
   void begin(Index step, const Footprint& footprint);
   void record(const UpdateReport& update);
   /// It names the file, and returns that name.
-  std::filesystem::path save(const TrainerCore& trainer, const config::Settings& settings);
+  std::filesystem::path save(const TrainerCore& trainer, const config::Settings& settings,
+                             const Validations& validations);
   void drop_old_snapshots() const;
-  /// This makes the results whole.
-  void save_model(const TrainerCore& trainer) const;
+  /// Spares the snapshot of that update from now on, in place of any other. False if there is none.
+  bool keep_as_best(Index step);
+  /// This makes the results whole. If another snapshot is kept as the best, the trainer reverts to
+  /// it.
+  void save_model(TrainerCore& trainer) const;
 
   bool writes() const { return run_.output.dir.has_value(); }
   bool is_staged() const { return writes() && folder_ != *run_.output.dir; }
@@ -64,6 +68,7 @@ class Output {
   std::optional<File> lock_;
   std::optional<Snapshot> snapshot_;
   std::optional<File> metrics_;
+  std::optional<Index> best_step_;
 };
 
 }  // namespace snug

@@ -107,6 +107,7 @@ Session::Session(const config::Run& run, Ranks& ranks, const std::optional<Train
   terms.laid_out = listener.laid_out;
   if (const Graph& graph = trainer->graph(); run.output.dir) {
     terms.other_bytes = saving_bytes(graph, with_settings(trainer->origin(), settings));
+    if (run.train.keeps_best) terms.other_bytes *= 2;  // it also reads a snapshot back
     // Reading a table's columns and labels back leaves about this much in the heap.
     if (trainer->progress().step == 0)
       terms.later_resident = saving_bytes(graph, trainer->origin()) - saving_bytes(graph, {});
@@ -139,6 +140,9 @@ void Session::open(const config::Run& run, Ranks& ranks, const std::optional<Tra
   settings["the number of samples"] = std::to_string(data->size());
   if (resumed && !options->new_data) require_same_samples(*resumed, data->holdout(), settings);
   if (options) record_base(settings, run, resumed, weights);
+  validations.samples = data->validation_identity();
+  if (resumed && resumed->validations.samples == validations.samples)
+    validations = resumed->validations;
 }
 
 std::optional<Index> Session::resume(Snapshot resumed, const Notice& notice) {

@@ -22,7 +22,9 @@ struct Session {
   std::optional<TrainerCore> trainer;
   std::optional<TrainingData> data;
   BaseFiles base_files;       ///< on the rank that writes a transformer
-  config::Settings settings;  ///< that its snapshots record
+  // What its snapshots record.
+  config::Settings settings;
+  Validations validations;
 
  private:
   void open(const config::Run& run, Ranks& ranks, const std::optional<TrainOptions>& options,

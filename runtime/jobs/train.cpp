@@ -55,9 +55,10 @@ Footprint footprint_of(const config::Run& run, const TrainerCore& trainer) {
   footprint.model += widened_by_merging(graph);
   const PlanReport& plan = trainer.report();
   const auto updates = static_cast<double>(plan.disk.updates);
-  footprint.has_several_snapshots =
-      updates * plan.step_seconds > 60 * run.output.snapshot_minutes ||
-      run.output.snapshot_every.value_or(INT64_MAX) < plan.disk.updates;
+  if (updates * plan.step_seconds > 60 * run.output.snapshot_minutes ||
+      run.output.snapshot_every.value_or(INT64_MAX) < plan.disk.updates)
+    footprint.snapshots = 2;
+  if (run.train.keeps_best) ++footprint.snapshots;
   return footprint;
 }
 
@@ -66,29 +67,31 @@ class Loop {
   Loop(const config::Run& run, Session& session, Output& output, const Listener& listener)
       : run_(run), session_(session), output_(output), listener_(listener) {}
 
-  TrainReport run() {
+  TrainReport run(bool validates_first) {
     trainer_.start();
     data_.start_reading();
     output_.begin(progress_.step, footprint_of(run_, trainer_));
     trainer_.engine(Task::Train).time_with(listener_.timed);
+    find_best();
     try {
+      if (validates_first && progress_.step == 0) validate_start();
       train();
     } catch (const std::exception& fault) {
       rescue(fault);
       throw;
     }
+    report_progress();
     if (finished() && report_.validation && !std::isfinite(report_.validation->loss))
       throw Error(
           "the trained model's outputs overflow, so only its snapshot is saved; try a lower "
           "optimizer.lr");
-    if (finished() || !output_.is_staged())
+    if (progress_.step == 0)
+      listener_.notice("stopped before the first update, so nothing is saved");
+    else if (finished() || !output_.is_staged())
       output_.save_model(trainer_);
     else
       listener_.notice(
           "the earlier results stay until this run is complete; --resume goes on with it");
-    report_.steps = progress_.step;
-    report_.median_step_seconds = seconds_.get();
-    report_.counters = trainer_.engine(Task::Train).counters();
     report_.measured_peak = peak_resident_bytes();
     for (const Ranks::Numbers& peak : ranks_.gather({static_cast<double>(report_.measured_peak)}))
       report_.rank_peaks.push_back(static_cast<Bytes>(peak[0]));
@@ -96,10 +99,39 @@ class Loop {
   }
 
  private:
+  /// A resumed run can keep its best weights only if their snapshot is still there.
+  void find_best() {
+    if (!run_.train.keeps_best || !validations_.best) return;
+    if (!ranks_.any(output_.writes() && !output_.keep_as_best(validations_.best_step))) return;
+    listener_.notice(std::format(
+        "warning: update {} was the best so far, but has no snapshot, so it cannot be kept",
+        validations_.best_step));
+    validations_ = {validations_.samples, validations_.starting_loss};
+  }
+
+  void report_progress() {
+    report_.steps = progress_.step;
+    report_.median_step_seconds = seconds_.get();
+    report_.counters = trainer_.engine(Task::Train).counters();
+    report_.starting_validation_loss = validations_.starting_loss;
+    report_.ended_early = !trainer_.schedule().finished(progress_) && is_out_of_patience();
+    if (!validations_.best) return;
+    report_.best_step = validations_.best_step;
+    if (!run_.train.keeps_best) return;
+    report_.keeps_best = true;
+    report_.validation = validations_.best;
+    report_.validation_step = validations_.best_step;
+  }
+
   void train() {
-    if (finished()) {
-      listener_.notice("the run is complete; raise train.steps or epochs to go on");
-      if (data_.validates()) validate();
+    if (finished())
+      listener_.notice(
+          std::format("the run is complete; raise train.{} to go on",
+                      trainer_.schedule().finished(progress_) ? "steps or epochs" : "patience"));
+    // A signal may have cut the last validation short.
+    if (validation_is_due() && (finished() || validations_.latest_step < progress_.step)) {
+      validate();
+      if (is_best_to_keep()) output_.keep_as_best(progress_.step);
     }
     while (!finished() && !report_.stopped) {
       try {
@@ -111,7 +143,7 @@ class Loop {
           ranks_.most({listener_.should_stop() ? 1.0 : 0.0, snapshot_is_due() ? 1.0 : 0.0});
       report_.stopped = report_.stopped || (stops > 0 && !finished());
       if ((report_.stopped || saves > 0) && saved_step_ < progress_.step) {
-        trainer_.on_first_rank([&] { output_.save(trainer_, session_.settings); });
+        trainer_.on_first_rank([&] { output_.save(trainer_, session_.settings, validations_); });
         output_.drop_old_snapshots();
         saved_step_ = progress_.step;
         last_snapshot_ = seconds_now();
@@ -135,13 +167,28 @@ class Loop {
     if (!report_.first_loss) report_.first_loss = update.loss;
   }
 
-  bool finished() const { return trainer_.schedule().finished(progress_); }
+  bool finished() const { return trainer_.schedule().finished(progress_) || is_out_of_patience(); }
+  bool is_out_of_patience() const {
+    return validations_.since_best >= run_.train.patience.value_or(INT64_MAX);
+  }
+  bool is_best_to_keep() const {
+    return run_.train.keeps_best && validations_.best && validations_.best_step == progress_.step;
+  }
   bool is_step(std::optional<Index> every) const { return every && progress_.step % *every == 0; }
 
   bool validation_is_due() const {
     const auto every = run_.train.validate_every;
     const bool epoch_ended = run_.train.epochs && progress_.position.sample == 0;
     return data_.validates() && (finished() || (every ? is_step(every) : epoch_ended));
+  }
+
+  void validate_start() {
+    if (!data_.validates()) return;
+    const std::optional<Evaluation> result = data_.validate(stopper(/*may=*/true));
+    report_.stopped = !result;
+    if (!result) return;
+    validations_.starting_loss = result->loss;
+    listener_.notice("validation before training: " + to_text(*result));
   }
 
   std::optional<Evaluation> validate() {
@@ -152,11 +199,12 @@ class Loop {
       listener_.notice("warning: the validation loss is not finite: the model's outputs overflow");
     report_.validation = result;
     report_.validation_step = progress_.step;
+    if (validations_.latest_step < progress_.step) validations_.add(progress_.step, *result);
     return result;
   }
 
   bool snapshot_is_due() const {
-    return finished() || is_step(run_.output.snapshot_every) ||
+    return finished() || is_best_to_keep() || is_step(run_.output.snapshot_every) ||
            seconds_now() - last_snapshot_ >= 60 * run_.output.snapshot_minutes;
   }
 
@@ -174,7 +222,7 @@ class Loop {
     if (!output_.writes() || saved_step_ == progress_.step || !is_intact(fault)) return;
     try {
       if (trainer_.report().sharded) throw Error("the optimizer's state is sharded");
-      const std::filesystem::path file = output_.save(trainer_, session_.settings);
+      const std::filesystem::path file = output_.save(trainer_, session_.settings, validations_);
       if (has_overflowed_ && has_diverged())
         std::filesystem::remove(file);
       else
@@ -231,6 +279,7 @@ class Loop {
   const Listener& listener_;
   TrainerCore& trainer_ = *session_.trainer;
   TrainingData& data_ = *session_.data;
+  Validations& validations_ = session_.validations;
   Ranks& ranks_ = trainer_.ranks();
   const Progress& progress_ = trainer_.progress();
   /// Unless that would leave a trace, or other ranks waiting.
@@ -271,7 +320,8 @@ TrainReport train_run(config::Run run, Ranks& ranks, TrainOptions options,
   if (options.resume && session.trainer->progress().step == 0)
     listener.notice("there is no snapshot to resume from, so the run starts from the beginning");
   listener.planned(session.trainer->report());
-  return Loop(run, session, output, listener).run();
+  if (options.only_plans) return {.plan = session.trainer->report()};
+  return Loop(run, session, output, listener).run(options.validates_first);
 }
 
 }  // namespace snug

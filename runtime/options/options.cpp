@@ -14,13 +14,15 @@ namespace {
 using json::Field;
 
 Train read_train(const Field& field) {
-  field.allow({"steps", "epochs", "batch", "validate_every"});
+  field.allow({"steps", "epochs", "batch", "validate_every", "keep", "patience"});
   Train train;
   field["steps"].read(train.steps, 1);
   field["epochs"].read(train.epochs, 1);
   if (train.steps && train.epochs) field.reject("takes steps or epochs, not both");
   field["batch"].read(train.batch, 1);
   field["validate_every"].read(train.validate_every, 1);
+  field["keep"].choose(train.keeps_best, {"last", "best"});
+  field["patience"].read(train.patience, 1);
   return train;
 }
 

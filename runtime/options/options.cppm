@@ -22,6 +22,8 @@ struct Train {
   std::optional<Index> epochs;
   Index batch = 32;
   std::optional<Index> validate_every;
+  bool keeps_best = false;        ///< the weights with the lowest validation loss, and not the last
+  std::optional<Index> patience;  ///< validations with no improvement, after which the run ends
 };
 
 struct Memory {

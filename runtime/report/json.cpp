@@ -116,6 +116,10 @@ std::string to_json(const TrainReport& run) {
     object["validation_step"] = run.validation_step;
   }
   add(object, run.positions, "");
+  if (run.starting_validation_loss)
+    object["validation_loss_before"] = number(run.starting_validation_loss);
+  if (run.best_step) object["best_step"] = *run.best_step;
+  object["ended_early"] = run.ended_early;
   object["truncated_rows"] = run.truncated_rows;
   object["left_out_rows"] = run.left_out_rows;
   add(object["executed"].emplace_object(), run.counters);

@@ -60,9 +60,13 @@ struct TrainReport {
   double median_step_seconds = 0;
   std::optional<double> first_loss;
   std::optional<double> last_loss;
-  std::optional<Evaluation> validation;  ///< the latest
+  std::optional<Evaluation> validation;  ///< the latest, or the best if the run keeps that
   Index validation_step = 0;
   Positions positions;  ///< of the updates that this process made
+  std::optional<double> starting_validation_loss;
+  std::optional<Index> best_step;  ///< the update with the lowest validation loss
+  bool keeps_best = false;
+  bool ended_early = false;  ///< by its patience
   Index truncated_rows = 0;
   Index left_out_rows = 0;  ///< those that truncation left with no target
   Counters counters;        ///< as the executor counted them, for one micro-batch

@@ -149,9 +149,13 @@ std::string to_text(const TrainReport& run) {
   if (run.median_step_seconds > 0) text += ", " + format_seconds(run.median_step_seconds) + " each";
   if (run.first_loss)
     text += std::format("; loss {:.4f} to {:.4f}", *run.first_loss, *run.last_loss);
+  if (run.ended_early) text += "\nEnded early, since the validation loss no longer fell";
+  if (run.starting_validation_loss)
+    text += std::format("\nValidation before training: loss {:.4f}", *run.starting_validation_loss);
   if (run.validation)
-    text += std::format("\nValidation after update {}: {}", run.validation_step,
-                        to_text(*run.validation));
+    text +=
+        std::format("\nValidation after update {}{}: {}", run.validation_step,
+                    run.keeps_best ? ", the best, which is kept" : "", to_text(*run.validation));
   return text + std::format("\nMeasured peak {} of a budget of {}", format_bytes(run.measured_peak),
                             format_bytes(run.plan.budget));
 }

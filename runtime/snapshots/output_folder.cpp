@@ -21,6 +21,7 @@ namespace fs = std::filesystem;
 /// Leaves whatever else a user keeps there.
 void remove_results(const fs::path& folder, bool with_companions) {
   fs::remove(weights_in(folder));
+  fs::remove(record_in(folder));
   for (const char* extension : {".safetensors", ".partial"})
     for (const auto& [step, file] : snapshot_files(folder, extension)) fs::remove(file);
   if (with_companions)
@@ -38,15 +39,21 @@ void move_contents(const fs::path& from, const fs::path& to, const fs::path& exc
   }
 }
 
-std::optional<fs::path> furthest_in(const fs::path& folder, const Notice& notice) {
+std::optional<fs::path> furthest_in(const fs::path& folder, bool keeps_best, const Notice& notice) {
   fs::path weights = weights_in(folder);
   const bool has_weights = fs::exists(weights);
   if (snapshot_files(folder).empty()) return has_weights ? std::optional(weights) : std::nullopt;
   const auto step = has_weights ? step_of(data::open_safetensors(weights).metadata) : std::nullopt;
   const std::optional<Snapshot> snapshot = newest_snapshot(folder, notice, step);
   if (!snapshot) return weights;
-  if (step || !has_weights) notice("using the weights of " + snapshot->file.string());
-  return snapshot->file;
+  fs::path file = snapshot->file;
+  if (const Validations& past = snapshot->validations;
+      past.best && (keeps_best || snapshot->settings.contains("train.keep"))) {
+    if (step == past.best_step) return weights;
+    if (fs::exists(snapshot_in(folder, past.best_step))) file = snapshot_in(folder, past.best_step);
+  }
+  if (step || !has_weights) notice("using the weights of " + file.string());
+  return file;
 }
 
 /// Whether `model` is a folder, some of whose files are those of `folder` or links to them.
@@ -75,8 +82,13 @@ bool holds_starting_model(const config::Model& model, const fs::path& folder) {
 
 fs::path weights_in(const fs::path& folder) { return folder / "model.safetensors"; }
 fs::path metrics_in(const fs::path& folder) { return folder / "metrics.jsonl"; }
+fs::path record_in(const fs::path& folder) { return folder / config::record_name; }
 fs::path snapshots_in(const fs::path& folder) { return folder / "snapshots"; }
 fs::path staging_in(const fs::path& folder) { return folder / "new-run.partial"; }
+
+fs::path snapshot_in(const fs::path& folder, Index step) {
+  return snapshots_in(folder) / std::format("step-{:08}.safetensors", step);
+}
 
 std::multimap<Index, fs::path, std::greater<>> snapshot_files(const fs::path& folder,
                                                               std::string_view extension) {
@@ -115,8 +127,8 @@ std::optional<Index> number_between(std::string_view text, std::string_view befo
 
 std::vector<fs::path> results_in(const fs::path& folder) {
   std::vector<fs::path> results = companion_files(folder);
-  results.insert(results.end(), {weights_in(folder), metrics_in(folder), snapshots_in(folder),
-                                 staging_in(folder)});
+  results.insert(results.end(), {weights_in(folder), metrics_in(folder), record_in(folder),
+                                 snapshots_in(folder), staging_in(folder)});
   return results;
 }
 
@@ -140,7 +152,7 @@ std::optional<fs::path> trained_weights(const config::Run& run, const Notice& no
   if (fs::exists(weights_in(staged))) return weights_in(staged);
   if (!snapshot_files(staged).empty())
     notice("using the earlier results, since the run in " + staged.string() + " has not ended");
-  return furthest_in(*run.output.dir, notice);
+  return furthest_in(*run.output.dir, run.train.keeps_best, notice);
 }
 
 std::optional<fs::path> latest_weights(const config::Run& run, const Notice& notice) {
@@ -155,6 +167,7 @@ std::optional<fs::path> latest_weights(const config::Run& run, const Notice& not
 }
 
 std::optional<fs::path> untrained_weights(const config::Run& run, const Notice& notice) {
+  if (run.file.empty()) return run.model.weights;  // the model itself was named
   notice("found no trained weights in an output folder; using the model's starting weights" +
          (run.model.weights ? " from " + run.model.weights->string() : ", which are random"));
   return run.model.weights;

@@ -18,6 +18,7 @@ export namespace snug {
 /// The files of an output folder.
 std::filesystem::path weights_in(const std::filesystem::path& folder);
 std::filesystem::path metrics_in(const std::filesystem::path& folder);
+std::filesystem::path record_in(const std::filesystem::path& folder);
 std::filesystem::path snapshots_in(const std::filesystem::path& folder);
 /// Where a run that replaces those writes, until it is whole.
 std::filesystem::path staging_in(const std::filesystem::path& folder);
@@ -29,6 +30,8 @@ bool holds_starting_model(const config::Model& model, const std::filesystem::pat
 /// The number between `before` and `after` at the start of `text`.
 std::optional<Index> number_between(std::string_view text, std::string_view before,
                                     std::string_view after);
+
+std::filesystem::path snapshot_in(const std::filesystem::path& folder, Index step);
 
 /// By step, the newest first.
 std::multimap<Index, std::filesystem::path, std::greater<>> snapshot_files(
@@ -45,7 +48,8 @@ std::vector<std::filesystem::path> results_in(const std::filesystem::path& folde
 /// that a kill cuts short is finished by the next.
 void publish_staged(const std::filesystem::path& folder, bool with_companions);
 
-/// The weights in the run's output folder that have come furthest, if it has any.
+/// The weights in the run's output folder that have come furthest, or that are the best of a run
+/// that keeps those, if it has any.
 std::optional<std::filesystem::path> trained_weights(const config::Run& run, const Notice& notice);
 
 /// The model's starting weights, which it says are used for lack of those.

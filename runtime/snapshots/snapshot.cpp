@@ -84,6 +84,7 @@ Snapshot read_snapshot(const std::filesystem::path& file) {
                          {fields.count("snug.epoch", 1), fields.count("snug.sample", 0)}},
             .micro_batch = fields.count("snug.micro_batch", 1),
             .schedule_state = fields.bytes("snug.schedule_state"),
+            .validations = validations_in(metadata),
             .settings = settings_in(metadata),
             .knows_its_data = lineage_in(metadata, file).has_value()};
   } catch (const InputError& error) {
@@ -129,6 +130,7 @@ void write_snapshot(const Snapshot& snapshot, data::Metadata shared, const Graph
                                    {"snug.sample", position.sample},
                                    {"snug.micro_batch", snapshot.micro_batch}})
     shared[key] = std::to_string(count);
+  shared.merge(metadata_of(snapshot.validations));
   std::string& state = shared["snug.schedule_state"];
   for (const std::byte byte : snapshot.schedule_state)
     state += std::format("{:02x}", std::to_integer<int>(byte));

@@ -12,6 +12,7 @@ import snug.executor;
 import snug.loader;
 import snug.ranks;
 import snug.weights;
+import :validations;
 import :weights;
 
 export namespace snug {
@@ -29,6 +30,7 @@ struct Snapshot {
   Progress progress;
   Index micro_batch = 0;
   std::vector<std::byte> schedule_state;
+  Validations validations;
   config::Settings settings;
   /// The first release did not record its data, and some of its defaults were others.
   bool knows_its_data = true;

@@ -6,4 +6,5 @@ export import :output_folder;
 export import :provenance;
 export import :snapshot;
 export import :tokens;
+export import :validations;
 export import :weights;

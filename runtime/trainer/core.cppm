@@ -114,7 +114,11 @@ class TrainerCore {
   void set_origin(const Provenance& origin, bool restores_units = true);
   /// Rank 0 calls `save`, which may call `write_snapshot`, while the others send it their state.
   void on_first_rank(const std::function<void()>& save) const;
-  void write_snapshot(const std::filesystem::path& file, const config::Settings& settings) const;
+  void write_snapshot(const std::filesystem::path& file, const config::Settings& settings,
+                      const Validations& validations = {}) const;
+  /// Takes the weights of one of its own snapshots, on this rank alone, in order to save them. It
+  /// cannot train on from there.
+  void revert_to(const std::filesystem::path& snapshot);
   /// The weights, and for a transformer all else that Transformers and PEFT load.
   void save_model(const std::filesystem::path& folder, const BaseFiles& base) const;
 

@@ -3,8 +3,10 @@ module;
 #include <cstddef>
 #include <format>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -12,73 +14,70 @@ module;
 module snug.trainer;
 
 namespace snug {
-namespace {
 
 using data::Token;
 
-/// The text that the model has seen, whose keys and values are in its cache.
-class Context {
- public:
-  Context(const config::Transformer& model, const Program& program, Executor& executor,
-          Index capacity)
-      : model_(model), program_(program), executor_(executor), capacity_(capacity) {}
-
-  /// The logits for what follows `text`, which has only grown since the last call.
-  std::span<const float> after(std::span<const Token> text) {
-    // Positions are absolute, so a full cache cannot slide. It starts again from the later half.
-    if (std::ssize(text) - first_ > capacity_)
-      seen_ = first_ = std::ssize(text) - (seen_ == 0 ? capacity_ : divide_up(capacity_, 2));
-    const Index length = std::ssize(text) - first_;
-    seen_ = first_ + model_.reusable_tokens(seen_ - first_, seen_ - first_, length);
-    Index count = 0;
-    for (; seen_ < std::ssize(text); seen_ += count) {
-      count = std::min(executor_.micro_batch(), std::ssize(text) - seen_);
-      std::copy_n(&text[seen_], count, executor_.view(program_.inputs[0], count).as<Token>());
-      executor_.run({.samples = count, .first_sample = seen_ - first_, .text_length = length});
-    }
-    const TensorView logits = executor_.view(program_.scores, count).row(count - 1);
-    if (!all_finite(logits)) throw Error("the model's outputs are not finite");
-    return {logits.floats(), static_cast<std::size_t>(logits.elements())};
+std::span<const float> KeyValueCache::logits_after(std::span<const Token> text) {
+  const auto& model = std::get<config::Transformer>(trainer_.run().model.family);
+  const Program& program = trainer_.program(Task::Generate);
+  Executor& executor = trainer_.engine(Task::Generate).executor();
+  const Index length = std::ssize(text);
+  // The last token is computed in any case, for its logits.
+  const Index shared = std::ranges::mismatch(held_, text.first(length - 1)).in1 - held_.begin();
+  Index seen = model.reusable_tokens(std::ssize(held_), shared, length);
+  held_.clear();
+  Index count = 0;
+  for (; seen < length; seen += count) {
+    count = std::min(executor.micro_batch(), length - seen);
+    std::copy_n(&text[seen], count, executor.view(program.inputs[0], count).as<Token>());
+    executor.run({.samples = count, .first_sample = seen, .text_length = length});
   }
+  held_.assign(text.begin(), text.end());
+  const TensorView logits = executor.view(program.scores, count).row(count - 1);
+  if (!all_finite(logits)) throw Error("the model's outputs are not finite");
+  return {logits.floats(), static_cast<std::size_t>(logits.elements())};
+}
 
- private:
-  const config::Transformer& model_;
-  const Program& program_;
-  Executor& executor_;
-  Index capacity_;
-  Index first_ = 0;  ///< the token at position 0
-  Index seen_ = 0;
-};
-
-}  // namespace
+PromptTokens prompt_tokens(std::string_view text, const data::Tokenizer& tokenizer,
+                           const std::optional<data::ChatTemplate>& chat, bool may_be_rendered) {
+  if (!chat) return {tokenizer.encode(text)};
+  const std::optional<Token> end = chat->end_of_turn(tokenizer);
+  if (may_be_rendered && chat->is_rendered(text, tokenizer)) return {tokenizer.encode(text), end};
+  data::Conversation conversation;
+  conversation.add("user", std::string(text));
+  return {chat->prompt(conversation, tokenizer), end, /*is_question=*/true};
+}
 
 Prompt::Prompt(const config::Transformer& model, const data::Tokenizer& tokenizer,
-               std::vector<Token> ids, const GenerateOptions& options, const Notice& notice)
-    : tokenizer_(tokenizer), options_(options), ids_(std::move(ids)) {
+               PromptTokens tokens, const GenerateOptions& options, const Notice& notice)
+    : tokenizer_(tokenizer), options_(options), tokens_(std::move(tokens)) {
   check_options(options);
-  if (ids_.empty() && model.first_token) ids_ = {static_cast<Token>(*model.first_token)};
-  if (ids_.empty()) throw InputError("the prompt is empty, and the model has no bos_token_id");
-  if (const Token most = std::ranges::max(ids_); most >= model.vocabulary)
+  std::vector<Token>& ids = tokens_.ids;
+  if (ids.empty() && model.first_token) ids = {static_cast<Token>(*model.first_token)};
+  if (ids.empty()) throw InputError("the prompt is empty, and the model has no bos_token_id");
+  if (const Token most = std::ranges::max(ids); most >= model.vocabulary)
     throw InputError(std::format("the prompt has the token {}, but the model's vocab_size is {}",
                                  most, model.vocabulary));
-  context_ = std::min(size() + options.tokens - 1, model.positions);
-  if (context_ < size() + options.tokens - 1)
+  context_ = std::min(longest_text() - 1, model.positions);
+  if (context_ < longest_text() - 1)
     notice(std::format(
         "the model has {} positions, so a longer text goes on from its latest tokens", context_));
 }
 
 GenerationReport Prompt::generate(
-    TrainerCore& trainer, const std::function<bool(Token, const std::string&)>& take) const {
-  GenerationReport report{.prompt_ids = ids_, .budget = trainer.report().budget};
+    KeyValueCache& cache, const std::function<bool(Token, const std::string&)>& take) const {
+  const TrainerCore& trainer = cache.trainer();
+  GenerationReport report{.prompt_ids = tokens_.ids, .budget = trainer.report().budget};
   const double began = seconds_now();
   const RandomKey key = RandomKey(options_.seed.value_or(trainer.run().seed)).fork("generate");
-  Context context(std::get<config::Transformer>(trainer.run().model.family),
-                  trainer.program(Task::Generate), trainer.engine(Task::Generate).executor(),
-                  context_);
-  data::Tokenizer::Decoder decoder(tokenizer_, /*continues=*/true);
-  for (std::vector<Token> text = ids_; std::ssize(report.token_ids) < options_.tokens;) {
-    const Token next = sample_token(context.after(text), options_, key.fork(text.size()));
-    report.ended = tokenizer_.is_end(next);
+  data::Tokenizer::Decoder decoder(tokenizer_, /*continues=*/!is_question());
+  Index first = std::max<Index>(size() - context_, 0);  // the token at position 0
+  for (std::vector<Token> text = tokens_.ids; std::ssize(text) < longest_text();) {
+    // Positions are absolute, so a full cache cannot slide. It starts again from the later half.
+    if (std::ssize(text) - first > context_) first = std::ssize(text) - divide_up(context_, 2);
+    const Token next = sample_token(cache.logits_after(std::span(text).subspan(first)), options_,
+                                    key.fork(text.size()));
+    report.ended = tokenizer_.is_end(next) || next == tokens_.end_of_turn;
     if (report.ended) break;
     text.push_back(next);
     report.token_ids.push_back(next);

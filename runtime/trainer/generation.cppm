@@ -1,15 +1,17 @@
 module;
 #include <functional>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 export module snug.trainer:generation;
 
+import snug.chat;
 import snug.config;
 import snug.report;
 import snug.sampling;
-import snug.tokenizer;
 import :core;
 
 export namespace snug {
@@ -17,29 +19,54 @@ export namespace snug {
 /// A bound on what a token of a text takes: its id and its bytes, as they grow and as JSON.
 inline constexpr Bytes bytes_per_token = 256;
 
+/// Knows which tokens have their keys and values in a trainer's cache, so that a text which starts
+/// with them does not compute them again. Nothing else may use the trainer meanwhile.
+class KeyValueCache {
+ public:
+  explicit KeyValueCache(TrainerCore& trainer) : trainer_(trainer) {}
+
+  const TrainerCore& trainer() const { return trainer_; }
+  /// For the token after `text`, which must fit the cache.
+  std::span<const float> logits_after(std::span<const data::Token> text);
+
+ private:
+  TrainerCore& trainer_;
+  std::vector<data::Token> held_;
+};
+
+struct PromptTokens {
+  std::vector<data::Token> ids;
+  std::optional<data::Token> end_of_turn;  ///< ends the text, as the model's end tokens do
+  bool is_question = false;                ///< what follows is a text of its own
+};
+
+/// With a template, the text is a user's turn, unless it `may_be_rendered` already and is.
+PromptTokens prompt_tokens(std::string_view text, const data::Tokenizer& tokenizer,
+                           const std::optional<data::ChatTemplate>& chat, bool may_be_rendered);
+
 /// A text to continue, checked against the model.
 class Prompt {
  public:
-  /// The model and the tokenizer must outlive this.
-  Prompt(const config::Transformer& model, const data::Tokenizer& tokenizer, std::string_view text,
-         const GenerateOptions& options, const Notice& notice)
-      : Prompt(model, tokenizer, tokenizer.encode(text), options, notice) {}
-  Prompt(const config::Transformer& model, const data::Tokenizer& tokenizer,
-         std::vector<data::Token> ids, const GenerateOptions& options, const Notice& notice);
+  /// The tokenizer must outlive this.
+  Prompt(const config::Transformer& model, const data::Tokenizer& tokenizer, PromptTokens tokens,
+         const GenerateOptions& options, const Notice& notice);
 
-  Index size() const { return std::ssize(ids_); }
+  Index size() const { return std::ssize(tokens_.ids); }
+  bool is_question() const { return tokens_.is_question; }
+  /// With all the tokens that may be added.
+  Index longest_text() const { return size() + options_.tokens; }
   /// The positions that generating needs.
   Index context() const { return context_; }
 
-  /// The trainer must generate for at least that context. `take` gets each new token and its bytes,
-  /// and says whether to go on. The report has no text.
-  GenerationReport generate(TrainerCore& trainer,
+  /// The cache must hold at least that context. `take` gets each new token and its bytes, and says
+  /// whether to go on. The report has no text.
+  GenerationReport generate(KeyValueCache& cache,
                             const std::function<bool(data::Token, const std::string&)>& take) const;
 
  private:
   const data::Tokenizer& tokenizer_;
   GenerateOptions options_;
-  std::vector<data::Token> ids_;
+  PromptTokens tokens_;
   Index context_;
 };
 

@@ -65,9 +65,16 @@ void TrainerCore::on_first_rank(const std::function<void()>& save) const {
 }
 
 void TrainerCore::write_snapshot(const std::filesystem::path& file,
-                                 const config::Settings& settings) const {
-  snug::write_snapshot({file, progress_, report().micro_batch, schedule_state_},
+                                 const config::Settings& settings,
+                                 const Validations& validations) const {
+  snug::write_snapshot({file, progress_, report().micro_batch, schedule_state_, validations},
                        with_settings(origin_, settings), graph(), executor(), &ranks_);
+}
+
+void TrainerCore::revert_to(const std::filesystem::path& snapshot) {
+  const StartingWeights weights(program(setup_.task), run_, snapshot);
+  weights.load(graph(), executor());
+  progress_.step = weights.provenance().step.value_or(0);
 }
 
 void TrainerCore::save_model(const std::filesystem::path& folder, const BaseFiles& base) const {

@@ -61,6 +61,15 @@ RUN = synthetic_run(
     optimizer={"lr": 0.01},
     output={"dir": "out", "snapshot_every": 5},
 )
+# Its labels can only be learned by heart, so its validation loss soon rises.
+OVERFITTING = synthetic_run(
+    sequential([8], linear(64), "relu", linear(3)),
+    data={"format": "synthetic", "samples": 24, "validation": {"samples": 40}},
+    optimizer={"lr": 0.002},
+    train={"steps": 60, "batch": 8, "validate_every": 2, "keep": "best"},
+    output={"dir": "out", "keep_snapshots": 1},
+    seed=3,
+)
 CONV = {"type": "conv2d", "out": 16, "kernel": 3, "padding": 1}
 # Text that acts where it is not kept as text: in a page, and on a terminal.
 HOSTILE = '</script><!--<img src=x onerror="document.title=1">\x1b[2J\r\x9b\u202e'
@@ -104,7 +113,7 @@ class CommandTest(unittest.TestCase):
     def write_rows(self, rows):
         self.write("rows.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
 
-    def command(self, *words, status=0, env=None, limits=None):
+    def command(self, *words, status=0, env=None, limits=None, given=b""):
         """`peak` is the kernel's own record of the process's greatest resident size."""
 
         def set_limits():
@@ -114,6 +123,7 @@ class CommandTest(unittest.TestCase):
         with tempfile.NamedTemporaryFile() as record:
             child = subprocess.run(
                 [PEAK, record.name, SNUG, *map(str, words)],
+                input=given.encode() if isinstance(given, str) else given,
                 capture_output=True,
                 cwd=self.folder,
                 env=os.environ | (env or {}),
@@ -122,9 +132,12 @@ class CommandTest(unittest.TestCase):
             peak = int(record.read()) * 1024
         out, err = child.stdout.decode(), child.stderr.decode()
         self.assertEqual(child.returncode, status, err)
-        return SimpleNamespace(
-            out=out, err=err, peak=peak, json=json.loads(out) if "--json" in words else None
-        )
+        result = SimpleNamespace(out=out, err=err, peak=peak, json=None)
+        if "--json" in words and words[0] == "chat":
+            result.lines = list(map(json.loads, out.rstrip("\n").split("\n")))
+        elif "--json" in words:
+            result.json = json.loads(out)
+        return result
 
     def snug(self, verb, run, *settings, flags=(), **keys):
         path = self.write("run.json", run) if isinstance(run, dict) else run

@@ -34,6 +34,9 @@ class Generate(CommandTest):
         self.assertNotEqual(ids(*warm), ids(*warm, seed=1))
         self.assertEqual(ids(*warm, "--top-k", 1), ids())
         self.assertEqual(ids("--temperature", 1e-6), ids())
+        self.assertEqual(ids(*warm, "--seed", 1), ids(*warm, seed=1))
+        self.assertEqual(ids(*warm, "--top-p", 1e-9), ids())
+        self.assertEqual(ids(*warm, "--top-p", 1), ids(*warm))
 
     def test_bytes_that_are_no_text_still_give_json(self):
         run = synthetic_run(gpt2(n_layer=1, n_embd=8, n_head=1, n_positions=80))

@@ -4,7 +4,7 @@ import unittest
 
 from browser import CHROMIUM, Browser
 from recordings import GPT, KINDS, MANY_OPS, TEN_OPS, WIDE, RecordingTest
-from support import HOSTILE, MIB, SANITIZED, synthetic_run
+from support import HOSTILE, MIB, NOWHERE, OVERFITTING, SANITIZED, synthetic_run
 
 PLAN = ["memory", "arena", "layers", "tensors", "savings"]
 # The share of a canvas that has one of the page's colours.
@@ -108,6 +108,11 @@ class Page(RecordingTest):
         self.show("plan", WIDE, "checkpointing.strategy=none", *self.offloading(WIDE))
         self.assertIn("offloaded; weights on disk", self.browser.text("#layers table"))
         self.assertGreater(self.share_of("scratch", "layers"), 0.1)
+
+    def test_the_best_update_is_marked(self):
+        best = self.show("train", OVERFITTING, NOWHERE)["best_step"]
+        self.assertIn(f"The best update, by validation, is {best}.", self.browser.text("#loss"))
+        self.assertGreater(self.share_of("limit", "loss"), 0)
 
     def test_after_training(self):
         run = self.show("train", GPT, "data.validation=0.1", width=420)

@@ -170,7 +170,7 @@ TEST(CPlanner, EstimatesAndSolves) {
   EXPECT_EQ(json, nullptr);
 }
 
-static_assert(sizeof(snug_text_row) == 16 && sizeof(snug_generate_options) == 56 &&
+static_assert(sizeof(snug_text_row) == 16 && sizeof(snug_generate_options) == 64 &&
               offsetof(snug_generate_options, on_token) == 40);
 static_assert(sizeof(snug_array) == 32 && offsetof(snug_array, type) == 8 &&
               offsetof(snug_array, rank) == 12 && offsetof(snug_array, shape) == 16);

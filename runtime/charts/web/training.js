@@ -1,12 +1,17 @@
 // After training: the loss, and the memory as it was measured.
 
-function curvePlot({label, steps, y, curves, plan}) {
+function curvePlot({label, steps, y, curves, plan, best}) {
   const paint = plot => {
     for (const {colour, points} of curves) {
       plot.line(colour, points);
       if (points.length <= 50) plot.dots(colour, points);
     }
     if (plan) plot.limits(plan);
+    if (!best) return;
+    plot.line('limit', [[best, y[0]], [best, y[1]]], {dashed: true});
+    const isLate = best > steps / 2;
+    plot.label(
+        'limit', 'best', plot.x(best) + (isLate ? -5 : 5), plot.top + 6, isLate ? 'right' : 'left');
   };
   const describe = (plot, x) => {
     const nearest = points => greatest(points, ([step]) => -Math.abs(step - plot.valueAtX(x)));
@@ -21,7 +26,7 @@ function curvePlot({label, steps, y, curves, plan}) {
   return new Plot({label, height: 240, frame, paint, describe}).canvas;
 }
 
-function lossSection(history, steps) {
+function lossSection(history, steps, best) {
   const values = [...history.loss, ...history.validation].map(([, loss]) => loss);
   if (values.length === 0) return section('loss', 'Loss', 'No update had a target to count.');
   const [low, high] = [Math.min(...values), Math.max(...values)];
@@ -32,11 +37,12 @@ function lossSection(history, steps) {
     {colour: 'activations', name: 'validation', points: history.validation, text}
   ].filter(({points}) => points.length > 0);
   const averaged = history.loss.some(([step]) => !Number.isInteger(step));
+  const lowest = best ? ` The best update, by validation, is ${count(best)}.` : '';
+  const y = [low - margin, high + margin, NUMBERS];
   return section(
-      'loss', 'Loss', `By update${averaged ? ', as means of neighbours' : ''}.`,
+      'loss', 'Loss', `By update${averaged ? ', as means of neighbours' : ''}.${lowest}`,
       legend(curves.map(({colour, name}) => [colour, name])),
-      curvePlot(
-          {label: 'The loss by update', steps, y: [low - margin, high + margin, NUMBERS], curves}));
+      curvePlot({label: 'The loss by update', steps, y, curves, best}));
 }
 
 function measuredSection(plan, history, training, steps) {
@@ -58,5 +64,7 @@ function measuredSection(plan, history, training, steps) {
 
 function trainingSections(plan, history, training) {
   const steps = training?.steps ?? history.resident.at(-1)[0];
-  return columns(lossSection(history, steps), measuredSection(plan, history, training, steps));
+  return columns(
+      lossSection(history, steps, training?.best_step),
+      measuredSection(plan, history, training, steps));
 }

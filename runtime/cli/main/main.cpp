@@ -14,21 +14,26 @@ namespace {
 
 namespace cli = snug::cli;
 
+/// The library would take the next flag for a name that was left out.
+auto names_a(const std::string& thing) {
+  return [thing](const std::string& name) {
+    return name.empty() || name.starts_with('-') ? "it needs a " + thing + "'s name" : "";
+  };
+}
+
 class Parser {
  public:
   Parser() {
     app_.set_version_flag("--version", SNUG_VERSION);
     app_.require_subcommand(0, 1);
-    app_.footer("Example: snug train run.json\nEach command has its own --help.");
+    app_.footer(
+        "Example: snug tune MODEL chats.jsonl --out tuned\nEach command has its own --help.");
 
+    add_tune();
+    CLI::App* chat = add_chat();
     CLI::App* train = add_run("train", cli::train, "Plan a run, then train it",
                               "snug train run.json --resume --set memory.budget=256MiB");
-    CLI::Option* resume =
-        train->add_flag("--resume", arguments_.resume, "Go on from the newest snapshot, if any");
-    train->add_flag("--overwrite", arguments_.overwrite, "Replace an earlier run's results");
-    train->add_flag("--new-data", arguments_.new_data, "Resume although the data has changed")
-        ->needs(resume);
-    add_report(train, "the plan, the loss and the measured memory");
+    add_training(train);
     add_output(train, "--trace", arguments_.trace, "Write the measured ops as a Chrome trace");
     CLI::App* plan = add_run("plan", cli::plan, "Plan a run without allocating its model",
                              "snug plan run.json --report plan.html");
@@ -41,12 +46,13 @@ class Parser {
         ->check(CLI::Range(0, 1 << 30))
         ->capture_default_str();
     CLI::App* eval =
-        add_run("eval", cli::eval, "Measure a model on the validation data", "snug eval run.json");
-    CLI::App* predict = add_run("predict", cli::predict, "Apply a model to each row of a file",
+        add_use("eval", cli::eval, "Measure a model on the validation data", "snug eval run.json");
+    eval->add_option("data", arguments_.inputs, "A file or folder, in place of the run's own");
+    CLI::App* predict = add_use("predict", cli::predict, "Apply a model to each row of a file",
                                 "snug predict run.json new.csv > predictions.csv");
     predict->add_option("inputs", arguments_.inputs, "A CSV, NPY or IDX file")->required();
     predict->add_flag("--probabilities", arguments_.probabilities, "Add a column for each class");
-    for (CLI::App* sub : {eval, predict, add_generate()})
+    for (CLI::App* sub : {eval, predict, add_generate(), chat})
       sub->add_option(
              "--weights", arguments_.weights,
              "A safetensors file, a model folder or a hub name, in place of the output folder")
@@ -130,6 +136,32 @@ class Parser {
                     const char* example) {
     CLI::App* sub = add(name, command, purpose, example);
     sub->add_option("RUN.json", arguments_.file, "The run's JSON file")->required();
+    return add_set(sub);
+  }
+
+  CLI::App* add_use(const char* name, cli::Command command, const char* purpose,
+                    const char* example) {
+    CLI::App* sub = add(name, command, purpose, example);
+    sub->add_option("model", arguments_.file,
+                    "A run file, an output folder, a model folder or a hub name")
+        ->required();
+    add_budget(sub);
+    return add_set(sub);
+  }
+
+  /// The library would take an empty value for none.
+  static CLI::Option* add_text(CLI::App* sub, const char* flag, std::optional<std::string>& text,
+                               const char* purpose) {
+    return sub->add_option_function<std::string>(
+        flag, [&text](const std::string& value) { text = value; }, purpose);
+  }
+
+  void add_budget(CLI::App* sub) {
+    add_text(sub, "--budget", arguments_.size, "The most memory that the process may take")
+        ->type_name("SIZE");
+  }
+
+  CLI::App* add_set(CLI::App* sub) {
     // One value at a time, and as it is: the library would split "[1, 2]" into a list.
     sub->add_option_function<std::string>(
            "--set", [this](const std::string& text) { arguments_.overrides.push_back(text); },
@@ -141,10 +173,7 @@ class Parser {
 
   static void add_output(CLI::App* sub, const char* flag,
                          std::optional<std::filesystem::path>& file, const std::string& purpose) {
-    // The library would take the next flag for a name that was left out.
-    sub->add_option(flag, file, purpose)->type_name("FILE")->check([](const std::string& name) {
-      return name.empty() || name.starts_with('-') ? "it needs a file's name" : "";
-    });
+    sub->add_option(flag, file, purpose)->type_name("FILE")->check(names_a("file"));
   }
 
   void add_report(CLI::App* sub, const std::string& shows) {
@@ -162,18 +191,64 @@ class Parser {
     add_report(sub, "time against memory");
   }
 
-  CLI::App* add_generate() {
-    CLI::App* sub = add_run("generate", cli::generate, "Continue a text",
-                            R"(snug generate run.json --prompt "Once upon a time")");
-    sub->add_option("--prompt", arguments_.prompt, "The text to continue")->required();
-    sub->add_option("--tokens", arguments_.tokens, "The most tokens to add")
+  void add_training(CLI::App* sub) {
+    CLI::Option* resume =
+        sub->add_flag("--resume", arguments_.resume, "Go on from the newest snapshot, if any");
+    sub->add_flag("--overwrite", arguments_.overwrite, "Replace an earlier run's results");
+    sub->add_flag("--new-data", arguments_.new_data, "Resume although the data has changed")
+        ->needs(resume);
+    add_report(sub, "the plan, the loss and the measured memory");
+  }
+
+  void add_tune() {
+    CLI::App* sub = add(
+        "tune", cli::tune, "Fine-tune a language model, with settings chosen for you",
+        "snug tune HuggingFaceTB/SmolLM2-135M-Instruct chats.jsonl --budget 512MiB --out tuned");
+    sub->add_option("model", arguments_.model, "A model folder or a hub name")->required();
+    sub->add_option("data", arguments_.inputs,
+                    "JSONL, JSON, CSV or text, or a folder of one of them")
+        ->required();
+    sub->add_option("--out", arguments_.out, "The folder for the run file and the tuned model")
+        ->type_name("DIR")
+        ->check(names_a("folder"))
+        ->required();
+    add_budget(sub);
+    sub->add_flag("--full", arguments_.full, "Train every weight, and not LoRA adapters");
+    sub->add_flag("--dry-run", arguments_.dry_run,
+                  "Save the run file and show the plan, but do not train");
+    add_training(add_set(sub));
+  }
+
+  CLI::App* add_chat() {
+    CLI::App* sub = add_use("chat", cli::chat, "Talk with a model", "snug chat tuned");
+    CLI::Option* once =
+        add_text(sub, "--prompt", arguments_.prompt, "Answer this message, and end");
+    add_text(sub, "--system", arguments_.system, "The system prompt");
+    sub->add_option("--context", arguments_.context,
+                    "The tokens of a conversation to keep; by default what the budget allows")
         ->check(CLI::Range(1, 1 << 30))
-        ->capture_default_str();
+        ->excludes(once);
+    return add_sampling(sub, "The most tokens of an answer; by default 512");
+  }
+
+  CLI::App* add_generate() {
+    CLI::App* sub = add_use("generate", cli::generate, "Continue a text",
+                            R"(snug generate run.json --prompt "Once upon a time")");
+    add_text(sub, "--prompt", arguments_.prompt, "The text to continue")->required();
+    return add_sampling(sub, "The most tokens to add; by default 64");
+  }
+
+  CLI::App* add_sampling(CLI::App* sub, const char* tokens) {
+    sub->add_option("--tokens", arguments_.tokens, tokens)->check(CLI::Range(1, 1 << 30));
     sub->add_option("--temperature", arguments_.temperature,
-                    "Draw tokens at random, by the run's seed; 0, the default, takes the likeliest")
+                    "Draw tokens at random; 0, the default, takes the likeliest")
         ->check(CLI::Range(0.0, 1e6));
     sub->add_option("--top-k", arguments_.top_k, "Draw among this many likeliest tokens")
         ->check(CLI::Range(1, 1 << 30));
+    sub->add_option("--top-p", arguments_.top_p,
+                    "Draw among the likeliest tokens that together have this probability");
+    sub->add_option("--seed", arguments_.seed, "For the draws; by default the run's")
+        ->check(CLI::NonNegativeNumber);
     return sub;
   }
 

@@ -134,6 +134,7 @@ typedef struct snug_generate_options {
   /* Gets each new token, and the whole characters that it completes. 0 stops the text there. */
   int32_t (*on_token)(void* user, int32_t id, const char* text);
   void* user;
+  double top_p;
 } snug_generate_options;
 
 /* Continues a prompt, and gives the new text. `options` and `text` may be null. It plans anew if it

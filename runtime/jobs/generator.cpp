@@ -1,0 +1,112 @@
+module;
+#include <algorithm>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+#include <variant>
+
+module snug.jobs;
+
+import snug.datasets;
+import snug.snapshots;
+import snug.weights;
+
+namespace snug {
+namespace {
+
+namespace fs = std::filesystem;
+
+const config::Transformer& transformer_of(const config::Run& run) {
+  if (const auto* model = std::get_if<config::Transformer>(&run.model.family)) return *model;
+  throw InputError("only a transformer generates text; for this model, see snug predict");
+}
+
+/// Merging an adapter widens a BF16 base to float32, which the budget of its training may not hold.
+/// The snapshot of the same update has them apart.
+fs::path unmerged_if_smaller(const config::Run& run, const fs::path& weights) {
+  if (!run.output.dir || weights != weights_in(*run.output.dir)) return weights;
+  const std::optional<Index> step = step_of(data::open_safetensors(weights).metadata);
+  const fs::path snapshot = snapshot_in(*run.output.dir, step.value_or(0));
+  if (std::error_code absent; fs::file_size(snapshot, absent) >= fs::file_size(weights))
+    return weights;
+  try {
+    require_same_model(read_snapshot(snapshot), config::settings_of(run));
+    return snapshot;
+  } catch (const InputError&) {
+    return weights;
+  }
+}
+
+}  // namespace
+
+Generator::Generator(const config::Run& run, std::optional<fs::path> weights, Notice notice)
+    : run_(run),
+      model_(transformer_of(run)),
+      weights_(std::move(weights)),
+      notice_(std::move(notice)),
+      tokenizer_(tokenizer_of(model_)) {}
+
+Prompt Generator::prompt(std::string_view text, const GenerateOptions& options) const {
+  const auto chat = wraps_prompts(run_) ? chat_template_of(model_) : std::nullopt;
+  if (run_.data.chat == true && !chat)
+    throw InputError("data.chat is true, but the model has no chat template");
+  return prompt(prompt_tokens(text, tokenizer_, chat, /*may_be_rendered=*/!run_.data.chat),
+                options);
+}
+
+Prompt Generator::prompt(PromptTokens tokens, const GenerateOptions& options) const {
+  return {model_, tokenizer_, std::move(tokens), options, notice_};
+}
+
+TrainerCore& Generator::open(Index positions, Bytes other_bytes) {
+  std::optional<fs::path> file = weights_ ? weights_ : latest_weights(run_, notice_);
+  if (file && !weights_) file = unmerged_if_smaller(run_, *file);
+  TrainerCore& trainer = trainer_.emplace(
+      run_, alone_,
+      TrainerSetup{Task::Generate, Shape{positions}, file, Contents::Weights, notice_});
+  require_as_trained(run_, file, trainer.starting_weights().provenance());
+  trainer.terms.other_bytes = other_bytes;
+  cache_.emplace(trainer);
+  return trainer;
+}
+
+void Generator::start(const Prompt& prompt) {
+  TrainerCore& trainer =
+      open(prompt.context(), bytes_per_token * (prompt.longest_text() - prompt.context()));
+  trainer.samples = prompt.size();
+  trainer.plan();
+  trainer.start();
+}
+
+Index Generator::start(Index most, Index least, Bytes other_bytes) {
+  TrainerCore& trainer = open(most, other_bytes);
+  const auto fits_in_memory = [&] {
+    try {
+      trainer.plan();
+      return trainer.report().disk.bytes == 0;
+    } catch (const BudgetError&) {
+      return false;
+    }
+  };
+  Index positions = most;
+  while (positions > least && !fits_in_memory()) {
+    positions = std::max(positions / 2, least);
+    trainer.add(Task::Generate, Shape{positions});
+  }
+  if (positions == least) trainer.plan();
+  trainer.start();
+  return positions;
+}
+
+GenerationReport Generator::generate(const Prompt& prompt, const TextSink& print) {
+  GenerationReport report =
+      prompt.generate(*cache_, [&](data::Token, const std::string& piece) { return print(piece); });
+  report.text = tokenizer_.decode(report.token_ids, /*continues=*/!prompt.is_question());
+  report.measured_peak = peak_resident_bytes();
+  return report;
+}
+
+}  // namespace snug

@@ -1,0 +1,145 @@
+module;
+#include <algorithm>
+#include <cstdint>
+#include <filesystem>
+#include <format>
+#include <functional>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+module snug.tune;
+
+import snug.trainer;
+import :draft;
+import :recipe;
+
+namespace snug {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The run file's paths start from the output folder, so that must exist. A refusal leaves none.
+class OutputFolder {
+ public:
+  explicit OutputFolder(fs::path path) : path_(std::move(path)), is_new_(!fs::exists(path_)) {
+    if (!is_new_ && !fs::is_directory(path_))
+      throw InputError(std::format("--out is {}, which is no folder", path_.string()));
+    File::create_folder(path_);
+  }
+  OutputFolder(const OutputFolder&) = delete;
+  ~OutputFolder() {
+    std::error_code not_empty;
+    if (is_new_) fs::remove(path_, not_empty);
+  }
+
+ private:
+  fs::path path_;
+  bool is_new_;
+};
+
+/// Another file of that name may have been edited by hand, so it is kept.
+void write_run_file(const fs::path& file, const std::string& text, const Notice& notice) {
+  if (fs::exists(file)) {
+    if (config::read_run_file(file) == text) return;
+    fs::path earlier = file;
+    for (int number = 1; fs::exists(earlier); ++number)
+      earlier.replace_filename(std::format("run.old-{}.json", number));
+    fs::copy_file(file, earlier);
+    notice(std::format("the earlier {} is now {}", file.string(), earlier.string()));
+  }
+  File::replace(file, [&](File& target) { target.append(text); });
+}
+
+TunePreview preview_of(const config::Run& run, Inspection data, const PlanReport& plan) {
+  // The plan's time is that of rows which are all as long as the longest.
+  const double filled = static_cast<double>(data.tokens) /
+                        static_cast<double>((data.samples + data.held_out) * (data.longest + 1));
+  const double seconds = static_cast<double>(plan.disk.updates) * plan.step_seconds * filled;
+  return {.file = run.file,
+          .data = std::move(data),
+          .has_lora = plan.adapter_weights > 0,
+          .trained_weights = plan.trained_weights / size_of(DType::F32),
+          .updates = plan.disk.updates,
+          .seconds = seconds};
+}
+
+/// What comes before the row's first answer, or else the start of its text.
+std::vector<std::int32_t> prompt_of(const InspectedRow& row) {
+  constexpr Index opening = 16;
+  const Index untrained = std::ranges::find(row.trained, true) - row.trained.begin();
+  const Index count =
+      untrained > 1 ? untrained : std::min(opening, divide_up(std::ssize(row.ids), 2));
+  return {row.ids.begin(), row.ids.begin() + count};
+}
+
+std::string answer_to(const InspectedRow& row, bool is_chat, const config::Run& run,
+                      const std::optional<fs::path>& weights) {
+  Generator generator(run, weights, [](const std::string&) {});
+  PromptTokens tokens{.ids = prompt_of(row), .is_question = is_chat};
+  if (const auto chat = is_chat ? chat_template_of(generator.model()) : std::nullopt)
+    tokens.end_of_turn = chat->end_of_turn(generator.tokenizer());
+  const Prompt prompt = generator.prompt(std::move(tokens), {});
+  generator.start(prompt);
+  const GenerationReport report = generator.generate(prompt, [](std::string_view) { return true; });
+  return report.text + (report.ended ? "" : "...");
+}
+
+}  // namespace
+
+TuneReport tune_run(const TuneOptions& options, Ranks& ranks, const Listener& listener,
+                    const std::function<void(const TunePreview&)>& previewed) {
+  if (!ranks.alone())
+    throw InputError("tune is one process; pass --dry-run without mpirun, and train its run.json");
+  Draft draft = start_draft(options);
+  const OutputFolder folder(options.out);
+  const Inspection data = resumes_file(options) ? inspect_draft(draft) : complete_draft(draft);
+
+  TuneReport report;
+  config::Run run;
+  Listener own = listener;
+  std::set<std::string> said;  // a second plan repeats the notices of the first
+  own.notice = [&](const std::string& message) {
+    if (!report.preview.file.empty() || said.insert(message).second) listener.notice(message);
+  };
+  own.planned = [&](const PlanReport& plan) {
+    write_run_file(run.file, draft.text(), listener.notice);
+    previewed(report.preview = preview_of(run, data, plan));
+    listener.planned(plan);
+  };
+  TrainOptions training = options.training;
+  training.validates_first = true;
+  const auto train = [&] {
+    return train_recorded(run = draft.run(), ranks, training, options.recordings, own);
+  };
+  try {
+    report.training = train();
+  } catch (const BudgetError& refusal) {
+    if (draft.is_given("memory.offload")) throw;
+    if (const auto memory = memory_behind(options.out)) {
+      listener.notice(std::format("{} is on {}, which is memory, so nothing can be offloaded there",
+                                  options.out.string(), *memory));
+      throw;
+    }
+    listener.notice(std::format("the run needs {} in memory alone, so it offloads to {}",
+                                format_bytes(refusal.minimum), options.out.string()));
+    draft.offer("memory.offload.dir", R"(".")");
+  }
+  if (report.preview.file.empty()) report.training = train();
+  if (training.only_plans || report.training.stopped) return report;
+
+  try {
+    report.answers = {answer_to(data.rows[0], data.is_chat, run, run.model.weights),
+                      answer_to(data.rows[0], data.is_chat, run, std::nullopt)};
+  } catch (const Error& error) {  // the model is saved
+    listener.notice(std::string("warning: there is no answer to show: ") + error.what());
+  }
+  report.training.measured_peak = report.training.rank_peaks[0] = peak_resident_bytes();
+  return report;
+}
+
+}  // namespace snug
