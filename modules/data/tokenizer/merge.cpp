@@ -50,7 +50,8 @@ class Merger final : public Scanner {
   std::size_t scan(std::string_view word, bool last) override {
     if (!last || word.empty()) return 0;
     // Clearing the whole cache would take longer than encoding a short text.
-    if (++words_ == recent_.size() && words_ < most_recent) recent_.assign(8 * words_, {});
+    ++words_;
+    if (words_ == recent_.size() && words_ < most_recent) recent_.assign(8 * words_, {});
     Recent& recent = recent_[std::hash<std::string_view>()(word) & (recent_.size() - 1)];
     if (word == std::string_view(recent.word.data(), recent.size)) {
       for (const Token id : std::span(recent.ids).first(recent.count)) progress_.give(id);
