@@ -69,15 +69,15 @@ struct Scores {
 
 /// The packed keys and values of consecutive tokens.
 struct PackedTokens {
-  simd::Panels asked;
-  simd::Panels answers;
+  simd::Panels keys;
+  simd::Panels values;
   Index first;
 
   /// `token` must start a panel.
   PackedTokens from(Index token) const {
-    PackedTokens rest{asked, answers, token};
-    rest.asked.data += (token - first) / asked.depth_stride * asked.panel_stride;
-    rest.answers.data += (token - first) * answers.depth_stride;
+    PackedTokens rest{keys, values, token};
+    rest.keys.data += (token - first) / keys.depth_stride * keys.panel_stride;
+    rest.values.data += (token - first) * values.depth_stride;
     return rest;
   }
 };
@@ -139,18 +139,18 @@ struct Head {
   /// rows.
   PackedTokens pack_tokens(Matrix<const float> keys, Matrix<const float> values, Index first,
                            Index end) {
-    float* asked = scratch.floats(panel_floats(shape.head_width, end - first));
-    float* answers = scratch.floats(panel_floats(end - first, shape.head_width));
-    const PackedTokens packed{panels_at(simd, asked, shape.head_width),
-                              panels_at(simd, answers, end - first), first};
+    float* key_panels = scratch.floats(panel_floats(shape.head_width, end - first));
+    float* value_panels = scratch.floats(panel_floats(end - first, shape.head_width));
+    const PackedTokens packed{panels_at(simd, key_panels, shape.head_width),
+                              panels_at(simd, value_panels, end - first), first};
     for (Index token = first, count = 0; token < end; token += count) {
       const Index row = token % keys.rows;
       count = std::min(end - token, keys.rows - row);
       const PackedTokens rest = packed.from(token);
       simd.pack_panels(factor(keys.row_range(row, count).transposed()), shape.scale,
-                       asked + (rest.asked.data - asked), rest.asked.panel_stride);
+                       key_panels + (rest.keys.data - key_panels), rest.keys.panel_stride);
       simd.pack_panels(factor(values.row_range(row, count)), 1,
-                       answers + (rest.answers.data - answers), rest.answers.panel_stride);
+                       value_panels + (rest.values.data - value_panels), rest.values.panel_stride);
     }
     return packed;
   }
@@ -167,7 +167,7 @@ struct Head {
       const PackedTokens seen = packed.from(first_scored(shape, start + first));
       const Scores weights =
           step.scores(start + first, count, seen.first, start + first + count - seen.first);
-      score(queries.row_range(first, count), seen.asked, weights);
+      score(queries.row_range(first, count), seen.keys, weights);
       for (Index row = 0; row < count; ++row) {
         hide_before_window(weights, row);
         const float log_sum =
@@ -175,7 +175,7 @@ struct Head {
         if (log_sums) log_sums[first + row] = log_sum;
       }
       drop(weights);
-      multiply(simd, weights.values.view(), seen.answers, y.row_range(first, count));
+      multiply(simd, weights.values.view(), seen.values, y.row_range(first, count));
     }
   }
 };
@@ -190,9 +190,9 @@ class KeyBlock {
         dqkv_(dqkv),
         first_(first),
         count_(std::min(block_keys, shape_.length - first)),
-        asked_(head_.pack(keys(of.qkv).transposed(), shape_.scale)),
+        transposed_keys_(head_.pack(keys(of.qkv).transposed(), shape_.scale)),
         keys_(head_.pack(keys(of.qkv), shape_.scale)),
-        answers_(head_.pack(values(of.qkv).transposed())) {}
+        transposed_values_(head_.pack(values(of.qkv).transposed())) {}
 
   /// Takes each step of queries in which one sees one of these keys.
   void take_queries() const {
@@ -232,8 +232,8 @@ class KeyBlock {
   void differentiate(Matrix<const float> queries, Matrix<const float> dy, const Scores& weights,
                      const Scores& dscores) const {
     const simd::Table& simd = head_.simd;
-    head_.score(queries, asked_, weights);
-    head_.score(dy, answers_, dscores);
+    head_.score(queries, transposed_keys_, weights);
+    head_.score(dy, transposed_values_, dscores);
     head_.drop(dscores);
     for (Index row = 0; row < queries.rows; ++row) {
       const Index query = weights.first_query + row;
@@ -271,19 +271,19 @@ class KeyBlock {
   float* dqkv_;
   Index first_;
   Index count_;
-  simd::Panels asked_;
+  simd::Panels transposed_keys_;
   simd::Panels keys_;
-  simd::Panels answers_;
+  simd::Panels transposed_values_;
 };
 
-/// Calls `body(head, the first token of its sample)`. One thread takes each run of `together`
+/// Calls `body(head, the first token of its sample)`. One thread takes each run of `group`
 /// heads.
 template <class Body>
 void for_heads(const Cpu& cpu, const Attention& shape, const Dropout& dropout, Index samples,
-               Index together, Scratch scratch, Body body) {
-  split(cpu, samples * shape.heads / together, together * shape.length * shape.most_seen(),
+               Index group, Scratch scratch, Body body) {
+  split(cpu, samples * shape.heads / group, group * shape.length * shape.most_seen(),
         [&](Part part) {
-          for (Index index = part.begin * together; index < part.end * together; ++index) {
+          for (Index index = part.begin * group; index < part.end * group; ++index) {
             const Index sample = index / shape.heads;
             const Index head = index % shape.heads;
             const RandomKey key = dropout.key_of(sample).fork(head);

@@ -113,7 +113,6 @@ inline constexpr int most_threads = 256;
 struct Run : PlanOptions {
   Path file;             ///< that it was read from; empty for a model folder alone
   std::string document;  ///< that file's JSON, with the overrides
-  bool has_overrides = false;
   std::uint64_t seed = 0;
   std::optional<int> threads;
   Model model;
@@ -130,11 +129,10 @@ Run parse_run(std::string_view text, const Path& file, std::span<const std::stri
 /// The override that gives a key this path, wherever the run file is.
 std::string path_setting(const std::string& key, const Path& path);
 
-/// An output folder holds its run file under the first name, or else a record of it.
+/// An output folder may hold a run file. Its record tells what was run, whatever became of that.
 inline constexpr const char* own_run_name = "run.json";
 inline constexpr const char* record_name = "snug_run.json";
-/// The record's text, unless the folder's own run file tells all.
-std::optional<std::string> record_of(const Run& run);
+std::string record_of(const Run& run);
 
 /// For using a model. `name` is a run file, an output folder, a model folder or a hub name. Unless
 /// the run `reads_data`, an output folder needs no file outside it.

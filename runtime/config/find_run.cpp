@@ -77,11 +77,8 @@ std::string path_setting(const std::string& key, const Path& path) {
   return key + "=" + boost::json::serialize(boost::json::string(fs::absolute(path).native()));
 }
 
-std::optional<std::string> record_of(const Run& run) {
-  const Path& folder = *run.output.dir;
-  const Path place = fs::proximate(fs::absolute(run.file).parent_path(), folder);
-  if (place == "." && run.file.filename() == own_run_name && !run.has_overrides)
-    return std::nullopt;
+std::string record_of(const Run& run) {
+  const Path place = fs::proximate(fs::absolute(run.file).parent_path(), *run.output.dir);
   const boost::json::string file((place / run.file.filename()).native());
   return std::format("{{\"file\":{},\"run\":{}}}\n", serialize(file), run.document);
 }

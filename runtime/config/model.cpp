@@ -76,7 +76,6 @@ Transformer read_transformer(const Field& model, const std::optional<Path>& weig
   // Only now, so that a model that Snug cannot run costs no long download.
   if (path) result.folder = weights ? location->path : locate(path, hub::Part::Model).path;
   read_tokens(config, own, result);
-  result.learned_chat = chat_record_in(config);
   result.tokenizer = find_tokenizer(result.folder, weights, config, result.vocabulary);
   describe_output(std::move(config), own, result);
   return result;

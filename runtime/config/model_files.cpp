@@ -94,15 +94,11 @@ void set_chat_record(Transformer& model, bool learned_chat) {
   model.rewritten["config.json"] = config.text();
 }
 
-std::optional<bool> chat_record_in(const LazyObject& config) {
-  std::optional<bool> record;
-  if (const Field field = config[chat_key]) field.read(record.emplace());
-  return record;
-}
-
 std::optional<bool> chat_record_in(const Path& folder) {
+  std::optional<bool> record;
   const std::optional<LazyObject> config = read_model_file(folder, "config.json");
-  return config ? chat_record_in(*config) : std::nullopt;
+  if (config && (*config)[chat_key]) (*config)[chat_key].read(record.emplace());
+  return record;
 }
 
 void omit_bytes_mark(Transformer& model) {

@@ -174,7 +174,6 @@ Run parse_run(std::string_view text, const Path& file, std::span<const std::stri
   Run run = in_context(file.string(), [&] {
     return read_run(json::parse(text, {file.parent_path(), overrides}), file);
   });
-  run.has_overrides = !overrides.empty();
   return run;
 }
 

@@ -28,8 +28,6 @@ struct Transformer : nn::Transformer {
   std::optional<Index> first_token;
   std::vector<Index> end_tokens;
   bool own_end_tokens = false;  ///< the run gave them, so they replace the tokenizer's too
-  /// Whether Snug last trained it through its chat template, if its config.json records that.
-  std::optional<bool> learned_chat;
 
   /// The whole text of each file that the output folder gets in place of a copy, by its name.
   std::map<std::string, std::string> rewritten;
@@ -44,7 +42,7 @@ struct Transformer : nn::Transformer {
 void add_end_token(Transformer& model, Index token);
 /// Names the tokenizer's eos_token, or none.
 void set_eos_token(Transformer& model, const std::optional<std::string>& text);
-/// Records `learned_chat`.
+/// Records whether the model learned its text in its chat template.
 void set_chat_record(Transformer& model, bool learned_chat);
 /// Leaves out that the tokens are bytes.
 void omit_bytes_mark(Transformer& model);
@@ -72,8 +70,6 @@ std::optional<Path> find_tokenizer(const std::optional<Path>& path,
 /// `base` is what the adapter will name as its model.
 void read_lora(const json::Field& keys, const std::optional<std::string>& base,
                json::LazyObject& config, Transformer& model);
-
-std::optional<bool> chat_record_in(const json::LazyObject& config);
 
 /// Fills `model.rewritten`. `config` is the folder's, with the run's `own` keys.
 void describe_output(json::LazyObject config, const json::Field& own, Transformer& model);

@@ -24,33 +24,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// By their resolved paths, with what each is.
-using Places = std::map<fs::path, std::string>;
-
-Places own_places(const config::Run& run) {
-  Places places{{resolved(run.file), "the run file"}};
-  if (const auto* model = std::get_if<config::Transformer>(&run.model.family);
-      model && model->folder)
-    places[resolved(*model->folder)] = "the model folder";
-  if (const auto& folder = run.output.dir) {
-    places[resolved(*folder)] = "the output folder";
-    // The folder may be the data's own.
-    for (const fs::path& result : results_in(*folder))
-      places[resolved(result)] = "the run's output";
-  }
-  return places;
-}
-
 std::vector<std::string> listed(const config::Source& source, const Places& places,
                                 Omissions& omissions) {
   const auto exclusion = [&](const fs::path& path) -> std::optional<std::string> {
-    if (const auto found = places.find(resolved(path)); found != places.end()) return found->second;
-    std::error_code absent;
-    if (fs::exists(metrics_in(path), absent) &&
-        (fs::exists(snapshots_in(path), absent) || fs::exists(weights_in(path), absent)))
-      return "another run's output folder";
-    if (fs::is_regular_file(path, absent) && data::is_binary_file(path, source.encoding))
-      return "a binary file";
+    if (auto reason = why_no_data(path, places, source.encoding)) return reason;
     if (source.has_rows() && is_documentation(path)) return "documentation";
     return std::nullopt;
   };
@@ -68,12 +45,39 @@ std::optional<Identity> identity_of(const fs::path& path) {
 }
 
 std::vector<std::string> validation_files(const config::Run& run, Omissions& omissions) {
-  Places places = own_places(run);
+  Places places = places_of(own_files(run));
   for (const fs::path& path : run.data.source.paths) places[resolved(path)] = "training data";
   return listed(*run.data.validation, places, omissions);
 }
 
 }  // namespace
+
+OwnFiles own_files(const config::Run& run) {
+  const auto* model = std::get_if<config::Transformer>(&run.model.family);
+  return {run.file, model ? model->folder : std::nullopt, run.output.dir};
+}
+
+Places places_of(const OwnFiles& own) {
+  Places places{{resolved(own.run_file), "the run file"}};
+  if (own.model_folder) places[resolved(*own.model_folder)] = "the model folder";
+  if (const auto& folder = own.output_folder) {
+    places[resolved(*folder)] = "the output folder";
+    // The folder may be the data's own.
+    for (const fs::path& result : results_in(*folder))
+      places[resolved(result)] = "the run's output";
+  }
+  return places;
+}
+
+std::optional<std::string> why_no_data(const fs::path& path, const Places& places,
+                                       const data::EncodingName& encoding) {
+  if (const auto found = places.find(resolved(path)); found != places.end()) return found->second;
+  if (is_output_folder(path)) return "another run's output folder";
+  if (std::error_code absent;
+      fs::is_regular_file(path, absent) && data::is_binary_file(path, encoding))
+    return "a binary file";
+  return std::nullopt;
+}
 
 void Omissions::add(const fs::path& path, const std::string& reason) {
   constexpr Index most_named = 10;
@@ -89,7 +93,7 @@ void Omissions::tell(const Notice& notice) const {
 std::vector<std::string> files_of(const config::Run& run, const config::Source& source,
                                   Omissions& omissions) {
   if (&source != &run.data.source) return validation_files(run, omissions);
-  std::vector<std::string> files = listed(source, own_places(run), omissions);
+  std::vector<std::string> files = listed(source, places_of(own_files(run)), omissions);
   if (!run.data.validation) return files;
 
   Omissions told_later;

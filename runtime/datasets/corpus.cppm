@@ -1,6 +1,8 @@
 // Which files a run's text comes from.
 module;
 #include <filesystem>
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,8 +11,18 @@ module snug.datasets:corpus;
 import snug.config;
 import snug.report;
 import snug.text;
+import :formats;
 
 namespace snug {
+
+/// By their resolved paths, with what each is.
+using Places = std::map<std::filesystem::path, std::string>;
+
+Places places_of(const OwnFiles& own);
+
+/// None if this entry of a folder may be data.
+std::optional<std::string> why_no_data(const std::filesystem::path& path, const Places& places,
+                                       const data::EncodingName& encoding);
 
 /// Gathers what is left out of the data, to tell of it in a few lines however much it is.
 class Omissions {

@@ -14,6 +14,7 @@ module;
 module snug.datasets;
 
 import snug.text;
+import :corpus;
 
 namespace snug {
 namespace {
@@ -42,11 +43,9 @@ Format by_content(const fs::path& file, const data::EncodingName& encoding) {
   return is_csv ? Format::CsvRows : Format::Text;
 }
 
-std::optional<Format> format_of_folder(const fs::path& folder, const data::EncodingName& encoding) {
-  const auto exclusion = [&](const fs::path& path) -> std::optional<std::string> {
-    if (fs::is_regular_file(path) && data::is_binary_file(path, encoding)) return "binary";
-    return std::nullopt;
-  };
+std::optional<Format> format_of_folder(const fs::path& folder, const data::EncodingName& encoding,
+                                       const Places& places) {
+  const auto exclusion = [&](const fs::path& path) { return why_no_data(path, places, encoding); };
   std::set<Format> found;
   bool has_documents = false;
   for (const std::string& file :
@@ -69,9 +68,11 @@ bool is_documentation(const fs::path& file) {
          (by_name(file) == Format::Text && (name.stem() == "readme" || name.stem() == "license"));
 }
 
-Format text_format_of(const fs::path& path, const data::EncodingName& encoding) {
+Format text_format_of(const fs::path& path, const data::EncodingName& encoding,
+                      const OwnFiles& own) {
   if (std::error_code absent; fs::is_directory(path, absent)) {
-    if (const std::optional<Format> format = format_of_folder(path, encoding)) return *format;
+    if (const std::optional<Format> format = format_of_folder(path, encoding, places_of(own)))
+      return *format;
     throw InputError(path.string() + " must hold either text files, or rows in one format");
   }
   if (const Format format = by_content(path, encoding); format != Format::Text) return format;

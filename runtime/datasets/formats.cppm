@@ -12,10 +12,20 @@ import snug.report;
 
 export namespace snug {
 
+/// What a folder of data may hold that is no data.
+struct OwnFiles {
+  std::filesystem::path run_file;
+  std::optional<std::filesystem::path> model_folder;
+  std::optional<std::filesystem::path> output_folder;
+};
+
+OwnFiles own_files(const config::Run& run);
+
 /// Jsonl, CsvRows or Text, by name and content, for a file, a gzipped one or a folder. Throws
 /// InputError for a binary file, and for a folder with no text or with rows beside another format.
 config::Source::Format text_format_of(const std::filesystem::path& path,
-                                      const std::optional<std::string>& encoding = {});
+                                      const std::optional<std::string>& encoding = {},
+                                      const OwnFiles& own = {});
 
 }  // namespace snug
 

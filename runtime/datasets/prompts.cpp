@@ -3,7 +3,6 @@ module;
 #include <filesystem>
 #include <optional>
 #include <string>
-#include <system_error>
 #include <variant>
 #include <vector>
 
@@ -16,17 +15,6 @@ namespace {
 
 data::RowSyntax syntax_of(const config::Source& source) {
   return {source.format == config::Source::Format::CsvRows, source.columns.separator};
-}
-
-/// None if the run has no results yet that tell.
-std::optional<bool> as_trained(const config::Run& run) {
-  if (!run.output.dir) return std::nullopt;
-  if (std::error_code absent; std::filesystem::exists(weights_in(*run.output.dir), absent))
-    return config::chat_record_in(*run.output.dir).value_or(false);
-  config::Data keys = run.data;
-  if (const auto snapshot = newest_snapshot(*run.output.dir, [](const std::string&) {}))
-    keep_trained_chat(keys, snapshot->file);
-  return keys.chat;
 }
 
 std::optional<bool> by_data(const config::Run& run) try {
@@ -60,13 +48,13 @@ data::RowOptions row_options(const config::Run& run, const config::Source& sourc
   return options;
 }
 
-bool wraps_prompts(const config::Run& run) {
+bool wraps_prompts(const config::Run& run, const std::optional<std::filesystem::path>& weights) {
   const auto* model = std::get_if<config::Transformer>(&run.model.family);
   if (model == nullptr) return false;
   if (run.data.chat) return *run.data.chat;
   if (!has_chat_template(*model)) return false;
-  if (const std::optional<bool> known = as_trained(run)) return *known;
-  return by_data(run).value_or(model->learned_chat.value_or(run.data.source.has_rows()));
+  if (const auto learned = weights ? learned_chat_of(*weights) : std::nullopt) return *learned;
+  return by_data(run).value_or(run.data.source.has_rows());
 }
 
 }  // namespace snug

@@ -1,4 +1,8 @@
 // How a run's rows and prompts meet its model's chat template.
+module;
+#include <filesystem>
+#include <optional>
+
 export module snug.datasets:prompts;
 
 import snug.config;
@@ -11,7 +15,7 @@ data::RowOptions row_options(const config::Run& run, const config::Source& sourc
                              const data::Tokenizer& tokenizer);
 
 /// Whether a plain prompt goes through the template, as the run's rows do. It goes by `data.chat`,
-/// else the output folder, else the first row if the data is there, else the model folder.
-bool wraps_prompts(const config::Run& run);
+/// else by what the weights learned, else by the run's first row.
+bool wraps_prompts(const config::Run& run, const std::optional<std::filesystem::path>& weights);
 
 }  // namespace snug

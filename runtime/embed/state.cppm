@@ -116,6 +116,7 @@ struct HostTrainer {
   std::optional<data::RowOptions> row_rules;  ///< with the template, which is read once
   /// Whether any text that it has trained on was in the chat template; none before the first.
   std::optional<bool> learned_chat;
+  std::optional<bool> loaded_chat;  ///< what its weights told of that when they were loaded
   Units units;
   std::vector<WholeTensor> wholes;  ///< those of `weights`
   std::vector<WeightInfo> weights;

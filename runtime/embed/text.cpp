@@ -60,9 +60,8 @@ data::HeldRows rows_of(HostTrainer& host, Index count, const RowSource& source,
 /// As a step would take a row's prompt, unless the model is known to have learned otherwise.
 PromptTokens tokens_of(HostTrainer& host, std::string_view text) {
   const data::RowOptions& rules = host.rows();
-  const std::optional<bool> learned =
-      host.learned_chat ? host.learned_chat : host.transformer().learned_chat;
-  const bool wraps = rules.chat.value_or(learned.value_or(true));
+  const bool wraps =
+      rules.chat.value_or(host.learned_chat.value_or(host.loaded_chat.value_or(true)));
   return prompt_tokens(text, host.tokenizer(), wraps ? rules.chat_template : std::nullopt,
                        /*may_be_rendered=*/!rules.chat);
 }
@@ -146,9 +145,8 @@ Generation Trainer::generate(std::string_view text, const GenerateOptions& optio
                              const TokenCallback& on_token) {
   State& self = *state_;
   const ExclusiveCall call(self.busy);
-  // The budget has room for the ids of a text that is this long, even if each byte is a token.
-  constexpr Index bytes_per_position = 16;
-  if (const Index most = bytes_per_position * self.transformer().positions; std::ssize(text) > most)
+  if (const Index most = most_bytes_per_position * self.transformer().positions;
+      std::ssize(text) > most)
     throw InputError(
         std::format("the prompt has {} bytes, but this model takes at most {}", text.size(), most));
   const Prompt prompt(self.transformer(), self.tokenizer(), tokens_of(self, text), options,

@@ -114,6 +114,9 @@ void HostTrainer::load(const std::filesystem::path& file, Contents contents) {
   // These weights decide anew how the data is prepared, and what of it they have not seen.
   config::Run next = run;
   if (whole) keep_trained_chat(next.data, file);
+  const std::optional<bool> chat = std::holds_alternative<config::Transformer>(run.model.family)
+                                       ? learned_chat_of(file)
+                                       : std::nullopt;
   std::optional<TrainingData> reopened;
   if (data) {
     reopened.emplace(*core, Sources(next, notice), origin,
@@ -126,7 +129,9 @@ void HostTrainer::load(const std::filesystem::path& file, Contents contents) {
   core->load(start, snapshot.progress, batches);
   run.data = next.data;
   row_rules.reset();
-  if (reopened && learned_chat) learned_chat = reopened->rows().is_chat;
+  loaded_chat = chat;
+  if (learned_chat)
+    learned_chat = reopened ? reopened->rows().is_chat : chat.value_or(*learned_chat);
   if (reopened) {
     units = units_for(data.emplace(std::move(*reopened)).attach());
     core->resume(snapshot.progress, batches);  // in epochs of the new size

@@ -12,6 +12,7 @@ module snug.jobs;
 
 import snug.snapshots;
 import snug.textio;
+import snug.trainer;
 
 namespace snug {
 namespace {
@@ -19,9 +20,6 @@ namespace {
 // Unless the user names a context. A longer one makes every token slower.
 constexpr Index most_context = 8192;
 constexpr Index least_context = 256;
-
-/// Text that takes more is not language, or is hidden by the template.
-constexpr Bytes bytes_per_position = 16;
 
 data::ChatTemplate template_of(const config::Transformer& model) {
   if (const std::optional<data::ChatTemplate> found = chat_template_of(model)) return *found;
@@ -53,7 +51,7 @@ Index Chat::start(std::optional<Index> context) {
   return *context_;
 }
 
-Bytes Chat::longest_message() const { return bytes_per_position * *context_; }
+Bytes Chat::longest_message() const { return most_bytes_per_position * *context_; }
 
 std::vector<data::Token> Chat::ids_for(const std::string& message, std::size_t first) const {
   data::Conversation conversation;
@@ -71,7 +69,7 @@ std::vector<data::Token> Chat::make_room_for(const std::string& message) {
     Bytes bytes = std::ssize(message);
     for (const Turn& turn : turns_ | std::views::drop(first))
       bytes += std::ssize(turn.message) + std::ssize(turn.answer);
-    return bytes <= bytes_per_position * positions &&
+    return bytes <= most_bytes_per_position * positions &&
            std::ssize(ids_for(message, first)) <= positions;
   };
   if (!fits(turns_.size(), *context_))

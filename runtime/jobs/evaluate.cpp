@@ -27,8 +27,7 @@ data::DatasetPtr validation_data(const config::Run& run, Sources& sources,
 }
 
 config::Settings settings_beside(const std::filesystem::path& weights) try {
-  const auto snapshots =
-      snapshot_files(std::filesystem::is_directory(weights) ? weights : weights.parent_path());
+  const auto snapshots = snapshot_files(folder_of(weights));
   return snapshots.empty() ? config::Settings() : read_snapshot(snapshots.begin()->second).settings;
 } catch (const DamagedSnapshot&) {
   return {};
@@ -40,7 +39,7 @@ void validate_on(config::Run& run, const std::filesystem::path& path) {
   config::Source source = run.data.validation.value_or(run.data.source);
   source.paths = {path};
   if (std::holds_alternative<config::Transformer>(run.model.family))
-    source.format = text_format_of(path, source.encoding);
+    source.format = text_format_of(path, source.encoding, own_files(run));
   else if (source.format != config::Source::Format::Csv)
     throw InputError(
         "this model's data are arrays, so name both of their files in data.validation");
@@ -55,7 +54,7 @@ EvalReport evaluate_run(config::Run run, const std::optional<std::filesystem::pa
         "there is nothing to evaluate on: name a file of data, or set data.validation");
   const auto trained = weights ? weights : trained_weights(run, listener.notice);
   const auto file = trained ? trained : untrained_weights(run, listener.notice);
-  if (trained) keep_trained_chat(run.data, *trained);
+  if (file && (trained || run.file.empty())) keep_trained_chat(run.data, *file);
   std::optional<Sources> sources(std::in_place, run, listener.notice);
   Ranks alone;
   TrainerCore trainer(

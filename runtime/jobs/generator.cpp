@@ -45,12 +45,13 @@ fs::path unmerged_if_smaller(const config::Run& run, const fs::path& weights) {
 Generator::Generator(const config::Run& run, std::optional<fs::path> weights, Notice notice)
     : run_(run),
       model_(transformer_of(run)),
-      weights_(std::move(weights)),
       notice_(std::move(notice)),
-      tokenizer_(tokenizer_of(model_)) {}
+      tokenizer_(tokenizer_of(model_)),
+      is_chosen_(weights.has_value()),
+      weights_(is_chosen_ ? std::move(weights) : latest_weights(run, notice_)) {}
 
 Prompt Generator::prompt(std::string_view text, const GenerateOptions& options) const {
-  const auto chat = wraps_prompts(run_) ? chat_template_of(model_) : std::nullopt;
+  const auto chat = wraps_prompts(run_, weights_) ? chat_template_of(model_) : std::nullopt;
   if (run_.data.chat == true && !chat)
     throw InputError("data.chat is true, but the model has no chat template");
   return prompt(prompt_tokens(text, tokenizer_, chat, /*may_be_rendered=*/!run_.data.chat),
@@ -62,8 +63,8 @@ Prompt Generator::prompt(PromptTokens tokens, const GenerateOptions& options) co
 }
 
 TrainerCore& Generator::open(Index positions, Bytes other_bytes) {
-  std::optional<fs::path> file = weights_ ? weights_ : latest_weights(run_, notice_);
-  if (file && !weights_) file = unmerged_if_smaller(run_, *file);
+  const std::optional<fs::path> file =
+      weights_ && !is_chosen_ ? unmerged_if_smaller(run_, *weights_) : weights_;
   TrainerCore& trainer = trainer_.emplace(
       run_, alone_,
       TrainerSetup{Task::Generate, Shape{positions}, file, Contents::Weights, notice_});

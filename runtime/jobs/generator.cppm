@@ -49,9 +49,10 @@ class Generator {
 
   const config::Run& run_;
   const config::Transformer& model_;
-  std::optional<std::filesystem::path> weights_;
   Notice notice_;
   data::Tokenizer tokenizer_;
+  bool is_chosen_;  ///< the caller named the weights
+  std::optional<std::filesystem::path> weights_;
   Ranks alone_;
   std::optional<TrainerCore> trainer_;
   std::optional<KeyValueCache> cache_;

@@ -168,10 +168,7 @@ void Output::begin(Index step, const Footprint& footprint) {
   File::create_folder(snapshots_in(folder_));
   for (const auto& [later, file] : snapshot_files(folder_))
     if (later > step) fs::rename(file, file.string() + ".damaged");
-  if (const std::optional<std::string> record = config::record_of(run_))
-    File::replace(record_in(folder_), [&](File& file) { file.append(*record); });
-  else
-    fs::remove(record_in(folder_));
+  File::replace(record_in(folder_), [&](File& file) { file.append(config::record_of(run_)); });
   metrics_ = File::create(metrics_in(folder_), metrics_through(metrics_in(folder_), step));
   listener_.writes_metrics(metrics_in(folder_));
 }

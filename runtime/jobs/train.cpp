@@ -80,6 +80,7 @@ class Loop {
       rescue(fault);
       throw;
     }
+    weigh_last_validation();
     report_progress();
     if (finished() && report_.validation && !std::isfinite(report_.validation->loss))
       throw Error(
@@ -107,6 +108,13 @@ class Loop {
         "warning: update {} was the best so far, but has no snapshot, so it cannot be kept",
         validations_.best_step));
     validations_ = {validations_.samples, validations_.starting_loss};
+  }
+
+  /// One that only the run's end brought about is in no snapshot, since a longer run never has it.
+  void weigh_last_validation() {
+    if (!report_.validation || report_.validation_step <= validations_.latest_step) return;
+    validations_.add(report_.validation_step, *report_.validation);
+    if (is_best_to_keep()) output_.keep_as_best(progress_.step);
   }
 
   void report_progress() {
@@ -176,10 +184,12 @@ class Loop {
   }
   bool is_step(std::optional<Index> every) const { return every && progress_.step % *every == 0; }
 
+  bool validation_is_scheduled() const {
+    if (run_.train.validate_every) return is_step(run_.train.validate_every);
+    return run_.train.epochs && progress_.position.sample == 0;
+  }
   bool validation_is_due() const {
-    const auto every = run_.train.validate_every;
-    const bool epoch_ended = run_.train.epochs && progress_.position.sample == 0;
-    return data_.validates() && (finished() || (every ? is_step(every) : epoch_ended));
+    return data_.validates() && (finished() || validation_is_scheduled());
   }
 
   void validate_start() {
@@ -199,7 +209,8 @@ class Loop {
       listener_.notice("warning: the validation loss is not finite: the model's outputs overflow");
     report_.validation = result;
     report_.validation_step = progress_.step;
-    if (validations_.latest_step < progress_.step) validations_.add(progress_.step, *result);
+    if (validations_.latest_step < progress_.step && validation_is_scheduled())
+      validations_.add(progress_.step, *result);
     return result;
   }
 

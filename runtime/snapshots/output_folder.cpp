@@ -80,6 +80,16 @@ bool holds_starting_model(const config::Model& model, const fs::path& folder) {
          (adapter && same_file(adapter->parent_path(), folder / "adapter"));
 }
 
+bool is_output_folder(const fs::path& path) {
+  std::error_code absent;
+  return fs::exists(metrics_in(path), absent) &&
+         (fs::exists(snapshots_in(path), absent) || fs::exists(weights_in(path), absent));
+}
+
+fs::path folder_of(const fs::path& weights) {
+  return fs::is_directory(weights) ? weights : weights.parent_path();
+}
+
 fs::path weights_in(const fs::path& folder) { return folder / "model.safetensors"; }
 fs::path metrics_in(const fs::path& folder) { return folder / "metrics.jsonl"; }
 fs::path record_in(const fs::path& folder) { return folder / config::record_name; }

@@ -23,6 +23,10 @@ std::filesystem::path snapshots_in(const std::filesystem::path& folder);
 /// Where a run that replaces those writes, until it is whole.
 std::filesystem::path staging_in(const std::filesystem::path& folder);
 
+bool is_output_folder(const std::filesystem::path& path);
+/// `weights` are a file, or their folder.
+std::filesystem::path folder_of(const std::filesystem::path& weights);
+
 bool same_file(const std::filesystem::path& a, const std::filesystem::path& b);
 /// Whether saving a model there would replace files of the model folder that the run starts from.
 bool holds_starting_model(const config::Model& model, const std::filesystem::path& folder);

@@ -45,6 +45,16 @@ config::Settings with_end_tokens(config::Settings settings, const config::Run& r
   return settings;
 }
 
+/// The `data.chat` that they were trained with. None for `auto`, and for weights from elsewhere.
+std::optional<bool> chat_setting_in(const data::Metadata& metadata,
+                                    const std::filesystem::path& weights) {
+  if (const auto setting = metadata.find(chat_key); setting != metadata.end())
+    return setting->second == "auto" ? std::nullopt : std::optional(setting->second == "true");
+  // The first release had no templates, and told the update only in its snapshots.
+  if (step_of(metadata) || !snapshot_files(folder_of(weights)).empty()) return false;
+  return std::nullopt;
+}
+
 }  // namespace
 
 Provenance provenance_in(const data::Metadata& metadata, const data::SampleFormat& format,
@@ -86,12 +96,15 @@ void record_chat(data::Metadata& metadata, const config::Run& run) {
     metadata[chat_key] = run.data.chat ? std::format("{}", *run.data.chat) : "auto";
 }
 
+std::optional<bool> learned_chat_of(const std::filesystem::path& weights) {
+  if (const std::optional<bool> record = config::chat_record_in(folder_of(weights))) return record;
+  return chat_setting_in(data::open_weights(weights).metadata, weights);
+}
+
 void keep_trained_chat(config::Data& keys, const std::filesystem::path& weights) {
   if (!keys.source.has_rows() && !(keys.validation && keys.validation->has_rows())) return;
   const data::Metadata metadata = data::open_weights(weights).metadata;
-  if (!step_of(metadata)) return;
-  if (!keys.chat && (!metadata.contains(chat_key) || metadata.at(chat_key) == "false"))
-    keys.chat = false;
+  if (!keys.chat && chat_setting_in(metadata, weights) == false) keys.chat = false;
   if (const auto lineage = lineage_in(metadata, weights)) keys.chat_time = lineage->chat_time;
 }
 

@@ -18,6 +18,8 @@ export namespace snug {
 
 /// A bound on what a token of a text takes: its id and its bytes, as they grow and as JSON.
 inline constexpr Bytes bytes_per_token = 256;
+/// A longer text is not language. A budget has room for its ids, even if each byte is a token.
+inline constexpr Bytes most_bytes_per_position = 16;
 
 /// Knows which tokens have their keys and values in a trainer's cache, so that a text which starts
 /// with them does not compute them again. Nothing else may use the trainer meanwhile.

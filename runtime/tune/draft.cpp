@@ -51,7 +51,7 @@ bool Draft::is_given(std::string_view key) const {
   return true;
 }
 
-void Draft::offer(std::string_view key, const std::string& value) {
+void Draft::set_default(std::string_view key, const std::string& value) {
   const std::array setting{std::format("{}={}", key, value)};
   if (!is_given(key)) root_ = json::parse(root_.object_text(), {.overrides = setting});
 }

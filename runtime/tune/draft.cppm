@@ -19,7 +19,7 @@ class Draft {
   /// A key is written "a.b". It counts as given if it is null, or is inside one that is.
   bool is_given(std::string_view key) const;
   /// Sets a key to that JSON, unless it is given.
-  void offer(std::string_view key, const std::string& value);
+  void set_default(std::string_view key, const std::string& value);
 
   /// One line for each section.
   std::string text() const;

@@ -40,7 +40,7 @@ const config::Transformer& model_of(const config::Run& run) {
 
 /// The run as far as it is chosen, with any length.
 config::Run provisional(Draft draft) {
-  if (!draft.is_given("train.steps")) draft.offer("train.epochs", "1");
+  if (!draft.is_given("train.steps")) draft.set_default("train.epochs", "1");
   // These may be given before the keys that they need are chosen.
   std::vector<std::string> without{"train.keep=null", "train.patience=null",
                                    "train.validate_every=null"};
@@ -60,7 +60,7 @@ Inspection choose_data(Draft& draft) {
     run.data.source.sequence = 1;
     const Index tokens = inspect(run).trained_tokens;
     const Index length = std::max(tokens / least_windows, std::min(tokens, least_window));
-    draft.offer("data.sequence", std::to_string(std::min({length, most_window, positions})));
+    draft.set_default("data.sequence", std::to_string(std::min({length, most_window, positions})));
     return inspect_draft(draft);
   }
   if (!draft.is_given("data.truncate")) run.data.source.truncate = true;
@@ -70,16 +70,17 @@ Inspection choose_data(Draft& draft) {
   if (!run.data.source.truncate ||
       (data.longest <= sequence && data.truncated + data.left_out == 0))
     return data;
-  draft.offer("data.sequence", std::to_string(sequence));
-  draft.offer("data.truncate", "true");
+  draft.set_default("data.sequence", std::to_string(sequence));
+  draft.set_default("data.truncate", "true");
   return inspect_draft(draft);
 }
 
 void choose_held_out(Draft& draft, Inspection& data) {
   const Index samples = data.samples + data.held_out;
   if (samples >= least_to_hold_out)
-    draft.offer("data.validation",
-                std::format("{:.2g}", std::min(0.1, most_held_out / static_cast<double>(samples))));
+    draft.set_default(
+        "data.validation",
+        std::format("{:.2g}", std::min(0.1, most_held_out / static_cast<double>(samples))));
   data.held_out = split_of(provisional(draft), samples).held;
   data.samples = samples - data.held_out;
 }
@@ -88,19 +89,19 @@ void choose_length(Draft& draft, Index samples) {
   const Index batch = samples < 100 ? 4 : samples < 2000 ? 8 : 16;
   const std::optional<Index> micro_batch = provisional(draft).accumulation.micro_batch;
   if (!micro_batch || !draft.is_given("accumulation.steps"))
-    draft.offer("train.batch", std::to_string(std::max(batch, micro_batch.value_or(1))));
+    draft.set_default("train.batch", std::to_string(std::max(batch, micro_batch.value_or(1))));
   const config::Run run = provisional(draft);
   const Index per_epoch = divide_up(samples, run.train.batch);
   if (!draft.is_given("train.steps"))
-    draft.offer("train.epochs", std::to_string(std::clamp<Index>(
-                                    divide_up(wanted_updates, per_epoch), 2, most_epochs)));
+    draft.set_default("train.epochs", std::to_string(std::clamp<Index>(
+                                          divide_up(wanted_updates, per_epoch), 2, most_epochs)));
   if (!run.data.validates()) return;
   if (per_epoch > most_between_validations && !run.train.steps)
-    draft.offer(
+    draft.set_default(
         "train.validate_every",
         std::to_string(divide_up(per_epoch, divide_up(per_epoch, most_between_validations))));
-  draft.offer("train.keep", R"("best")");
-  draft.offer("train.patience", "3");
+  draft.set_default("train.keep", R"("best")");
+  draft.set_default("train.patience", "3");
 }
 
 std::string norms_and_biases(config::Transformer model) {
@@ -119,11 +120,11 @@ void choose_optimizer(Draft& draft) {
   const config::Transformer& model = model_of(run);
   const double rate =
       (model.lora ? 4e-4 : 4e-5) * std::sqrt(2048 / static_cast<double>(model.width));
-  draft.offer("optimizer.lr", std::format("{:.1e}", rate));
-  draft.offer("optimizer.schedule", R"("cosine")");
-  draft.offer("optimizer.warmup_steps", "0.05");
-  draft.offer("optimizer.clip_norm", "1");
-  draft.offer("optimizer.no_decay", norms_and_biases(model));
+  draft.set_default("optimizer.lr", std::format("{:.1e}", rate));
+  draft.set_default("optimizer.schedule", R"("cosine")");
+  draft.set_default("optimizer.warmup_steps", "0.05");
+  draft.set_default("optimizer.clip_norm", "1");
+  draft.set_default("optimizer.no_decay", norms_and_biases(model));
 }
 
 }  // namespace
@@ -143,7 +144,8 @@ Draft start_draft(const TuneOptions& options) {
   if (const json::Field keys = given["data"]; !keys["format"] && !resumes_file(options)) {
     const auto encoding =
         keys["encoding"] ? std::optional(keys["encoding"].string()) : std::nullopt;
-    settings.push_back("data.format=" + config::name_of(text_format_of(options.data, encoding)));
+    const auto format = text_format_of(options.data, encoding, {file, options.model, options.out});
+    settings.push_back("data.format=" + config::name_of(format));
   }
   settings.push_back(config::path_setting("data.path", options.data));
   const hub::Location model = hub::locate(options.model, {}, hub::Part::Description);
@@ -159,9 +161,9 @@ Draft start_draft(const TuneOptions& options) {
                       [&] { return Draft(file, config::read_run_file(file), settings); });
   Draft draft(file, R"({"model": {}, "data": {}, "train": {}, "optimizer": {}})", settings);
   if (!draft.is_given("model.lora.path")) {
-    draft.offer("model.lora.rank", "16");
-    draft.offer("model.lora.alpha", "32");
-    draft.offer("model.lora.targets", R"("all-linear")");
+    draft.set_default("model.lora.rank", "16");
+    draft.set_default("model.lora.alpha", "32");
+    draft.set_default("model.lora.targets", R"("all-linear")");
   }
   return draft;
 }
@@ -173,7 +175,7 @@ Inspection complete_draft(Draft& draft) {
   choose_held_out(draft, data);
   choose_length(draft, data.samples);
   choose_optimizer(draft);
-  draft.offer("output.keep_snapshots", "1");
+  draft.set_default("output.keep_snapshots", "1");
   return data;
 }
 

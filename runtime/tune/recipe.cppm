@@ -14,7 +14,7 @@ Draft start_draft(const TuneOptions& options);
 Inspection inspect_draft(const Draft& draft);
 
 /// Chooses each key that the draft leaves open, and returns the data as that run will have it.
-/// The budget has no say, so it does not change what is learned.
+/// The budget has no say in them.
 Inspection complete_draft(Draft& draft);
 
 }  // namespace snug

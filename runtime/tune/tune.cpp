@@ -26,20 +26,21 @@ namespace fs = std::filesystem;
 /// The run file's paths start from the output folder, so that must exist. A refusal leaves none.
 class OutputFolder {
  public:
-  explicit OutputFolder(fs::path path) : path_(std::move(path)), is_new_(!fs::exists(path_)) {
-    if (!is_new_ && !fs::is_directory(path_))
-      throw InputError(std::format("--out is {}, which is no folder", path_.string()));
-    File::create_folder(path_);
+  explicit OutputFolder(const fs::path& path) {
+    if (fs::exists(path) && !fs::is_directory(path))
+      throw InputError(std::format("--out is {}, which is no folder", path.string()));
+    for (fs::path each = resolved(path); !fs::exists(each); each = each.parent_path())
+      created_.push_back(each);
+    File::create_folder(path);
   }
   OutputFolder(const OutputFolder&) = delete;
   ~OutputFolder() {
     std::error_code not_empty;
-    if (is_new_) fs::remove(path_, not_empty);
+    for (const fs::path& folder : created_) fs::remove(folder, not_empty);
   }
 
  private:
-  fs::path path_;
-  bool is_new_;
+  std::vector<fs::path> created_;  ///< the innermost first
 };
 
 /// Another file of that name may have been edited by hand, so it is kept.
@@ -78,7 +79,10 @@ std::vector<std::int32_t> prompt_of(const InspectedRow& row) {
 }
 
 std::string answer_to(const InspectedRow& row, bool is_chat, const config::Run& run,
-                      const std::optional<fs::path>& weights) {
+                      const std::optional<fs::path>& weights, Bytes most_resident) {
+  release_free_memory();
+  if (resident_bytes() > most_resident)
+    throw Error("the budget has no room to read the tokenizer again");
   Generator generator(run, weights, [](const std::string&) {});
   PromptTokens tokens{.ids = prompt_of(row), .is_question = is_chat};
   if (const auto chat = is_chat ? chat_template_of(generator.model()) : std::nullopt)
@@ -95,9 +99,12 @@ TuneReport tune_run(const TuneOptions& options, Ranks& ranks, const Listener& li
                     const std::function<void(const TunePreview&)>& previewed) {
   if (!ranks.alone())
     throw InputError("tune is one process; pass --dry-run without mpirun, and train its run.json");
+  const Bytes at_start = resident_bytes();
   Draft draft = start_draft(options);
   const OutputFolder folder(options.out);
   const Inspection data = resumes_file(options) ? inspect_draft(draft) : complete_draft(draft);
+  // Reading a tokenizer comes before any plan, so no plan would refuse it.
+  const Bytes for_tokenizer = peak_resident_bytes() - at_start;
 
   TuneReport report;
   config::Run run;
@@ -127,16 +134,18 @@ TuneReport tune_run(const TuneOptions& options, Ranks& ranks, const Listener& li
     }
     listener.notice(std::format("the run needs {} in memory alone, so it offloads to {}",
                                 format_bytes(refusal.minimum), options.out.string()));
-    draft.offer("memory.offload.dir", R"(".")");
+    draft.set_default("memory.offload.dir", R"(".")");
   }
   if (report.preview.file.empty()) report.training = train();
   if (training.only_plans || report.training.stopped) return report;
 
   try {
-    report.answers = {answer_to(data.rows[0], data.is_chat, run, run.model.weights),
-                      answer_to(data.rows[0], data.is_chat, run, std::nullopt)};
+    const Bytes most_resident = report.training.plan.budget - for_tokenizer;
+    report.answers = {answer_to(data.rows[0], data.is_chat, run, run.model.weights, most_resident),
+                      answer_to(data.rows[0], data.is_chat, run, std::nullopt, most_resident)};
   } catch (const Error& error) {  // the model is saved
-    listener.notice(std::string("warning: there is no answer to show: ") + error.what());
+    const std::string why = error.what();
+    listener.notice("warning: there is no answer to show: " + why.substr(0, why.find('\n')));
   }
   report.training.measured_peak = report.training.rank_peaks[0] = peak_resident_bytes();
   return report;

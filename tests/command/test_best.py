@@ -54,12 +54,18 @@ class Best(RanksTest):
     def test_a_run_resumed_anywhere_ends_the_same(self):
         patient = "train.patience=5"
         straight = self.snug("train", RUN, patient, "output.dir=straight").json
-        for steps in range(2, straight["steps"], 4):
+        for steps in range(1, straight["steps"], 3):
             self.snug("train", RUN, patient, f"train.steps={steps}", **OVERWRITE)
             self.assertEqual(
                 self.snug("train", RUN, patient, **RESUME).json["steps"], straight["steps"]
             )
             self.assert_ends_as("straight")
+
+    def test_a_last_validation_off_the_schedule_may_be_the_best(self):
+        for options in ({}, RESUME):
+            result = self.snug("train", RUN, "train.steps=3", **options).json
+            self.assertEqual(result["best_step"], 3)
+            self.assertEqual(self.command("eval", "out", "--json").json["step"], 3)
 
     def test_a_signal_or_a_kill_leaves_the_best_so_far(self):
         endless = RUN | {"train": RUN["train"] | {"steps": 10**9}}

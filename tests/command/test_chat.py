@@ -63,8 +63,12 @@ class Chat(ChatTest):
             said = ["one two", "three", "four"]
             answers = self.answers("\ufeff" + "\r\n\r\n".join(said))
             self.assertEqual(len(answers), 3)
-            texts = [text for pair in zip(said, answers) for text in (pair[0], pair[1]["text"])]
-            for count, answer in zip((1, 3, 5), answers):
+            texts = [
+                text
+                for pair in zip(said, answers, strict=True)
+                for text in (pair[0], pair[1]["text"])
+            ]
+            for count, answer in zip((1, 3, 5), answers, strict=True):
                 whole = ""
                 for at, turn in enumerate(turns(*texts[:count])):
                     cut = template == rewriting and at == count - 1

@@ -23,6 +23,20 @@ class Records(ChatTest):
                 ends = self.read(f"out/{name}.json")["eos_token_id"]
                 self.assertEqual(END_ID in (ends if isinstance(ends, list) else [ends]), is_chat)
 
+    def assert_plain(self, *ways):
+        for way in ways:
+            for verb, *words in (("generate", "--prompt", "a"), ("eval", "rows.jsonl")):
+                command = [verb, way[0], *words, *way[1:], "--json"]
+                key = "token_ids" if verb == "generate" else "loss"
+                plain = self.command(*command, "--set", "data.chat=false").json[key]
+                self.assertEqual(self.command(*command).json[key], plain, command)
+
+    def test_weights_that_learned_without_the_template_are_used_without_it(self):
+        self.write_rows([{"prompt": "a", "completion": "b"}])
+        self.train("data.chat=false")
+        (self.folder / "out/snug_run.json").unlink()
+        self.assert_plain(["out"], ["m", "--weights", "out"])
+
     def test_a_released_run_goes_on_without_the_template(self):
         """Its model has one, which version 0.1.0 did not apply."""
         fixtures = CHECKOUT / "tests/fixtures"
@@ -31,6 +45,9 @@ class Records(ChatTest):
         run = self.folder / "run.json"
         then = self.read("results.json")
         self.assertAlmostEqual(self.snug("eval", run).json["loss"], then["eval"], places=5)
+        shutil.copy(self.folder / "base/tokenizer.json", self.folder / "out")
+        shutil.copy(self.folder / "base/chat_template.jinja", self.folder / "out")
+        self.assert_plain(["out"], [run], [run, "--weights", "out/model.safetensors"])
         self.refused(
             run, "data.chat=true", "data.truncate=true", says='data.chat was "false"', **RESUME
         )

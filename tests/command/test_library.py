@@ -22,7 +22,7 @@ class SameBits(CommandTest):
             found = [path for path in (self.folder / name).rglob("*") if path.is_file()]
             return {str(path.relative_to(self.folder / name)): path.read_bytes() for path in found}
 
-        own = ("metrics.jsonl", "snapshots/")
+        own = ("metrics.jsonl", "snug_run.json", "snapshots/")
         expected = {name: data for name, data in files("out").items() if not name.startswith(own)}
         self.assertEqual(files("host"), expected)
 

@@ -62,6 +62,15 @@ class Forms(ChatTest):
             ]
         )
 
+    def test_an_answer_of_calls_that_the_template_leaves_out_is_refused(self):
+        self.write(
+            "m/chat_template.jinja", "{% for m in messages %}{{ m.content }}<|im_end|>{% endfor %}"
+        )
+        for call in ({"function": {"name": "look_up"}}, {"name": "look_up"}):
+            answer = {"role": "assistant", "content": "", "tool_calls": [call]}
+            self.write_rows([{"messages": [*turns("a"), answer]}])
+            self.refuses('only "tool_calls"')
+
     def test_tools_and_arguments_reach_the_template_as_written(self):
         call = [*turns("a"), {"role": "assistant", "content": None, "tool_calls": [CALL]}]
         shared = [("human", "a"), ("function_call", json.dumps(CALL["function"]))]

@@ -128,7 +128,7 @@ class Faults(CommandTest):
         self.assertIn("RUN.json is required; see snug plan", self.command("plan", status=2).err)
         self.refused(self.folder / "absent.json", says="absent.json: No such file")
         self.refused(synthetic_run(), "optimiser.lr=1", says='did you mean "optimizer"?')
-        self.refused(synthetic_run(), says="no data.validation", verb="eval")
+        self.refused(synthetic_run(), says="set data.validation", verb="eval")
 
     def test_bad_data(self):
         run = self.arrays([0] * 8, [0, 1])

@@ -44,6 +44,10 @@ PARTS = [
     (PLAIN, {"optimizer": {"schedule": "cosine", "min_lr": 0, "no_decay": ["*.bias"]}}),
     (PLAIN, {"train": {"steps": 1, "batch": 2}}),
     (PLAIN | {"data": PLAIN["data"] | LOADING}, {"train": {"epochs": 1, "validate_every": 1}}),
+    (
+        PLAIN | {"data": PLAIN["data"] | LOADING},
+        {"train": {"steps": 1, "keep": "best", "patience": 1}},
+    ),
     (PLAIN, {"memory": {"budget": "1GiB", "reuse": "none", "reorder": True, "shard": "auto"}}),
     (PLAIN, {"memory": {"early_release": True, "late_allocation": True}}),
     (PLAIN, {"memory": {"offload": {"dir": "d", "speed": "1GB"}}}),

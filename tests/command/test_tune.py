@@ -113,6 +113,11 @@ class Tune(ChatTest):
                 self.chosen(data=self.write(name, content))["data"]["format"], expected
             )
 
+    def test_a_folder_of_data_may_hold_the_model_and_the_outputs(self):
+        for out, flags in (("first", []), ("out", ["--dry-run"]), ("out", [])):
+            result = self.tune("train.steps=1", flags=flags, data=".", out=out)
+            self.assertEqual(result.json["samples"], 36)
+
     def test_only_rows_past_the_model_are_cut(self):
         self.assertNotIn("truncate", self.chosen()["data"])
         self.write_rows([*ROWS, {"messages": turns("a", "b " * 600)}])
@@ -125,8 +130,11 @@ class Tune(ChatTest):
         for flags in ([], ["--dry-run"]):
             self.assertIn("--overwrite", self.tune(flags=flags, status=2).json["error"])
         self.assertEqual((self.read("out/run.json"), self.weights()), (run, weights))
-        self.tune("train.epochs=1", flags=["--overwrite"])
+        loss = self.command("eval", "out", "--json").json["loss"]
+        other = self.write("other.jsonl", json.dumps({"text": "a b"}))
+        self.tune(flags=["--overwrite", "--dry-run", "--full"], data=other)
         self.assertEqual(self.read("out/run.old-1.json"), run)
+        self.assertEqual(self.command("eval", "out", "--json").json["loss"], loss)
 
     def test_resuming_keeps_the_first_choices(self):
         first = self.tune(SHORT, "train.patience=null", "model.lora.rank=2").json
@@ -142,6 +150,7 @@ class Tune(ChatTest):
             ({"data": "absent.jsonl"}, "absent.jsonl"),
             ({"data": "pairs.jsonl"}, "chosen"),
             ({"data": "m/model.safetensors"}, "binary"),
+            ({"data": "pairs.jsonl", "out": "out/of/sight"}, "chosen"),
             ({"model": "./absent"}, "absent"),
             ({"out": "rows.jsonl"}, "no folder"),
             ({"out": "m"}, "holds the model to start from"),
@@ -154,6 +163,19 @@ class Tune(ChatTest):
             self.assertFalse(
                 (self.folder / "out").exists() or (self.folder / "m/run.json").exists()
             )
+
+    @measures_memory
+    def test_the_budget_holds_where_reading_the_tokenizer_is_the_peak(self):
+        tokenizer = self.read("m/tokenizer.json")
+        vocab = tokenizer["model"]["vocab"]
+        vocab |= {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
+        vocab |= {f"{number:040}": number for number in range(len(vocab), 400_000)}
+        self.write("m/tokenizer.json", tokenizer)
+        out = self.disk()
+        flags = ["--budget", "1MiB"]
+        least = self.tune(flags=flags, out=out, status=3).json["minimum_budget_bytes"]
+        result = self.tune("train.steps=2", flags=["--budget", least], out=out)
+        self.assertLessEqual(result.peak, least)
 
     @measures_memory
     def test_it_offloads_only_if_the_budget_needs_it(self):

@@ -57,6 +57,15 @@ TEST_F(HostChat, APlainPromptIsTreatedAsTrainingWas) {
   EXPECT_EQ(answer(wrapping, "Who?").ids, answer(plain, "Who?").ids);
 }
 
+TEST_F(HostChat, APlainPromptIsTreatedAsLoadedWeightsLearned) {
+  Trainer plain = trainer(R"("chat": false)");
+  plain.step(rows);
+  plain.save_model(folder / "out");
+  Trainer loaded = trainer();
+  loaded.load_weights(folder / "out/model.safetensors");
+  EXPECT_EQ(answer(loaded, "Who?").ids, answer(plain, "Who?").ids);
+}
+
 TEST_F(HostChat, ASnapshotThatWasTrainedWithoutTheTemplateGoesOnSo) {
   Trainer plain = trainer(R"("chat": false)");
   plain.step(rows);

@@ -12,6 +12,7 @@
 import snug.config;
 import snug.jobs;
 import snug.textio;
+import snug.trainer;
 
 namespace snug {
 namespace {
@@ -99,8 +100,10 @@ TEST_F(Text, GeneratingGivesTheCommandsTokensAndChangesNothing) {
           EXPECT_EQ(Decoder("UTF-8").decode(piece), piece);
           return true;
         });
-    EXPECT_EQ(text.ids,
-              generate_run(run, "The sea", options, folder / "snapshot", [](auto) {}).token_ids);
+    Generator command(run, folder / "snapshot", [](const std::string&) {});
+    const Prompt prompt = command.prompt("The sea", options);
+    command.start(prompt);
+    EXPECT_EQ(text.ids, command.generate(prompt, [](auto) { return true; }).token_ids);
     EXPECT_EQ(text.text, trainer.decode(text.ids));
     EXPECT_THAT(text.text, testing::StartsWith(pieces));
   }

@@ -26,7 +26,7 @@ TEST(TextFormat, OfAFileGoesByItsContentAndThenItsName) {
   EXPECT_EQ(format("a.csv", "text\na\n"), Format::CsvRows);
   EXPECT_EQ(format("a.txt", "Text\nis what this is.\n"), Format::Text);
   EXPECT_EQ(format("a.txt", "[Enter Hamlet]\n"), Format::Text);
-  EXPECT_EQ(format("a.bin", std::string(100, '\0')), std::nullopt);
+  EXPECT_ERROR(format("a.bin", std::string(100, '\0')), "is a binary file");
   EXPECT_ERROR(format("a.txt", std::string("PAR1\1\0PAR1", 10)), "is a Parquet file");
 }
 
@@ -37,16 +37,17 @@ TEST(TextFormat, OfAFolderIsThatOfAllButItsDocumentation) {
   folder.write("train.jsonl", row);
   EXPECT_EQ(text_format_of(root), Format::Jsonl);
   folder.write("story.txt", "Once upon a time");
-  EXPECT_EQ(text_format_of(root), std::nullopt);
+  EXPECT_ERROR(text_format_of(root), "either text files, or rows");
 }
 
-TEST(WrapsPrompts, GoesByTheRunThenItsOutputThenItsDataThenItsModel) {
+TEST(WrapsPrompts, GoesByTheRunThenItsWeightsThenItsData) {
   const Workspace folder;
   std::filesystem::copy(SNUG_FIXTURES "/pretrained/llama3", folder / "m");
   const std::filesystem::path file = folder.write("run.json", R"({"train": {"steps": 1},
       "model": {"type": "transformer", "path": "m"}, "data": {"format": "jsonl", "path": "rows"}})");
+  std::filesystem::path weights = folder / "m";
   const auto wraps = [&](const std::vector<std::string>& settings = {}) {
-    return wraps_prompts(config::load_run(file, settings));
+    return wraps_prompts(config::load_run(file, settings), weights);
   };
   folder.write("rows", row);
   EXPECT_FALSE(wraps());
@@ -61,10 +62,16 @@ TEST(WrapsPrompts, GoesByTheRunThenItsOutputThenItsDataThenItsModel) {
   folder.write("rows", row);
   Ranks alone;
   train_run(config::load_run(file), alone);
-  std::filesystem::remove(folder / "rows");
-  EXPECT_TRUE(wraps());
-  EXPECT_FALSE(wraps({"output.dir=false"}));
-  EXPECT_TRUE(wraps({"output.dir=false", "model.path=run.out"}));
+  train_run(config::load_run(file, std::vector<std::string>{"data.chat=false", "output.dir=plain"}),
+            alone);
+  weights = folder / "run.out";
+  EXPECT_TRUE(wraps({"data.format=text"}));
+  for (const char* name :
+       {"plain", "plain/model.safetensors", "plain/snapshots/step-00000001.safetensors"}) {
+    weights = folder / name;
+    EXPECT_FALSE(wraps()) << name;
+    EXPECT_TRUE(wraps({"data.chat=true"})) << name;
+  }
 }
 
 }  // namespace

@@ -32,7 +32,32 @@ std::string alpaca_prompt(const Conversation& conversation) {
   return prompt;
 }
 
+/// An answer that is only calls would train as an empty one, if the template does not print them.
+void require_printed_calls(const Conversation& conversation, const ChatTemplate& chat) {
+  for (const jinja::Value& message :
+       std::span(conversation.messages).subspan(conversation.context)) {
+    const jinja::Value& calls = message["tool_calls"];
+    if (message["content"].is_true() || !calls.is_list() || calls.list().empty()) continue;
+    const jinja::Value& call = calls.list()[0];
+    const jinja::Value& name = call["function"].is_dict() ? call["function"]["name"] : call["name"];
+    if (name.is_string() &&
+        chat.render(conversation, false).find(name.string()) == std::string::npos)
+      throw InputError(
+          R"(an answer has only "tool_calls", which the model's chat template leaves out; write )"
+          R"(the calls as its "content", or use a model whose template knows tools)");
+    return;
+  }
+}
+
 }  // namespace
+
+void require_in_vocabulary(const TokenRow& row, Index vocabulary, const Tokenizer& tokenizer) {
+  for (const Token token : row.ids)
+    if (token >= vocabulary)
+      throw InputError(std::format(
+          "the row has the token {}, but the model's vocab_size is {}; {} needs {}", token,
+          vocabulary, tokenizer.is_bytes() ? "text as bytes" : "the tokenizer", tokenizer.size()));
+}
 
 RowEncoder::RowEncoder(const Tokenizer& tokenizer, const RowOptions& options, Index most_tokens)
     : tokenizer_(options.end ? tokenizer.with_end_token(*options.end) : tokenizer),
@@ -107,6 +132,7 @@ TokenRow RowEncoder::wrapped(const Conversation& conversation) const try {
 }
 
 TokenRow RowEncoder::through_template(const Conversation& conversation) const {
+  require_printed_calls(conversation, *options_.chat_template);
   TokenRow row{options_.chat_template->encode(conversation, tokenizer_)};
   row.count = std::ssize(row.ids);
   row.is_chat = true;

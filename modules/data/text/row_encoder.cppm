@@ -22,6 +22,8 @@ struct TokenRow : ChatTokens {
   bool has_target() const { return std::ranges::count(trained, true) > 0; }
 };
 
+void require_in_vocabulary(const TokenRow& row, Index vocabulary, const Tokenizer& tokenizer);
+
 class RowEncoder {
  public:
   /// It keeps at most `most_tokens` of a row. Throws InputError if a template is asked for, and the

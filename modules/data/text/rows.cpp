@@ -164,12 +164,7 @@ class Collector {
   }
 
   void check(const Record& record, const TokenRow& row) {
-    for (const Token token : row.ids)
-      if (token >= vocabulary_)
-        throw InputError(std::format(
-            "the row has the token {}, but the model's vocab_size is {}; {} needs {}", token,
-            vocabulary_, tokenizer_.is_bytes() ? "text as bytes" : "the tokenizer",
-            tokenizer_.size()));
+    require_in_vocabulary(row, vocabulary_, tokenizer_);
     // Reported at the end, when the longest row is known.
     const Index needed = row.count - 1;
     if (options_.truncate || needed <= sequence_) return;

@@ -24,7 +24,8 @@ class Strings final : public Dataset {
     for (Index index = 0; index < count; ++index)
       in_context(std::format("row {}", index), [&] {
         const TokenRow row = encoded(index);
-        check(row, input, options.truncate);
+        if (!options.truncate) require_uncut(row, input);
+        require_in_vocabulary(row, input.ids, tokenizer);
         is_chat = is_chat || row.is_chat;
       });
   }
@@ -47,16 +48,12 @@ class Strings final : public Dataset {
   bool is_chat = false;
 
  private:
-  static void check(const TokenRow& row, const Field& input, bool truncate) {
-    if (!truncate && row.is_cut())
+  static void require_uncut(const TokenRow& row, const Field& input) {
+    if (row.is_cut())
       throw InputError(std::format(
           "it needs a sequence of {}, but the trainer's is {}; raise data.sequence, or set "
           "data.truncate",
           row.count - 1, input.shape[0]));
-    for (const Token token : row.ids)
-      if (token >= input.ids)
-        throw InputError(
-            std::format("it has the token {}, but the model's vocab_size is {}", token, input.ids));
   }
 
   TokenRow encoded(Index index) const { return encoder_.encode(row_at_(index)); }

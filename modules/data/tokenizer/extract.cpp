@@ -24,8 +24,8 @@ namespace {
 
 class Extractor final : public Scanner {
  public:
-  Extractor(const AddedTokens& added, Progress& progress, StagePtr next)
-      : added_(added), progress_(progress), next_(std::move(next)) {}
+  Extractor(const AddedTokens& added, ChainState& state, StagePtr next)
+      : added_(added), state_(state), next_(std::move(next)) {}
 
  private:
   struct Found {
@@ -78,7 +78,7 @@ class Extractor final : public Scanner {
     pass(token.lstrip ? without_last_spaces(gap) : gap, true);
     // An rstrip before it may have left nothing of a token that is all spaces.
     if (!(stripping_ && token.lstrip && without_last_spaces(token.content).empty()))
-      progress_.give(token.id);
+      state_.give(token.id);
     stripping_ = token.rstrip;
   }
 
@@ -100,7 +100,7 @@ class Extractor final : public Scanner {
   }
 
   const AddedTokens& added_;
-  Progress& progress_;
+  ChainState& state_;
   StagePtr next_;
   Matcher word_{word()};
 
@@ -111,9 +111,9 @@ class Extractor final : public Scanner {
 
 }  // namespace
 
-StagePtr extracting(const AddedTokens& added, Progress& progress, StagePtr next) {
+StagePtr extracting(const AddedTokens& added, ChainState& state, StagePtr next) {
   if (added.tokens.empty()) return next;
-  return std::make_unique<Extractor>(added, progress, std::move(next));
+  return std::make_unique<Extractor>(added, state, std::move(next));
 }
 
 }  // namespace snug::data::bpe

@@ -26,7 +26,7 @@ namespace {
 
 class Merger final : public Scanner {
  public:
-  Merger(const Rules& rules, Progress& progress) : rules_(rules), progress_(progress) {}
+  Merger(const Rules& rules, ChainState& state) : rules_(rules), state_(state) {}
 
  private:
   static constexpr std::int32_t none = -1;
@@ -54,7 +54,7 @@ class Merger final : public Scanner {
     if (words_ == recent_.size() && words_ < most_recent) recent_.assign(8 * words_, {});
     Recent& recent = recent_[std::hash<std::string_view>()(word) & (recent_.size() - 1)];
     if (word == std::string_view(recent.word.data(), recent.size)) {
-      for (const Token id : std::span(recent.ids).first(recent.count)) progress_.give(id);
+      for (const Token id : std::span(recent.ids).first(recent.count)) state_.give(id);
       return word.size();
     }
     encode(word);
@@ -63,7 +63,7 @@ class Merger final : public Scanner {
       recent.count = static_cast<std::uint8_t>(symbols_.size());
       std::ranges::transform(symbols_, recent.ids.begin(), &Symbol::id);
     }
-    for (const Symbol& symbol : symbols_) progress_.give(symbol.id);
+    for (const Symbol& symbol : symbols_) state_.give(symbol.id);
     return word.size();
   }
 
@@ -158,7 +158,7 @@ class Merger final : public Scanner {
   }
 
   const Rules& rules_;
-  Progress& progress_;
+  ChainState& state_;
   std::vector<Recent> recent_ = std::vector<Recent>(64);
   std::size_t words_ = 0;
   std::optional<Token> unknown_;  ///< the unk_token, while more characters may join it
@@ -169,8 +169,8 @@ class Merger final : public Scanner {
 
 }  // namespace
 
-StagePtr merging(const Rules& rules, Progress& progress) {
-  return std::make_unique<Merger>(rules, progress);
+StagePtr merging(const Rules& rules, ChainState& state) {
+  return std::make_unique<Merger>(rules, state);
 }
 
 }  // namespace snug::data::bpe

@@ -134,7 +134,7 @@ Rules read_rules(const File& file, const Config& config) try {
   rules.merges = read_merges(file, rules.vocabulary, merges);
   find_byte_tokens(byte_fallback, rules);
   if (!rules.steps.byte_level && !rules.ignore_merges)
-    rules.joints.emplace(rules.vocabulary, rules.merges, rules.unk_token);
+    rules.adjacency.emplace(rules.vocabulary, rules.merges, rules.unk_token);
   read_added_tokens(root["added_tokens"], config, rules);
   // Transformers knows the tokenizers that need the fix by their size.
   if (config.fix_mistral_regex && rules.size > 100'000) fix_mistral_regex(rules.steps);

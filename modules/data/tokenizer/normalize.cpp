@@ -19,7 +19,7 @@ namespace {
 /// A stage that gathers its output, and passes it on in large parts.
 class Rewriter : public Scanner {
  public:
-  Rewriter(Progress& progress, StagePtr next) : progress_(progress), next_(std::move(next)) {}
+  Rewriter(ChainState& state, StagePtr next) : state_(state), next_(std::move(next)) {}
 
  protected:
   /// Adds the result for the start of `text` to the output. Returns how many bytes that was for,
@@ -27,12 +27,12 @@ class Rewriter : public Scanner {
   virtual std::size_t rewrite(std::string_view text, bool last) = 0;
 
   std::string& output() { return output_; }
-  Progress& progress() const { return progress_; }
+  ChainState& state() const { return state_; }
   /// Whether the piece has no output yet.
   bool is_fresh() const { return !passed_ && output_.empty(); }
   /// What comes next does not stem from the first character of the text.
   void note_drop() const {
-    if (is_fresh()) progress_.leave_start();
+    if (is_fresh()) state_.leave_start();
   }
 
  private:
@@ -52,7 +52,7 @@ class Rewriter : public Scanner {
     output_.clear();
   }
 
-  Progress& progress_;
+  ChainState& state_;
   StagePtr next_;
   std::string output_;
   bool passed_ = false;
@@ -60,8 +60,8 @@ class Rewriter : public Scanner {
 
 class Replacer final : public Rewriter {
  public:
-  Replacer(const Replace& step, Progress& progress, StagePtr next)
-      : Rewriter(progress, std::move(next)), content_(step.content), matcher_(step.regex) {}
+  Replacer(const Replace& step, ChainState& state, StagePtr next)
+      : Rewriter(state, std::move(next)), content_(step.content), matcher_(step.regex) {}
 
  private:
   std::size_t rewrite(std::string_view text, bool last) override {
@@ -70,9 +70,8 @@ class Replacer final : public Rewriter {
     if (end == first) return end;
     // `tokenizers` takes the content to stem from the last character of the match.
     if (content_.empty() || end > first_character(text).size()) note_drop();
-    progress().allowance -= std::ssize(content_);
-    if (progress().allowance < 0)
-      throw Unencodable("the Replace steps write far more than they read");
+    state().allowance -= std::ssize(content_);
+    if (state().allowance < 0) throw Unencodable("the Replace steps write far more than they read");
     output() += content_;
     return end;
   }
@@ -83,12 +82,12 @@ class Replacer final : public Rewriter {
 
 class Stripper final : public Rewriter {
  public:
-  Stripper(Strip step, Progress& progress, StagePtr next)
-      : Rewriter(progress, std::move(next)), step_(step) {}
+  Stripper(Strip step, ChainState& state, StagePtr next)
+      : Rewriter(state, std::move(next)), step_(step) {}
 
  private:
   std::size_t rewrite(std::string_view text, bool last) override {
-    const bool at_left = step_.left && is_fresh() && progress().place != Place::Following;
+    const bool at_left = step_.left && is_fresh() && state().place != Place::Following;
     if (const std::size_t spaces = at_left ? text.size() - without_first_spaces(text).size() : 0) {
       note_drop();
       return spaces;
@@ -103,8 +102,8 @@ class Stripper final : public Rewriter {
 
 class FormNormalizer final : public Rewriter {
  public:
-  FormNormalizer(NormalForm form, Progress& progress, StagePtr next)
-      : Rewriter(progress, std::move(next)), form_(form) {}
+  FormNormalizer(NormalForm form, ChainState& state, StagePtr next)
+      : Rewriter(state, std::move(next)), form_(form) {}
 
  private:
   std::size_t rewrite(std::string_view text, bool last) override {
@@ -155,53 +154,53 @@ class AccentStripper final : public Rewriter {
 
 class Prepender final : public Stage {
  public:
-  Prepender(const Prepend& step, Progress& progress, StagePtr next)
-      : step_(step), progress_(progress), next_(std::move(next)) {}
+  Prepender(const Prepend& step, ChainState& state, StagePtr next)
+      : step_(step), state_(state), next_(std::move(next)) {}
 
   void write(std::string_view text, bool last) override {
     if (!started_ && !text.empty() && is_due(text)) next_->write(step_.content, false);
     started_ = started_ || !text.empty();
     next_->write(text, last);
-    if (last && std::exchange(started_, false)) progress_.leave_start();
+    if (last && std::exchange(started_, false)) state_.leave_start();
   }
 
  private:
   bool is_due(std::string_view text) const {
     if (step_.unless_present && text.starts_with(step_.content)) return false;
-    if (progress_.place == Place::Following) return step_.when_following;
-    return !step_.first_only || progress_.place == Place::Start;
+    if (state_.place == Place::Following) return step_.when_following;
+    return !step_.first_only || state_.place == Place::Start;
   }
 
   const Prepend& step_;
-  Progress& progress_;
+  ChainState& state_;
   StagePtr next_;
   bool started_ = false;
 };
 
 }  // namespace
 
-StagePtr applying(const Replace& step, Progress& progress, StagePtr next) {
-  return std::make_unique<Replacer>(step, progress, std::move(next));
+StagePtr applying(const Replace& step, ChainState& state, StagePtr next) {
+  return std::make_unique<Replacer>(step, state, std::move(next));
 }
 
-StagePtr applying(const Prepend& step, Progress& progress, StagePtr next) {
-  return std::make_unique<Prepender>(step, progress, std::move(next));
+StagePtr applying(const Prepend& step, ChainState& state, StagePtr next) {
+  return std::make_unique<Prepender>(step, state, std::move(next));
 }
 
-StagePtr applying(const Strip& step, Progress& progress, StagePtr next) {
-  return std::make_unique<Stripper>(step, progress, std::move(next));
+StagePtr applying(const Strip& step, ChainState& state, StagePtr next) {
+  return std::make_unique<Stripper>(step, state, std::move(next));
 }
 
-StagePtr applying(const NormalForm& step, Progress& progress, StagePtr next) {
-  return std::make_unique<FormNormalizer>(step, progress, std::move(next));
+StagePtr applying(const NormalForm& step, ChainState& state, StagePtr next) {
+  return std::make_unique<FormNormalizer>(step, state, std::move(next));
 }
 
-StagePtr applying(const Lowercase& /*step*/, Progress& progress, StagePtr next) {
-  return std::make_unique<Lowercaser>(progress, std::move(next));
+StagePtr applying(const Lowercase& /*step*/, ChainState& state, StagePtr next) {
+  return std::make_unique<Lowercaser>(state, std::move(next));
 }
 
-StagePtr applying(const StripAccents& /*step*/, Progress& progress, StagePtr next) {
-  return std::make_unique<AccentStripper>(progress, std::move(next));
+StagePtr applying(const StripAccents& /*step*/, ChainState& state, StagePtr next) {
+  return std::make_unique<AccentStripper>(state, std::move(next));
 }
 
 }  // namespace snug::data::bpe

@@ -39,7 +39,7 @@ struct Rules {
   std::array<std::optional<Token>, 256> fallback;  ///< "<0x00>" and so on, with byte_fallback
   std::optional<std::string> unk_token;
   bool fuse_unk = false;
-  std::optional<Joints> joints;  ///< if words may be cut
+  std::optional<Adjacency> adjacency;  ///< if words may be cut
 
   std::vector<Token> leading;
   std::vector<Token> trailing;

@@ -40,17 +40,18 @@ class Segmenter final : public Stage {
  private:
   /// Follows the tokens that the merging stage makes of the characters.
   bool starts_word(std::string_view character) {
-    const Joints& joints = *rules_.joints;
+    const Adjacency& adjacency = *rules_.adjacency;
     if (rules_.find_character(character)) {
       const char32_t code = code_of(character);
-      const bool joins = before_ ? joints.may_join(*before_, code) : joints.may_join_fallbacks();
+      const bool joins =
+          before_ ? adjacency.may_join(*before_, code) : adjacency.may_join_fallbacks();
       before_ = code;
       unknown_ = false;
       return !joins;
     }
     if (rules_.falls_back(character)) {
       before_.reset();
-      return !unknown_ && !joints.may_join_fallbacks();
+      return !unknown_ && !adjacency.may_join_fallbacks();
     }
     if (rules_.unk_token) {
       before_.reset();

@@ -18,8 +18,8 @@ namespace {
 
 class Splitter final : public Scanner {
  public:
-  Splitter(const Split& split, Progress& progress, StagePtr next)
-      : split_(split), progress_(progress), matcher_(split.regex), next_(std::move(next)) {}
+  Splitter(const Split& split, ChainState& state, StagePtr next)
+      : split_(split), state_(state), matcher_(split.regex), next_(std::move(next)) {}
 
  private:
   std::size_t scan(std::string_view text, bool last) override {
@@ -41,7 +41,7 @@ class Splitter final : public Scanner {
     const bool same_gap = !matched && open_ == delimiter;
     if (open_ && !same_gap && !joins(*open_, delimiter)) close();
     if (delimiter && split_.behavior == Behavior::Removed) {
-      progress_.leave_start();
+      state_.leave_start();
       return;
     }
     const bool ends = complete && split_.behavior == Behavior::Isolated;
@@ -68,7 +68,7 @@ class Splitter final : public Scanner {
   }
 
   const Split& split_;
-  Progress& progress_;
+  ChainState& state_;
   Matcher matcher_;
   StagePtr next_;
   std::optional<bool> open_;  ///< if a piece is under way: whether it ends in a delimiter
@@ -76,8 +76,8 @@ class Splitter final : public Scanner {
 
 }  // namespace
 
-StagePtr applying(const Split& step, Progress& progress, StagePtr next) {
-  return std::make_unique<Splitter>(step, progress, std::move(next));
+StagePtr applying(const Split& step, ChainState& state, StagePtr next) {
+  return std::make_unique<Splitter>(step, state, std::move(next));
 }
 
 }  // namespace snug::data::bpe

@@ -23,10 +23,10 @@ namespace {
 
 Bytes allowance_for(std::string_view text) { return 64 * std::ssize(text); }
 
-StagePtr chain(const std::vector<Step>& steps, Progress& progress, StagePtr next) {
+StagePtr chain(const std::vector<Step>& steps, ChainState& state, StagePtr next) {
   for (const Step& step : steps | std::views::reverse)
-    next = std::visit([&](const auto& kind) { return applying(kind, progress, std::move(next)); },
-                      step);
+    next =
+        std::visit([&](const auto& kind) { return applying(kind, state, std::move(next)); }, step);
   return next;
 }
 
@@ -64,26 +64,26 @@ void Scanner::write(std::string_view text, bool last) {
 }
 
 Pipeline::Pipeline(const Rules& rules, std::function<void(Token)> take)
-    : progress_{std::move(take)}, first_(merging(rules, progress_)) {
-  if (rules.joints) first_ = segmenting(rules, std::move(first_));
-  first_ = chain(rules.steps.pre_tokenizers, progress_, std::move(first_));
-  first_ = extracting(rules.normalized_added, progress_, std::move(first_));
-  first_ = chain(rules.steps.normalizers, progress_, std::move(first_));
-  first_ = extracting(rules.raw_added, progress_, std::move(first_));
+    : state_{std::move(take)}, first_(merging(rules, state_)) {
+  if (rules.adjacency) first_ = segmenting(rules, std::move(first_));
+  first_ = chain(rules.steps.pre_tokenizers, state_, std::move(first_));
+  first_ = extracting(rules.normalized_added, state_, std::move(first_));
+  first_ = chain(rules.steps.normalizers, state_, std::move(first_));
+  first_ = extracting(rules.raw_added, state_, std::move(first_));
 }
 
 void Pipeline::write(std::string_view text, bool last) {
-  progress_.allowance += allowance_for(text);
+  state_.allowance += allowance_for(text);
   first_->write(text, last);
   if (!last) return;
-  progress_.place = Place::Start;
-  progress_.allowance = 0;
+  state_.place = Place::Start;
+  state_.allowance = 0;
 }
 
 std::string normalized(const std::vector<Step>& normalizers, std::string_view text) {
   std::string result;
-  Progress progress{.allowance = allowance_for(text)};
-  chain(normalizers, progress, std::make_unique<Collector>(result))->write(text, true);
+  ChainState state{.allowance = allowance_for(text)};
+  chain(normalizers, state, std::make_unique<Collector>(result))->write(text, true);
   return result;
 }
 

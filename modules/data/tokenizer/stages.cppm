@@ -52,7 +52,7 @@ enum class Place {
 };
 
 /// What the stages of one chain share.
-struct Progress {
+struct ChainState {
   std::function<void(Token)> take;
   Place place = Place::Start;
   Bytes allowance = 0;  ///< for what Replace steps write, which could else grow exponentially
@@ -71,18 +71,18 @@ using StagePtr = std::unique_ptr<Stage>;
 // A stage refers to its arguments, which must outlive it.
 
 /// Gives the ids of added tokens, and passes on the text between them.
-StagePtr extracting(const AddedTokens& added, Progress& progress, StagePtr next);
-StagePtr applying(const Split& step, Progress& progress, StagePtr next);
-StagePtr applying(const Replace& step, Progress& progress, StagePtr next);
-StagePtr applying(const Prepend& step, Progress& progress, StagePtr next);
-StagePtr applying(const Strip& step, Progress& progress, StagePtr next);
-StagePtr applying(const NormalForm& step, Progress& progress, StagePtr next);
-StagePtr applying(const Lowercase& step, Progress& progress, StagePtr next);
-StagePtr applying(const StripAccents& step, Progress& progress, StagePtr next);
+StagePtr extracting(const AddedTokens& added, ChainState& state, StagePtr next);
+StagePtr applying(const Split& step, ChainState& state, StagePtr next);
+StagePtr applying(const Replace& step, ChainState& state, StagePtr next);
+StagePtr applying(const Prepend& step, ChainState& state, StagePtr next);
+StagePtr applying(const Strip& step, ChainState& state, StagePtr next);
+StagePtr applying(const NormalForm& step, ChainState& state, StagePtr next);
+StagePtr applying(const Lowercase& step, ChainState& state, StagePtr next);
+StagePtr applying(const StripAccents& step, ChainState& state, StagePtr next);
 /// Cuts pieces where no merge can join them.
 StagePtr segmenting(const Rules& rules, StagePtr next);
 /// Gives the ids of each piece, as one word.
-StagePtr merging(const Rules& rules, Progress& progress);
+StagePtr merging(const Rules& rules, ChainState& state);
 
 /// All the stages of a tokenizer.
 class Pipeline {
@@ -91,12 +91,12 @@ class Pipeline {
   Pipeline(const Pipeline&) = delete;
 
   /// For the next text.
-  void start_at(Place place) { progress_.place = place; }
+  void start_at(Place place) { state_.place = place; }
   /// Takes the next whole characters of a text, which ends with them if they are the `last`.
   void write(std::string_view text, bool last);
 
  private:
-  Progress progress_;
+  ChainState state_;
   StagePtr first_;
 };
 

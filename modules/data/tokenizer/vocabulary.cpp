@@ -103,8 +103,8 @@ Merges::Merges(std::vector<Merge> list) : list_(std::move(list)), slots_(list_.s
     slots_.set(locate(list_[i].left, list_[i].right), i);
 }
 
-Joints::Joints(const Vocabulary& vocabulary, const Merges& merges,
-               const std::optional<std::string>& unk_token)
+Adjacency::Adjacency(const Vocabulary& vocabulary, const Merges& merges,
+                     const std::optional<std::string>& unk_token)
     : bits_(std::bit_ceil(4 * merges.list().size() + (1 << 16))) {
   for (const Merge& merge : merges.list()) {
     const std::string_view left = vocabulary.spelling(merge.left);

@@ -118,10 +118,10 @@ class Merges {
 
 /// The pairs of characters between which some merge joins two tokens. A word can be cut between
 /// any others, and its ids stay the same.
-class Joints {
+class Adjacency {
  public:
-  Joints(const Vocabulary& vocabulary, const Merges& merges,
-         const std::optional<std::string>& unk_token);
+  Adjacency(const Vocabulary& vocabulary, const Merges& merges,
+            const std::optional<std::string>& unk_token);
 
   /// Pairs share bits, so it is now and then true of a pair that no merge joins.
   bool may_join(char32_t left, char32_t right) const { return bits_[bit(left, right)]; }
