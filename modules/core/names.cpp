@@ -87,6 +87,17 @@ std::string suggest(std::string_view wrong, std::span<const std::string> valid) 
   return valid.size() == 1 || is_long ? question : std::format("{} ({})", question, list);
 }
 
+std::string shell_word(std::string_view text) {
+  const auto is_safe = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '/' || letter == '.' || letter == '_' ||
+           letter == '-';
+  };
+  if (!text.empty() && std::ranges::all_of(text, is_safe)) return std::string(text);
+  std::string quoted = "'";
+  for (const char letter : text) quoted += letter == '\'' ? "'\\''" : std::string{letter};
+  return quoted + "'";
+}
+
 bool matches_glob(std::string_view pattern, std::string_view name) {
   std::string escaped;  // a bracket or a backslash is a character like any other
   for (const char letter : pattern) escaped += letter == '[' ? "[[]" : std::string{letter};

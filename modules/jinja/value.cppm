@@ -12,6 +12,18 @@ export module snug.jinja:value;
 
 export namespace snug::jinja {
 
+enum class ValueKind : std::uint8_t {
+  Undefined,
+  None,
+  Bool,
+  Integer,
+  Float,
+  String,
+  List,
+  Dict,
+  Object
+};
+
 class Value;
 using List = std::vector<Value>;
 using Dict = std::vector<std::pair<std::string, Value>>;
@@ -21,17 +33,7 @@ using Pairs = std::vector<std::pair<Value, Value>>;
 /// An immutable Python value. Copies share their contents.
 class Value {
  public:
-  enum class Kind : std::uint8_t {
-    Undefined,
-    None,
-    Bool,
-    Integer,
-    Float,
-    String,
-    List,
-    Dict,
-    Object
-  };
+  using Kind = ValueKind;
   /// Python's other types of string and list, which only a template makes.
   enum class Form : std::uint8_t { Plain, Markup, Tuple, Range, View, Generator };
 

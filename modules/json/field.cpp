@@ -151,7 +151,9 @@ std::string Field::string() const {
 
 const std::filesystem::path& Field::folder() const { return document_->folder; }
 
-std::filesystem::path Field::path() const { return folder() / path_text(); }
+std::filesystem::path Field::path() const {
+  return is(".") && !folder().empty() ? folder() : folder() / path_text();
+}
 
 std::string Field::path_text() const {
   const std::string_view text = expect(Kind::String, "a path").get_string();

@@ -51,10 +51,9 @@ class TextPrinter {
 /// None at the end of the input. A longer line is cut just past `most` bytes.
 std::optional<std::string> read_line(Bytes most) {
   std::string line;
-  for (char letter = 0; std::cin.get(letter) && letter != '\n';)
+  for (char letter = 0; std::cin.get(letter) && letter != '\n' && letter != '\r';)
     if (std::ssize(line) <= most) line += letter;
   if (line.empty() && !std::cin) return std::nullopt;
-  if (line.ends_with('\r')) line.pop_back();
   constexpr std::string_view byte_order_mark = "\uFEFF";
   return line.substr(line.starts_with(byte_order_mark) ? byte_order_mark.size() : 0);
 }
@@ -62,8 +61,10 @@ std::optional<std::string> read_line(Bytes most) {
 void show_answer(Chat& chat, const std::string& message, bool json,
                  const std::function<bool()>& should_stop) {
   TextPrinter printer(json);
-  const GenerationReport report = chat.answer(
-      message, [&](std::string_view piece) { return printer.write(piece) && !should_stop(); });
+  const auto print = [&](std::string_view piece) { return printer.write(piece) && !should_stop(); };
+  const GenerationReport report = chat.answer(message, print, [&](Index) {
+    if (should_stop()) throw Cancelled();
+  });
   printer.finish(report);
   if (!report.ended && !should_stop())
     notice(std::format("the answer is cut off after {} tokens", report.token_ids.size()));
@@ -84,6 +85,8 @@ void converse(Chat& chat, const Arguments& arguments) {
       std::optional<Interruption> interruption;
       if (terminal) interruption.emplace();
       show_answer(chat, *line, arguments.json, Interruption::has_come);
+    } catch (const Cancelled&) {
+      say("\n");
     } catch (const InputError& refusal) {
       if (!terminal) throw;
       notice(refusal.what());

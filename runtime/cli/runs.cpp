@@ -112,7 +112,7 @@ int plan(const Arguments& arguments) { return on_ranks(plan_among, arguments); }
 int compare(const Arguments& arguments) { return on_ranks(compare_among, arguments); }
 
 int eval(const Arguments& arguments) {
-  config::Run run = run_to_apply(arguments, /*reads_data=*/true);
+  config::Run run = run_to_apply(arguments, /*reads_data=*/arguments.inputs.empty());
   if (!arguments.inputs.empty()) validate_on(run, arguments.inputs);
   const EvalReport report = evaluate_run(std::move(run), arguments.weights, {.notice = notice});
   show((arguments.json ? to_json(report) : to_text(report)) + '\n');

@@ -133,6 +133,8 @@ std::string path_setting(const std::string& key, const Path& path);
 inline constexpr const char* own_run_name = "run.json";
 inline constexpr const char* record_name = "snug_run.json";
 std::string record_of(const Run& run);
+/// The text of the folder's own run file as it was last trained, if it was.
+std::optional<std::string> trained_run_file(const Path& folder);
 
 /// For using a model. `name` is a run file, an output folder, a model folder or a hub name. Unless
 /// the run `reads_data`, an output folder needs no file outside it.

@@ -83,6 +83,14 @@ std::string record_of(const Run& run) {
   return std::format("{{\"file\":{},\"run\":{}}}\n", serialize(file), run.document);
 }
 
+std::optional<std::string> trained_run_file(const Path& folder) {
+  if (!has_file(folder, record_name)) return std::nullopt;
+  const std::optional<SavedRun> saved = saved_run(folder);
+  if (std::error_code absent; !fs::equivalent(saved->file, folder / own_run_name, absent))
+    return std::nullopt;
+  return saved->text;
+}
+
 Run find_run(const Path& name, std::span<const std::string> overrides, bool reads_data) {
   std::error_code absent;
   if (!fs::is_directory(name, absent) && (fs::exists(name, absent) || name.extension() == ".json"))

@@ -88,17 +88,25 @@ void set_eos_token(Transformer& model, const std::optional<std::string>& text) {
     rewrite("special_tokens_map.json", std::move(*older));
 }
 
-void set_chat_record(Transformer& model, bool learned_chat) {
+void record_layout(Transformer& model, std::optional<PromptLayout> layout) {
   LazyObject config(model.rewritten.at("config.json"));
-  config.set(chat_key, learned_chat);
+  if (!layout)
+    config.erase(chat_key);
+  else if (layout == PromptLayout::Alpaca)
+    config.set(chat_key, "alpaca");
+  else
+    config.set(chat_key, layout == PromptLayout::Template);
   model.rewritten["config.json"] = config.text();
 }
 
-std::optional<bool> chat_record_in(const Path& folder) {
-  std::optional<bool> record;
+std::optional<PromptLayout> recorded_layout(const Path& folder) {
   const std::optional<LazyObject> config = read_model_file(folder, "config.json");
-  if (config && (*config)[chat_key]) (*config)[chat_key].read(record.emplace());
-  return record;
+  if (!config || !(*config)[chat_key]) return std::nullopt;
+  const Field record = (*config)[chat_key];
+  if (record.is("alpaca")) return PromptLayout::Alpaca;
+  bool is_chat = false;
+  record.read(is_chat);
+  return is_chat ? PromptLayout::Template : PromptLayout::Plain;
 }
 
 void omit_bytes_mark(Transformer& model) {

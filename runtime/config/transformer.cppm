@@ -24,6 +24,9 @@ struct Adapter {
   std::map<std::string, std::string> whole_weights;
 };
 
+/// How a plain prompt is given to a model.
+enum class PromptLayout { Plain, Template, Alpaca };
+
 struct Transformer : nn::Transformer {
   std::optional<Index> first_token;
   std::vector<Index> end_tokens;
@@ -42,13 +45,13 @@ struct Transformer : nn::Transformer {
 void add_end_token(Transformer& model, Index token);
 /// Names the tokenizer's eos_token, or none.
 void set_eos_token(Transformer& model, const std::optional<std::string>& text);
-/// Records whether the model learned its text in its chat template.
-void set_chat_record(Transformer& model, bool learned_chat);
+/// Records the layout in which the model learned its prompts, or removes that record.
+void record_layout(Transformer& model, std::optional<PromptLayout> layout);
 /// Leaves out that the tokens are bytes.
 void omit_bytes_mark(Transformer& model);
 
 /// That record, in a model folder.
-std::optional<bool> chat_record_in(const Path& folder);
+std::optional<PromptLayout> recorded_layout(const Path& folder);
 
 }  // namespace snug::config
 

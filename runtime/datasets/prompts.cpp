@@ -13,21 +13,34 @@ import :corpus;
 namespace snug {
 namespace {
 
+using config::PromptLayout;
+
 data::RowSyntax syntax_of(const config::Source& source) {
   return {source.format == config::Source::Format::CsvRows, source.columns.separator};
 }
 
-std::optional<bool> by_data(const config::Run& run) try {
+/// None if the data is not there to tell.
+std::optional<data::RowForm> first_form_of(const config::Run& run) try {
   const config::Source& source = run.data.source;
-  if (source.paths.empty()) return std::nullopt;
-  if (!source.has_rows()) return false;
   Omissions untold;
   const std::vector<std::string> files = files_of(run, source, untold);
-  const auto form =
-      files.empty() ? std::nullopt : data::first_form(files[0], syntax_of(source), source.encoding);
-  return form ? std::optional(form != data::RowForm::Text) : std::nullopt;
+  if (files.empty()) return std::nullopt;
+  return data::first_form(files[0], syntax_of(source), source.encoding);
 } catch (const InputError&) {
   return std::nullopt;
+}
+
+bool may_wrap(const config::Run& run) {
+  return run.data.chat != false &&
+         has_chat_template(std::get<config::Transformer>(run.model.family));
+}
+
+PromptLayout layout_of_data(const config::Run& run) {
+  if (!run.data.source.has_rows()) return PromptLayout::Plain;
+  const auto form = run.data.source.paths.empty() ? std::nullopt : first_form_of(run);
+  if (form == data::RowForm::Text) return PromptLayout::Plain;
+  return form == data::RowForm::Alpaca && !may_wrap(run) ? PromptLayout::Alpaca
+                                                         : PromptLayout::Template;
 }
 
 }  // namespace
@@ -48,13 +61,20 @@ data::RowOptions row_options(const config::Run& run, const config::Source& sourc
   return options;
 }
 
-bool wraps_prompts(const config::Run& run, const std::optional<std::filesystem::path>& weights) {
-  const auto* model = std::get_if<config::Transformer>(&run.model.family);
-  if (model == nullptr) return false;
-  if (run.data.chat) return *run.data.chat;
-  if (!has_chat_template(*model)) return false;
-  if (const auto learned = weights ? learned_chat_of(*weights) : std::nullopt) return *learned;
-  return by_data(run).value_or(run.data.source.has_rows());
+PromptLayout layout_of(const data::Rows& rows) {
+  if (rows.is_chat) return PromptLayout::Template;
+  return rows.form == data::RowForm::Alpaca ? PromptLayout::Alpaca : PromptLayout::Plain;
+}
+
+PromptLayout prompt_layout(const config::Run& run,
+                           const std::optional<std::filesystem::path>& weights) {
+  const auto learned = weights ? learned_layout(*weights) : std::nullopt;
+  return prompt_layout(run, learned ? *learned : layout_of_data(run));
+}
+
+PromptLayout prompt_layout(const config::Run& run, PromptLayout learned) {
+  if (run.data.chat == true) return PromptLayout::Template;
+  return learned == PromptLayout::Template && !may_wrap(run) ? PromptLayout::Plain : learned;
 }
 
 }  // namespace snug

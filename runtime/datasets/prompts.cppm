@@ -14,8 +14,13 @@ export namespace snug {
 data::RowOptions row_options(const config::Run& run, const config::Source& source,
                              const data::Tokenizer& tokenizer);
 
-/// Whether a plain prompt goes through the template, as the run's rows do. It goes by `data.chat`,
-/// else by what the weights learned, else by the run's first row.
-bool wraps_prompts(const config::Run& run, const std::optional<std::filesystem::path>& weights);
+config::PromptLayout layout_of(const data::Rows& rows);
+
+/// For a plain prompt to these weights. It goes by what they learned, else by the run's first row,
+/// but `data.chat` decides on the template.
+config::PromptLayout prompt_layout(const config::Run& run,
+                                   const std::optional<std::filesystem::path>& weights);
+/// That rule, given what was learned.
+config::PromptLayout prompt_layout(const config::Run& run, config::PromptLayout learned);
 
 }  // namespace snug

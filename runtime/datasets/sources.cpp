@@ -118,12 +118,12 @@ data::Rows Sources::training_rows() const {
   return rows_.contains(&run_.data.source) ? rows_.at(&run_.data.source) : data::Rows{};
 }
 
-std::optional<bool> Sources::is_chat() const {
-  return run_.data.source.paths.empty() ? std::nullopt : std::optional(training_rows().is_chat);
+std::optional<config::PromptLayout> Sources::prompt_layout() const {
+  return run_.data.source.paths.empty() ? std::nullopt : std::optional(layout_of(training_rows()));
 }
 
 BaseFiles Sources::base_files() {
-  return open_base_files(run_, is_chat() ? &tokenizer() : nullptr, is_chat());
+  return open_base_files(run_, prompt_layout() ? &tokenizer() : nullptr, prompt_layout());
 }
 
 const data::Rows& Sources::rows_of(const config::Source& source) {

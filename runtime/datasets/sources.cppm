@@ -57,9 +57,8 @@ class Sources {
   const std::optional<data::Preparation>& preparation() const { return weights_.preparation; }
   /// Of training data that is rows of text.
   data::Rows training_rows() const;
-  /// Whether the training text is in the model's chat template, once its shape is known. None if
-  /// the data is no text.
-  std::optional<bool> is_chat() const;
+  /// That of the training data, once its shape is known. None if the data is no text.
+  std::optional<config::PromptLayout> prompt_layout() const;
   const data::Tokenizer& tokenizer();
   /// Those of a transformer, completed with how its training data becomes ids.
   BaseFiles base_files();

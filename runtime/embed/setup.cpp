@@ -121,8 +121,8 @@ HostTrainer::HostTrainer(const Model* model, TrainerOptions given, std::shared_p
   const Shape input =
       options.read_data ? sources.training_shape() : input_shape(run, run.data.source);
   if (std::holds_alternative<config::Transformer>(run.model.family)) {
-    learned_chat = sources.is_chat();
-    if (run.model.weights) loaded_chat = learned_chat_of(*run.model.weights);
+    trained_layout = sources.prompt_layout();
+    if (run.model.weights) loaded_layout = learned_layout(*run.model.weights);
   }
   core.emplace(run, *ranks, setup_for(model, input, budget));
   if (options.own_loss && core->batches().probe_samples() > 0)

@@ -113,10 +113,10 @@ struct HostTrainer {
   std::optional<TrainingData> data;
   std::optional<OwnLoss> own_loss;
   std::optional<data::Tokenizer> loaded_tokenizer;
-  std::optional<data::RowOptions> row_rules;  ///< with the template, which is read once
-  /// Whether any text that it has trained on was in the chat template; none before the first.
-  std::optional<bool> learned_chat;
-  std::optional<bool> loaded_chat;  ///< what its weights told of that when they were loaded
+  std::optional<data::RowOptions> row_rules;           ///< with the template, which is read once
+  std::optional<config::PromptLayout> trained_layout;  ///< none before it trains on text
+  std::optional<config::PromptLayout>
+      loaded_layout;  ///< what its weights told when they were loaded
   Units units;
   std::vector<WholeTensor> wholes;  ///< those of `weights`
   std::vector<WeightInfo> weights;

@@ -60,10 +60,10 @@ data::HeldRows rows_of(HostTrainer& host, Index count, const RowSource& source,
 /// As a step would take a row's prompt, unless the model is known to have learned otherwise.
 PromptTokens tokens_of(HostTrainer& host, std::string_view text) {
   const data::RowOptions& rules = host.rows();
-  const bool wraps =
-      rules.chat.value_or(host.learned_chat.value_or(host.loaded_chat.value_or(true)));
-  return prompt_tokens(text, host.tokenizer(), wraps ? rules.chat_template : std::nullopt,
-                       /*may_be_rendered=*/!rules.chat);
+  const config::PromptLayout learned =
+      host.trained_layout.value_or(host.loaded_layout.value_or(config::PromptLayout::Template));
+  return prompt_tokens(text, prompt_layout(host.run, learned), host.tokenizer(),
+                       rules.chat_template, /*may_be_rendered=*/!rules.chat);
 }
 
 }  // namespace
@@ -117,7 +117,8 @@ StepResult Trainer::step(Index count, const RowSource& rows) {
         return count;
       },
       [&] {
-        self.learned_chat = held.is_chat || self.learned_chat.value_or(false);
+        if (held.is_chat) self.trained_layout = config::PromptLayout::Template;
+        if (!self.trained_layout) self.trained_layout = config::PromptLayout::Plain;
         data::Loader loader(*held.dataset, {}, {});
         return self.core->step(feed_from(loader, self.ticker(count)), count);
       });
@@ -160,13 +161,16 @@ Generation Trainer::generate(std::string_view text, const GenerateOptions& optio
   KeyValueCache cache(*self.core);
   Generation result;
   Decoder decoder("UTF-8");
-  const GenerationReport report =
-      prompt.generate(cache, [&](data::Token id, const std::string& bytes) {
-        if (self.options.cancelled && self.options.cancelled()) throw Cancelled();
-        const std::string piece = decoder.decode(bytes, /*is_last=*/false);
-        result.text += piece;
-        return !on_token || on_token(id, piece);
-      });
+  const Tick tick = [&](Index) {
+    if (self.options.cancelled && self.options.cancelled()) throw Cancelled();
+  };
+  const auto take = [&](data::Token id, const std::string& bytes) {
+    tick(0);
+    const std::string piece = decoder.decode(bytes, /*is_last=*/false);
+    result.text += piece;
+    return !on_token || on_token(id, piece);
+  };
+  const GenerationReport report = prompt.generate(cache, take, tick);
   result.text += decoder.decode("");
   result.ids = report.token_ids;
   result.ended = report.ended;

@@ -114,9 +114,9 @@ void HostTrainer::load(const std::filesystem::path& file, Contents contents) {
   // These weights decide anew how the data is prepared, and what of it they have not seen.
   config::Run next = run;
   if (whole) keep_trained_chat(next.data, file);
-  const std::optional<bool> chat = std::holds_alternative<config::Transformer>(run.model.family)
-                                       ? learned_chat_of(file)
-                                       : std::nullopt;
+  const std::optional<config::PromptLayout> layout =
+      std::holds_alternative<config::Transformer>(run.model.family) ? learned_layout(file)
+                                                                    : std::nullopt;
   std::optional<TrainingData> reopened;
   if (data) {
     reopened.emplace(*core, Sources(next, notice), origin,
@@ -129,9 +129,9 @@ void HostTrainer::load(const std::filesystem::path& file, Contents contents) {
   core->load(start, snapshot.progress, batches);
   run.data = next.data;
   row_rules.reset();
-  loaded_chat = chat;
-  if (learned_chat)
-    learned_chat = reopened ? reopened->rows().is_chat : chat.value_or(*learned_chat);
+  loaded_layout = layout;
+  if (trained_layout)
+    trained_layout = reopened ? layout_of(reopened->rows()) : layout.value_or(*trained_layout);
   if (reopened) {
     units = units_for(data.emplace(std::move(*reopened)).attach());
     core->resume(snapshot.progress, batches);  // in epochs of the new size
@@ -187,8 +187,8 @@ void Trainer::save_model(const std::filesystem::path& folder) const {
         " holds the model to start from, whose files would be replaced; choose another folder");
   BaseFiles base;
   if (std::holds_alternative<config::Transformer>(self.run.model.family)) {
-    const bool has_text = self.loaded_tokenizer || self.learned_chat;
-    base = open_base_files(self.run, has_text ? &self.tokenizer() : nullptr, self.learned_chat);
+    const bool has_text = self.loaded_tokenizer || self.trained_layout;
+    base = open_base_files(self.run, has_text ? &self.tokenizer() : nullptr, self.trained_layout);
   }
   self.core->save_model(folder, base);
 }

@@ -11,6 +11,7 @@ module;
 module snug.jobs;
 
 import snug.snapshots;
+import snug.streams;
 import snug.textio;
 import snug.trainer;
 
@@ -89,7 +90,11 @@ std::vector<data::Token> Chat::make_room_for(const std::string& message) {
   return ids_for(message, 0);
 }
 
-GenerationReport Chat::answer(const std::string& message, const TextSink& print) {
+GenerationReport Chat::answer(const std::string& message, const TextSink& print, const Tick& tick) {
+  // One that is too long may have been cut inside a character, and is refused for its length.
+  if (const Bytes valid = std::ssize(data::valid_utf8_start(message));
+      valid < std::ssize(message) && (!context_ || std::ssize(message) <= longest_message()))
+    throw InputError(std::format("the message is not valid UTF-8 after {} bytes", valid));
   std::vector<data::Token> ids = context_ ? make_room_for(message) : ids_for(message, 0);
   GenerateOptions options = options_;
   const Index positions = context_.value_or(generator_.model().positions);
@@ -100,7 +105,7 @@ GenerationReport Chat::answer(const std::string& message, const TextSink& print)
   const Prompt prompt =
       generator_.prompt({std::move(ids), end_of_turn_, /*is_question=*/true}, options);
   if (!context_) generator_.start(prompt);
-  GenerationReport report = generator_.generate(prompt, print);
+  GenerationReport report = generator_.generate(prompt, print, tick);
   // An answer that is cut short may end inside a character.
   turns_.push_back({message, Decoder("UTF-8").decode(report.text)});
   return report;

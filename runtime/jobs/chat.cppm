@@ -8,6 +8,7 @@ module;
 export module snug.jobs:chat;
 
 import snug.chat;
+import snug.programs;
 import snug.report;
 import snug.sampling;
 import :generator;
@@ -26,8 +27,8 @@ class Chat {
   Bytes longest_message() const;
 
   /// Without `start` there can be only one call, which loads the model. A message that is refused
-  /// with an InputError is no part of the conversation.
-  GenerationReport answer(const std::string& message, const TextSink& print);
+  /// with an InputError, or for which `tick` throws, is no part of the conversation.
+  GenerationReport answer(const std::string& message, const TextSink& print, const Tick& tick);
 
  private:
   struct Turn {

@@ -51,10 +51,10 @@ Generator::Generator(const config::Run& run, std::optional<fs::path> weights, No
       weights_(is_chosen_ ? std::move(weights) : latest_weights(run, notice_)) {}
 
 Prompt Generator::prompt(std::string_view text, const GenerateOptions& options) const {
-  const auto chat = wraps_prompts(run_, weights_) ? chat_template_of(model_) : std::nullopt;
-  if (run_.data.chat == true && !chat)
-    throw InputError("data.chat is true, but the model has no chat template");
-  return prompt(prompt_tokens(text, tokenizer_, chat, /*may_be_rendered=*/!run_.data.chat),
+  const config::PromptLayout layout = prompt_layout(run_, weights_);
+  const auto chat =
+      layout == config::PromptLayout::Template ? chat_template_of(model_) : std::nullopt;
+  return prompt(prompt_tokens(text, layout, tokenizer_, chat, /*may_be_rendered=*/!run_.data.chat),
                 options);
 }
 
@@ -102,9 +102,10 @@ Index Generator::start(Index most, Index least, Bytes other_bytes) {
   return positions;
 }
 
-GenerationReport Generator::generate(const Prompt& prompt, const TextSink& print) {
-  GenerationReport report =
-      prompt.generate(*cache_, [&](data::Token, const std::string& piece) { return print(piece); });
+GenerationReport Generator::generate(const Prompt& prompt, const TextSink& print,
+                                     const Tick& tick) {
+  const auto take = [&](data::Token, const std::string& piece) { return print(piece); };
+  GenerationReport report = prompt.generate(*cache_, take, tick);
   report.text = tokenizer_.decode(report.token_ids, /*continues=*/!prompt.is_question());
   report.measured_peak = peak_resident_bytes();
   return report;

@@ -8,6 +8,7 @@ module;
 export module snug.jobs:generator;
 
 import snug.config;
+import snug.programs;
 import snug.ranks;
 import snug.report;
 import snug.sampling;
@@ -41,8 +42,8 @@ class Generator {
   /// Returns them. The caller may then allocate `other_bytes`.
   Index start(Index most, Index least, Bytes other_bytes);
 
-  /// The report has the new text alone.
-  GenerationReport generate(const Prompt& prompt, const TextSink& print);
+  /// The report has the new text alone. `tick` comes while a long prompt is read, and may throw.
+  GenerationReport generate(const Prompt& prompt, const TextSink& print, const Tick& tick = {});
 
  private:
   TrainerCore& open(Index positions, Bytes other_bytes);

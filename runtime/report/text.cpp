@@ -114,10 +114,10 @@ std::string details(const PlanReport& plan) {
   const Statistics& statistics = plan.statistics;
   std::string text = "Saved at the peak by\n";
   for (const PlanReport::Saving& saving : plan.savings) text += row(saving.name, saving.bytes);
-  text += std::format("Tensors: {} of {} in all, {} on average; the largest is {} ({})\n",
-                      statistics.tensors, format_bytes(statistics.total),
-                      format_bytes(plan.average_tensor()), plan.largest_name,
-                      format_bytes(plan.largest_bytes));
+  text += std::format(
+      "Tensors: {} of {} in all, {} on average; the largest tensor or tile is {} ({})\n",
+      statistics.tensors, format_bytes(statistics.total), format_bytes(plan.average_tensor()),
+      plan.largest_name, format_bytes(plan.largest_bytes));
   text += std::format("Activations: at most {}; {} checkpoints kept, {} cache hits\n",
                       format_bytes(statistics.activation_peak), statistics.counters.checkpoints,
                       statistics.counters.cache_hits);

@@ -124,9 +124,9 @@ void write_merged(const Adapted& layer, const config::Transformer& model, const 
 }  // namespace
 
 BaseFiles open_base_files(const config::Run& run, const data::Tokenizer* tokenizer,
-                          std::optional<bool> is_chat) {
+                          std::optional<config::PromptLayout> layout) {
   const auto& model = std::get<config::Transformer>(run.model.family);
-  BaseFiles files{.rewritten = rewritten_files(model, tokenizer, !run.model.weights, is_chat)};
+  BaseFiles files{.rewritten = rewritten_files(model, tokenizer, !run.model.weights, layout)};
   // The tokenizer may lie beside the weights, where those have a folder of their own.
   for (const auto& folder :
        {model.folder,

@@ -24,7 +24,7 @@ struct BaseFiles {
 };
 /// For a transformer's run; see `rewritten_files`.
 BaseFiles open_base_files(const config::Run& run, const data::Tokenizer* tokenizer,
-                          std::optional<bool> is_chat);
+                          std::optional<config::PromptLayout> layout);
 
 /// Those files in the folder that `complete_model_folder` may have written.
 std::vector<std::filesystem::path> companion_files(const std::filesystem::path& folder);

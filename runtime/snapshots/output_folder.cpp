@@ -26,6 +26,9 @@ void remove_results(const fs::path& folder, bool with_companions) {
     for (const auto& [step, file] : snapshot_files(folder, extension)) fs::remove(file);
   if (with_companions)
     for (const fs::path& file : companion_files(folder)) fs::remove(file);
+  if (std::error_code absent; with_companions && fs::is_empty(folder / "adapter", absent) &&
+                              fs::is_directory(folder / "adapter"))
+    fs::remove(folder / "adapter");
 }
 
 /// Replaces files of the same names, and merges folders.

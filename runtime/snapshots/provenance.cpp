@@ -96,9 +96,11 @@ void record_chat(data::Metadata& metadata, const config::Run& run) {
     metadata[chat_key] = run.data.chat ? std::format("{}", *run.data.chat) : "auto";
 }
 
-std::optional<bool> learned_chat_of(const std::filesystem::path& weights) {
-  if (const std::optional<bool> record = config::chat_record_in(folder_of(weights))) return record;
-  return chat_setting_in(data::open_weights(weights).metadata, weights);
+std::optional<config::PromptLayout> learned_layout(const std::filesystem::path& weights) {
+  if (const auto record = config::recorded_layout(folder_of(weights))) return record;
+  const std::optional<bool> chat = chat_setting_in(data::open_weights(weights).metadata, weights);
+  if (!chat) return std::nullopt;
+  return *chat ? config::PromptLayout::Template : config::PromptLayout::Plain;
 }
 
 void keep_trained_chat(config::Data& keys, const std::filesystem::path& weights) {

@@ -49,8 +49,8 @@ std::optional<Index> step_of(const data::Metadata& metadata);
 
 /// Adds the run's `data.chat`, for a transformer.
 void record_chat(data::Metadata& metadata, const config::Run& run);
-/// Whether these weights learned their text in the chat template, if they or their folder tell.
-std::optional<bool> learned_chat_of(const std::filesystem::path& weights);
+/// How these weights were given their prompts, if they or their folder tell.
+std::optional<config::PromptLayout> learned_layout(const std::filesystem::path& weights);
 /// Has rows encoded as they were for these weights, where the run leaves that open: without the
 /// template if they had none, as before there was a `data.chat`, and with the same date.
 void keep_trained_chat(config::Data& keys, const std::filesystem::path& weights);

@@ -45,14 +45,17 @@ std::optional<data::Token> end_token_of(const config::Transformer& model,
 
 std::map<std::string, std::string> rewritten_files(config::Transformer model,
                                                    const data::Tokenizer* tokenizer, bool is_fresh,
-                                                   std::optional<bool> is_chat) {
-  if (is_chat && has_chat_template(model)) config::set_chat_record(model, *is_chat);
+                                                   std::optional<config::PromptLayout> layout) {
+  using enum config::PromptLayout;
+  if (layout)
+    config::record_layout(model,
+                          layout == Alpaca || has_chat_template(model) ? layout : std::nullopt);
   if (tokenizer != nullptr) {
     const std::optional<data::Token> end = end_token_of(model, *tokenizer);
     if (end && *end < model.vocabulary) config::add_end_token(model, *end);
     if (end && tokenizer->eos_token() && end != tokenizer->eos_token())
       config::set_eos_token(model, tokenizer->added_text(*end));
-    const auto chat = is_chat == true ? chat_template_of(model) : std::nullopt;
+    const auto chat = layout == Template ? chat_template_of(model) : std::nullopt;
     if (const auto turn = chat ? chat->end_of_turn(*tokenizer) : std::nullopt;
         turn && *turn < model.vocabulary)
       config::add_end_token(model, *turn);

@@ -25,11 +25,11 @@ std::optional<data::Token> end_token_of(const config::Transformer& model,
                                         const data::Tokenizer& tokenizer);
 
 /// A transformer's `rewritten`, completed with how its data becomes ids. `tokenizer` is null unless
-/// it trains on text, and a model `is_fresh` if it starts from no weights. `is_chat` is
-/// whether its text is in its chat template, if it learns from any. This reads the model's
-/// folder, so call it before the budget is fitted.
+/// it trains on text, and a model `is_fresh` if it starts from no weights. `layout` is that of
+/// its prompts, if it learns from text. This reads the model's folder, so call it before the budget
+/// is fitted.
 std::map<std::string, std::string> rewritten_files(config::Transformer model,
                                                    const data::Tokenizer* tokenizer, bool is_fresh,
-                                                   std::optional<bool> is_chat);
+                                                   std::optional<config::PromptLayout> layout);
 
 }  // namespace snug

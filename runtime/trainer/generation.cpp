@@ -17,7 +17,7 @@ namespace snug {
 
 using data::Token;
 
-std::span<const float> KeyValueCache::logits_after(std::span<const Token> text) {
+std::span<const float> KeyValueCache::logits_after(std::span<const Token> text, const Tick& tick) {
   const auto& model = std::get<config::Transformer>(trainer_.run().model.family);
   const Program& program = trainer_.program(Task::Generate);
   Executor& executor = trainer_.engine(Task::Generate).executor();
@@ -28,6 +28,7 @@ std::span<const float> KeyValueCache::logits_after(std::span<const Token> text) 
   held_.clear();
   Index count = 0;
   for (; seen < length; seen += count) {
+    if (count > 0 && tick) tick(seen);
     count = std::min(executor.micro_batch(), length - seen);
     std::copy_n(&text[seen], count, executor.view(program.inputs[0], count).as<Token>());
     executor.run({.samples = count, .first_sample = seen, .text_length = length});
@@ -38,9 +39,14 @@ std::span<const float> KeyValueCache::logits_after(std::span<const Token> text) 
   return {logits.floats(), static_cast<std::size_t>(logits.elements())};
 }
 
-PromptTokens prompt_tokens(std::string_view text, const data::Tokenizer& tokenizer,
+PromptTokens prompt_tokens(std::string_view text, config::PromptLayout layout,
+                           const data::Tokenizer& tokenizer,
                            const std::optional<data::ChatTemplate>& chat, bool may_be_rendered) {
-  if (!chat) return {tokenizer.encode(text)};
+  if (layout == config::PromptLayout::Alpaca &&
+      text.find(data::alpaca_opening) == std::string_view::npos)
+    return {.ids = tokenizer.encode(data::alpaca_turn(text)), .is_question = true};
+  if (layout != config::PromptLayout::Template) return {tokenizer.encode(text)};
+  if (!chat) throw InputError("data.chat is true, but the model has no chat template");
   const std::optional<Token> end = chat->end_of_turn(tokenizer);
   if (may_be_rendered && chat->is_rendered(text, tokenizer)) return {tokenizer.encode(text), end};
   data::Conversation conversation;
@@ -64,8 +70,9 @@ Prompt::Prompt(const config::Transformer& model, const data::Tokenizer& tokenize
         "the model has {} positions, so a longer text goes on from its latest tokens", context_));
 }
 
-GenerationReport Prompt::generate(
-    KeyValueCache& cache, const std::function<bool(Token, const std::string&)>& take) const {
+GenerationReport Prompt::generate(KeyValueCache& cache,
+                                  const std::function<bool(Token, const std::string&)>& take,
+                                  const Tick& tick) const {
   const TrainerCore& trainer = cache.trainer();
   GenerationReport report{.prompt_ids = tokens_.ids, .budget = trainer.report().budget};
   const double began = seconds_now();
@@ -75,8 +82,8 @@ GenerationReport Prompt::generate(
   for (std::vector<Token> text = tokens_.ids; std::ssize(text) < longest_text();) {
     // Positions are absolute, so a full cache cannot slide. It starts again from the later half.
     if (std::ssize(text) - first > context_) first = std::ssize(text) - divide_up(context_, 2);
-    const Token next = sample_token(cache.logits_after(std::span(text).subspan(first)), options_,
-                                    key.fork(text.size()));
+    const Token next = sample_token(cache.logits_after(std::span(text).subspan(first), tick),
+                                    options_, key.fork(text.size()));
     report.ended = tokenizer_.is_end(next) || next == tokens_.end_of_turn;
     if (report.ended) break;
     text.push_back(next);

@@ -10,6 +10,7 @@ export module snug.trainer:generation;
 
 import snug.chat;
 import snug.config;
+import snug.programs;
 import snug.report;
 import snug.sampling;
 import :core;
@@ -28,8 +29,9 @@ class KeyValueCache {
   explicit KeyValueCache(TrainerCore& trainer) : trainer_(trainer) {}
 
   const TrainerCore& trainer() const { return trainer_; }
-  /// For the token after `text`, which must fit the cache.
-  std::span<const float> logits_after(std::span<const data::Token> text);
+  /// For the token after `text`, which must fit the cache. `tick` comes between the parts of a long
+  /// text, and may throw.
+  std::span<const float> logits_after(std::span<const data::Token> text, const Tick& tick = {});
 
  private:
   TrainerCore& trainer_;
@@ -42,8 +44,10 @@ struct PromptTokens {
   bool is_question = false;                ///< what follows is a text of its own
 };
 
-/// With a template, the text is a user's turn, unless it `may_be_rendered` already and is.
-PromptTokens prompt_tokens(std::string_view text, const data::Tokenizer& tokenizer,
+/// The text as a user's turn in that layout, unless it `may_be_rendered` already and is. Only the
+/// layout Template needs `chat`.
+PromptTokens prompt_tokens(std::string_view text, config::PromptLayout layout,
+                           const data::Tokenizer& tokenizer,
                            const std::optional<data::ChatTemplate>& chat, bool may_be_rendered);
 
 /// A text to continue, checked against the model.
@@ -63,7 +67,8 @@ class Prompt {
   /// The cache must hold at least that context. `take` gets each new token and its bytes, and says
   /// whether to go on. The report has no text.
   GenerationReport generate(KeyValueCache& cache,
-                            const std::function<bool(data::Token, const std::string&)>& take) const;
+                            const std::function<bool(data::Token, const std::string&)>& take,
+                            const Tick& tick) const;
 
  private:
   const data::Tokenizer& tokenizer_;

@@ -16,6 +16,7 @@ import snug.datasets;
 import snug.hub;
 import snug.json;
 import snug.models;
+import snug.snapshots;
 import :draft;
 import :recipe;
 
@@ -127,6 +128,18 @@ void choose_optimizer(Draft& draft) {
   draft.set_default("optimizer.no_decay", norms_and_biases(model));
 }
 
+/// A dry run may have put in a file for another model, with which no snapshot could go on.
+std::string text_to_resume(const fs::path& file) {
+  std::string text = config::read_run_file(file);
+  const fs::path folder = file.parent_path();
+  const auto trained = config::trained_run_file(folder);
+  const auto model_in = [](const std::string& run) {
+    return json::parse(run)["model"].object_text();
+  };
+  const bool is_replaced = !snapshot_files(staging_in(folder)).empty();
+  return trained && !is_replaced && model_in(*trained) != model_in(text) ? *trained : text;
+}
+
 }  // namespace
 
 bool resumes_file(const TuneOptions& options) {
@@ -157,8 +170,7 @@ Draft start_draft(const TuneOptions& options) {
   settings.insert(settings.end(), options.overrides.begin(), options.overrides.end());
 
   if (resumes_file(options))
-    return in_context(file.string(),
-                      [&] { return Draft(file, config::read_run_file(file), settings); });
+    return in_context(file.string(), [&] { return Draft(file, text_to_resume(file), settings); });
   Draft draft(file, R"({"model": {}, "data": {}, "train": {}, "optimizer": {}})", settings);
   if (!draft.is_given("model.lora.path")) {
     draft.set_default("model.lora.rank", "16");

@@ -49,7 +49,7 @@ std::string to_text(const TuneReport& report) {
     text +=
         "To learn the training rows by heart, add --resume --set train.keep=last "
         "--set train.patience=null\n";
-  const std::string folder = report.preview.file.parent_path();
+  const std::string folder = shell_word(report.preview.file.parent_path().native());
   return text + (report.preview.data.is_chat
                      ? "Try it: snug chat " + folder + '\n'
                      : "Try it: snug generate " + folder + " --prompt TEXT\n");

@@ -114,6 +114,11 @@ TuneReport tune_run(const TuneOptions& options, Ranks& ranks, const Listener& li
     if (!report.preview.file.empty() || said.insert(message).second) listener.notice(message);
   };
   own.planned = [&](const PlanReport& plan) {
+    if (options.training.new_data && plan.disk.updates == 0)
+      throw InputError(
+          std::format("the run in {0} is complete, so it would not learn the new data; to teach "
+                      "that model more, run: snug tune {0} {1} --out OTHER",
+                      shell_word(options.out.native()), shell_word(options.data.native())));
     write_run_file(run.file, draft.text(), listener.notice);
     previewed(report.preview = preview_of(run, data, plan));
     listener.planned(plan);

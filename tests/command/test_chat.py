@@ -44,6 +44,11 @@ class Chat(ChatTest):
         self.assertTrue(expected["text"].endswith("assistant\n" + answer["text"]))
         self.assertIn("cut off after 6 tokens", self.last.err)
 
+    def test_a_message_is_a_line_of_utf8(self):
+        self.assertEqual(len(self.answers("a\rb\nc\r\n")), 3)
+        refusal = self.command("chat", "m", "--prompt", os.fsdecode(b"a\xff"), status=2)
+        self.assertIn("UTF-8", refusal.err)
+
     def test_generate_wraps_a_plain_prompt_once(self):
         expected = self.continued(ASK.format("Hi"))["token_ids"]
         for prompt in ("Hi", ASK.format("Hi")):

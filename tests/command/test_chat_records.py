@@ -37,6 +37,23 @@ class Records(ChatTest):
         (self.folder / "out/snug_run.json").unlink()
         self.assert_plain(["out"], ["m", "--weights", "out"])
 
+    def test_a_prompt_is_laid_out_as_plain_alpaca_rows_were(self):
+        self.write_rows([{"instruction": "a", "output": "b"}])
+        laid_out = "### Instruction:\na\n\n### Response:\n"
+
+        def ids(name, prompt):
+            return self.command("generate", name, "--prompt", prompt, "--json").json["prompt_ids"]
+
+        for has_template in (True, False):
+            self.train(*["data.chat=false"] * has_template)
+            (self.folder / "out/snug_run.json").unlink()
+            self.assertEqual(ids("out", "a"), self.ids(laid_out))
+            self.assertEqual(ids("out", laid_out), self.ids(laid_out))
+            (self.folder / "m/chat_template.jinja").unlink(missing_ok=True)
+        self.write_rows([{"prompt": "a", "completion": "b"}])
+        self.train("model.path=out", "output.dir=again")
+        self.assertEqual(ids("again", "a"), self.ids("a"))
+
     def test_a_released_run_goes_on_without_the_template(self):
         """Its model has one, which version 0.1.0 did not apply."""
         fixtures = CHECKOUT / "tests/fixtures"

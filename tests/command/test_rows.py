@@ -175,7 +175,6 @@ class Files(ChatTest):
 
     def test_text_stays_text(self):
         rows = [{"id": 1, "prompt": text, "completion": text + "!"} for text in AWKWARD]
-        rows.append({"id": 2, "prompt": "a", "completion": ""})
         self.assert_same(
             rows,
             [
@@ -199,6 +198,8 @@ class Files(ChatTest):
         spellings = (json.dumps, repr, numpy)
         rows = [{"messages": turns(text, "b\x01\U000e0001"), "label": None} for text in AWKWARD]
         self.assert_same(rows, [("a.csv", table(rows, spell)) for spell in spellings])
+        rows = [{"messages": turns("a", "b, c")}]
+        self.assert_same(rows, [("a.csv", table(rows, repr, delimiter=each)) for each in ";\t"])
         rows = [{"prompt": turns("a"), "completion": turns("a", "b")[1:]}]
         self.assert_same(rows, [("a.csv", table(rows, spell)) for spell in spellings])
 
@@ -215,6 +216,8 @@ class Files(ChatTest):
             ("jsonl", "[]", "has no rows"),
             ("csv", 'text\n"a\nb"\nc, d\n', "line 4: the row has 2 cells, but the header has 1"),
             ("csv", "prompt,completion\na\n", "line 2: the row has 1 cells"),
+            ("csv", "prompt,completion\n,b\na,\n", 'line 3: the row\'s "completion" is empty'),
+            ("csv", "instruction,input,output\na,b,\n", '"output" is empty'),
             ("csv", 'text\n"a" b\n', "line 2: a quote is not closed"),
             ("csv", "question;answer\nWhat is sent?;text\n", 'but it has "question", "answer"'),
             ("csv", "text,label\na b,\nc d,1\n", 'line 3: the row has a "label"'),
@@ -226,9 +229,9 @@ class Files(ChatTest):
     def test_columnar_files_are_refused_in_any_format(self):
         parquet = b"PAR1\x15\0\1\2\0\0\0PAR1"
         for content, says in (
-            (parquet, "pandas.read_parquet"),
-            (gzip.compress(parquet), "pandas.read_parquet"),
-            (b"ARROW1\0\0\1\2ARROW1", "pandas.read_feather"),
+            (parquet, "parquet.read_table"),
+            (gzip.compress(parquet), 'open(out, "x")'),
+            (b"ARROW1\0\0\1\2ARROW1", "pyarrow.ipc.open_file"),
             (b"\xff\xff\xff\xff\1\0\0\0\xff\xff\xff\xff\0\0\0\0", "pyarrow.ipc.open_stream"),
         ):
             self.write("set/part", content)

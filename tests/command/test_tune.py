@@ -39,8 +39,9 @@ class Tune(ChatTest):
         self.assertEqual(report["answer_after"], "of the")
         self.assertNotEqual(report["answer_before"], "of the")
         shutil.rmtree(self.folder / "m")
-        (self.folder / "rows.jsonl").unlink()
+        (self.folder / "rows.jsonl").rename(self.folder / "other.jsonl")
         (self.folder / "out").rename(self.folder / "moved")
+        self.assertLess(self.command("eval", "moved", "other.jsonl", "--json").json["loss"], 1)
         self.assertEqual(self.command("chat", "moved", "--prompt", "the 77").out, "of the\n")
         self.assertEqual(
             self.command("generate", "moved", "--prompt", "the 7").out, "the 7\nof the\n"
@@ -131,10 +132,15 @@ class Tune(ChatTest):
             self.assertIn("--overwrite", self.tune(flags=flags, status=2).json["error"])
         self.assertEqual((self.read("out/run.json"), self.weights()), (run, weights))
         loss = self.command("eval", "out", "--json").json["loss"]
-        other = self.write("other.jsonl", json.dumps({"text": "a b"}))
+        other = self.write("other.jsonl", '{"text": "a b"}\n' * 20)
         self.tune(flags=["--overwrite", "--dry-run", "--full"], data=other)
         self.assertEqual(self.read("out/run.old-1.json"), run)
         self.assertEqual(self.command("eval", "out", "--json").json["loss"], loss)
+        self.assertEqual(self.tune("train.epochs=3", flags=["--resume"]).json["steps"], 27)
+        refusal = self.tune(flags=["--resume", "--new-data"], data=other, status=2).json["error"]
+        self.assertIn("is complete", refusal)
+        self.tune(SHORT, flags=["--overwrite", "--full"])
+        self.assertFalse((self.folder / "out/adapter").exists())
 
     def test_resuming_keeps_the_first_choices(self):
         first = self.tune(SHORT, "train.patience=null", "model.lora.rank=2").json

@@ -44,7 +44,7 @@ TEST_F(HostChat, StringsAreWrappedAsTheRowsOfAFileAre) {
   EXPECT_EQ(loss, trainer(R"("format": "jsonl", "path": "rows.jsonl")", true).step().loss);
   EXPECT_NE(loss, trainer(R"("chat": false)").step(rows).loss);
   wrapping.save_model(folder / "out");
-  EXPECT_EQ(config::chat_record_in(folder / "out"), true);
+  EXPECT_EQ(config::recorded_layout(folder / "out"), config::PromptLayout::Template);
 }
 
 TEST_F(HostChat, APlainPromptIsTreatedAsTrainingWas) {
@@ -64,6 +64,18 @@ TEST_F(HostChat, APlainPromptIsTreatedAsLoadedWeightsLearned) {
   Trainer loaded = trainer();
   loaded.load_weights(folder / "out/model.safetensors");
   EXPECT_EQ(answer(loaded, "Who?").ids, answer(plain, "Who?").ids);
+}
+
+TEST_F(HostChat, ALongPromptCanBeCancelledWhileItIsRead) {
+  int asked = 0;
+  Trainer host({.file = folder.write("run.json", R"({"train": {"batch": 1}, "data": {"sequence": 8},
+                    "model": {"type": "transformer", "path": "m",
+                              "config": {"max_position_embeddings": 2048}}})"),
+                .cancelled = [&] { return ++asked < 0; }});
+  std::string prompt;
+  for (int word = 0; word < 600; ++word) prompt += " the";
+  host.generate(prompt, {.tokens = 1});
+  EXPECT_GT(asked, 2);
 }
 
 TEST_F(HostChat, ASnapshotThatWasTrainedWithoutTheTemplateGoesOnSo) {

@@ -40,14 +40,15 @@ TEST(TextFormat, OfAFolderIsThatOfAllButItsDocumentation) {
   EXPECT_ERROR(text_format_of(root), "either text files, or rows");
 }
 
-TEST(WrapsPrompts, GoesByTheRunThenItsWeightsThenItsData) {
+TEST(PromptLayout, GoesByTheRunThenItsWeightsThenItsData) {
   const Workspace folder;
   std::filesystem::copy(SNUG_FIXTURES "/pretrained/llama3", folder / "m");
   const std::filesystem::path file = folder.write("run.json", R"({"train": {"steps": 1},
       "model": {"type": "transformer", "path": "m"}, "data": {"format": "jsonl", "path": "rows"}})");
   std::filesystem::path weights = folder / "m";
   const auto wraps = [&](const std::vector<std::string>& settings = {}) {
-    return wraps_prompts(config::load_run(file, settings), weights);
+    return prompt_layout(config::load_run(file, settings), std::optional(weights)) ==
+           config::PromptLayout::Template;
   };
   folder.write("rows", row);
   EXPECT_FALSE(wraps());

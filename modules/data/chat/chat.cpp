@@ -38,6 +38,10 @@ void Conversation::add(std::string role, std::string content) {
   messages.emplace_back(jinja::Dict{{"role", std::move(role)}, {"content", std::move(content)}});
 }
 
+std::string alpaca_turn(std::string_view instruction) {
+  return std::format("{}{}\n\n### Response:\n", alpaca_opening, instruction);
+}
+
 std::string ChatTemplate::render(const Conversation& conversation,
                                  bool add_generation_prompt) const {
   const chat::Prepared& chosen = templates_->choose(conversation);

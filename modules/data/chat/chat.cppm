@@ -29,6 +29,10 @@ struct Conversation {
   void add(std::string role, std::string content);
 };
 
+/// A user's turn in Alpaca's layout, which a model without a template gets.
+inline constexpr std::string_view alpaca_opening = "### Instruction:\n";
+std::string alpaca_turn(std::string_view instruction);
+
 struct ChatTokens {
   std::vector<Token> ids;
   std::vector<bool> trained;  ///< one for each id

@@ -18,14 +18,14 @@ struct Columnar {
   const char* name;
   std::string_view start;
   std::string_view end;
-  const char* reader;  ///< Python, from the file `f` to a DataFrame
+  const char* reader;  ///< Python, from the file `f` to a table of pyarrow
 };
 
 constexpr std::array<Columnar, 3> formats{{
-    {"a Parquet", "PAR1", "\0PAR1"sv, "pandas.read_parquet(f)"},
-    {"an Arrow", "ARROW1\0\0"sv, "ARROW1", "pandas.read_feather(f)"},
+    {"a Parquet", "PAR1", "\0PAR1"sv, "pyarrow.parquet.read_table(f)"},
+    {"an Arrow", "ARROW1\0\0"sv, "ARROW1", "pyarrow.ipc.open_file(f).read_all()"},
     {"an Arrow", "\xFF\xFF\xFF\xFF", "\xFF\xFF\xFF\xFF\0\0\0\0"sv,
-     "pyarrow.ipc.open_stream(f).read_pandas()"},
+     "pyarrow.ipc.open_stream(f).read_all()"},
 }};
 
 bool has_at(const File& file, Bytes offset, std::string_view magic) {
@@ -34,25 +34,22 @@ bool has_at(const File& file, Bytes offset, std::string_view magic) {
   return found == magic;
 }
 
-std::string for_shell(const std::string& word) {
-  std::string quoted = "'";
-  for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string{letter};
-  return quoted + "'";
-}
-
 }  // namespace
 
 void refuse_columnar(const File& file) {
   for (const auto& [name, start, end, reader] : formats) {
     const Bytes tail = file.size() - std::ssize(end);
     if (tail < std::ssize(start) || !has_at(file, 0, start) || !has_at(file, tail, end)) continue;
+    // A struct has the keys of all its rows, so the nulls go. No file is replaced.
     throw InputError(std::format(
-        "{} is {} file, which Snug does not read; with pandas and pyarrow installed, this converts "
-        "it to JSONL (for a table of numbers, use to_csv): python3 -c 'import sys, pandas, "
-        "pyarrow; "
-        R"(f, out = sys.argv[1:]; {}.to_json(out, orient="records", lines=True)' {} {})",
-        file.name(), name, reader, for_shell(file.name()),
-        for_shell(std::filesystem::path(file.name()).replace_extension("jsonl"))));
+        "{} is {} file, which Snug does not read; with pyarrow installed, this converts it to "
+        "JSONL "
+        "(a table of numbers needs CSV): python3 -c 'import json, sys, pyarrow.parquet; "
+        "f, out = sys.argv[1:]; lean = lambda d: {{k: v for k, v in d.items() if v is not None}}; "
+        "rows = json.loads(json.dumps({}.to_pylist(), default=str), object_hook=lean); "
+        R"(print(*map(json.dumps, rows), sep="\n", file=open(out, "x"))' {} {})",
+        file.name(), name, reader, shell_word(file.name()),
+        shell_word(std::filesystem::path(file.name()).replace_extension("jsonl").native())));
   }
 }
 

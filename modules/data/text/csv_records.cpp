@@ -33,6 +33,11 @@ Header header_from(const CsvRow& row, char separator) {
     for (const char32_t letter : code_points(row[column])) append_utf8(name, folded(letter));
     header.known += key_named(name) ? 1 : 0;
   }
+  // One column has no separator to detect, and a list that is cut at its commas is no list.
+  if (const auto key =
+          row.cells() == 1 && header.known == 1 ? key_named(header.names[0]) : std::nullopt;
+      key == Key::Messages || key == Key::Conversations)
+    header.separator = '\0';
   return header;
 }
 

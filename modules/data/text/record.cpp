@@ -127,6 +127,11 @@ RowForm Record::form() const {
   if (found.size() > 1 && found[1] != RowForm::Text)
     throw InputError(std::format("the row fits two forms, {} and {}; remove the keys of one",
                                  name_of(found[0]), name_of(found[1])));
+  // A blank cell is nearly always an answer that is missing.
+  if (const Key answer = found[0] == RowForm::Alpaca ? Key::Output : Key::Completion;
+      (found[0] == RowForm::Alpaca || found[0] == RowForm::Completion) && !has(answer))
+    throw InputError(
+        std::format("the row's {} is empty; fill it in, or remove the row", name_of(answer)));
   return found[0];
 }
 

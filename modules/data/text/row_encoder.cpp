@@ -25,9 +25,7 @@ std::string alpaca_prompt(const Conversation& conversation) {
   for (const jinja::Value& message :
        std::span(conversation.messages).first(conversation.messages.size() - 1)) {
     const std::string& content = message["content"].string();
-    prompt += message["role"].string() == "user"
-                  ? "### Instruction:\n" + content + "\n\n### Response:\n"
-                  : content + "\n\n";
+    prompt += message["role"].string() == "user" ? alpaca_turn(content) : content + "\n\n";
   }
   return prompt;
 }

@@ -88,6 +88,11 @@ AddedTokens searched_for(const Rules& rules, bool in_normalized_text) try {
 
 }  // namespace
 
+bool Rules::falls_back(std::string_view character) const {
+  return std::ranges::all_of(character,
+                             [&](unsigned char byte) { return fallback[byte].has_value(); });
+}
+
 const AddedToken* Rules::find_added(Token id) const {
   const auto found = std::ranges::lower_bound(added, id, {}, &AddedToken::id);
   return found != added.end() && found->id == id ? &*found : nullptr;

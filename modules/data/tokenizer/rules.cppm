@@ -1,6 +1,5 @@
 // What a tokenizer.json says, in the order in which it applies to a text.
 module;
-#include <algorithm>
 #include <array>
 #include <optional>
 #include <string>
@@ -51,10 +50,7 @@ struct Rules {
     return character.size() == 1 ? bytes[static_cast<unsigned char>(character[0])]
                                  : vocabulary.find(character);
   }
-  bool falls_back(std::string_view character) const {
-    return std::ranges::all_of(character,
-                               [&](unsigned char byte) { return fallback[byte].has_value(); });
-  }
+  bool falls_back(std::string_view character) const;
   const AddedToken* find_added(Token id) const;
 };
 
