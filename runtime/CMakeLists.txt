@@ -29,10 +29,11 @@ snug_add_module(snapshots COLD IMPORTS chat programs tables tokenizer weights)
 snug_add_module(trainer COLD IMPORTS budget sampling snapshots)
 snug_add_module(datasets COLD IMPORTS text trainer)
 snug_add_module(jobs COLD IMPORTS datasets USES Boost::json)
+snug_add_module(generation COLD IMPORTS datasets)
 snug_add_module(embed COLD IMPORTS accumulate datasets mpi USES Boost::json)
 target_include_directories(snug_embed PUBLIC embed/include)
 snug_add_module(commands COLD IMPORTS charts jobs mpi solve USES Boost::json)
-snug_add_module(tune COLD IMPORTS commands USES snug_hub Boost::json)
+snug_add_module(tune COLD IMPORTS commands generation USES snug_hub Boost::json)
 
 # libsnug.so, with both the C++ and the C interface.
 snug_add_module(api SHARED COLD IMPORTS accumulate embed pool report sampling schedule store USES snug_commands)

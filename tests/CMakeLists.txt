@@ -62,7 +62,7 @@ if(NOT sanitized)
     snug_kernels snug_os benchmark::benchmark_main ${OpenBLAS_LIBRARIES})
 endif()
 snug_add_tests(training snug_jobs)
-snug_add_tests(embed snug_api snug_jobs snug_sdk snug_xtensor)
+snug_add_tests(embed snug_api snug_generation snug_jobs snug_sdk snug_xtensor)
 snug_add_tests(threads snug_api ${OpenMP_CXX_LIBRARIES})
 foreach(target training_tests embed_tests)
   target_compile_definitions(${target} PRIVATE

@@ -13,6 +13,7 @@ module;
 
 module snug.cli;
 
+import snug.generation;
 import snug.sampling;
 import snug.trainer;
 

@@ -1,4 +1,5 @@
 module;
+#include <functional>
 #include <string>
 
 module snug.cli;

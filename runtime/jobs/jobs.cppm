@@ -8,8 +8,6 @@ module;
 
 export module snug.jobs;
 
-export import :chat;
-export import :generator;
 export import :inspect;
 import snug.config;
 import snug.executor;

@@ -14,6 +14,7 @@ module;
 
 module snug.tune;
 
+import snug.generation;
 import snug.trainer;
 import :draft;
 import :recipe;

@@ -10,7 +10,7 @@
 #include "language_models.hpp"
 
 import snug.config;
-import snug.jobs;
+import snug.generation;
 import snug.textio;
 import snug.trainer;
 

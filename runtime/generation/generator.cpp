@@ -8,7 +8,7 @@ module;
 #include <utility>
 #include <variant>
 
-module snug.jobs;
+module snug.generation;
 
 import snug.datasets;
 import snug.snapshots;

@@ -5,7 +5,7 @@ module;
 #include <string>
 #include <vector>
 
-export module snug.jobs:chat;
+export module snug.generation:chat;
 
 import snug.chat;
 import snug.programs;

@@ -5,7 +5,7 @@ module;
 #include <optional>
 #include <string_view>
 
-export module snug.jobs:generator;
+export module snug.generation:generator;
 
 import snug.config;
 import snug.programs;

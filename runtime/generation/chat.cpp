@@ -8,7 +8,7 @@ module;
 #include <utility>
 #include <vector>
 
-module snug.jobs;
+module snug.generation;
 
 import snug.snapshots;
 import snug.streams;
