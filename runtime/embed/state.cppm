@@ -115,8 +115,7 @@ struct HostTrainer {
   std::optional<data::Tokenizer> loaded_tokenizer;
   std::optional<data::RowOptions> row_rules;           ///< with the template, which is read once
   std::optional<config::PromptLayout> trained_layout;  ///< none before it trains on text
-  std::optional<config::PromptLayout>
-      loaded_layout;  ///< what its weights told when they were loaded
+  std::optional<config::PromptLayout> loaded_layout;   ///< as its loaded weights told
   Units units;
   std::vector<WholeTensor> wholes;  ///< those of `weights`
   std::vector<WeightInfo> weights;

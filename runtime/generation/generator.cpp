@@ -29,7 +29,7 @@ const config::Transformer& transformer_of(const config::Run& run) {
 fs::path unmerged_if_smaller(const config::Run& run, const fs::path& weights) {
   if (!run.output.dir || weights != weights_in(*run.output.dir)) return weights;
   const std::optional<Index> step = step_of(data::open_safetensors(weights).metadata);
-  const fs::path snapshot = snapshot_in(*run.output.dir, step.value_or(0));
+  fs::path snapshot = snapshot_in(*run.output.dir, step.value_or(0));
   if (std::error_code absent; fs::file_size(snapshot, absent) >= fs::file_size(weights))
     return weights;
   try {

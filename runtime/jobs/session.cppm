@@ -21,7 +21,7 @@ struct Session {
 
   std::optional<TrainerCore> trainer;
   std::optional<TrainingData> data;
-  BaseFiles base_files;       ///< on the rank that writes a transformer
+  BaseFiles base_files;  ///< on the rank that writes a transformer
   // What its snapshots record.
   config::Settings settings;
   Validations validations;

@@ -24,11 +24,10 @@ void remove_results(const fs::path& folder, bool with_companions) {
   fs::remove(record_in(folder));
   for (const char* extension : {".safetensors", ".partial"})
     for (const auto& [step, file] : snapshot_files(folder, extension)) fs::remove(file);
-  if (with_companions)
-    for (const fs::path& file : companion_files(folder)) fs::remove(file);
-  if (std::error_code absent; with_companions && fs::is_empty(folder / "adapter", absent) &&
-                              fs::is_directory(folder / "adapter"))
-    fs::remove(folder / "adapter");
+  if (!with_companions) return;
+  for (const fs::path& file : companion_files(folder)) fs::remove(file);
+  if (std::error_code not_empty; fs::is_directory(fs::symlink_status(folder / "adapter")))
+    fs::remove(folder / "adapter", not_empty);
 }
 
 /// Replaces files of the same names, and merges folders.

@@ -86,11 +86,16 @@ void choose_held_out(Draft& draft, Inspection& data) {
   data.samples = samples - data.held_out;
 }
 
+Index batch_for(Index samples) {
+  if (samples < 100) return 4;
+  return samples < 2000 ? 8 : 16;
+}
+
 void choose_length(Draft& draft, Index samples) {
-  const Index batch = samples < 100 ? 4 : samples < 2000 ? 8 : 16;
   const std::optional<Index> micro_batch = provisional(draft).accumulation.micro_batch;
   if (!micro_batch || !draft.is_given("accumulation.steps"))
-    draft.set_default("train.batch", std::to_string(std::max(batch, micro_batch.value_or(1))));
+    draft.set_default("train.batch",
+                      std::to_string(std::max(batch_for(samples), micro_batch.value_or(1))));
   const config::Run run = provisional(draft);
   const Index per_epoch = divide_up(samples, run.train.batch);
   if (!draft.is_given("train.steps"))

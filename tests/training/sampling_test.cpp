@@ -16,7 +16,7 @@ using testing::Pointwise;
 
 /// How often each token is drawn, where their probabilities are 0.1, 0.4, 0.2 and 0.3.
 std::vector<double> shares(const GenerateOptions& options) {
-  const std::array logits{std::log(1.0F), std::log(4.0F), std::log(2.0F), std::log(3.0F)};
+  const std::array logits{std::log(0.1F), std::log(0.4F), std::log(0.2F), std::log(0.3F)};
   constexpr int draws = 10'000;
   std::vector<double> found(logits.size());
   for (int draw = 0; draw < draws; ++draw)
