@@ -13,7 +13,7 @@ def adapter(bench: Bench) -> None:
     script = ROOT / "tests/torch/rivals.py"
     command = list(map(str, [ROOT / "dev", "run-torch", "python", "-B", script, bench.rounds]))
     # With the default, page faults would be a large and uneven part of both times.
-    tunables = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{option}" for option in TUNED_MALLOC)}
+    tunables = {"GLIBC_TUNABLES": TUNED_MALLOC}
     for line in subprocess.check_output(command, env=os.environ | tunables).splitlines():
         pair = json.loads(line)
         target = 1.1 if pair.get("is_half") else 1.0

@@ -3,20 +3,14 @@
 import filecmp
 import mmap
 import os
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
-from measure import MIB, ROOT, Bench, in_turns, median_step, ratio_of
+from measure import MIB, Bench, in_turns, median_step, peak_of, ratio_of, scratch
 from pytorch import Setting, in_pytorch
 
 LORA = 'model.lora={"rank": 8, "alpha": 16}'
-
-
-def scratch() -> tempfile.TemporaryDirectory[str]:
-    """Under build/, because /tmp is often held in memory."""
-    return tempfile.TemporaryDirectory(prefix="finetune-", dir=ROOT / "build")
 
 
 def in_memory(bench: Bench, budget: int, *settings: str) -> Any:
@@ -30,7 +24,7 @@ def on_disk(bench: Bench, budget: int, *settings: str) -> Any:
 
 
 def time_and_peak(runs: list[Any]) -> tuple[str, int]:
-    peak = max(run["measured_peak_bytes"] for run in runs)
+    peak = peak_of(runs)
     return f"{median_step(runs):.2f} s, peak {peak / MIB:.1f} MiB", peak
 
 

@@ -1,7 +1,10 @@
 """What the benchmarks share: running the command, and printing a figure beside its target."""
 
 import json
+import os
+import re
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,8 +15,10 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[2]
 MIB = 2**20
 SECONDS = "median_step_seconds"
+PEAK = "measured_peak_bytes"
 MPIRUN = ("mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none")
-WORKLOADS = ("mlp", "resnet", "gpt", "gpt2")
+LARGE_WORKLOADS = ("gpt2", "smol", "smol_lora")  # whose steps take seconds
+WORKLOADS = ("mlp", "resnet", "gpt", *LARGE_WORKLOADS)
 
 
 def in_turns(rounds: int, *runs: Callable[[], Any]) -> list[list[Any]]:
@@ -32,6 +37,39 @@ def median_step(runs: list[Any]) -> float:
     return float(median(run[SECONDS] for run in runs))
 
 
+def peak_of(runs: list[Any]) -> int:
+    return int(max(run[PEAK] for run in runs))
+
+
+def fitting(result: Any) -> Any:
+    """The result of a command that has to fit its budget."""
+    if not result["fits"]:
+        raise SystemExit(result["error"])
+    return result
+
+
+def processor(field: str) -> str:
+    """A field of /proc/cpuinfo, or nothing where this kind of processor lacks it."""
+    found = re.search(rf"^{field}\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return found[1] if found else ""
+
+
+def scratch() -> tempfile.TemporaryDirectory[str]:
+    """Under build/, because /tmp is often held in memory."""
+    return tempfile.TemporaryDirectory(prefix="bench-", dir=ROOT / "build")
+
+
+def script_command(environment: str, name: str, *words: object) -> list[str]:
+    """Runs a script of tests/reference in one of the environments of `dev`."""
+    script = ROOT / "tests/reference" / name
+    return list(map(str, [ROOT / "dev", f"run-{environment}", "python", "-B", script, *words]))
+
+
+def reference_script(name: str, *words: object, environment: str = "reference") -> bytes:
+    variables = os.environ | {"PYTHONPATH": str(ROOT / "tests/benchmarks")}
+    return subprocess.check_output(script_command(environment, name, *words), env=variables)
+
+
 @dataclass
 class Bench:
     programs: Path  # the build's bin folder
@@ -41,7 +79,10 @@ class Bench:
     missed: int = 0
 
     def snug(self, *words: object, ranks: int = 1) -> Any:
-        """The command's JSON, with `seconds` on the clock and whether anything `fits`."""
+        """The command's JSON, with `seconds` on the clock and whether anything `fits`.
+
+        The command's own `seconds`, if it has them, become `own_seconds`.
+        """
         launcher = [*MPIRUN, "-n", str(ranks)] if ranks > 1 else []
         start = time.perf_counter()
         result = subprocess.run(
@@ -52,7 +93,9 @@ class Bench:
         seconds = time.perf_counter() - start
         if result.returncode not in (0, 3):
             raise SystemExit(result.stderr)
-        return json.loads(result.stdout) | {"seconds": seconds, "fits": result.returncode == 0}
+        found = json.loads(result.stdout)
+        times = {"seconds": seconds, "own_seconds": found.get("seconds")}
+        return found | times | {"fits": result.returncode == 0}
 
     def workload(self, verb: str, name: str, *settings: str, ranks: int = 1) -> Any:
         words = [word for setting in settings for word in ("--set", setting)]
@@ -65,6 +108,9 @@ class Bench:
 
     def path_of(self, workload: str) -> Path:
         return self.data / f"workloads/{workload}.json"
+
+    def run_file(self, workload: str) -> Any:
+        return json.loads(self.path_of(workload).read_text())
 
     def report(self, what: str, figure: str, target: str, met: bool) -> None:
         self.missed += not met

@@ -4,10 +4,10 @@ from functools import partial
 from itertools import product
 from typing import Any
 
-from measure import SECONDS, Bench, in_turns, median_step, ratio_of
+from measure import LARGE_WORKLOADS, SECONDS, Bench, in_turns, median_step, ratio_of
 
 STRATEGIES = ("none", "all", "sqrt", "cost_based", "adaptive", "optimal", "anneal")
-STEPS = {"mlp": 3, "resnet": 5, "gpt": 2, "gpt2": 1}
+STEPS = {"mlp": 3, "resnet": 5, "gpt": 2} | dict.fromkeys(LARGE_WORKLOADS, 1)
 
 
 def identity(plan: Any) -> tuple[int, int, str]:

@@ -6,18 +6,21 @@ from pathlib import Path
 
 import finetune
 import planner
+import precision
 import scaling
 import tools
 from accumulator import accumulator
 from adapter import adapter
+from generating import generating
 from kernels import kernels
-from measure import WORKLOADS, Bench
+from measure import WORKLOADS, Bench, processor
 from ranking import ranking
 from ranks import ranks
-from speed import speed
+from speed import memory, speed
 
 SELF_CONTAINED = [tools.optimum, planner.chain, accumulator, kernels, adapter]
-WITH_DATA = [speed, scaling.threads, scaling.scaling, ranking, ranks]
+SELF_CONTAINED += [generating, precision.bf16_gradient, precision.bf16_training]
+WITH_DATA = [speed, memory, precision.bf16, scaling.threads, scaling.scaling, ranking, ranks]
 WITH_DATA += [tools.solve, tools.pack, planner.auto, planner.depth, planner.recomputing]
 WITH_DATA += [finetune.finetune, finetune.offload, finetune.lora, finetune.disk]
 
@@ -43,6 +46,8 @@ def main() -> int:
 
     workloads = arguments.workload or WORKLOADS
     bench = Bench(arguments.programs, arguments.data, workloads, arguments.rounds)
+    name, family, model = map(processor, ("model name", "cpu family", "model"))
+    print(f"processor: {name} (family {family}, model {model})")  # a virtual one's name says little
     for run in (benchmarks[name] for name in arguments.names or benchmarks):
         print(run.__doc__, flush=True)
         if run in WITH_DATA and not bench.data.is_dir():

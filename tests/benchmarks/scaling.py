@@ -4,7 +4,7 @@ import json
 from functools import partial
 from typing import Any
 
-from measure import SECONDS, Bench, in_turns, ratio_of
+from measure import LARGE_WORKLOADS, SECONDS, Bench, in_turns, ratio_of
 
 TIMES = 10
 
@@ -12,7 +12,8 @@ TIMES = 10
 def threads(bench: Bench) -> None:
     """threads: how many times as fast two are as one"""
     for name in bench.workloads:
-        run = partial(bench.workload, "train", name, f"train.steps={1 if name == 'gpt2' else 3}")
+        steps = 1 if name in LARGE_WORKLOADS else 3
+        run = partial(bench.workload, "train", name, f"train.steps={steps}")
         speed, figure = ratio_of(*in_turns(bench.rounds, partial(run, "threads=1"), run))
         bench.report(name, figure, "1.8", speed >= 1.8)
 
@@ -20,7 +21,8 @@ def threads(bench: Bench) -> None:
 def deepened(model: Any) -> str:
     """The setting that repeats each of the model's repeated parts ten times as often."""
     if "config" in model:
-        return f"model.config.n_layer={model['config']['n_layer'] * TIMES}"
+        key = "n_layer" if "n_layer" in model["config"] else "num_hidden_layers"
+        return f"model.config.{key}={model['config'][key] * TIMES}"
     layers = [
         layer | {"times": layer["times"] * TIMES} if layer["type"] == "repeat" else layer
         for layer in model["layers"]
@@ -51,11 +53,11 @@ def recomputing(bench: Bench, name: str, *settings: str) -> list[str]:
 def scaling(bench: Bench) -> None:
     """scaling: how many times as long ten times the depth, or the data, take"""
     for name in bench.workloads:
-        run = json.loads(bench.path_of(name).read_text())
+        run = bench.run_file(name)
         depth = deepened(run["model"])
         tight = recomputing(bench, name), recomputing(bench, name, depth)
         grow(bench, "depth, planning", "plan", name, *tight)
-        if name == "gpt2":  # ten times as deep, it outgrows most laptops
+        if name in LARGE_WORKLOADS:  # ten times as deep, it outgrows most laptops
             continue
         budget = f"memory.budget={bench.workload('plan', name)['budget_bytes'] * TIMES}"
         samples, batch = (

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,10 @@ SERIES = {
 }
 
 
-def draw(axes: Any, name: str, points: dict[str, Any]) -> None:
+def draw(axes: Any, name: str, by_benchmark: dict[str, Any]) -> None:
+    points: dict[str, list[Any]] = {"PyTorch": [], "Snug": []}
+    for point in chain(*by_benchmark.values()):
+        points[point["runtime"]].append(point)
     for point in points["PyTorch"]:
         label, marker = next(series for key, series in SERIES.items() if key in point["label"])
         style = {"marker": marker, "color": "#c8552b", "alpha": 0.7, "label": f"PyTorch, {label}"}

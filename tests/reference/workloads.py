@@ -2,6 +2,7 @@
 
 import torch
 from layers import Json, sequential
+from llama import LlamaBlock, llama
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -42,19 +43,29 @@ def gpt2(config: Json) -> nn.Sequential:
     embedding, head = Embedding(config), nn.Linear(width, config["vocab_size"], bias=False)
     head.weight = embedding.tokens.weight
     blocks = [Block(width, config["n_head"]) for _ in range(config["n_layer"])]
-    model = nn.Sequential(embedding, *blocks, nn.Sequential(nn.LayerNorm(width), head))
+    return nn.Sequential(embedding, *blocks, nn.Sequential(nn.LayerNorm(width), head))
+
+
+def transformer(described: Json, length: int) -> nn.Sequential:
+    config = described["config"]
+    model = gpt2(config) if config["model_type"] == "gpt2" else llama(config, length)
     for weight in model.parameters():
         if weight.dim() > 1:
             nn.init.normal_(weight, std=0.02)
+    if "lora" in described:
+        import peft  # here, so that it adds nothing to the other workloads' peaks
+
+        lora = peft.LoraConfig(r=described["lora"]["rank"], target_modules=["q_proj", "v_proj"])
+        peft.inject_adapter_in_model(lora, model)
     return model
 
 
 def model_and_batch(run: Json) -> tuple[nn.Sequential, Tensor, Tensor]:
     described, samples = run["model"], run["train"]["batch"]
     if described["type"] == "transformer":
-        config = described["config"]
-        ids = torch.randint(config["vocab_size"], (2, samples, run["data"]["sequence"]))
-        return gpt2(config), ids[0], ids[1]
+        length = run["data"]["sequence"]
+        ids = torch.randint(described["config"]["vocab_size"], (2, samples, length))
+        return transformer(described, length), ids[0], ids[1]
     inputs = torch.randn(samples, *described["input"])
     targets = torch.randint(described["layers"][-1]["out"], (samples,))
     with torch.no_grad():
@@ -66,16 +77,19 @@ def model_and_batch(run: Json) -> tuple[nn.Sequential, Tensor, Tensor]:
 
 
 def step_flops(model: nn.Sequential, inputs: Tensor) -> int:
-    """Of the products alone, as direct sums: each once forward, and twice backward."""
+    """Of the products alone, as direct sums: once forward, and once for each factor's gradient."""
     multiplications = 0
 
-    def count(layer: nn.Module, _: object, y: Tensor) -> None:
+    def count(layer: nn.Module, x: tuple[Tensor, ...], y: Tensor) -> None:
         nonlocal multiplications
         if isinstance(layer, nn.Linear | nn.Conv2d):
-            multiplications += y.numel() * layer.weight[0].numel()
-        elif isinstance(layer, Block):  # two products, of which half is masked
-            multiplications += y.numel() * y.shape[1]
+            passes = 1 + x[0].requires_grad + layer.weight.requires_grad
+            multiplications += passes * y.numel() * layer.weight[0].numel()
+        elif isinstance(layer, Block | LlamaBlock):  # two products, of which half is masked
+            multiplications += 3 * y.numel() * y.shape[1]
 
-    with nn.modules.module.register_module_forward_hook(count), torch.no_grad():
+    # Activations that were kept here could be the peak of a lean setting.
+    keeping_nothing = torch.autograd.graph.saved_tensors_hooks(lambda _: None, lambda _: None)
+    with nn.modules.module.register_module_forward_hook(count), keeping_nothing:
         model(inputs[:1])
-    return 3 * 2 * multiplications * len(inputs)
+    return 2 * multiplications * len(inputs)
