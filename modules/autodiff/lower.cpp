@@ -1,5 +1,7 @@
 module;
 #include <algorithm>
+#include <array>
+#include <cstddef>
 #include <optional>
 #include <span>
 #include <string>
@@ -11,8 +13,18 @@ module snug.autodiff;
 namespace snug {
 namespace {
 
-// The cost model: a typical core, not this machine's, so that a config always gives the same plan.
-constexpr double flops_per_second = 90e9;
+// The cost model has a typical core for each instruction set, and not this machine's, so that a
+// plan repeats.
+double flops_per_second(Isa isa) {
+  constexpr std::array rates{25e9, 90e9, 150e9};
+  return rates.at(static_cast<std::size_t>(isa));
+}
+
+double product_flops_per_second(const Cpu& cpu) {
+  if (cpu.arithmetic == Arithmetic::Bf16Amx) return 600e9;
+  return cpu.multiplies_pairs() ? 350e9 : flops_per_second(cpu.isa);
+}
+
 constexpr double bytes_per_second = 20e9;
 constexpr double seconds_per_call = 2e-6;
 
@@ -26,18 +38,22 @@ Problem::Op lower_op(const Graph& graph, const Problem& problem, OpId id, Index 
   const Graph::Node& node = BoundNode(graph, id).node();  // refused now, if it has no kernel
   const Demand demand = graph.demand(id, samples);
   OpTraits traits = node.op.traits();
-  // The op would write over an input of its epilogue before that was read.
+  // The op would write over an input of its epilogue, or one of another size, before that was read.
   const auto read_later = std::span(node.inputs).subspan(node.own_inputs());
   std::erase_if(traits.in_place, [&](InPlace pair) {
-    return pair.input >= node.own_inputs() ||
+    return pair.input >= node.own_inputs() || pair.output >= node.outputs.size() ||
+           graph.type(node.inputs[pair.input]).dtype !=
+               graph.type(node.outputs[pair.output]).dtype ||
            std::ranges::count(read_later, node.inputs[pair.input]) > 0;
   });
   double traffic = 0;
   for (const auto* operands : {&node.inputs, &node.outputs})
     for (const TensorId operand : *operands)
       traffic += static_cast<double>(problem.tensors[operand].bytes);
-  const double work =
-      (demand.flops + demand.extra_flops) / flops_per_second + traffic / bytes_per_second;
+  const Cpu& cpu = graph.cpu();
+  const double other_flops = demand.flops - demand.product_flops + demand.extra_flops;
+  const double work = demand.product_flops / product_flops_per_second(cpu) +
+                      other_flops / flops_per_second(cpu.isa) + traffic / bytes_per_second;
   const auto has_effect = [&](TensorId output) {
     return problem.tensors[output].replaces || problem.tensors[output].kind == TensorKind::Gradient;
   };
@@ -46,7 +62,7 @@ Problem::Op lower_op(const Graph& graph, const Problem& problem, OpId id, Index 
           .outputs = node.outputs,
           .in_place = std::move(traits.in_place),
           .scratch = align_up(demand.scratch),
-          .cost = seconds_per_call + work * longest_share(demand.pieces, graph.cpu().threads),
+          .cost = seconds_per_call + work * longest_share(demand.pieces, cpu.threads),
           .flops = demand.flops,
           .phase = node.phase,
           .layer = node.layer,
@@ -79,7 +95,7 @@ Problem lower(const Graph& graph, Index samples, bool accumulates) {
 }
 
 double flops_taking(double seconds, const Cpu& cpu) {
-  return seconds * flops_per_second * cpu.threads;
+  return seconds * flops_per_second(cpu.isa) * cpu.threads;
 }
 
 }  // namespace snug

@@ -28,7 +28,7 @@ std::string dtype_names(const Graph& graph, std::span<const TensorId> ids) {
 }  // namespace
 
 const Kernel* find_kernel(const Graph& graph, const Graph::Node& node) {
-  if (!takes({dtypes::f32}, graph, std::span(node.inputs).subspan(node.own_inputs())))
+  if (!takes({dtypes::floats}, graph, std::span(node.inputs).subspan(node.own_inputs())))
     return nullptr;
   for (const Kernel& kernel : node.op.definition->kernels)
     if (takes(kernel.inputs, graph, std::span(node.inputs).first(node.own_inputs())) &&
@@ -52,10 +52,11 @@ void BoundNode::run(Call call) const {
   const std::size_t own_inputs = node_->own_inputs();
   for (std::size_t i = 0, next = own_inputs; i < node_->epilogue.size(); ++i) {
     const Graph::Fused::Operand operand = node_->epilogue[i].operand;
-    steps[i] = {epilogue_[i], operand == Graph::Fused::Operand::Left ? call.in(next++) : call.out(),
-                operand == Graph::Fused::Operand::Right ? call.in(next++) : call.out()};
-    call.epilogue = {call.out(), std::span(steps).first(i + 1)};
+    steps[i] = {epilogue_[i],
+                operand == Graph::Fused::Operand::None ? nullptr : &call.inputs[next++],
+                operand == Graph::Fused::Operand::Left};
   }
+  call.epilogue = {std::span(steps).first(node_->epilogue.size())};
   call.inputs = call.inputs.first(own_inputs);
   kernel_->run(node_->op.attributes, call);
 }

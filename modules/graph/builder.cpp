@@ -15,8 +15,8 @@ module snug.graph;
 
 namespace snug {
 
-Graph Graph::sibling() const {
-  Graph other(cpu_);
+Graph Graph::sibling(Cpu cpu) const {
+  Graph other(cpu);
   for (const TensorId id : persistent_tensors()) other.persistent(tensors_[id]);
   return other;
 }

@@ -139,7 +139,7 @@ class Graph {
   explicit Graph(Cpu cpu) : cpu_(cpu) {}
 
   /// A graph with no ops, in which this one's persistent tensors come first and in the same order.
-  Graph sibling() const;
+  Graph sibling(Cpu cpu) const;
 
   TensorId input(std::string name, TensorType type);
   /// These give the latest version of the tensor with that name, and make it if there is none: to

@@ -49,6 +49,10 @@ struct Call {
   Bytes thread_scratch_bytes = 0;
   std::uint32_t adding = 0;  ///< a bit per output
   Epilogue epilogue;         ///< of the first output
+  /// Demand::packed_weight bytes that last until the op's next run, if the budget has them to
+  /// spare.
+  std::byte* packed_weight = nullptr;
+  bool is_packed = false;  ///< an earlier run filled them, and the weight is still the same
 
   const float* in(std::size_t index) const { return inputs[index].floats(); }
   float* out(std::size_t index = 0) const { return outputs[index].floats(); }

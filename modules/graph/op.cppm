@@ -26,7 +26,9 @@ struct OpTraits {
   std::vector<InPlace> in_place;  ///< a pair is ignored if the op was not given that input
   bool can_add = false;           ///< its kernels honour Call::adds
   bool can_fuse = false;          ///< its kernels honour Call::epilogue
-  bool once = false;              ///< has a side effect that its outputs do not show
+  bool rounds_inputs =
+      false;          ///< in bf16 it takes its activations as BF16, however they are stored
+  bool once = false;  ///< has a side effect that its outputs do not show
   bool mixes_samples = false;     ///< so a batch cannot be split without changing the result
   bool batch_statistics = false;  ///< mixes them to normalise each channel of its first input
 };
@@ -51,7 +53,9 @@ struct Demand {
   Bytes code = 0;     ///< a bound on the code that a library generated for it
   /// For the cost model alone: what set-up adds, or a quicker method saves.
   double extra_flops = 0;
-  Index pieces = 0;  ///< that the threads share, if the work cannot be cut any finer
+  double product_flops = 0;  ///< those of `flops` that go at the rate of the Cpu's arithmetic
+  Bytes packed_weight = 0;   ///< in which its kernel can keep a weight packed; see Call
+  Index pieces = 0;          ///< that the threads share, if the work cannot be cut any finer
 };
 
 /// The dtypes that a kernel takes for one operand.
@@ -62,7 +66,7 @@ constexpr bool f32(DType dtype) { return dtype == DType::F32; }
 constexpr bool i32(DType dtype) { return dtype == DType::I32; }
 constexpr bool i64(DType dtype) { return dtype == DType::I64; }
 constexpr bool floats(DType dtype) { return traits_of(dtype).is_float; }
-constexpr bool all(DType /*dtype*/) { return true; }
+constexpr bool not_bf16(DType dtype) { return dtype != DType::BF16; }
 }  // namespace dtypes
 
 struct Kernel {

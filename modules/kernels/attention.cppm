@@ -6,6 +6,7 @@ export module snug.kernels:attention;
 
 import snug.core;
 import :elementwise;
+import :matrix;
 import :memory;
 
 export namespace snug::kernels {
@@ -30,29 +31,34 @@ struct Attention {
   Index most_seen() const { return std::min(length, window); }
 };
 
-/// `log_sums` is [samples, heads, length]: the logarithm of each softmax's denominator.
-void attend(const Cpu& cpu, const Attention& shape, const Dropout& dropout, Index samples,
-            const float* qkv, float* y, float* log_sums, Scratch scratch);
+/// `log_sums` is [samples, heads, length]: the logarithm of each softmax's denominator. The
+/// matrices have a row for each token.
+void attend(const Cpu& cpu, const Attention& shape, const Dropout& dropout, const Matrix& qkv,
+            const Matrix& y, float* log_sums, Scratch scratch);
 
 struct Attended {
-  const float* qkv;
-  const float* y;
+  Matrix qkv;
+  Matrix y;
   const float* log_sums;
-  const float* dy;
+  Matrix dy;
 };
 
+/// `dqkv` must be F32, since it is summed in place.
 void attention_gradient(const Cpu& cpu, const Attention& shape, const Dropout& dropout,
-                        Index samples, const Attended& of, float* dqkv, Scratch scratch);
+                        const Attended& of, const Matrix& dqkv, Scratch scratch);
 
-/// The whole length, or a little more than the window. Later tokens then replace the earliest.
-Index cache_rows(const Attention& shape);
+Bytes attention_thread_scratch(const Cpu& cpu, const Attention& shape);
+Bytes attention_gradient_thread_scratch(const Cpu& cpu, const Attention& shape);
 
-/// For `count` more tokens of one sequence, from position `first`. Their keys and values join the
-/// earlier ones in `cache`, which is [cache_rows, 2 key heads, head_width].
-void attend_cached(const Cpu& cpu, const Attention& shape, Index first, Index count,
-                   const float* qkv, float* cache, float* y, Scratch scratch);
+/// A cache holds the keys and values of the whole length, or of a little more than the window.
+/// Later tokens then replace the earliest.
+Index cache_floats(const Attention& shape);
 
-Bytes attention_thread_scratch(const Attention& shape);
-Bytes attention_gradient_thread_scratch(const Attention& shape);
+/// For more tokens of one sequence, from position `first`, all in F32. Their keys and values join
+/// the earlier ones in `cache`.
+void attend_cached(const Cpu& cpu, const Attention& shape, Index first, const Matrix& qkv,
+                   float* cache, const Matrix& y, Scratch scratch);
+
+Bytes cached_attention_thread_scratch(const Attention& shape);
 
 }  // namespace snug::kernels

@@ -78,7 +78,7 @@ class Direct final : public Convolution {
     const Index size = forward ? shape_.out_size() : shape_.window.in_size();
     for_samples(samples, scratch, [&](Part, Index sample, auto run) {
       run(forward ? from : to, packed, bias, forward ? to : from);
-      epilogue.apply(sample * size, size);
+      kernels::apply(cpu_, epilogue, to + sample * size, sample * size, size);
     });
   }
 

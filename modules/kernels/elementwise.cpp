@@ -26,32 +26,35 @@ Pointwise activation_gradient(const Cpu& cpu, Activation kind) {
   return routines_for(cpu, kind).backward;
 }
 
-void map(const Cpu& cpu, Pointwise function, const float* a, const float* b, float* y, Index n,
-         const Epilogue& epilogue) {
-  split(cpu, n, 1, [&](Part part) {
-    in_runs(part, 1, epilogue,
-            [&](Part run) { function(a + run.begin, b + run.begin, y + run.begin, run.size()); });
+void map(const Cpu& cpu, Pointwise function, const TensorView& a, const TensorView& b,
+         const TensorView& y, const Epilogue& epilogue) {
+  split(cpu, y.elements(), 1, [&](Part part) {
+    alignas(tensor_alignment) std::array<std::array<float, run_floats>, 3> buffers;
+    const FloatRuns left(cpu, a, buffers[0].data());
+    const FloatRuns right(cpu, b, buffers[1].data());
+    const FloatRuns result(cpu, y, buffers[2].data());
+    for (Index first = part.begin; first < part.end; first += run_floats) {
+      const Index count = std::min(run_floats, part.end - first);
+      const float* x = left.read(first, count);
+      function(x, b.data == a.data ? x : right.read(first, count), result.space(first), count);
+      apply(cpu, epilogue, result.space(first), first, count);
+      result.write(first, count);
+    }
   });
 }
 
 void accumulate(const Cpu& cpu, const float* x, Sum sum, Index n) {
-  if (sum.add)
-    map(cpu, routines(cpu).add, sum.data, x, sum.data, n);
-  else if (x != sum.data)
-    split(cpu, n, 1,
-          [&](Part part) { std::copy_n(x + part.begin, part.size(), sum.data + part.begin); });
+  split(cpu, n, 1, [&](Part part) {
+    float* to = sum.data + part.begin;
+    if (sum.add)
+      routines(cpu).add(to, x + part.begin, to, part.size());
+    else if (x != sum.data)
+      std::copy_n(x + part.begin, part.size(), to);
+  });
 }
 
 void clear(const Cpu& cpu, float* x, Index n) {
   split(cpu, n, 1, [&](Part part) { std::fill_n(x + part.begin, part.size(), 0.0F); });
-}
-
-void copy_rows(const Cpu& cpu, const float* x, Index x_stride, float* y, Index y_stride, Index rows,
-               Index width) {
-  split(cpu, rows, width, [&](Part part) {
-    for (Index row = part.begin; row < part.end; ++row)
-      std::copy_n(x + row * x_stride, width, y + row * y_stride);
-  });
 }
 
 void gather_sums(const Cpu& cpu, const float* partial, int parts, Index stride, Sum sum, Index n) {

@@ -21,8 +21,8 @@ Pointwise activation(const Cpu& cpu, Activation kind);
 /// Of dy and the saved value.
 Pointwise activation_gradient(const Cpu& cpu, Activation kind);
 
-void map(const Cpu& cpu, Pointwise function, const float* a, const float* b, float* y, Index n,
-         const Epilogue& epilogue = {});
+void map(const Cpu& cpu, Pointwise function, const TensorView& a, const TensorView& b,
+         const TensorView& y, const Epilogue& epilogue = {});
 void accumulate(const Cpu& cpu, const float* x, Sum sum, Index n);
 void clear(const Cpu& cpu, float* x, Index n);
 
@@ -38,10 +38,6 @@ struct Dropout {
     return key.fork(first_place + (sample + (shifts ? shifts[sample] : 0)) * place_step);
   }
 };
-
-/// Copies `rows` runs of `width` floats, whose starts are a stride apart. They must not overlap.
-void copy_rows(const Cpu& cpu, const float* x, Index x_stride, float* y, Index y_stride, Index rows,
-               Index width);
 
 /// Adds up the first `parts` of equally spaced partial sums, in order.
 void gather_sums(const Cpu& cpu, const float* partial, int parts, Index stride, Sum sum, Index n);

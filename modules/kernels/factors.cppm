@@ -1,48 +1,76 @@
 // From matrices to what the vector routines multiply.
 module;
+#include <cstddef>
+
 #include "simd/table.hpp"
 
 module snug.kernels:factors;
 
 import snug.core;
-import :matmul;
+import :matrix;
+import :memory;
 
 namespace snug::kernels {
 
-inline simd::Factor factor(Matrix<const float> matrix) {
-  return {matrix.data, matrix.rows, matrix.columns, matrix.row_stride, matrix.column_stride};
+inline simd::Factor factor(const Matrix& of) {
+  return {of.data, of.dtype == DType::BF16, of.rows, of.columns, of.row_stride, of.column_stride};
 }
 
-/// A left factor where it lies.
-inline simd::Strips strips(Matrix<const float> a) {
-  return {a.data, simd::strip_rows * a.row_stride, a.row_stride, a.column_stride};
+/// An odd number of cache lines, so that a column of such rows spreads over the cache's sets.
+inline Index odd_lines(Index floats) {
+  return (divide_up(floats, simd::widest_vector) | 1) * simd::widest_vector;
 }
 
-/// The floats that packing needs. Some are spare, so that pieces start in different cache sets.
-inline Index panel_floats(Index rows, Index columns) {
-  return (rows + 1) * align_up(columns, simd::widest_panel);
-}
-inline Index strip_floats(Index rows, Index columns) {
-  return divide_up(rows, simd::strip_rows) * simd::strip_rows * (columns + 8);
-}
+/// A Multiplier's routines, and the sizes of its packed factors in words.
+struct Products : simd::Multiplier {
+  Index words(Index depth) const { return align_up(depth, depth_unit) / per_word; }
 
-/// Where the panels of a right factor with `rows` go. Each is one row longer than it need be.
-inline simd::Panels panels_at(const simd::Table& simd, const float* space, Index rows) {
-  return {space, (rows + 1) * simd.panel_columns, simd.panel_columns};
-}
+  /// Packing may write a little past a row.
+  Index row_words(Index depth) const { return odd_lines(words(depth) + 1); }
+  Index strips_words(Index rows, Index depth) const {
+    return align_up(rows, strip_rows) * row_words(depth);
+  }
+  /// A panel has a spare row, so that each starts in another set of the cache.
+  Index panels_words(Index depth, Index columns) const {
+    return (words(depth) + 1) * align_up(columns, simd::widest_panel);
+  }
+  simd::Panels panels_at(const float* space, Index depth) const {
+    return {space, (words(depth) + 1) * panel_columns, panel_columns};
+  }
+  /// The rest of `b`, from the start of a unit of depth and of a panel.
+  simd::Panels from(simd::Panels b, Index row, Index column) const {
+    b.data += row / per_word * b.depth_stride + column / panel_columns * b.panel_stride;
+    return b;
+  }
 
-inline simd::Panels pack_panels(const simd::Table& simd, Matrix<const float> b, float scale,
-                                float* space) {
-  const simd::Panels panels = panels_at(simd, space, b.rows);
-  simd.pack_panels(factor(b), scale, space, panels.panel_stride);
-  return panels;
-}
+  simd::Panels pack_right(const Matrix& b, float* space) const {
+    const simd::Panels panels = panels_at(space, b.rows);
+    pack_panels(factor(b), space, panels.panel_stride);
+    return panels;
+  }
+  simd::Strips pack_left(const Matrix& a, float* space) const {
+    return pack_strips(factor(a), space, row_words(a.columns));
+  }
 
-/// c = a b, plus what c held if `add`. It takes as many of b's rows and columns as a and c have.
-inline void multiply(const simd::Table& simd, Matrix<const float> a, simd::Panels b,
-                     Matrix<float> c, bool add = false) {
-  simd.product({c.rows, c.columns, a.columns, strips(a), b, c.data, c.row_stride,
-                add ? c.data : nullptr, c.row_stride});
-}
+  /// Whether a left factor already consists of words. Pairs are read a whole tile at a time.
+  bool reads_in_place(const Matrix& a) const {
+    if (per_word == 1) return a.dtype == DType::F32;
+    return a.dtype == DType::BF16 && a.column_stride == 1 && a.row_stride % per_word == 0 &&
+           a.rows % strip_rows == 0 && a.columns % depth_unit == 0;
+  }
+  simd::Strips in_place(const Matrix& a) const {
+    const Index row_stride = per_word == 1 ? a.row_stride : a.row_stride / 2;
+    return {a.row(0), strip_rows * row_stride, row_stride, a.column_stride};
+  }
+
+  /// c = a b on this thread, plus what c held if `add`. It takes as many of b's rows and columns as
+  /// a and c have. `space` is for an a that must be packed.
+  void multiply(const Matrix& a, simd::Panels b, const Matrix& c, bool add = false,
+                float* space = nullptr) const {
+    product({c.rows, c.columns, words(a.columns),
+             reads_in_place(a) ? in_place(a) : pack_left(a, space), b, c.row(0), c.row_stride,
+             add ? c.row(0) : nullptr, c.row_stride});
+  }
+};
 
 }  // namespace snug::kernels

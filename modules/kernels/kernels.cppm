@@ -4,9 +4,11 @@ export module snug.kernels;
 
 export import snug.core;
 export import :attention;
+export import :conversion;
 export import :convolution;
 export import :elementwise;
 export import :matmul;
+export import :matrix;
 export import :memory;
 export import :routines;
 export import :summation;

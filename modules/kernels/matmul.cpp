@@ -1,6 +1,6 @@
 // A block of b is packed to fit the second cache, and the strips of a pass over it. Unlike in BLAS,
-// a is read where it lies unless it is transposed, and c needs no pass of its own. Which thread
-// computes an element changes none of its bits, so a quick one may relieve a slow one.
+// a is read where it lies if it can be, and c needs no pass of its own. Which thread computes an
+// element changes none of its bits, so a quick one may relieve a slow one.
 module;
 #include <algorithm>
 #include <atomic>
@@ -17,34 +17,38 @@ import :factors;
 namespace snug::kernels {
 namespace {
 
-using simd::strip_rows;
+/// The largest pieces of a product whose result has `n` columns.
+struct Blocks : Products {
+  /// Of an a that is packed; few if they are used once, so as to stay in the second cache.
+  Index rows;
+  /// Of a BF16 result that is several blocks deep, whose sums wait as floats in between.
+  static constexpr Index waiting_columns = 1536;
 
-/// How many rows or columns of b are decoded at a time. They stay in the first cache until packed.
-constexpr Index decoded_lines = simd::widest_vector;
-
-/// The largest block. That of b takes a little over half of the second cache that is usual for the
-/// instruction set.
-struct Blocks {
-  Index depth;
-  Index columns;
-  Index rows;  ///< of an a that is packed; few if they are used once, so as to stay in that cache
-
-  /// For a product of [m, k] x [k, n].
   Blocks(const Cpu& cpu, Index n)
-      : depth(cpu.isa == Isa::Avx512 ? 384 : 768),
-        columns(6 * routines(cpu).panel_columns),
-        rows((n <= columns ? 12 : 88) * strip_rows * cpu.threads) {}
+      : Products{multiplier_of(cpu)},
+        rows(align_up(n <= block_columns ? 72 : 528, strip_rows) * cpu.threads) {}
 
-  Index panels(Index n, Index k) const {
-    return panel_floats(std::min(k, depth), std::min(n, columns));
+  Index left_words(const Matrix& a) const {
+    return strips_words(std::min(a.rows, rows), std::min(a.columns, block_depth));
   }
-  Index decoded(Index n, Index k) const {
-    return decoded_lines * std::max(std::min(k, depth), std::min(n, columns));
+  Index right_words(const Matrix& b) const {
+    return panels_words(std::min(b.rows, block_depth), std::min(b.columns, block_columns));
   }
-  Index strips(Index m, Index k) const {
-    return strip_floats(std::min(m, rows), std::min(k, depth));
+  Index waiting_floats(const Matrix& a, const Matrix& b, DType c) const {
+    if (c == DType::F32 || a.columns <= block_depth) return 0;
+    return std::min(a.rows, rows) * std::min(b.columns, waiting_columns);
+  }
+  /// For the sums of one strip, before they are rounded.
+  Index strip_floats(const Matrix& b, DType c) const {
+    return c == DType::F32 ? 0 : strip_rows * std::min(b.columns, block_columns);
   }
 };
+
+/// Floats are rounded as they are packed, and a transposed factor is too slow to read in place.
+bool packs_left(const Cpu& cpu, const Products& products, const Matrix& a) {
+  return cpu.arithmetic == Arithmetic::Bf16Widened || a.column_stride != 1 ||
+         !products.reads_in_place(a);
+}
 
 /// The size of each of so many `pieces`, as a multiple of `unit`.
 Index piece_size(Index total, Index pieces, Index unit) {
@@ -85,10 +89,10 @@ struct Grid {
 
   Index time() const { return height * width + 16 * width + 32 * height; }
 
-  static Grid best(Index threads, Matrix<float> c, Index panel) {
+  static Grid best(Index threads, const Matrix& c, const Products& products) {
     const auto cut = [&](Index down) {
-      return Grid{piece_size(c.rows, down, strip_rows),
-                  piece_size(c.columns, threads / down, panel)};
+      return Grid{piece_size(c.rows, down, products.strip_rows),
+                  piece_size(c.columns, threads / down, products.panel_columns)};
     };
     Grid best = cut(1);
     for (Index down = 2; down <= threads; ++down)
@@ -100,20 +104,19 @@ struct Grid {
 /// A product that is only one block deep.
 struct Slab {
   const Cpu& cpu;
+  const Blocks& blocks;
   simd::Strips a;
-  const RightFactor& b;
-  Index top_of_b;
-  Index depth;
-  Matrix<float> c;
-  Finish finish;
+  Matrix b;
+  simd::Panels packed_b;  ///< without data, if b is to be packed here
+  Matrix start;           ///< without data for zeros
+  Matrix c;
+  Epilogue epilogue;
+  Index first_element;  ///< of c, as the epilogue counts
   Scratch scratch;
-  const simd::Table& simd = routines(cpu);
-  Blocks blocks{cpu, c.columns};
 
   /// Two threads that are above each other in the grid share their rows, from opposite ends.
   void compute() {
-    const Grid grid =
-        Grid::best(parts_for(cpu, c.rows * c.columns, depth / 8), c, simd.panel_columns);
+    const Grid grid = Grid::best(parts_for(cpu, c.rows * c.columns, b.rows / 8), c, blocks);
     const Index across = divide_up(c.columns, grid.width);
     const Index parts = divide_up(c.rows, grid.height) * across;
     auto* dealers = reinterpret_cast<Dealer*>(scratch.take(parts * Bytes{sizeof(Dealer)}).data());
@@ -124,18 +127,19 @@ struct Slab {
       const Index upper = part.index - (upward ? across : 0);
       const Index top = upper / across * grid.height;
       const Index left = upper % across * grid.width;
-      const Index strips = divide_up(std::min(2 * grid.height, c.rows - top), strip_rows);
+      const Index strips = divide_up(std::min(2 * grid.height, c.rows - top), blocks.strip_rows);
+      Scratch own = scratch.of_thread(part.index);
+      float* space = own.floats(blocks.right_words(b));
+      float* sums = own.floats(blocks.strip_floats(b, c.dtype));
       Index block = 0;
-      for_pieces(std::min(grid.width, c.columns - left), blocks.columns, simd.panel_columns,
+      for_pieces(std::min(grid.width, c.columns - left), blocks.block_columns, blocks.panel_columns,
                  [&](Index j, Index columns) {
                    Index count = dealers[upper].deal(block, strips);
-                   simd::Panels panels{};
-                   if (count > 0)
-                     panels = pack_block(left + j, columns, scratch.of_thread(part.index));
+                   const auto panels = count > 0 ? pack(left + j, columns, space) : simd::Panels{};
                    for (Index done = 0; count > 0; count = dealers[upper].deal(block, strips)) {
-                     const Index row = top + (upward ? strips - done - count : done) * strip_rows;
-                     multiply(panels, row, std::min(count * strip_rows, c.rows - row), left + j,
-                              columns);
+                     const Index first = upward ? strips - done - count : done;
+                     for (Index strip = first; strip < first + count; ++strip)
+                       multiply(panels, top + strip * blocks.strip_rows, left + j, columns, sums);
                      done += count;
                    }
                    ++block;
@@ -143,110 +147,134 @@ struct Slab {
     });
   }
 
-  simd::Panels pack_block(Index column, Index columns, Scratch own) const {
-    float* space = own.floats(blocks.panels(c.columns, depth));
-    const Index first = top_of_b * b.row_stride + column * b.column_stride;
-    if (b.dtype == DType::F32)
-      return pack_panels(simd,
-                         {reinterpret_cast<const float*>(b.data) + first, depth, columns,
-                          b.row_stride, b.column_stride},
-                         1, space);
-
-    // A line is a row or a column, whichever is contiguous.
-    const bool by_rows = b.column_stride == 1;
-    const Index lines = by_rows ? depth : columns;
-    const Index length = by_rows ? columns : depth;
-    const Index stride = by_rows ? b.row_stride : b.column_stride;
-    constexpr Index ahead = 8;  // lines, which are too short for the processor to guess
-    const Bytes line_bytes = bytes_of(b.dtype, length);
-    const simd::Panels panels = panels_at(simd, space, depth);
-    float* buffer = own.floats(blocks.decoded(c.columns, depth));
-    for (Index line = 0; line < lines; line += decoded_lines) {
-      const Matrix<float> piece{buffer, std::min(decoded_lines, lines - line), length, length};
-      for (Index i = 0; i < piece.rows; ++i) {
-        const Bytes later =
-            bytes_of(b.dtype, first + std::min(line + i + ahead, lines - 1) * stride);
-        for (Bytes byte = 0; byte < line_bytes; byte += tensor_alignment)
-          __builtin_prefetch(b.data + later + byte, 0, 2);
-        traits_of(b.dtype).decode(b.data, first + (line + i) * stride,
-                                  std::span(piece.row(i), length));
-      }
-      const Index panel = simd.panel_columns;
-      const Index at = by_rows ? line * panel : line / panel * panels.panel_stride + line % panel;
-      simd.pack_panels(factor(by_rows ? piece.view() : piece.view().transposed()), 1, space + at,
-                       panels.panel_stride);
-    }
-    return panels;
+  simd::Panels pack(Index column, Index columns, float* space) const {
+    return packed_b.data ? blocks.from(packed_b, 0, column)
+                         : blocks.pack_right(b.column_range(column, columns), space);
   }
 
-  void multiply(simd::Panels panels, Index first_row, Index rows, Index column,
-                Index columns) const {
-    const Epilogue& epilogue = finish.epilogue;
-    const float* operand = epilogue.operand();
-    simd::Product run{.columns = columns,
-                      .depth = depth,
-                      .a = a,
-                      .b = panels,
-                      .c_stride = c.row_stride,
-                      .start = finish.bias ? finish.bias + column : nullptr,
-                      .start_stride = finish.add ? c.row_stride : 0,
-                      .distant = true};
-    for (Index row = first_row; row < first_row + rows; row += strip_rows) {
-      run.rows = std::min(strip_rows, first_row + rows - row);
-      run.a.data = a.data + row / strip_rows * a.strip_stride;
-      run.c = c.row(row) + column;
-      if (finish.add) run.start = run.c;
-      if (operand) run.wanted = operand + (run.c - epilogue.output);
-      simd.product(run);
-      for (Index i = 0; i < run.rows && !epilogue.steps.empty(); ++i)
-        epilogue.apply(c.row(row + i) + column - epilogue.output, columns);
-    }
+  /// One strip. `space` takes its sums if c is BF16.
+  void multiply(simd::Panels panels, Index row, Index column, Index columns, float* space) const {
+    const Index rows = std::min(blocks.strip_rows, c.rows - row);
+    const Matrix result = c.row_range(row, rows).column_range(column, columns);
+    const Matrix sums = c.dtype == DType::F32 ? result : Matrix::of(space, rows, columns, columns);
+    const Index first = first_element + row * c.row_stride + column;
+    fetch_operands(first, result);
+    simd::Strips strip = a;
+    strip.data += row / blocks.strip_rows * a.strip_stride;
+    blocks.product({.rows = rows,
+                    .columns = columns,
+                    .depth = blocks.words(b.rows),
+                    .a = strip,
+                    .b = panels,
+                    .c = sums.row(0),
+                    .c_stride = sums.row_stride,
+                    .start = start.data ? start.row(row) + column : nullptr,
+                    .start_stride = start.row_stride,
+                    .distant = true});
+    for (Index i = 0; i < rows && !epilogue.steps.empty(); ++i)
+      apply(cpu, epilogue, sums.row(i), first + i * c.row_stride, columns);
+    if (c.dtype != DType::F32) convert(cpu, sums, result);
+  }
+
+  /// What follows the product will read or write these, and should not wait for memory.
+  void fetch_operands(Index first, const Matrix& result) const {
+    const auto fetch = [&](const std::byte* data, Bytes size) {
+      for (Index i = 0; i < result.rows; ++i)
+        for (Bytes byte = 0; byte < result.columns * size; byte += tensor_alignment)
+          __builtin_prefetch(data + i * c.row_stride * size + byte, 0, 2);
+    };
+    if (c.dtype != DType::F32) fetch(result.data, size_of(c.dtype));
+    for (const Epilogue::Step& step : epilogue.steps)
+      if (const TensorView* operand = step.operand)
+        fetch(operand->data + first * size_of(operand->dtype), size_of(operand->dtype));
   }
 };
 
-simd::Strips pack(const Cpu& cpu, Matrix<const float> a, float* space) {
-  const Index strip_stride = strip_floats(strip_rows, a.columns);
-  split(cpu, divide_up(a.rows, strip_rows), strip_stride, [&](Part part) {
-    const Index first = part.begin * strip_rows;
-    const Index rows = std::min(part.end * strip_rows, a.rows) - first;
-    routines(cpu).pack_strips(factor(a.row_range(first, rows)), space + part.begin * strip_stride,
-                              strip_stride);
+simd::Strips pack_left(const Cpu& cpu, const Products& products, const Matrix& a, float* space) {
+  const Index strip_words = products.strips_words(1, a.columns);
+  simd::Strips strips{};
+  split(cpu, divide_up(a.rows, products.strip_rows), strip_words, [&](Part part) {
+    const Index first = part.begin * products.strip_rows;
+    const Index rows = std::min(part.end * products.strip_rows, a.rows) - first;
+    const simd::Strips packed =
+        products.pack_left(a.row_range(first, rows), space + part.begin * strip_words);
+    if (part.index == 0) strips = packed;
   });
-  return {space, strip_stride, 1, strip_rows};
+  return strips;
+}
+
+simd::Panels keep_packed(const Cpu& cpu, const Products& products, const Matrix& b,
+                         PackedFactor kept) {
+  auto* space = reinterpret_cast<float*>(kept.space);
+  const simd::Panels panels = products.panels_at(space, b.rows);
+  if (!space || kept.is_filled) return panels;
+  split(cpu, divide_up(b.columns, products.panel_columns), panels.panel_stride, [&](Part part) {
+    const Index first = part.begin * products.panel_columns;
+    const Index columns = std::min(part.end * products.panel_columns, b.columns) - first;
+    products.pack_right(b.column_range(first, columns), space + part.begin * panels.panel_stride);
+  });
+  return panels;
+}
+
+/// Where b's rows are contiguous, the bits are the same with packing, which more rows repay.
+bool goes_unpacked(const Cpu& cpu, const Matrix& a, const Matrix& b) {
+  return cpu.arithmetic == Arithmetic::Float32Unpacked && (b.column_stride != 1 || a.rows <= 4);
 }
 
 }  // namespace
 
-void matmul(const Cpu& cpu, Matrix<const float> a, const RightFactor& b, Matrix<float> c,
-            const Finish& finish, Scratch scratch) {
+void matmul(const Cpu& cpu, const Matrix& a, const Matrix& b, const Matrix& c,
+            const MatmulOptions& options, Scratch scratch) {
+  if (goes_unpacked(cpu, a, b)) {
+    unpacked_matmul(cpu, a, b, c, options);
+    return;
+  }
   const Blocks blocks(cpu, c.columns);
-  float* space = a.column_stride == 1 ? nullptr : scratch.floats(blocks.strips(c.rows, a.columns));
-  for_pieces(c.rows, space ? blocks.rows : c.rows, strip_rows, [&](Index i, Index rows) {
-    for_pieces(a.columns, blocks.depth, 1, [&](Index k, Index depth) {
-      const Matrix<const float> left = a.row_range(i, rows).column_range(k, depth);
-      Slab{
-          cpu,
-          space ? pack(cpu, left, space) : strips(left),
-          b,
-          k,
-          depth,
-          c.row_range(i, rows),
-          {finish.add || k > 0, finish.bias, k + depth == a.columns ? finish.epilogue : Epilogue{}},
-          scratch}
+  const simd::Panels packed_b = keep_packed(cpu, blocks, b, options.packed);
+  const bool packs = packs_left(cpu, blocks, a);
+  float* space = scratch.floats(packs ? blocks.left_words(a) : 0);
+  const Index waiting = blocks.waiting_floats(a, b, c.dtype);
+  float* waiting_sums = scratch.floats(waiting);
+
+  const auto compute = [&](Index i, Index rows, Index j, Index columns) {
+    const Matrix result = c.row_range(i, rows).column_range(j, columns);
+    const Matrix sums = waiting > 0 ? Matrix::of(waiting_sums, rows, columns, columns) : result;
+    const Matrix bias = Matrix::of(options.bias ? options.bias + j : nullptr, rows, columns, 0);
+    for_pieces(a.columns, blocks.block_depth, blocks.depth_unit, [&](Index k, Index depth) {
+      const Matrix left = a.row_range(i, rows).column_range(k, depth);
+      const bool is_last = k + depth == a.columns;
+      Slab{.cpu = cpu,
+           .blocks = blocks,
+           .a = packs ? pack_left(cpu, blocks, left, space) : blocks.in_place(left),
+           .b = b.row_range(k, depth).column_range(j, columns),
+           .packed_b = packed_b.data ? blocks.from(packed_b, k, j) : packed_b,
+           .start = options.add || k > 0 ? sums : bias,
+           .c = is_last ? result : sums,
+           .epilogue = is_last ? options.epilogue : Epilogue{},
+           .first_element = i * c.row_stride + j,
+           .scratch = scratch}
           .compute();
     });
-  });
+  };
+  for_pieces(c.rows, packs || waiting > 0 ? blocks.rows : c.rows, blocks.strip_rows,
+             [&](Index i, Index rows) {
+               for_pieces(c.columns, waiting > 0 ? Blocks::waiting_columns : c.columns,
+                          blocks.panel_columns,
+                          [&](Index j, Index columns) { compute(i, rows, j, columns); });
+             });
 }
 
-Bytes matmul_scratch(const Cpu& cpu, Index m, Index n, Index k, bool transposed) {
-  return cpu.threads * Bytes{sizeof(Dealer)} +
-         (transposed ? Scratch::bytes_for(Blocks(cpu, n).strips(m, k)) : 0);
-}
-
-Bytes matmul_thread_scratch(const Cpu& cpu, Index n, Index k, DType right) {
-  const Blocks blocks(cpu, n);
-  return Scratch::bytes_for(blocks.panels(n, k)) +
-         (right == DType::F32 ? 0 : Scratch::bytes_for(blocks.decoded(n, k)));
+MatmulNeeds matmul_needs(const Cpu& cpu, const Matrix& a, const Matrix& b, DType c) {
+  const Blocks blocks(cpu, b.columns);
+  const bool may_pack = cpu.is_bf16() || packs_left(cpu, blocks, a);
+  return {.scratch = cpu.threads * Bytes{sizeof(Dealer)} +
+                     Scratch::bytes_for(may_pack ? blocks.left_words(a) : 0) +
+                     Scratch::bytes_for(blocks.waiting_floats(a, b, c)),
+          .thread_scratch = Scratch::bytes_for(blocks.right_words(b)) +
+                            Scratch::bytes_for(blocks.strip_floats(b, c)),
+          .packed = cpu.multiplies_pairs()
+                        ? Scratch::bytes_for(blocks.panels_words(b.rows, b.columns))
+                        : 0};
 }
 
 }  // namespace snug::kernels

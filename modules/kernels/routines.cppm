@@ -4,13 +4,16 @@ import snug.core;
 
 extern "C++" {
 namespace snug::simd {
-struct Table;  // in "simd/table.hpp"
-}
+struct Table;  // both in "simd/table.hpp"
+struct Multiplier;
+}  // namespace snug::simd
 }
 
 export namespace snug::kernels {
 
 /// The vector routines for the Cpu's instruction set.
 const simd::Table& routines(const Cpu& cpu);
+/// Those of a product, for its arithmetic.
+const simd::Multiplier& multiplier_of(const Cpu& cpu);
 
 }  // namespace snug::kernels

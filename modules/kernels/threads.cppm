@@ -11,6 +11,9 @@ export namespace snug::kernels {
 /// The instruction sets that this machine runs, the best last.
 std::vector<Isa> supported_isas();
 
+/// The quickest of this machine's ways to multiply bf16.
+Arithmetic best_bf16();
+
 /// One per core that the process may run on, unless the host has set OpenMP otherwise.
 int default_threads();
 
@@ -54,19 +57,6 @@ int split(const Cpu& cpu, Index count, Index item_floats, const Body& body) {
       cpu.threads, parts,
       [](const void* context, int part) { (*static_cast<decltype(&run)>(context))(part); }, &run);
   return parts;
-}
-
-/// Has `write(Part)` write a part's rows of an output, a few at a time, each followed by the
-/// epilogue.
-template <class Write>
-void in_runs(Part part, Index width, const Epilogue& epilogue, const Write& write) {
-  constexpr Index run_floats = 2048;  // which leave room for the operands in the first cache
-  const Index rows = epilogue.steps.empty() ? part.size() : divide_up(run_floats, width);
-  for (Index first = part.begin; first < part.end; first += rows) {
-    const Part run{part.index, first, std::min(first + rows, part.end)};
-    write(run);
-    epilogue.apply(first * width, run.size() * width);
-  }
 }
 
 }  // namespace snug::kernels

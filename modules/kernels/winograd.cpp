@@ -30,8 +30,8 @@ struct PointShape {
   Index floats() const { return points * point_stride; }
   Bytes bytes() const { return Scratch::bytes_for(floats()); }
   simd::Points at(float* data) const { return {data, point_stride, row_stride}; }
-  Matrix<float> point(float* data, Index index, Index count) const {
-    return {data + index * point_stride, count, columns, row_stride};
+  Matrix point(const float* data, Index index, Index count) const {
+    return Matrix::of(data + index * point_stride, count, columns, row_stride);
   }
 };
 
@@ -51,7 +51,7 @@ class Winograd final : public Convolution {
     from_.down = to_.down = divide_up(to_.height, 2);
     from_.across = to_.across = divide_up(to_.width, 2);
     // The tiles are the depth of the weights' gradient, which a short one would slow.
-    const Index block = (product == Product::WeightGradient ? 8 : 4) * simd::strip_rows;
+    const Index block = (product == Product::WeightGradient ? 8 : 4) * simd::float_strip_rows;
     inputs_ = {block, from_.channels};
     outputs_ = {block, to_.channels};
     filters_ = {from_.channels, to_.channels};
@@ -71,12 +71,12 @@ class Winograd final : public Convolution {
       Index finished = output_before(rows.begin);
       for_blocks(rows, from, space, [&](simd::TileRun run) {
         for (Index point = 0; point < points; ++point)
-          multiply(simd_, inputs_.point(space.inputs, point, run.count).view(),
-                   panels(filters_.point(space.filters, point, filters_.rows)),
-                   outputs_.point(space.outputs, point, run.count));
+          products_.multiply(inputs_.point(space.inputs, point, run.count),
+                             panels(filters_.point(space.filters, point, filters_.rows)),
+                             outputs_.point(space.outputs, point, run.count));
         simd_.points_to_outputs(run, outputs_.at(space.outputs), bias, to);
         const Index written = output_before((run.first + run.count) / run.across);
-        epilogue.apply(finished, written - finished);
+        kernels::apply(cpu_, epilogue, to + finished, finished, written - finished);
         finished = written;
       });
     });
@@ -91,9 +91,9 @@ class Winograd final : public Convolution {
       for_blocks(rows, x, space, [&](simd::TileRun run) {
         simd_.gradients_to_points(run, dy, outputs_.at(space.outputs));
         for (Index point = 0; point < points; ++point)
-          multiply(simd_, inputs_.point(space.inputs, point, run.count).view().transposed(),
-                   panels(outputs_.point(space.outputs, point, run.count)),
-                   filters_.point(space.filters, point, filters_.rows), true);
+          products_.multiply(inputs_.point(space.inputs, point, run.count).transposed(),
+                             panels(outputs_.point(space.outputs, point, run.count)),
+                             filters_.point(space.filters, point, filters_.rows), true);
       });
       simd_.points_to_filters(filters_.at(space.filters),
                               as_filters(gradients + rows.index * stride));
@@ -122,8 +122,8 @@ class Winograd final : public Convolution {
     return 2 * points * from_.channels * to_.channels + 100 * (from_.channels + to_.channels);
   }
 
-  simd::Panels panels(Matrix<float> matrix) const {
-    return {matrix.data, simd_.panel_columns, matrix.row_stride};
+  simd::Panels panels(const Matrix& matrix) const {
+    return {matrix.row(0), products_.panel_columns, matrix.row_stride};
   }
 
   /// The floats of the output that lie above a row of tiles.
@@ -162,6 +162,7 @@ class Winograd final : public Convolution {
 
   Cpu cpu_;
   const simd::Table& simd_ = routines(cpu_);
+  Products products_{simd_.exact};
   Product product_;
   simd::TileRun from_{};
   simd::TileRun to_{};

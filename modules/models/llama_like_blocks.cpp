@@ -77,7 +77,7 @@ TensorId gated_mlp(Decoder& decoder, const std::string& name, TensorId x) {
   const TensorId gate = project(".gate_proj", x, model.inner_width);
   const TensorId up = project(".up_proj", x, model.inner_width);
   graph.site().scope = name;
-  x = ops::multiply(graph, ops::activation(graph, gate, model.activation), up);
+  x = ops::gated_activation(graph, gate, up, model.activation);
   return project(".down_proj", x, model.width);
 }
 

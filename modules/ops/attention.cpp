@@ -10,9 +10,12 @@ import :common;
 namespace snug::ops {
 namespace {
 
-/// For each query and key that meet.
-double flops_per_score(const kernels::Attention& shape, Index products) {
-  return static_cast<double>(shape.heads * (2 * products * shape.head_width + 40));
+/// For `scores` meetings of a query and a key in each head.
+Demand score_demand(const kernels::Attention& shape, double scores, Index products) {
+  const double product_flops =
+      scores * static_cast<double>(shape.heads * 2 * products * shape.head_width);
+  return {.flops = product_flops + scores * static_cast<double>(shape.heads * 40),
+          .product_flops = product_flops};
 }
 
 struct Attention {
@@ -21,47 +24,58 @@ struct Attention {
   RandomKey key;
   bool backward = false;
 
-  OpTraits traits() const { return {named("attention", backward)}; }
+  OpTraits traits() const { return {.name = named("attention", backward), .rounds_inputs = true}; }
   Demand demand(const Operands& of) const {
     const auto length = static_cast<double>(shape.length);
     const auto hidden = static_cast<double>(shape.length - shape.most_seen());
-    const double scores = (length * length - hidden * hidden) / 2;
-    const double flops = scores * flops_per_score(shape, backward ? 5 : 2);
-    return {.flops = static_cast<double>(of.samples) * flops,
-            .thread_scratch = backward ? kernels::attention_gradient_thread_scratch(shape)
-                                       : kernels::attention_thread_scratch(shape),
-            .pieces = of.samples * (backward ? shape.heads / shape.group : shape.heads)};
+    const double scores = static_cast<double>(of.samples) * (length * length - hidden * hidden) / 2;
+    Demand demand = score_demand(shape, scores, backward ? 5 : 2);
+    demand.thread_scratch = backward ? kernels::attention_gradient_thread_scratch(of.cpu, shape)
+                                     : kernels::attention_thread_scratch(of.cpu, shape);
+    demand.pieces = of.samples * (backward ? shape.heads / shape.group : shape.heads);
+    return demand;
   }
-  void run(const Call& call) const {
-    const kernels::Dropout masks = masks_of(call, dropout, key);
+  kernels::Attention shape_in(const Call& call) const {
     kernels::Attention now = shape;
     now.length = call.inputs[0].shape[1];
-    if (backward)
-      kernels::attention_gradient(call.cpu, now, masks, call.context.samples,
-                                  {call.in(0), call.in(1), call.in(2), call.in(3)}, call.out(),
-                                  scratch_of(call));
-    else
-      kernels::attend(call.cpu, now, masks, call.context.samples, call.in(0), call.out(),
-                      call.out(1), scratch_of(call));
+    return now;
   }
-  void gradient(Backward& back) const {
-    back.emit({0}, Attention{shape, dropout, key, true},
-              {back.input(0), back.output(0), back.output(1), back.upstream()});
+  void run(const Call& call) const {
+    kernels::attend(call.cpu, shape_in(call), masks_of(call, dropout, key),
+                    Matrix::of(call.inputs[0]), Matrix::of(call.outputs[0]), call.out(1),
+                    scratch_of(call));
   }
+  static Kernels kernels() { return {kernel<Attention>({floats}, {floats, f32})}; }
+  void gradient(Backward& back) const;
 };
+
+struct AttentionGradient : Attention {
+  void run(const Call& call) const {
+    const kernels::Attended of{Matrix::of(call.inputs[0]), Matrix::of(call.inputs[1]), call.in(2),
+                               Matrix::of(call.inputs[3])};
+    kernels::attention_gradient(call.cpu, shape_in(call), masks_of(call, dropout, key), of,
+                                Matrix::of(call.outputs[0]), scratch_of(call));
+  }
+  static Kernels kernels() { return {kernel<AttentionGradient>({floats, floats, f32, floats})}; }
+};
+
+void Attention::gradient(Backward& back) const {
+  back.emit({0}, AttentionGradient{{shape, dropout, key, true}},
+            {back.input(0), back.output(0), back.output(1), back.upstream()});
+}
 
 struct CachedAttention {
   kernels::Attention shape;
 
   static OpTraits traits() { return {"attention"}; }
   Demand demand(const Operands& of) const {
-    return {
-        .flops = static_cast<double>(of.samples * shape.most_seen()) * flops_per_score(shape, 2),
-        .thread_scratch = kernels::attention_thread_scratch(shape)};
+    Demand demand = score_demand(shape, static_cast<double>(of.samples * shape.most_seen()), 2);
+    demand.thread_scratch = kernels::cached_attention_thread_scratch(shape);
+    return demand;
   }
   void run(const Call& call) const {
-    kernels::attend_cached(call.cpu, shape, call.context.first_sample, call.context.samples,
-                           call.in(0), call.out(1), call.out(), scratch_of(call));
+    kernels::attend_cached(call.cpu, shape, call.context.first_sample, Matrix::of(call.inputs[0]),
+                           call.out(1), Matrix::of(call.outputs[0]), scratch_of(call));
   }
 };
 
@@ -77,8 +91,7 @@ TensorId attention(Graph& graph, TensorId qkv, const kernels::Attention& shape, 
 
 TensorId cached_attention(Graph& graph, TensorId qkv, const kernels::Attention& shape) {
   require_shape(graph, "attention", qkv, {1, shape.packed_width()});
-  const TensorId cache = graph.state(graph.site().scope + "/cache",
-                                     {kernels::cache_rows(shape), 2 * shape.key_width()});
+  const TensorId cache = graph.state(graph.site().scope + "/cache", {kernels::cache_floats(shape)});
   const TensorType y{Shape{1, shape.width()}};
   return graph.apply(CachedAttention{shape}, {qkv, cache}, {{y}, graph.next_version(cache)})[0];
 }

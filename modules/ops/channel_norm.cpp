@@ -71,7 +71,7 @@ class Normalizer {
     const Index first = set * shape_.pixels;
     split(cpu_, shape_.pixels, shape_.channels, [&](Part part) {
       const Part pixels{part.index, first + part.begin, first + part.end};
-      kernels::in_runs(pixels, shape_.channels, epilogue, [&](Part run) {
+      kernels::in_runs(cpu_, pixels, y, shape_.channels, epilogue, [&](Part run) {
         simd_.column_affine(rows(x, run), center_, gain_, weights_.bias, y + offset(run));
       });
     });

@@ -20,21 +20,33 @@ namespace snug::ops {
 namespace {
 
 struct BiasGradient {
-  static OpTraits traits() { return {.name = "bias_gradient", .can_add = true}; }
+  static OpTraits traits() {
+    return {.name = "bias_gradient", .can_add = true, .rounds_inputs = true};
+  }
   static Demand demand(const Operands& of) {
-    return {flops_for(of.inputs[0], 1),
-            kernels::Scratch::bytes_for(of.cpu.threads * of.inputs[0].shape[-1])};
+    const Index width = of.inputs[0].shape[-1];
+    return {flops_for(of.inputs[0], 1), kernels::Scratch::bytes_for(of.cpu.threads * width),
+            FloatRuns::scratch_bytes(of.inputs[0], rows_at_once(width) * width)};
+  }
+  static Index rows_at_once(Index width) {
+    return align_up(divide_up(8 * kernels::run_floats, width), 8);
   }
   static void run(const Call& call) {
     const Index width = call.inputs[0].shape[-1];
     float* partial = scratch_of(call).floats(call.cpu.threads * width);
     const int parts = split(call.cpu, rows_of(call.inputs[0]), width, [&](Part part) {
+      kernels::Scratch own = scratch_of(call).of_thread(part.index);
+      const FloatRuns dy(call.cpu, call.inputs[0], rows_at_once(width) * width, own);
       float* sums = partial + part.index * width;
       std::fill_n(sums, width, 0.0F);
-      routines(call.cpu).column_sums({call.in(0) + part.begin * width, part.size(), width}, sums);
+      for (Index row = part.begin; row < part.end; row += rows_at_once(width)) {
+        const Index rows = std::min(rows_at_once(width), part.end - row);
+        routines(call.cpu).column_sums({dy.read(row * width, rows * width), rows, width}, sums);
+      }
     });
     kernels::gather_sums(call.cpu, partial, parts, width, sum_into(call), width);
   }
+  static Kernels kernels() { return {kernel<BiasGradient>({floats})}; }
 };
 
 }  // namespace
@@ -73,6 +85,16 @@ void for_each_tile(const Graph& graph, Tiles table,
     end -= shape[0];
     visit(id, {end, shape[0], shape[1]});
   }
+}
+
+Demand product_demand(const Cpu& cpu, const Matrix& a, const Matrix& b, DType c) {
+  const kernels::MatmulNeeds needs = kernels::matmul_needs(cpu, a, b, c);
+  const double flops = 2 * static_cast<double>(a.rows) * static_cast<double>(b.rows * b.columns);
+  return {.flops = flops,
+          .scratch = needs.scratch,
+          .thread_scratch = needs.thread_scratch,
+          .product_flops = flops,
+          .packed_weight = needs.packed};
 }
 
 Op bias_gradient() { return BiasGradient{}; }

@@ -1,5 +1,7 @@
 // What several ops' definitions share.
 module;
+#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <functional>
 #include <string>
@@ -16,7 +18,7 @@ namespace snug::ops {
 
 using namespace dtypes;
 // NOLINTNEXTLINE(misc-unused-using-decls): the files that import this use them.
-using kernels::Part, kernels::routines, kernels::split;
+using kernels::FloatRuns, kernels::Matrix, kernels::Part, kernels::routines, kernels::split;
 
 /// Which part of a table of vectors a tile holds.
 struct TableTile {
@@ -74,8 +76,21 @@ inline kernels::Dropout masks_of(const Call& call, float probability, RandomKey 
 /// The vectors along the last axis.
 inline Index rows_of(const TensorView& view) { return view.elements() / view.shape[-1]; }
 
-inline kernels::Matrix<float> as_matrix(const TensorView& view) {
-  return {view.floats(), rows_of(view), view.shape[-1], view.shape[-1]};
+/// Of c = a b, for a c of that dtype.
+Demand product_demand(const Cpu& cpu, const Matrix& a, const Matrix& b, DType c);
+
+/// Calls `write(x, y, first, count)` to fill each run of the output from that of the first input,
+/// within the elements from `begin` to `end`.
+template <class Write>
+void map_runs(const Call& call, Index begin, Index end, const Write& write) {
+  alignas(tensor_alignment) std::array<float, kernels::run_floats> buffer;
+  const FloatRuns x(call.cpu, call.inputs[0], buffer.data());
+  const FloatRuns y(call.cpu, call.outputs[0], buffer.data());
+  for (Index first = begin; first < end; first += kernels::run_floats) {
+    const Index count = std::min(kernels::run_floats, end - first);
+    write(x.read(first, count), y.space(first), first, count);
+    y.write(first, count);
+  }
 }
 
 }  // namespace snug::ops

@@ -23,13 +23,22 @@ struct Concat {
   void run(const Call& call) const {
     const Index all_rows = Shape(call.outputs[0].shape.extents().first(axis + 1)).elements();
     const Index to_width = call.outputs[0].elements() / all_rows;
-    for (float* to = call.out(); const TensorView& from : call.inputs) {
-      const Index width = from.elements() / all_rows;
-      kernels::copy_rows(call.cpu, from.floats() + start.value_or(0), width, to, to_width, all_rows,
-                         std::min(width, to_width));
-      to += std::min(width, to_width);
-    }
+    const auto part_of = [&](const TensorView& tensor, Index column, Index width) {
+      const Index stride = tensor.elements() / all_rows;
+      return Matrix{tensor.data, tensor.dtype, all_rows, stride, stride}.column_range(column,
+                                                                                      width);
+    };
+    split(call.cpu, all_rows, to_width, [&](Part part) {
+      for (Index column = 0; const TensorView& from : call.inputs) {
+        const Index width = std::min(from.elements() / all_rows, to_width);
+        kernels::convert(
+            call.cpu, part_of(from, start.value_or(0), width).row_range(part.begin, part.size()),
+            part_of(call.outputs[0], column, width).row_range(part.begin, part.size()));
+        column += width;
+      }
+    });
   }
+  static Kernels kernels() { return {kernel<Concat>({floats}, {floats})}; }
   void gradient(Backward& back) const {
     Index column = 0;
     for (std::size_t i = 0; i < back.node().inputs.size(); ++i) {

@@ -1,5 +1,6 @@
 module;
 #include <any>
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -25,10 +26,15 @@ struct Dropout {
     const Index size = call.inputs[0].row(0).elements();
     split(call.cpu, call.context.samples, size, [&](Part part) {
       for (Index sample = part.begin; sample < part.end; ++sample)
-        routines(call.cpu).dropout(call.in(0) + sample * size, call.out() + sample * size, size,
-                                   {masks.key_of(sample).bits(), 0, probability});
+        map_runs(call, sample * size, (sample + 1) * size,
+                 [&](const float* x, float* y, Index first, Index count) {
+                   const auto index = static_cast<std::uint32_t>(first - sample * size);
+                   routines(call.cpu).dropout(x, y, count,
+                                              {masks.key_of(sample).bits(), index, probability});
+                 });
     });
   }
+  static Kernels kernels() { return {kernel<Dropout>({floats}, {floats})}; }
   void gradient(Backward& back) const {
     back.emit({0}, Dropout{probability, key, true}, {back.upstream()});
   }

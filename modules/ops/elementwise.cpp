@@ -21,8 +21,8 @@ OpTraits pointwise_traits(std::string name) {
 }
 
 void run_pointwise(Pointwise function, const Call& call) {
-  kernels::map(call.cpu, function, call.in(0), call.inputs.back().floats(), call.out(),
-               call.outputs[0].elements(), call.epilogue);
+  kernels::map(call.cpu, function, call.inputs[0], call.inputs.back(), call.outputs[0],
+               call.epilogue);
 }
 
 struct Activation {
@@ -42,6 +42,7 @@ struct Activation {
     return backward ? kernels::activation_gradient(cpu, kind) : kernels::activation(cpu, kind);
   }
   void run(const Call& call) const { run_pointwise(pointwise(call.cpu), call); }
+  static Kernels kernels() { return {kernel<Activation>({floats}, {floats})}; }
   void gradient(Backward& back) const {
     const TensorId saved = kernels::gradient_reads_output(kind) ? back.output(0) : back.input(0);
     back.emit({0}, Activation{kind, true}, {back.upstream(), saved});
@@ -53,6 +54,7 @@ struct Add {
   static Demand demand(const Operands& of) { return {flops_for(of.outputs[0], 1)}; }
   static Pointwise pointwise(const Cpu& cpu) { return routines(cpu).add; }
   static void run(const Call& call) { run_pointwise(pointwise(call.cpu), call); }
+  static Kernels kernels() { return {kernel<Add>({floats}, {floats})}; }
   static void gradient(Backward& back) {
     back.pass(0, back.upstream());
     back.pass(1, back.upstream());
@@ -66,6 +68,7 @@ struct Multiply {
   static Demand demand(const Operands& of) { return {flops_for(of.outputs[0], 1)}; }
   static Pointwise pointwise(const Cpu& cpu) { return routines(cpu).multiply; }
   static void run(const Call& call) { run_pointwise(pointwise(call.cpu), call); }
+  static Kernels kernels() { return {kernel<Multiply>({floats}, {floats})}; }
   static void gradient(Backward& back) {
     back.emit({0}, Multiply{true}, {back.input(1), back.upstream()});
     back.emit({1}, Multiply{true}, {back.input(0), back.upstream()});
@@ -80,10 +83,12 @@ struct Scale {
   static Demand demand(const Operands& of) { return {flops_for(of.outputs[0], 1)}; }
   void run(const Call& call) const {
     split(call.cpu, call.outputs[0].elements(), 1, [&](Part part) {
-      routines(call.cpu).float_summation.start(call.in(0) + part.begin, factor,
-                                               call.out() + part.begin, part.size());
+      map_runs(call, part.begin, part.end, [&](const float* x, float* y, Index, Index count) {
+        routines(call.cpu).float_summation.start(x, factor, y, count);
+      });
     });
   }
+  static Kernels kernels() { return {kernel<Scale>({floats}, {floats})}; }
   void gradient(Backward& back) const { back.emit({0}, Scale{factor, true}, {back.upstream()}); }
 };
 

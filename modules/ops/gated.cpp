@@ -1,6 +1,10 @@
-// The middle of a gated MLP whose gate and values come from one matrix.
+// The middle of a gated MLP. As one op, it need not keep the gate's activation for its gradient.
 module;
+#include <algorithm>
 #include <any>
+#include <array>
+#include <cstddef>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -13,30 +17,70 @@ import :common;
 namespace snug::ops {
 namespace {
 
-/// Its inputs are x and dy.
+using Buffer = std::array<float, kernels::run_floats>;
+
+/// The gates and the values, or their gradients: two tensors, or the halves of each row of one.
+struct Halves {
+  alignas(tensor_alignment) std::array<Buffer, 2> buffers;
+  FloatRuns gates;
+  FloatRuns values;
+  Index stride;
+  Index offset;
+
+  Halves(const Cpu& cpu, std::span<const TensorView> tensors, Index width)
+      : gates(cpu, tensors.front(), buffers[0].data()),
+        values(cpu, tensors.back(), buffers[1].data()),
+        stride(tensors.front().shape[-1]),
+        offset(stride - width) {}
+
+  Index gate_at(Index row, Index column) const { return row * stride + column; }
+  Index value_at(Index row, Index column) const { return gate_at(row, column) + offset; }
+};
+
+/// Calls `body(row, column, count)` for each run of a part's rows.
+void for_runs(Part part, Index width, const auto& body) {
+  for (Index row = part.begin; row < part.end; ++row)
+    for (Index column = 0; column < width; column += kernels::run_floats)
+      body(row, column, std::min(kernels::run_floats, width - column));
+}
+
+/// Its inputs are those of the op, and then dy.
 struct GatedGradient {
   kernels::Activation kind;
 
-  static OpTraits traits() { return {"gated_activation_gradient"}; }
-  static Demand demand(const Operands& of) { return {flops_for(of.inputs[1], 80)}; }
+  static OpTraits traits() {
+    return {.name = "gated_activation_gradient", .in_place = {{0, 0}, {1, 1}}};
+  }
+  static Demand demand(const Operands& of) { return {flops_for(of.inputs.back(), 80)}; }
   void run(const Call& call) const {
-    const Index width = call.inputs[1].shape[-1];
+    const TensorView& upstream = call.inputs.back();
+    const Index width = upstream.shape[-1];
     const Pointwise multiply = routines(call.cpu).multiply;
     const Pointwise activate = kernels::activation(call.cpu, kind);
     const Pointwise chain = kernels::activation_gradient(call.cpu, kind);
-    split(call.cpu, rows_of(call.inputs[1]), width, [&](Part part) {
-      for (Index row = part.begin; row < part.end; ++row) {
-        const float* gate = call.in(0) + 2 * row * width;
-        const float* dy = call.in(1) + row * width;
-        float* dgate = call.out() + 2 * row * width;
-        float* open = dgate + width;  // and in the end the values' gradient
-        activate(gate, nullptr, open, width);
-        multiply(dy, gate + width, dgate, width);
-        chain(dgate, kernels::gradient_reads_output(kind) ? open : gate, dgate, width);
-        multiply(dy, open, open, width);
-      }
+    split(call.cpu, rows_of(upstream), width, [&](Part part) {
+      Halves x(call.cpu, call.inputs.first(call.outputs.size()), width);
+      Halves dx(call.cpu, call.outputs, width);
+      alignas(tensor_alignment) std::array<Buffer, 3> buffers;
+      const FloatRuns dys(call.cpu, upstream, buffers[0].data());
+      float* open = buffers[1].data();
+      float* dopen = buffers[2].data();
+      for_runs(part, width, [&](Index row, Index column, Index count) {
+        const Index gate_at = x.gate_at(row, column);
+        const Index value_at = x.value_at(row, column);
+        const float* gate = x.gates.read(gate_at, count);
+        const float* dy = dys.read(row * width + column, count);
+        activate(gate, nullptr, open, count);
+        multiply(dy, x.values.read(value_at, count), dopen, count);
+        chain(dopen, kernels::gradient_reads_output(kind) ? open : gate, dx.gates.space(gate_at),
+              count);
+        multiply(dy, open, dx.values.space(value_at), count);
+        dx.gates.write(gate_at, count);
+        dx.values.write(value_at, count);
+      });
     });
   }
+  static Kernels kernels() { return {kernel<GatedGradient>({floats}, {floats})}; }
 };
 
 struct Gated {
@@ -48,20 +92,34 @@ struct Gated {
     const Index width = call.outputs[0].shape[-1];
     const Pointwise activate = kernels::activation(call.cpu, kind);
     split(call.cpu, rows_of(call.outputs[0]), width, [&](Part part) {
-      for (Index row = part.begin; row < part.end; ++row) {
-        const float* gate = call.in(0) + 2 * row * width;
-        float* y = call.out() + row * width;
-        activate(gate, nullptr, y, width);
-        routines(call.cpu).multiply(y, gate + width, y, width);
-      }
+      Halves x(call.cpu, call.inputs, width);
+      alignas(tensor_alignment) Buffer buffer;
+      const FloatRuns y(call.cpu, call.outputs[0], buffer.data());
+      for_runs(part, width, [&](Index row, Index column, Index count) {
+        float* open = y.space(row * width + column);
+        activate(x.gates.read(x.gate_at(row, column), count), nullptr, open, count);
+        routines(call.cpu).multiply(open, x.values.read(x.value_at(row, column), count), open,
+                                    count);
+        y.write(row * width + column, count);
+      });
     });
   }
+  static Kernels kernels() { return {kernel<Gated>({floats}, {floats})}; }
   void gradient(Backward& back) const {
-    back.emit({0}, GatedGradient{kind}, {back.input(0), back.upstream()});
+    std::vector<TensorId> reads = back.node().inputs;
+    const auto of =
+        reads.size() == 1 ? std::vector<std::size_t>{0} : std::vector<std::size_t>{0, 1};
+    reads.push_back(back.upstream());
+    back.emit(of, GatedGradient{kind}, reads);
   }
 };
 
 }  // namespace
+
+TensorId gated_activation(Graph& graph, TensorId gates, TensorId values, kernels::Activation kind) {
+  require_shape(graph, "gated_activation", values, graph.type(gates).shape);
+  return graph.compute(Gated{kind}, {gates, values}, graph.type(gates).shape);
+}
 
 TensorId gated_activation(Graph& graph, TensorId x, kernels::Activation kind) {
   Shape shape = graph.type(x).shape;

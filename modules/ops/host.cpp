@@ -22,7 +22,7 @@ struct HostCall {
 
   OpTraits traits() const { return {.name = name, .once = once}; }
   void run(const Call& call) const { function(call); }
-  static Kernels kernels() { return {kernel<HostCall>({all}, {all})}; }
+  static Kernels kernels() { return {kernel<HostCall>({not_bf16}, {not_bf16})}; }
   void gradient(Backward& back) const {
     if (!receive) back.refuse();
     back.emit({0}, HostCall{named(name, true), receive, nullptr, false}, {back.output(0)});

@@ -30,7 +30,8 @@ struct LayerNormGradient {
   }
   static Demand demand(const Operands& of) {
     return {flops_for(of.inputs[0], 20),
-            kernels::Scratch::bytes_for(2 * of.inputs[1].elements() * of.cpu.threads)};
+            kernels::Scratch::bytes_for(2 * of.inputs[1].elements() * of.cpu.threads),
+            FloatRuns::scratch_bytes(of.inputs[0], of.inputs[1].elements())};
   }
   void run(const Call& call) const {
     const Index width = call.inputs[1].elements();
@@ -38,17 +39,20 @@ struct LayerNormGradient {
     const int parts = split(call.cpu, call.inputs[0].elements() / width, width, [&](Part part) {
       float* sums = partial + 2 * width * part.index;
       std::fill_n(sums, 2 * width, 0.0F);
-      kernels::in_runs(part, width, call.epilogue, [&](Part run) {
-        const Index at = run.begin * width;
-        routines(call.cpu).layer_norm_gradient(
-            {call.in(0) + at, run.size(), width}, {call.in(1), offset, epsilon}, call.in(2) + at,
-            call.out() + at, sums, biased ? sums + width : nullptr);
+      kernels::Scratch own = scratch_of(call).of_thread(part.index);
+      const FloatRuns x(call.cpu, call.inputs[0], width, own);
+      kernels::in_runs(call.cpu, part, call.out(), width, call.epilogue, [&](Part run) {
+        for (Index at = run.begin * width; at < run.end * width; at += width)
+          routines(call.cpu).layer_norm_gradient(
+              {x.read(at, width), 1, width}, {call.in(1), offset, epsilon}, call.in(2) + at,
+              call.out() + at, sums, biased ? sums + width : nullptr);
       });
     });
     kernels::gather_sums(call.cpu, partial, parts, 2 * width, sum_into(call, 1), width);
     if (biased)
       kernels::gather_sums(call.cpu, partial + width, parts, 2 * width, sum_into(call, 2), width);
   }
+  static Kernels kernels() { return {kernel<LayerNormGradient>({floats, f32})}; }
 };
 
 struct LayerNorm {
@@ -57,16 +61,26 @@ struct LayerNorm {
   float offset;
 
   OpTraits traits() const { return {.name = name_of(biased), .in_place = {{0, 0}}}; }
-  static Demand demand(const Operands& of) { return {flops_for(of.inputs[0], 8)}; }
+  static Demand demand(const Operands& of) {
+    const Index width = of.inputs[1].elements();
+    return {.flops = flops_for(of.inputs[0], 8),
+            .thread_scratch = FloatRuns::scratch_bytes(of.inputs[0], width) +
+                              FloatRuns::scratch_bytes(of.outputs[0], width)};
+  }
   void run(const Call& call) const {
     const Index width = call.inputs[1].elements();
     split(call.cpu, call.inputs[0].elements() / width, width, [&](Part part) {
-      const Index at = part.begin * width;
-      routines(call.cpu).layer_norm({call.in(0) + at, part.size(), width},
-                                    {call.in(1), offset, epsilon}, biased ? call.in(2) : nullptr,
-                                    call.out() + at);
+      kernels::Scratch own = scratch_of(call).of_thread(part.index);
+      const FloatRuns x(call.cpu, call.inputs[0], width, own);
+      const FloatRuns y(call.cpu, call.outputs[0], width, own);
+      for (Index at = part.begin * width; at < part.end * width; at += width) {
+        routines(call.cpu).layer_norm({x.read(at, width), 1, width}, {call.in(1), offset, epsilon},
+                                      biased ? call.in(2) : nullptr, y.space(at));
+        y.write(at, width);
+      }
     });
   }
+  static Kernels kernels() { return {kernel<LayerNorm>({floats, f32}, {floats})}; }
   void gradient(Backward& back) const {
     back.emit(biased ? std::vector<std::size_t>{0, 1, 2} : std::vector<std::size_t>{0, 1},
               LayerNormGradient{epsilon, biased, offset},

@@ -11,25 +11,22 @@ import :common;
 namespace snug::ops {
 namespace {
 
-/// Of a product that is `depth` deep, whose right factor is the second input.
-Demand product_demand(const Operands& of, Index depth, bool left_transposed) {
-  const TensorView& c = of.outputs[0];
-  return {flops_for(c, 2 * depth),
-          kernels::matmul_scratch(of.cpu, rows_of(c), c.shape[-1], depth, left_transposed),
-          kernels::matmul_thread_scratch(of.cpu, c.shape[-1], depth, of.inputs[1].dtype)};
-}
-
 /// The first input, transposed, times the second.
 struct WeightGradient {
-  static OpTraits traits() { return {.name = "linear_weight_gradient", .can_add = true}; }
+  static OpTraits traits() {
+    return {.name = "linear_weight_gradient", .can_add = true, .rounds_inputs = true};
+  }
   static Demand demand(const Operands& of) {
-    return product_demand(of, rows_of(of.inputs[0]), true);
+    Demand demand = product_demand(of.cpu, Matrix::of(of.inputs[0]).transposed(),
+                                   Matrix::of(of.inputs[1]), DType::F32);
+    demand.packed_weight = 0;  // neither factor is one
+    return demand;
   }
   static void run(const Call& call) {
-    kernels::matmul(call.cpu, as_matrix(call.inputs[0]).view().transposed(),
-                    {call.inputs[1], false}, as_matrix(call.outputs[0]), {.add = call.adds(0)},
-                    scratch_of(call));
+    kernels::matmul(call.cpu, Matrix::of(call.inputs[0]).transposed(), Matrix::of(call.inputs[1]),
+                    Matrix::of(call.outputs[0]), {.add = call.adds(0)}, scratch_of(call));
   }
+  static Kernels kernels() { return {kernel<WeightGradient>({floats})}; }
 };
 
 /// x times the weight, plus perhaps a bias. The gradient of x is the same with the weight turned.
@@ -37,19 +34,28 @@ struct Linear {
   bool transposed;  ///< the weight
   bool backward = false;
 
-  OpTraits traits() const {
-    return {.name = backward ? "linear_input_gradient" : "linear", .can_fuse = true};
+  Matrix right(const TensorView& weight) const {
+    return transposed ? Matrix::of(weight).transposed() : Matrix::of(weight);
   }
-  static Demand demand(const Operands& of) {
-    return product_demand(of, of.inputs[0].shape[-1], false);
+
+  OpTraits traits() const {
+    return {.name = backward ? "linear_input_gradient" : "linear",
+            .can_fuse = true,
+            .rounds_inputs = true};
+  }
+  Demand demand(const Operands& of) const {
+    return product_demand(of.cpu, Matrix::of(of.inputs[0]), right(of.inputs[1]),
+                          of.outputs[0].dtype);
   }
   void run(const Call& call) const {
-    const float* bias = call.inputs.size() > 2 ? call.in(2) : nullptr;
-    kernels::matmul(call.cpu, as_matrix(call.inputs[0]).view(), {call.inputs[1], transposed},
-                    as_matrix(call.outputs[0]), {.bias = bias, .epilogue = call.epilogue},
+    kernels::matmul(call.cpu, Matrix::of(call.inputs[0]), right(call.inputs[1]),
+                    Matrix::of(call.outputs[0]),
+                    {.bias = call.inputs.size() > 2 ? call.in(2) : nullptr,
+                     .epilogue = call.epilogue,
+                     .packed = {call.packed_weight, call.is_packed}},
                     scratch_of(call));
   }
-  static Kernels kernels() { return {kernel<Linear>({f32, floats, f32})}; }
+  static Kernels kernels() { return {kernel<Linear>({floats, floats, f32}, {floats})}; }
   // The weight's gradient goes first: it is the last reader of x, whose space dx can then take.
   void gradient(Backward& back) const {
     const TensorId x = back.input(0);

@@ -90,7 +90,7 @@ struct ElementLossGradient {
     kernels::map(call.cpu,
                  kind == Discrepancy::SquaredError ? simd.squared_error_gradient
                                                    : simd.logistic_loss_gradient,
-                 call.in(0), call.in(1), call.out(), call.outputs[0].elements());
+                 call.inputs[0], call.inputs[1], call.outputs[0]);
   }
 };
 

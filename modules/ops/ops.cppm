@@ -40,7 +40,9 @@ struct Slides {
 enum class WeightLayout { OutIn, InOut };
 
 TensorId activation(Graph& graph, TensorId x, kernels::Activation kind);
-/// The activation of the first half of the last axis, times the second half.
+/// The activation of the gates, times the values.
+TensorId gated_activation(Graph& graph, TensorId gates, TensorId values, kernels::Activation kind);
+/// The same for the two halves of the last axis.
 TensorId gated_activation(Graph& graph, TensorId x, kernels::Activation kind);
 TensorId add(Graph& graph, TensorId a, TensorId b);
 TensorId multiply(Graph& graph, TensorId a, TensorId b);
@@ -119,10 +121,12 @@ enum class Discrepancy : std::uint8_t { SquaredError, Logistic };
 
 /// A loss gives an array of Score, and is differentiated as the sum of their losses.
 TensorId cross_entropy(Graph& graph, TensorId logits, TensorId targets);
-/// The cross-entropy of `projection`, with one tile's logits at a time. It has a gradient only if
-/// it `trains`.
+/// Whether a loss has a gradient, and where that of its table finds the logits. The bits are the
+/// same whether they are recomputed or kept.
+enum class Logits : std::uint8_t { NoGradient, Recomputed, Kept };
+/// The cross-entropy of `projection`, a tile of the table at a time.
 TensorId projected_cross_entropy(Graph& graph, TensorId x, Tiles table, TensorId targets,
-                                 bool trains, std::optional<float> soft_cap = {});
+                                 Logits logits, std::optional<float> soft_cap = {});
 /// Where each column of a squared error was multiplied by one of `factors`, its score is in the
 /// units from before that. They are read at each run, and may be empty.
 TensorId discrepancy(Graph& graph, TensorId x, TensorId targets, Discrepancy kind,
@@ -133,7 +137,8 @@ TensorId discrepancy(Graph& graph, TensorId x, TensorId targets, Discrepancy kin
 TensorId handover(Graph& graph, TensorId x, std::function<void(const Call&)> deliver,
                   std::function<void(const Call&)> receive);
 
-/// An op that calls the host's `function`, exactly once in a run, on operands of any dtype.
+/// An op that calls the host's `function`, exactly once in a run, on operands of any dtype but
+/// BF16.
 Op host_call(std::string name, std::function<void(const Call&)> function);
 
 /// An op that adds its first input to whatever gradient its output already holds.

@@ -73,26 +73,31 @@ struct Rotate {
 
   OpTraits traits() const { return {.name = named("rotate", backward), .in_place = {{0, 0}}}; }
   Demand demand(const Operands& of) const {
-    return {static_cast<double>(rows_of(of.inputs[0])) *
-            static_cast<double>(std::ssize(rotation.frequencies) * (800 + 80 * heads))};
+    return {.flops = static_cast<double>(rows_of(of.inputs[0])) *
+                     static_cast<double>(std::ssize(rotation.frequencies) * (800 + 80 * heads)),
+            .thread_scratch = FloatRuns::scratch_bytes(of.outputs[0], of.outputs[0].shape[-1])};
   }
   void run(const Call& call) const {
     const Index width = call.inputs[0].shape[-1];
     split(call.cpu, rows_of(call.inputs[0]), width, [&](Part part) {
-      if (call.in(0) != call.out())
-        std::copy_n(call.in(0) + part.begin * width, part.size() * width,
-                    call.out() + part.begin * width);
+      kernels::Scratch own = scratch_of(call).of_thread(part.index);
+      const FloatRuns y(call.cpu, call.outputs[0], width, own);
       for (Index i = part.begin; i < part.end; ++i) {
+        const Matrix from = Matrix::of(call.inputs[0]).row_range(i, 1);
+        const Matrix turned = Matrix::of(y.space(i * width), 1, width, width);
+        if (from.data != turned.data) kernels::convert(call.cpu, from, turned);
         const auto position = static_cast<float>(position_of(call, samples, i));
         const std::vector<float>& frequencies = rotation.is_long(length_of(call, samples, i))
                                                     ? rotation.long_frequencies
                                                     : rotation.frequencies;
         const simd::Rotation by{frequencies.data(), std::ssize(frequencies), heads,
                                 rotation.head_width, rotation.gain};
-        routines(call.cpu).rotate(by, backward ? -position : position, call.out() + i * width);
+        routines(call.cpu).rotate(by, backward ? -position : position, turned.row(0));
+        y.write(i * width, width);
       }
     });
   }
+  static Kernels kernels() { return {kernel<Rotate>({floats}, {floats})}; }
   void gradient(Backward& back) const {
     back.emit({0}, Rotate{heads, rotation, samples, true}, {back.upstream()});
   }

@@ -2,11 +2,14 @@
 // as it goes, and rescaled whenever its maximum rises (Milakov and Gimelshein, 2018).
 //
 // The forward pass sums the gradient of x along with the softmax. So the backward pass needs a tile
-// only for that tile's own gradient, which can wait until the embedding's is due.
+// only for that tile's own gradient, which can wait until the embedding's is due. That makes two
+// products for a frozen table, and three for a trained one whose logits are kept. Without the room
+// to keep them, a fourth computes them again.
 module;
 #include <algorithm>
 #include <any>
 #include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <limits>
@@ -31,36 +34,48 @@ struct Softmax {
   float chosen = 0;  ///< the target's logit
 };
 
+float rounded_to_bf16(float value) {
+  std::uint16_t bits = 0;
+  traits_of(DType::BF16).encode({&value, 1}, reinterpret_cast<std::byte*>(&bits), 0);
+  return from_bf16(bits);
+}
+
 /// Every op on a tile has x, the targets and the tile as its first inputs.
-kernels::Matrix<float> logits_of(const Call& call, TableTile tile, kernels::Scratch& scratch) {
+void compute_logits(const Call& call, const Matrix& logits, kernels::Scratch scratch) {
+  kernels::matmul(call.cpu, Matrix::of(call.inputs[0]), Matrix::of(call.inputs[2]).transposed(),
+                  logits, {.packed = {call.packed_weight, call.is_packed}}, scratch);
+}
+
+/// Laid out like a tile's logits.
+Matrix scores_in(kernels::Scratch& scratch, const Call& call, TableTile tile) {
   const Index rows = rows_of(call.inputs[0]);
-  const kernels::Matrix<float> logits{scratch.floats(rows * tile.rows), rows, tile.rows, tile.rows};
-  kernels::matmul(call.cpu, as_matrix(call.inputs[0]).view(), {call.inputs[2], true}, logits, {},
-                  scratch);
-  return logits;
+  return Matrix::of(scratch.floats(rows * tile.rows), rows, tile.rows, tile.rows);
 }
 
 /// Turns rows of logits z into cap tanh(z / cap), if there is a cap, and later takes their
 /// gradients back through that.
 class SoftCap {
  public:
-  SoftCap(const Cpu& cpu, std::optional<float> cap, kernels::Matrix<float> logits,
-          kernels::Scratch& scratch)
-      : simd_(routines(cpu)), cap_(cap), logits_(logits), tanhs_(logits) {
-    if (cap) tanhs_.data = scratch.floats(logits.rows * logits.columns);
-  }
+  /// `scores` takes the capped logits, and then what is computed from them.
+  SoftCap(const Cpu& cpu, std::optional<float> cap, const Matrix& scores, kernels::Scratch& scratch)
+      : simd_(routines(cpu)),
+        cap_(cap),
+        scores_(scores),
+        tanhs_(Matrix::of(scratch.floats(cap ? scores.rows * scores.columns : 0), scores.rows,
+                          scores.columns, scores.columns)) {}
 
-  void apply(Index row) const {
-    if (!cap_) return;
+  const float* apply(const Matrix& logits, Index row) const {
+    if (!cap_) return logits.row(row);
     float* tanhs = tanhs_.row(row);
-    simd_.float_summation.start(logits_.row(row), 1 / *cap_, tanhs, tanhs_.columns);
+    simd_.float_summation.start(logits.row(row), 1 / *cap_, tanhs, tanhs_.columns);
     simd_.tanh.forward(tanhs, nullptr, tanhs, tanhs_.columns);
-    simd_.float_summation.start(tanhs, *cap_, logits_.row(row), tanhs_.columns);
+    simd_.float_summation.start(tanhs, *cap_, scores_.row(row), tanhs_.columns);
+    return scores_.row(row);
   }
-  /// Multiplies what has replaced the row's logits by their slopes.
+  /// Multiplies a row of the scores by the logits' slopes.
   void chain(Index row) const {
     if (cap_)
-      simd_.tanh.backward(logits_.row(row), tanhs_.row(row), logits_.row(row), tanhs_.columns);
+      simd_.tanh.backward(scores_.row(row), tanhs_.row(row), scores_.row(row), tanhs_.columns);
   }
   float slope(Index row, Index column) const {
     const float tanh = cap_ ? tanhs_.row(row)[column] : 0;
@@ -70,8 +85,8 @@ class SoftCap {
  private:
   const simd::Table& simd_;
   std::optional<float> cap_;
-  kernels::Matrix<float> logits_;
-  kernels::Matrix<float> tanhs_;
+  Matrix scores_;
+  Matrix tanhs_;
 };
 
 /// A loss is finite if its parts are, since the sum is at least 1.
@@ -82,30 +97,49 @@ void require_finite_losses(const TensorView& targets, const TensorView& softmax)
   }
 }
 
-Demand tile_demand(const Operands& of, TableTile tile, Index products, bool capped) {
-  const Index rows = rows_of(of.inputs[0]);
-  const DType dtype = of.inputs[2].dtype;
-  return {static_cast<double>(rows) * static_cast<double>(tile.rows) *
-              static_cast<double>(2 * products * tile.width + (capped ? 90 : 30)),
-          (capped ? 2 : 1) * kernels::Scratch::bytes_for(checked_multiply(rows, tile.rows)) +
-              kernels::matmul_scratch(of.cpu, tile.rows, tile.width, rows, true),
-          std::max(kernels::matmul_thread_scratch(of.cpu, tile.rows, tile.width, dtype),
-                   kernels::matmul_thread_scratch(of.cpu, tile.width, std::max(tile.rows, rows),
-                                                  dtype))};
+Matrix scores_for(const Operands& of, TableTile tile) {
+  return Matrix::of(nullptr, rows_of(of.inputs[0]), tile.rows, tile.rows);
 }
 
+Demand logits_demand(const Operands& of) {
+  return product_demand(of.cpu, Matrix::of(of.inputs[0]), Matrix::of(of.inputs[2]).transposed(),
+                        DType::F32);
+}
+
+/// Of the work on a tile's scores, with a product before it and one after.
+Demand tile_demand(const Matrix& scores, bool capped, const Demand& before, const Demand& after) {
+  const Index count = checked_multiply(scores.rows, scores.columns);
+  return {.flops = before.flops + after.flops + static_cast<double>(count) * (capped ? 90 : 30),
+          .scratch = (capped ? 2 : 1) * kernels::Scratch::bytes_for(count) +
+                     std::max(before.scratch, after.scratch),
+          .thread_scratch = std::max(before.thread_scratch, after.thread_scratch),
+          .product_flops = before.flops + after.flops,
+          .packed_weight = before.packed_weight + after.packed_weight};
+}
+
+/// Its further inputs are the whole softmax, and the tile's logits if they were kept.
 struct TileGradient {
   TableTile tile;
   std::optional<float> soft_cap;
+  bool has_logits;
 
-  static OpTraits traits() { return {"tile_gradient"}; }
-  Demand demand(const Operands& of) const { return tile_demand(of, tile, 2, soft_cap.has_value()); }
+  static OpTraits traits() { return {.name = "tile_gradient", .rounds_inputs = true}; }
+  Demand demand(const Operands& of) const {
+    const Matrix scores = scores_for(of, tile);
+    Demand gradient =
+        product_demand(of.cpu, scores.transposed(), Matrix::of(of.inputs[0]), DType::F32);
+    gradient.packed_weight = 0;  // neither factor is one
+    return tile_demand(scores, soft_cap.has_value(), has_logits ? Demand{} : logits_demand(of),
+                       gradient);
+  }
   void run(const Call& call) const {
     require_finite_losses(call.inputs[1], call.inputs[3]);
     const simd::Table& simd = routines(call.cpu);
     kernels::Scratch scratch = scratch_of(call);
-    const kernels::Matrix<float> dlogits = logits_of(call, tile, scratch);
+    const Matrix dlogits = scores_in(scratch, call, tile);
     const SoftCap cap(call.cpu, soft_cap, dlogits, scratch);
+    const Matrix logits = has_logits ? Matrix::of(call.inputs[4]) : dlogits;
+    if (!has_logits) compute_logits(call, logits, scratch);
     split(call.cpu, dlogits.rows, tile.rows, [&](Part part) {
       for (Index row = part.begin; row < part.end; ++row) {
         float* values = dlogits.row(row);
@@ -115,22 +149,22 @@ struct TileGradient {
           continue;
         }
         const Softmax& whole = call.inputs[3].as<Softmax>()[row];
-        cap.apply(row);
-        simd.exponentiate(values, whole.most, values, tile.rows);
+        simd.exponentiate(cap.apply(logits, row), whole.most, values, tile.rows);
         simd.float_summation.start(values, 1 / whole.sum, values, tile.rows);
         if (tile.holds(target)) values[target - tile.first] -= 1;
         cap.chain(row);
       }
     });
-    kernels::matmul(call.cpu, dlogits.view().transposed(), {call.inputs[0], false},
-                    as_matrix(call.outputs[0]), {.add = call.adds(0)}, scratch);
+    kernels::matmul(call.cpu, dlogits.transposed(), Matrix::of(call.inputs[0]),
+                    Matrix::of(call.outputs[0]), {.add = call.adds(0)}, scratch);
   }
-  static Kernels kernels() { return {kernel<TileGradient>({f32, i32, f32})}; }
+  static Kernels kernels() { return {kernel<TileGradient>({floats, i32, f32})}; }
 };
 
 /// Its last inputs are what the tiles so far came to: a softmax, and for training two vectors for
 /// each row. These are the table's rows weighted as in Softmax::sum, and the target's row;
-/// under a soft cap, each row also has its logit's slope as a factor.
+/// under a soft cap, each row also has its logit's slope as a factor. Its outputs are the same two,
+/// and the logits if they are kept.
 struct TileLogits {
   TableTile tile;
   std::optional<float> soft_cap;
@@ -151,44 +185,59 @@ struct TileLogits {
     if (!tile.holds(target)) return;
     const std::span chosen(after + width, width);
     decode(call.inputs[2], (target - tile.first) * width, chosen);
+    // As the product takes the row, or the two would not cancel where the target is certain.
+    if (call.cpu.is_bf16()) std::ranges::transform(chosen, chosen.begin(), rounded_to_bf16);
     routines(call.cpu).float_summation.start(chosen.data(), cap.slope(row, target - tile.first),
                                              chosen.data(), width);
   }
 
-  static OpTraits traits() { return {.name = "tile_logits", .in_place = {{0, 3}, {1, 4}}}; }
+  static OpTraits traits() {
+    return {.name = "tile_logits", .in_place = {{0, 3}, {1, 4}}, .rounds_inputs = true};
+  }
   Demand demand(const Operands& of) const {
-    return tile_demand(of, tile, std::ssize(of.outputs), soft_cap.has_value());
+    const Matrix scores = scores_for(of, tile);
+    const Demand vectors = product_demand(of.cpu, scores, Matrix::of(of.inputs[2]), DType::F32);
+    return tile_demand(scores, soft_cap.has_value(), logits_demand(of),
+                       of.outputs.size() > 1 ? vectors : Demand{});
   }
   void run(const Call& call) const {
     const simd::Table& simd = routines(call.cpu);
     const bool trains = call.outputs.size() > 1;
     kernels::Scratch scratch = scratch_of(call);
-    const kernels::Matrix<float> weights = logits_of(call, tile, scratch);
+    const Matrix weights = scores_in(scratch, call, tile);
     const SoftCap cap(call.cpu, soft_cap, weights, scratch);
+    const Matrix logits = call.outputs.size() > 2 ? Matrix::of(call.outputs[2]) : weights;
+    compute_logits(call, logits, scratch);
     split(call.cpu, weights.rows, tile.rows, [&](Part part) {
       for (Index row = part.begin; row < part.end; ++row) {
         const Softmax was = call.inputs.size() > 3 ? call.inputs[3].as<Softmax>()[row] : Softmax{};
-        cap.apply(row);
-        float* values = weights.row(row);
+        const float* values = cap.apply(logits, row);
         const Index target = call.inputs[1].as<std::int32_t>()[row];
         const float chosen = tile.holds(target) ? values[target - tile.first] : was.chosen;
         const float most = std::max(was.most, simd.maximum(values, tile.rows));
         const float fading = std::exp(was.most - most);
-        call.outputs[0].as<Softmax>()[row] = {
-            most, was.sum * fading + simd.exponentiate(values, most, values, tile.rows), chosen};
+        const float sum = simd.exponentiate(values, most, weights.row(row), tile.rows);
+        call.outputs[0].as<Softmax>()[row] = {most, was.sum * fading + sum, chosen};
         if (trains) carry_vectors(call, cap, row, fading, target);
       }
     });
-    if (trains)
-      kernels::matmul(call.cpu, weights.view(), {call.inputs[2], false},
-                      {call.out(1), weights.rows, tile.width, 2 * tile.width}, {.add = true},
-                      scratch);
+    if (trains) add_weighted_rows(call, weights, scratch);
   }
-  static Kernels kernels() { return {kernel<TileLogits>({f32, i32, floats, f32})}; }
+  void add_weighted_rows(const Call& call, const Matrix& weights, kernels::Scratch scratch) const {
+    kernels::PackedFactor packed{call.packed_weight, call.is_packed};
+    if (packed.space)  // after the tile as the logits take it
+      packed.space += logits_demand({call.cpu, 0, call.inputs, call.outputs}).packed_weight;
+    kernels::matmul(call.cpu, weights, Matrix::of(call.inputs[2]),
+                    Matrix::of(call.out(1), weights.rows, tile.width, 2 * tile.width),
+                    {.add = true, .packed = packed}, scratch);
+  }
+  static Kernels kernels() { return {kernel<TileLogits>({floats, i32, floats, f32})}; }
   // What is passed back as the gradient of a running softmax is the whole one, which determines it.
   void gradient(Backward& back) const {
-    back.emit_late(2, TileGradient{tile, soft_cap},
-                   {back.input(0), back.input(1), back.input(2), back.upstream()});
+    const bool has_logits = back.node().outputs.size() > 2;
+    std::vector reads{back.input(0), back.input(1), back.input(2), back.upstream()};
+    if (has_logits) reads.push_back(back.output(2));
+    back.emit_late(2, TileGradient{tile, soft_cap, has_logits}, reads);
     back.pass(3, back.upstream());
   }
 };
@@ -221,7 +270,7 @@ struct InputGradient {
 struct Scores {
   std::optional<TensorId> vectors;  ///< for the gradient alone, so no later pass need rename it
 
-  static OpTraits traits() { return {"cross_entropy"}; }
+  static OpTraits traits() { return {.name = "cross_entropy", .rounds_inputs = true}; }
   static Demand demand(const Operands& of) { return {flops_for(of.inputs[0], 30)}; }
   static void run(const Call& call) {
     for (Index row = 0, rows = call.inputs[0].elements(); row < rows; ++row) {
@@ -232,7 +281,7 @@ struct Scores {
               : Score{std::log(sum) + (most - chosen), chosen == most ? 1.0F : 0.0F};
     }
   }
-  static Kernels kernels() { return {kernel<Scores>({i32, f32})}; }
+  static Kernels kernels() { return {kernel<Scores>({i32, f32, floats})}; }
   void gradient(Backward& back) const {
     if (!vectors) back.refuse();
     back.pass(1, back.input(1));
@@ -243,20 +292,24 @@ struct Scores {
 }  // namespace
 
 TensorId projected_cross_entropy(Graph& graph, TensorId x, Tiles table, TensorId targets,
-                                 bool trains, std::optional<float> soft_cap) {
+                                 Logits logits, std::optional<float> soft_cap) {
   // One tile's logits might as well be kept, which saves computing them again.
   if (table.size() == 1)
     return cross_entropy(graph, projection(graph, x, table, soft_cap), targets);
   const Shape shape = graph.type(x).shape;
   require_shape(graph, "cross_entropy", targets, {shape[0]});
 
+  const bool trains = logits != Logits::NoGradient;
   std::vector<Graph::Output> totals{{TensorType{Shape{shape[0], sizeof(Softmax) / sizeof(float)}}}};
   if (trains) totals.push_back({TensorType{Shape{shape[0], 2, shape[1]}}});
   std::vector<TensorId> whole;
   for_each_tile(graph, table, [&](TensorId id, TableTile tile) {
     require_shape(graph, "cross_entropy", id, {tile.rows, shape[1]});
     whole.insert(whole.begin(), {x, targets, id});
-    whole = graph.apply(TileLogits{tile, soft_cap}, whole, totals);
+    std::vector<Graph::Output> outputs = totals;
+    if (logits == Logits::Kept) outputs.push_back({TensorType{Shape{shape[0], tile.rows}}});
+    whole = graph.apply(TileLogits{tile, soft_cap}, whole, outputs);
+    whole.resize(totals.size());
   });
   const Scores scores{trains ? std::optional(whole[1]) : std::nullopt};
   return apply_loss(graph, scores, {targets, whole[0], x}, {shape[0]});

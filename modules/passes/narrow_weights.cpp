@@ -17,7 +17,8 @@ void narrow_weights(Graph& graph, const std::set<std::string>& names, DType dtyp
   for (const OpId id : graph.nodes().ids())
     if (!find_kernel(graph, graph.nodes()[id]))
       for (const TensorId input : graph.nodes()[id].inputs)
-        if (graph.type(input).dtype == dtype) refused.insert(graph.tensors()[input].name);
+        if (names.contains(graph.tensors()[input].name))
+          refused.insert(graph.tensors()[input].name);
   store(refused, DType::F32);
 }
 

@@ -1,4 +1,4 @@
-// Rewrites of a graph, one file each. None changes a bit of any result.
+// Rewrites of a graph, one file each. In float32, none changes a bit of any result.
 module;
 #include <set>
 #include <string>
@@ -13,6 +13,11 @@ export namespace snug::passes {
 /// reads the value between them. It comes after the backward pass is added. Ids do not survive it:
 /// it returns the new id of each tensor that is left.
 Table<TensorId, TensorId> fuse(Graph& graph);
+
+/// If the graph's arithmetic is bf16, stores activations as BF16 wherever the ops that write and
+/// read them have kernels for that. It comes after `fuse`, which leaves the values inside an op
+/// unrounded.
+void narrow_activations(Graph& graph);
 
 /// Stores the weights of those names, which the graph must not change, in a `dtype` that holds
 /// their values exactly. A weight stays as it is if an op that reads it has no kernel for that.

@@ -54,6 +54,7 @@ struct FitRequest {
   /// Rows of unlike lengths need several micro-batches, however many samples one may hold.
   bool mixes_lengths = false;
   bool is_pinned = false;  ///< the run itself gives the micro-batch
+  bool may_pack = false;   ///< no host can change a weight unnoticed, so packed copies may be kept
   config::Checkpointing checkpointing;
   Bytes link_bytes = 0;   ///< that talking to other ranks will allocate
   int ranks_on_host = 1;  ///< which share what is free there
@@ -88,6 +89,9 @@ PlanRequest plan_request(const config::Run& run, const FitRequest& request, Byte
 /// `outside` is what is needed beside the choice's own bytes.
 Fit verified_fit(const FitRequest& request, const PlanRequest& search, const Choice& choice,
                  Bytes outside);
+
+/// Spends what the plan leaves of its budget on keeping the main program's weights packed.
+void add_packed_weights(const FitRequest& request, Fit& fit);
 
 /// Gives `laid_out` the main program's plan.
 void show_layout(const FitRequest& request, const PlanRequest& search, const Fit& fit);

@@ -207,6 +207,7 @@ Fit verified_fit(const FitRequest& request, const PlanRequest& search, const Cho
   report.may_offload = search.tier.has_value();
   report.split_is_pinned = request.micro_batch && !op_that_mixes_samples(request.main->graph);
   report.threads = request.main->graph.cpu().threads;
+  report.arithmetic = request.main->graph.cpu().arithmetic;
   if (const auto& reducer = request.main->reducer) {
     report.ranks = reducer->ranks().rank_info().ranks;
     report.sharded = reducer->shards();
@@ -225,6 +226,17 @@ Fit verified_fit(const FitRequest& request, const PlanRequest& search, const Cho
   report.statistics.peak += thread_scratch;
   report.statistics.at_peak[static_cast<std::size_t>(TensorKind::Scratch)] += thread_scratch;
   return fit;
+}
+
+void add_packed_weights(const FitRequest& request, Fit& fit) {
+  if (!request.may_pack) return;
+  PlanReport& report = fit.report;
+  const bool splits = report.micro_batch < report.batch || request.mixes_lengths;
+  auto [ops, bytes] =
+      PackedWeights::choose(request.main->graph, splits, report.budget - report.predicted_peak);
+  fit.programs[0].packed_ops = std::move(ops);
+  report.packed_weights = bytes;
+  report.predicted_peak += bytes;
 }
 
 void show_layout(const FitRequest& request, const PlanRequest& search, const Fit& fit) {

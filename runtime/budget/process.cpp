@@ -74,7 +74,8 @@ Fit fit_process(const config::Run& run, const Catalog& catalog, const FitRequest
         std::max<Bytes>(settled_resident_bytes() + running_allowance(cpu) - outside, 0);
     report.predicted_peak = std::max(report.predicted_peak + leftover, peak_resident_bytes());
     if (report.predicted_peak <= budget) {
-      if (report.arena > available_bytes())
+      add_packed_weights(request, fit);
+      if (report.arena + report.packed_weights > available_bytes())
         request.notice("the plan needs " + format_bytes(report.predicted_peak) + ", but only " +
                        format_bytes(available_bytes()) + " is free; lower memory.budget");
       if (offload_dir) check_tier_folder(*offload_dir, report.disk.bytes);

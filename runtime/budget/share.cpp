@@ -54,6 +54,7 @@ Fit fit_share(const config::Run& run, const Catalog& catalog, const FitRequest& 
     const Bytes over_arena = share.arena.empty() ? 0 : report.arena - std::ssize(share.arena);
     if (over_budget <= 0 && over_arena <= 0) {
       if (offload_dir) check_tier_folder(*offload_dir, report.disk.bytes);
+      add_packed_weights(request, fit);
       fit.kept_bytes = persistent_bytes(lower(request.main->graph, 1, request.keeps_gradients));
       return fit;
     }

@@ -82,6 +82,9 @@ struct Data {
 
 enum class Loss : std::uint8_t { CrossEntropy, Mse, BceWithLogits };
 
+/// Auto is bf16 where the processor has instructions for it.
+enum class Precision : std::uint8_t { Float32, Bf16, Auto };
+
 struct Optimizer {
   enum class Type : std::uint8_t { Adamw, Sgd };
   enum class Schedule : std::uint8_t { Constant, Linear, Cosine };
@@ -115,6 +118,7 @@ struct Run : PlanOptions {
   std::string document;  ///< that file's JSON, with the overrides
   std::uint64_t seed = 0;
   std::optional<int> threads;
+  Precision precision = Precision::Float32;
   Model model;
   Data data;
   Loss loss = Loss::CrossEntropy;

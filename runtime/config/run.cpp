@@ -99,11 +99,12 @@ bool takes_tokens(const Run& run) { return !std::holds_alternative<Sequential>(r
 /// All but the data and the output.
 Run read_training(const Field& root, bool with_model) {
   check_version(root);
-  root.allow({"version", "seed", "threads", "model", "data", "loss", "optimizer", "train", "memory",
-              "checkpointing", "accumulation", "plugins", "output", "$schema"});
+  root.allow({"version", "seed", "threads", "precision", "model", "data", "loss", "optimizer",
+              "train", "memory", "checkpointing", "accumulation", "plugins", "output", "$schema"});
   Run run;
   if (root["seed"]) run.seed = root["seed"].integer(0, INT64_MAX);
   if (root["threads"]) run.threads = static_cast<int>(root["threads"].integer(1, most_threads));
+  root["precision"].choose(run.precision, {"float32", "bf16", "auto"});
   if (with_model)
     run.model = read_model(root["model"]);
   else if (root["model"])

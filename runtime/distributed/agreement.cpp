@@ -1,6 +1,7 @@
 module;
 #include <algorithm>
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <format>
@@ -24,6 +25,13 @@ std::string text_of(const std::optional<Index>& count) {
   return count ? std::to_string(*count) : "none";
 }
 
+Arithmetic arithmetic_for(config::Precision precision) {
+  if (precision == config::Precision::Float32) return Arithmetic::Float32;
+  const Arithmetic best = kernels::best_bf16();
+  const bool gains_speed = best != Arithmetic::Bf16Widened;
+  return precision == config::Precision::Bf16 || gains_speed ? best : Arithmetic::Float32;
+}
+
 Cpu cpu_for(const config::Run& run, Neighbours neighbours = {}) {
   const int usual = requested_threads().value_or(usable_cores("/", neighbours));
   const int fitting = threads_that_fit().value_or(INT32_MAX);
@@ -33,7 +41,7 @@ Cpu cpu_for(const config::Run& run, Neighbours neighbours = {}) {
                     *run.threads, fitting));
   // Unasked, stacks take at most a quarter of a limited address space.
   return {run.threads.value_or(std::min({usual, config::most_threads, 1 + fitting / 4})),
-          kernels::supported_isas().back()};
+          kernels::supported_isas().back(), arithmetic_for(run.precision)};
 }
 
 }  // namespace
@@ -50,6 +58,8 @@ Cpu cpu_among(const config::Run& run, Ranks& ranks, const Notice& notice) {
     if (host == own[0] && cores == own[1]) ++neighbours.on_same_cores;
     cpu.isa = std::min(cpu.isa, static_cast<Isa>(static_cast<int>(isa)));
   }
+  for (const Ranks::Numbers& other : ranks.gather({static_cast<double>(cpu.arithmetic)}))
+    cpu.arithmetic = std::min(cpu.arithmetic, static_cast<Arithmetic>(static_cast<int>(other[0])));
   cpu.threads = cpu_for(run, neighbours).threads;
   const int wanted = run.threads.value_or(online_cores() / ranks.on_host() / 2);
   if (neighbours.on_same_cores == 1 && usable_cores() < wanted)
@@ -61,6 +71,8 @@ Cpu cpu_among(const config::Run& run, Ranks& ranks, const Notice& notice) {
 
 config::Settings common_settings(const config::Run& run) {
   config::Settings settings = config::settings_of(run);
+  constexpr std::array precisions{"float32", "bf16", "auto"};
+  settings["precision"] = precisions.at(static_cast<std::size_t>(run.precision));
   settings["train.steps"] = text_of(run.train.steps);
   settings["train.epochs"] = text_of(run.train.epochs);
   settings["train.validate_every"] = text_of(run.train.validate_every);

@@ -57,7 +57,8 @@ Executor::Executor(const Graph& graph, Index micro_batch, const VerifiedPlan& pl
     const Plan::Step& placed = layout.steps[index];
     const Graph::Node& node = graph.nodes()[placed.op];
     Step step{BoundNode(graph, placed.op), addresses_.size(),
-              arena.subspan(placed.scratch, graph.demand(placed.op, micro_batch).scratch)};
+              arena.subspan(placed.scratch, graph.demand(placed.op, micro_batch).scratch),
+              placed.op};
     for (const Bytes offset : plan.inputs(index)) addresses_.push_back(arena.data() + offset);
     for (const Bytes offset : placed.outputs) addresses_.push_back(arena.data() + offset);
     views_.resize(std::max(views_.size(), addresses_.size() - step.first_address));
@@ -85,6 +86,7 @@ TensorView Executor::read(TensorId id) const {
 }
 
 void Executor::write(TensorId id, const std::function<void(const TensorView&)>& fill) const {
+  packed_.forget_all();
   fill(view(id));
   if (transfers_.in_tier(id)) transfers_.stage(id, Transfer::Kind::Store);
 }
@@ -113,6 +115,7 @@ void Executor::start(const StepContext& context) {
     throw Error("a micro-batch is larger than planned");
   if (context.length && (*context.length < 1 || *context.length > length_))
     throw Error("a sequence is longer than planned, or a tensor has another first axis than it");
+  if (std::exchange(has_updated_, false)) packed_.forget_trained();
   next_ = 0;
   counters_ = {};
   for (const TensorId id : usage_.ids()) usage_[id] = {};
@@ -123,6 +126,7 @@ void Executor::advance(const StepContext& context) {
   try {
     run_step(next_, context);
   } catch (...) {
+    packed_.forget_all();
     transfers_.drain();  // or a late load would write into the next run
     throw;
   }
@@ -141,14 +145,17 @@ void Executor::run_step(std::size_t index, const StepContext& context) {
   for (const auto* ids : {&node.inputs, &node.outputs})
     for (const TensorId id : *ids)
       new (view++) TensorView(graph_->tensors()[id].type.view(*address++, context));
-  step.kernel.run({.cpu = graph_->cpu(),
-                   .context = context,
-                   .inputs = std::span(views_).first(node.inputs.size()),
-                   .outputs = std::span(views_).subspan(node.inputs.size(), node.outputs.size()),
-                   .scratch = step.scratch,
-                   .thread_scratch = thread_scratch_.data(),
-                   .thread_scratch_bytes = std::ssize(thread_scratch_) / graph_->cpu().threads,
-                   .adding = step.later_terms | (context.accumulates ? step.first_terms : 0)});
+  Call call{.cpu = graph_->cpu(),
+            .context = context,
+            .inputs = std::span(views_).first(node.inputs.size()),
+            .outputs = std::span(views_).subspan(node.inputs.size(), node.outputs.size()),
+            .scratch = step.scratch,
+            .thread_scratch = thread_scratch_.data(),
+            .thread_scratch_bytes = std::ssize(thread_scratch_) / graph_->cpu().threads,
+            .adding = step.later_terms | (context.accumulates ? step.first_terms : 0)};
+  packed_.lend(step.op, call);
+  has_updated_ |= node.phase == Phase::Update;
+  step.kernel.run(call);
   if (timer_) timer_({node.name, node.phase, is_repeat(node), start, seconds_now()});
   count(node);
   if (observer_) observer_(index);

@@ -13,6 +13,7 @@ export module snug.executor;
 export import snug.graph;
 export import snug.verify;
 export import snug.schedule;
+export import :packed_weights;
 export import :transfer_queue;
 
 export namespace snug {
@@ -55,6 +56,10 @@ class Executor {
   /// The update ops alone, on gradients that the plan keeps. It must offload nothing.
   void update(const StepContext& context);
 
+  /// Those ops keep their weights packed, in memory outside the arena. While any does, only `write`
+  /// and the update may change a weight.
+  void keep_packed(std::span<const OpId> ops) { packed_ = PackedWeights(*graph_, ops); }
+
   /// Has `observer` called with the index of each step, after it runs.
   void observe(std::function<void(std::size_t)> observer) { observer_ = std::move(observer); }
   /// An empty one times nothing.
@@ -68,6 +73,7 @@ class Executor {
     BoundNode kernel;
     std::size_t first_address;  ///< of its inputs, and then its outputs
     std::span<std::byte> scratch;
+    OpId op;
     std::uint32_t later_terms = 0;  ///< a bit per output that adds to a gradient begun in this run
     std::uint32_t first_terms = 0;  ///< and per output that begins one
     bool forward_effect = false;
@@ -96,6 +102,8 @@ class Executor {
   std::vector<Step> steps_;
   Table<TensorId, std::byte*> final_address_;
   Table<TensorId, Usage> usage_;
+  mutable PackedWeights packed_;
+  bool has_updated_ = false;  ///< since the latest run began
   Counters counters_;
   std::function<void(std::size_t)> observer_;
   OpTimer timer_;

@@ -26,11 +26,14 @@ namespace {
 constexpr const char* base_key = "the starting weights";
 /// A snapshot of one process does not have it.
 constexpr const char* ranks_key = "the number of ranks";
+/// Nor has one of float32 this.
+constexpr const char* precision_key = "the precision";
 
 void add_machine(config::Settings& settings, const Cpu& cpu, int ranks) {
   constexpr std::array isa_names{"baseline", "AVX2", "AVX-512"};
   settings["threads"] = std::to_string(cpu.threads);
   settings["the instruction set"] = isa_names.at(static_cast<std::size_t>(cpu.isa));
+  if (cpu.is_bf16()) settings[precision_key] = precision_text(cpu.arithmetic);
   if (ranks > 1) settings[ranks_key] = std::to_string(ranks);
 }
 
@@ -149,7 +152,8 @@ std::optional<Index> Session::resume(Snapshot resumed, const Notice& notice) {
   notice(std::format("resuming after update {}, from {}", resumed.progress.step,
                      resumed.file.string()));
   config::Settings now = settings;
-  for (config::Settings* each : {&now, &resumed.settings}) each->try_emplace(ranks_key, "1");
+  for (config::Settings* each : {&now, &resumed.settings})
+    each->insert({{ranks_key, "1"}, {precision_key, precision_text(Arithmetic::Float32)}});
   for (const std::string& change : changes_since(resumed, now))
     notice("warning: " + change + ", so the result will differ from a straight run's");
   BatchSchedule batches = trainer->batches();

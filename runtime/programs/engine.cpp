@@ -71,6 +71,7 @@ Engine::Engine(const Program& program, const PlannedProgram& planned, Space spac
       executor_(program.graph, planned.micro_batch, planned.plan, space),
       may_split_(planned.may_split),
       scratch_(kernels::sum_squares_scratch(program.graph.cpu())) {
+  executor_.keep_packed(planned.packed_ops);
   if (program.reducer) program.reducer->overlap(executor_, planned.plan.plan());
 }
 

@@ -2,6 +2,7 @@ module;
 #include <algorithm>
 #include <functional>
 #include <optional>
+#include <vector>
 
 export module snug.programs:engine;
 
@@ -18,6 +19,7 @@ struct PlannedProgram {
   Index micro_batch;
   VerifiedPlan plan;
   bool may_split = true;  ///< false if gradients do not last from one micro-batch to the next
+  std::vector<OpId> packed_ops;  ///< see Executor::keep_packed
 };
 
 /// Sums over some samples.

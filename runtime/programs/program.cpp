@@ -39,13 +39,14 @@ void add_backward(Program& program, const config::Run& run) {
     throw InputError("there is nothing to train: the model has no weights that are not frozen");
 }
 
-Program fused(Program program) {
+Program after_passes(Program program) {
   const Table<TensorId, TensorId> renamed = passes::fuse(program.graph);
   for (TensorId& id : program.inputs) id = renamed[id];
   for (TensorId* id : {&program.target, &program.scores}) *id = renamed[*id];
   for (auto* gradients : {&program.gradients, &program.input_gradients})
     for (ParameterGradient& pair : *gradients)
       pair = {renamed[pair.parameter], renamed[pair.gradient]};
+  passes::narrow_activations(program.graph);
   return program;
 }
 
@@ -66,9 +67,11 @@ Program model_program(const Network& network, Graph graph, nn::Mode mode) {
   return program;
 }
 
-Program loss_program(config::Loss loss, const Network& network, Graph start, nn::Mode mode) {
-  Program program{.graph = std::move(start)};
+/// Returns the tiles of the head, if the loss computes the logits from those.
+std::vector<TensorId> add_loss(Program& program, config::Loss loss, const Network& network,
+                               ops::Logits logits) {
   Graph& graph = program.graph;
+  const nn::Mode mode = logits == ops::Logits::NoGradient ? nn::Mode::Evaluate : nn::Mode::Train;
   const auto [x, table, cap] = add_model(program, network, mode);
   Shape output = graph.type(x).shape;
   if (!table.empty()) output[-1] = graph.tensors()[table[0]].tile->whole_rows;
@@ -77,8 +80,7 @@ Program loss_program(config::Loss loss, const Network& network, Graph start, nn:
 
   graph.site().scope = "loss";
   if (!table.empty())
-    program.scores =
-        ops::projected_cross_entropy(graph, x, table, program.target, mode == nn::Mode::Train, cap);
+    program.scores = ops::projected_cross_entropy(graph, x, table, program.target, logits, cap);
   else if (loss == config::Loss::CrossEntropy)
     program.scores = ops::cross_entropy(graph, x, program.target);
   else
@@ -86,7 +88,7 @@ Program loss_program(config::Loss loss, const Network& network, Graph start, nn:
         graph, x, program.target,
         loss == config::Loss::Mse ? ops::Discrepancy::SquaredError : ops::Discrepancy::Logistic,
         program.target_factors);
-  return program;
+  return table;
 }
 
 }  // namespace
@@ -113,10 +115,18 @@ data::Field target_for(config::Loss loss, const Network& network, const Shape& o
   return {output.without_back(), output[-1]};
 }
 
-Program gradient_program(const config::Run& run, const Network& network, const Cpu& cpu) {
-  Program program = loss_program(run.loss, network, Graph(cpu), nn::Mode::Train);
+Program gradient_program(const config::Run& run, const Network& network, const Cpu& cpu,
+                         bool keeps_logits) {
+  Program program{.graph = Graph(cpu)};
+  const std::vector<TensorId> table = add_loss(
+      program, run.loss, network, keeps_logits ? ops::Logits::Kept : ops::Logits::Recomputed);
   add_backward(program, run);
-  return fused(std::move(program));
+  if (table.size() > 1 && program.graph.tensors()[table[0]].trainable) {
+    const data::Field& target = program.format.target;
+    program.logit_bytes =
+        bytes_of(DType::F32, checked_multiply(target.shape.elements(), target.ids));
+  }
+  return after_passes(std::move(program));
 }
 
 Program handover_program(const config::Run& run, const Network& network, const Cpu& cpu,
@@ -130,7 +140,7 @@ Program handover_program(const config::Run& run, const Network& network, const C
   graph.site().scope = "output";
   program.scores = ops::handover(graph, program.scores, deliver, receive);
   add_backward(program, run);
-  return fused(std::move(program));
+  return after_passes(std::move(program));
 }
 
 Program with_update(Program program, const config::Optimizer& optimizer) {
@@ -153,13 +163,15 @@ Program with_update(Program program, const config::Optimizer& optimizer, Ranks& 
 }
 
 Program evaluation_program(const config::Run& run, const Network& network, Graph graph) {
-  return fused(loss_program(run.loss, network, std::move(graph), nn::Mode::Evaluate));
+  Program program{.graph = std::move(graph)};
+  add_loss(program, run.loss, network, ops::Logits::NoGradient);
+  return after_passes(std::move(program));
 }
 
 Program prediction_program(const Network& network, Graph graph) {
   Program program = model_program(network, std::move(graph), nn::Mode::Evaluate);
   program.graph.tensor(program.scores).result = true;
-  return fused(std::move(program));
+  return after_passes(std::move(program));
 }
 
 std::optional<OpId> op_that_mixes_samples(const Graph& graph) {

@@ -26,6 +26,8 @@ struct Program {
   std::vector<ParameterGradient> gradients;
   std::optional<TensorId> gradient_norm;
   std::vector<ParameterGradient> input_gradients;  ///< where the host has its own loss
+  /// Of one sample's logits, if the gradient of a head in tiles needs them.
+  Bytes logit_bytes = 0;
   /// By which the targets were standardised, if they were. A squared error is scored without them.
   std::shared_ptr<std::vector<float>> target_factors = std::make_shared<std::vector<float>>();
   std::shared_ptr<Reducer> reducer;  ///< with several ranks
@@ -37,8 +39,9 @@ void require_logits(config::Loss loss, const nn::Layer* last);
 /// What one sample's target is, for a network with that output.
 data::Field target_for(config::Loss loss, const Network& network, const Shape& output);
 
-/// Forward, loss and backward.
-Program gradient_program(const config::Run& run, const Network& network, const Cpu& cpu);
+/// Forward, loss and backward. See ops::Logits for what it `keeps_logits`.
+Program gradient_program(const config::Run& run, const Network& network, const Cpu& cpu,
+                         bool keeps_logits = false);
 
 /// Forward and backward, around a loss of the host's own; see ops::handover.
 Program handover_program(const config::Run& run, const Network& network, const Cpu& cpu,

@@ -20,6 +20,7 @@ json::value number(std::optional<double> value) {
 
 json::object peak_by_kind(const PlanReport& plan) {
   json::object bytes{{"fragmentation", plan.fragmentation()},
+                     {"packed_weights", plan.packed_weights},
                      {"prefetch", plan.prefetch},
                      {"runtime", plan.runtime()}};
   for (std::size_t kind = 0; kind < tensor_kind_count; ++kind)
@@ -57,6 +58,8 @@ json::object object_of(const PlanReport& plan) {
                       {"batch", plan.batch},
                       {"micro_batch", plan.micro_batch},
                       {"threads", plan.threads},
+                      {"precision", is_bf16(plan.arithmetic) ? "bf16" : "float32"},
+                      {"arithmetic", precision_text(plan.arithmetic)},
                       {"ranks", plan.ranks},
                       {"sharded", plan.sharded},
                       {"sent_bytes_per_update", plan.sent_per_update},

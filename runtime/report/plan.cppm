@@ -59,7 +59,8 @@ struct PlanReport {
 
   std::optional<Bytes> address_space;  ///< the greatest budget that ulimit allows
   Statistics statistics;
-  Bytes prefetch = 0;  ///< samples that are read ahead
+  Bytes prefetch = 0;        ///< samples that are read ahead
+  Bytes packed_weights = 0;  ///< copies that stay packed for bf16 instructions, outside the arena
   std::string largest_name;
   Bytes largest_bytes = 0;
   Disk disk;
@@ -71,6 +72,7 @@ struct PlanReport {
   bool strategy_is_pinned = false;
   bool split_is_pinned = false;  ///< by the config, where the planner could have chosen
   int threads = 0;
+  Arithmetic arithmetic = Arithmetic::Float32;
   int ranks = 1;
   bool sharded = false;       ///< the optimizer's state
   Bytes sent_per_update = 0;  ///< by one rank
@@ -79,13 +81,16 @@ struct PlanReport {
   std::vector<Saving> savings;
   std::vector<Layer> layers;
 
-  Bytes runtime() const { return predicted_peak - arena - prefetch; }
+  Bytes runtime() const { return predicted_peak - arena - prefetch - packed_weights; }
   Bytes fragmentation() const { return arena - statistics.peak; }
   Bytes average_tensor() const { return statistics.total / std::max<Index>(statistics.tensors, 1); }
 };
 
 /// A budget that holds a plan with that peak at every start, in whole MiB.
 inline Bytes ample_budget(Bytes peak) { return align_up(peak, mib) + 3 * mib; }
+
+/// "float32", or "bf16" and what multiplies it.
+const char* precision_text(Arithmetic arithmetic);
 
 /// Where the bytes go, and what the plan costs.
 std::string summary(const PlanReport& plan);

@@ -40,6 +40,7 @@ std::string byte_table(const PlanReport& plan) {
   for (std::size_t kind = 0; kind < tensor_kind_count; ++kind)
     add(labels[kind], plan.statistics.at_peak[kind]);
   add("fragmentation", plan.fragmentation());
+  add("packed weights", plan.packed_weights);
   add("prefetched data", plan.prefetch);
   add("runtime", plan.runtime());
   return table;
@@ -99,10 +100,19 @@ std::string layer_table(std::vector<PlanReport::Layer> layers) {
 BudgetError::BudgetError(PlanReport plan, Bytes least)
     : Error(refusal(plan, least)), smallest(std::move(plan)), minimum(align_up(least, mib)) {}
 
+const char* precision_text(Arithmetic arithmetic) {
+  constexpr std::array texts{
+      "float32",    "float32", "bf16 widened to float32", "bf16, emulated", "bf16 on AVX-512 BF16",
+      "bf16 on AMX"};
+  return texts.at(static_cast<std::size_t>(arithmetic));
+}
+
 std::string summary(const PlanReport& plan) {
   const Index recomputed = plan.statistics.counters.recomputations;
-  return std::format("Plan: strategy {}, batch {} in micro-batches of {}, threads {}\n",
-                     plan.strategy, plan.batch, plan.micro_batch, plan.threads) +
+  const std::string precision =
+      is_bf16(plan.arithmetic) ? std::string(", ") + precision_text(plan.arithmetic) : "";
+  return std::format("Plan: strategy {}, batch {} in micro-batches of {}, threads {}{}\n",
+                     plan.strategy, plan.batch, plan.micro_batch, plan.threads, precision) +
          byte_table(plan) +
          row("predicted peak", plan.predicted_peak, "of a budget of " + format_bytes(plan.budget)) +
          std::format("  {:<17}{:>9.1f} %  {} ops recomputed per micro-batch\n", "extra compute",

@@ -49,11 +49,14 @@ Program TrainerCore::program_for(Task task, const Shape& input) const {
     Program program =
         setup_.deliver_outputs
             ? handover_program(run_, network, cpu_, setup_.deliver_outputs, setup_.receive_gradient)
-            : gradient_program(run_, network, cpu_);
+            : gradient_program(run_, network, cpu_, model_.keeps_logits);
     if (!setup_.has_optimizer) return program;
     return with_update(std::move(program), run_.optimizer, ranks_, shards_);
   }
-  Graph start = task == setup_.task ? Graph(cpu_) : graph().sibling();
+  // Generation is bound by reading the weights, so bf16 would gain nothing.
+  const Cpu cpu{cpu_.threads, cpu_.isa,
+                task == Task::Generate ? Arithmetic::Float32Unpacked : cpu_.arithmetic};
+  Graph start = task == setup_.task ? Graph(cpu) : graph().sibling(cpu);
   for (const TensorId id : start.persistent_tensors())  // a model is built wide, and then narrowed
     if (model_.narrow.contains(start.tensors()[id].name)) start.tensor(id).type.dtype = DType::F32;
   if (task == Task::Evaluate) return evaluation_program(run_, network, std::move(start));

@@ -147,6 +147,7 @@ class TrainerCore {
     std::array<std::optional<Shape>, task_count> inputs;
     std::array<std::shared_ptr<Program>, task_count> programs;
     std::set<std::string> narrow;  ///< the weights that are held in BF16
+    bool keeps_logits = false;
   };
 
   Program program_for(Task task, const Shape& input) const;
@@ -155,6 +156,8 @@ class TrainerCore {
   void apply_target_factors() const;
   std::vector<Task> further_tasks() const;
   Fit fit_like(std::optional<Index> earlier) const;
+  Fit fastest_fit(std::optional<Index> earlier, bool must_keep_it);
+  void keep_logits(bool keeps);
   void bind();
   void require_same_start();
   Batch batch_of(Index own) const;

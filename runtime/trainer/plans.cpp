@@ -21,6 +21,20 @@ namespace {
 /// Of a prompt at a time. More gain no speed, and each has a row of logits.
 constexpr Index most_tokens_at_once = 128;
 
+/// Whether a plan that keeps the logits could be faster than this one, which recomputes them. That
+/// is one of the head's four products.
+bool may_gain_from_logits(const PlanReport& plan, Bytes logit_bytes) {
+  if (logit_bytes == 0 || plan.disk.bytes > 0) return false;
+  const auto held = [&](TensorKind kind) {
+    return plan.statistics.at_peak[static_cast<std::size_t>(kind)];
+  };
+  const Bytes room =
+      plan.budget - plan.runtime() - held(TensorKind::Parameter) - held(TensorKind::State);
+  double flops = 0;
+  for (const PlanReport::Layer& layer : plan.layers) flops += layer.flops;
+  return 2 * logit_bytes < room && plan.extra_compute < plan.layers.back().flops / 4 / flops;
+}
+
 }  // namespace
 
 void TrainerCore::add(Task task, const Shape& input) {
@@ -47,6 +61,8 @@ Fit TrainerCore::fit(std::optional<Index> micro_batch) const {
   if (micro_batch) request.micro_batch = std::min(*micro_batch, request.batch);
   request.keeps_gradients |= setup_.keeps_gradients;
   request.mixes_lengths = mixes_lengths;
+  // A host gets views of the weights unless some are narrow, and its own arena is all it gives.
+  request.may_pack = !terms.share || (is_narrow() && terms.share->arena.empty());
   request.terms = terms;
   if (has(Task::Generate)) {
     const Program& generator = program(Task::Generate);  // sampling may copy a row of its logits
@@ -75,11 +91,30 @@ Fit TrainerCore::fit_like(std::optional<Index> earlier) const {
   return std::move(*found);
 }
 
+void TrainerCore::keep_logits(bool keeps) {
+  if (std::exchange(model_.keeps_logits, keeps) != keeps) build(Task::Train);
+}
+
+Fit TrainerCore::fastest_fit(std::optional<Index> earlier, bool must_keep_it) {
+  keep_logits(false);
+  Fit found = must_keep_it ? fit(earlier) : fit_like(earlier);
+  if (!may_gain_from_logits(found.report, program(setup_.task).logit_bytes)) return found;
+  const auto micro_batch = earlier ? std::optional(found.report.micro_batch) : std::nullopt;
+  const double seconds = std::exchange(found, {}).report.step_seconds;
+  keep_logits(true);
+  try {
+    if (Fit kept = fit(micro_batch); kept.report.step_seconds < seconds) return kept;
+  } catch (const BudgetError&) {  // NOLINT(bugprone-empty-catch): the first plan fits
+  }
+  keep_logits(false);
+  return fit(micro_batch);  // again, since the process may have grown
+}
+
 void TrainerCore::plan(std::optional<Index> earlier) {
   plan_sharding(run_, ranks_, [&](bool shards) {
     fit_ = {};
     if (!ranks_.alone() && std::exchange(shards_, shards) != shards) rebuild();
-    fit_ = fit_like(earlier);
+    fit_ = fastest_fit(earlier, /*must_keep_it=*/false);
     return report().disk.read_per_update + report().disk.written_per_update;
   });
   if (mixes_lengths && report().batch > 1 && !fit_.programs[0].may_split &&
@@ -121,6 +156,7 @@ void TrainerCore::replan(const PlanChange& change) {
   // Between updates the rest of the arena holds nothing, and planning needs the room.
   const Bytes kept = spill ? 0 : fit_.kept_bytes;
   storage_->release_after(kept);
+  engine(setup_.task).executor().keep_packed({});
 
   const Model old_model = model_;
   const BudgetTerms old_terms = terms;
@@ -132,7 +168,7 @@ void TrainerCore::replan(const PlanChange& change) {
     }
     if (change.task) add(*change.task, change.input);
     const auto earlier = change.budget ? std::nullopt : std::optional(report().micro_batch);
-    Fit next = change.is_optional ? fit(earlier) : fit_like(earlier);
+    Fit next = fastest_fit(earlier, change.is_optional);
     release_free_memory();
     storage_->resize(next.report, kept);
     fit_ = std::move(next);

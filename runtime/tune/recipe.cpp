@@ -177,6 +177,7 @@ Draft start_draft(const TuneOptions& options) {
   if (resumes_file(options))
     return in_context(file.string(), [&] { return Draft(file, text_to_resume(file), settings); });
   Draft draft(file, R"({"model": {}, "data": {}, "train": {}, "optimizer": {}})", settings);
+  draft.set_default("precision", R"("auto")");
   if (!draft.is_given("model.lora.path")) {
     draft.set_default("model.lora.rank", "16");
     draft.set_default("model.lora.alpha", "32");

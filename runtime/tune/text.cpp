@@ -28,11 +28,13 @@ std::string to_text(const TunePreview& preview) {
       "Rows:    {} to train on, {} held out ({})\n"
       "Tokens:  {}, of which {} are trained\n"
       "Weights: {} are trained, {}\n"
+      "Maths:   {}\n"
       "Time:    {}, for at most {} updates\n"
       "Run:     {}\n",
       to_text(data.rows[0]), data.samples, data.held_out, data.form, data.tokens,
       data.trained_tokens, preview.trained_weights, preview.has_lora ? "with LoRA" : "in full",
-      roughly(preview.seconds), preview.updates, preview.file.string());
+      precision_text(preview.arithmetic), roughly(preview.seconds), preview.updates,
+      preview.file.string());
 }
 
 std::string to_text(const TuneReport& report) {

@@ -65,6 +65,7 @@ TunePreview preview_of(const config::Run& run, Inspection data, const PlanReport
   return {.file = run.file,
           .data = std::move(data),
           .has_lora = plan.adapter_weights > 0,
+          .arithmetic = plan.arithmetic,
           .trained_weights = plan.trained_weights / size_of(DType::F32),
           .updates = plan.disk.updates,
           .seconds = seconds};

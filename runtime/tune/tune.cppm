@@ -30,6 +30,7 @@ struct TunePreview {
   std::filesystem::path file;
   Inspection data;  ///< with one row
   bool has_lora = false;
+  Arithmetic arithmetic = Arithmetic::Float32;
   Index trained_weights = 0;
   Index updates = 0;  ///< at most
   double seconds = 0;

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <memory>
+#include <oneapi/dnnl/dnnl.hpp>
 #include <span>
 #include <string>
 
@@ -31,12 +32,19 @@ class Operands {
     for (Index i = 0; i < count; ++i) values[i] = RandomKey(count).fork(i).uniform() - 0.5F;
     return values;
   }
+  Matrix matrix(Index rows, Index columns, DType dtype = DType::F32) {
+    float* values = random(rows * columns);
+    const Matrix made{rest_.take(bytes_of(dtype, rows * columns)).data(), dtype, rows, columns,
+                      columns};
+    convert(machine(), Matrix::of(values, rows, columns, columns), made);
+    return made;
+  }
   Scratch scratch() const { return rest_; }
 
  private:
   static Scratch space() {
     constexpr Bytes per_thread = 24 * mib;
-    static const Arena arena((64 + 16 * machine().threads) * mib);
+    static const Arena arena((96 + 16 * machine().threads) * mib);
     static const Arena thread_scratch(per_thread * machine().threads);
     return Scratch(arena.bytes(), thread_scratch.bytes().data(), per_thread);
   }
@@ -57,20 +65,17 @@ void peak(State& state) {
 
 /// One of the three products of a linear layer.
 struct LinearProduct {
-  Matrix<const float> a;
-  Matrix<const float> b;
-  Matrix<float> c;
+  Matrix a;
+  Matrix b;
+  Matrix c;
 
-  LinearProduct(const State& state, Operands& operands) {
-    const auto matrix = [&](Index rows, Index columns) {
-      return Matrix<float>{operands.random(rows * columns), rows, columns, columns};
-    };
-    const Matrix<float> x = matrix(state.range(0), state.range(1));
-    const Matrix<float> y = matrix(state.range(0), state.range(2));
-    const Matrix<float> weight = matrix(state.range(2), state.range(1));
+  LinearProduct(const State& state, Operands& operands, DType activations = DType::F32) {
+    const Matrix x = operands.matrix(state.range(0), state.range(1), activations);
+    const Matrix y = operands.matrix(state.range(0), state.range(2), activations);
+    const Matrix weight = operands.matrix(state.range(2), state.range(1));
     const auto product = static_cast<std::size_t>(state.range(3));
-    a = std::array{x, y, y.transposed()}.at(product).view();
-    b = std::array{weight.transposed(), weight, x}.at(product).view();
+    a = std::array{x, y, y.transposed()}.at(product);
+    b = std::array{weight.transposed(), weight, x}.at(product);
     c = std::array{y, x, weight}.at(product);
   }
 
@@ -84,6 +89,46 @@ void linear_snug(State& state) {
           [&] { matmul(machine(), of.a, of.b, of.c, {}, operands.scratch()); });
 }
 
+/// As in training: the activations are BF16, and the weight and its gradient are F32.
+void linear_bf16(State& state) {
+  Cpu cpu = machine();
+  cpu.arithmetic = best_bf16();
+  Operands operands;
+  const LinearProduct of(state, operands, DType::BF16);
+  measure(state, "flops", of.flops(),
+          [&] { matmul(cpu, of.a, of.b, of.c, {}, operands.scratch()); });
+}
+
+/// oneDNN takes no F32 weight, so it is given a BF16 one, and is spared the conversion.
+void linear_onednn(State& state) {
+  if (best_bf16() == Arithmetic::Bf16Widened) {
+    state.SkipWithMessage("no bf16 instructions");
+    return;
+  }
+  Operands operands;
+  LinearProduct of(state, operands, DType::BF16);
+  if (of.b.dtype == DType::F32) {
+    of.b.data = operands.matrix(of.b.rows, of.b.columns, DType::BF16).data;
+    of.b.dtype = DType::BF16;
+  }
+  const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
+  const auto memory = [&](const Matrix& matrix) {
+    using enum dnnl::memory::data_type;
+    const dnnl::memory::desc layout({matrix.rows, matrix.columns},
+                                    matrix.dtype == DType::F32 ? f32 : bf16,
+                                    dnnl::memory::dims{matrix.row_stride, matrix.column_stride});
+    return dnnl::memory(layout, engine, matrix.data);
+  };
+  const dnnl::memory a = memory(of.a);
+  const dnnl::memory b = memory(of.b);
+  const dnnl::memory c = memory(of.c);
+  const dnnl::matmul product({engine, a.get_desc(), b.get_desc(), c.get_desc()});
+  const dnnl::stream stream(engine);
+  measure(state, "flops", of.flops(), [&] {
+    product.execute(stream, {{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_DST, c}});
+  });
+}
+
 void linear_openblas(State& state) {
   Operands operands;
   const LinearProduct of(state, operands);
@@ -94,8 +139,8 @@ void linear_openblas(State& state) {
   const auto stride = [&](auto matrix) { return narrow(matrix.row_stride * matrix.column_stride); };
   measure(state, "flops", of.flops(), [&] {
     cblas_sgemm(CblasRowMajor, order(of.a), order(of.b), narrow(of.c.rows), narrow(of.c.columns),
-                narrow(of.a.columns), 1, of.a.data, stride(of.a), of.b.data, stride(of.b), 0,
-                of.c.data, stride(of.c));
+                narrow(of.a.columns), 1, of.a.row(0), stride(of.a), of.b.row(0), stride(of.b), 0,
+                of.c.row(0), stride(of.c));
   });
 }
 
@@ -147,16 +192,15 @@ void attention(State& state) {
   const bool backward = state.range(1) != 0;
   const Dropout none{0, RandomKey(0), 0};
   Operands operands;
-  const float* qkv = operands.random(shape.length * shape.packed_width());
-  float* dqkv = operands.random(shape.length * shape.packed_width());
-  float* y = operands.random(shape.length * shape.width());
+  const Matrix qkv = operands.matrix(shape.length, shape.packed_width());
+  const Matrix dqkv = operands.matrix(shape.length, shape.packed_width());
+  const Matrix y = operands.matrix(shape.length, shape.width());
   float* log_sums = operands.random(shape.length * shape.heads);
   measure(state, "flops", (backward ? 5 : 2) * shape.length * shape.length * shape.width(), [&] {
     if (backward)
-      attention_gradient(machine(), shape, none, 1, {qkv, y, log_sums, y}, dqkv,
-                         operands.scratch());
+      attention_gradient(machine(), shape, none, {qkv, y, log_sums, y}, dqkv, operands.scratch());
     else
-      attend(machine(), shape, none, 1, qkv, y, log_sums, operands.scratch());
+      attend(machine(), shape, none, qkv, y, log_sums, operands.scratch());
   });
 }
 
@@ -165,9 +209,9 @@ constexpr Index elements = 1 << 19;
 void activate(State& state) {
   const Pointwise function = activation(machine(), static_cast<Activation>(state.range(0)));
   Operands operands;
-  const float* x = operands.random(elements);
-  float* y = operands.random(elements);
-  measure(state, "elements", elements, [&] { map(machine(), function, x, x, y, elements); });
+  const TensorView x{operands.matrix(1, elements).data, {elements}};
+  const TensorView y{operands.matrix(1, elements).data, {elements}};
+  measure(state, "elements", elements, [&] { map(machine(), function, x, x, y); });
 }
 
 void normalize(State& state) {
@@ -201,6 +245,8 @@ void update(State& state) {
 
 BENCHMARK(peak)->UseRealTime();
 BENCHMARK(linear_snug)->Apply(linear_shapes);
+BENCHMARK(linear_bf16)->Apply(linear_shapes);
+BENCHMARK(linear_onednn)->Apply(linear_shapes);
 BENCHMARK(linear_openblas)->Apply(linear_shapes);
 BENCHMARK(convolution<winograd_convolution>)
     ->Name("convolution_winograd")

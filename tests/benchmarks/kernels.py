@@ -1,6 +1,7 @@
 """Reports what kernels.cpp measures."""
 
 import json
+import math
 import os
 import subprocess
 from collections import defaultdict
@@ -23,7 +24,7 @@ def rates(bench: Bench, pattern: str, repetitions: int, **variables: str) -> dic
     runs = json.loads(subprocess.check_output(command, env=os.environ | variables))
     found = defaultdict(list)
     for run in sorted(runs["benchmarks"], key=lambda run: run["per_family_instance_index"]):
-        if run["run_type"] == "iteration":
+        if run["run_type"] == "iteration" and not run.get("skipped"):
             found[run["name"].removesuffix("/real_time")].append(
                 run.get("flops") or run["elements"]
             )
@@ -39,11 +40,14 @@ def kernels(bench: Bench) -> None:
     found = rates(bench, ".", bench.rounds)
     for own, library in (
         ("linear_snug", "linear_openblas"),
+        ("linear_bf16", "linear_onednn"),
         ("convolution_winograd", "convolution_onednn"),
     ):
         shapes = defaultdict(list)
+        print(f"  {own} and {library}")
         for name in [name for name in found if name.startswith(own)]:
-            pair = found.pop(name), found.pop(name.replace(own, library))
+            # oneDNN has no bf16 product for a processor without the instructions.
+            pair = found.pop(name), found.pop(name.replace(own, library), math.nan)
             shapes[" ".join(name.split("/")[1:-1])].append(pair)
         for shape, pairs in shapes.items():  # of the forward product and the two backward
             ours, theirs = (geometric_mean(side) / 1e9 for side in zip(*pairs, strict=True))

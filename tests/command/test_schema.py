@@ -36,6 +36,7 @@ TEXT = PLAIN | {"model": GPT2}
 # Each is a run, and the keys that are tried in it.
 PARTS = [
     (PLAIN, {"version": 1, "seed": 1, "threads": 1, "loss": "mse", "plugins": ["."]}),
+    (PLAIN, {"precision": "bf16"}),
     (PLAIN, {"model": sequential([4], *LAYERS) | {"weights": "w", "freeze": ["0.*"]}}),
     (PLAIN, {"data": PLAIN["data"] | {"scale": 2} | LOADING}),
     (PLAIN, {"data": {"format": "csv", "path": "t", "standardize": True} | TABLE}),

@@ -30,6 +30,7 @@ class Tune(ChatTest):
         for shown in (
             "⟦of the<|im_end|>⟧",
             "36 to train on, 4 held out",
+            "Maths:",
             "Time:",
             "predicted peak",
         ):
@@ -54,6 +55,10 @@ class Tune(ChatTest):
         trained = self.command("train", "out/run.json", "--overwrite", "--json").json
         self.assertEqual(self.weights(), weights)
         self.assertLess(set(trained), set(tuned))
+
+    def test_eval_repeats_its_losses(self):
+        # In bf16 a merged weight is rounded as one, and a base and its adapter each by itself.
+        tuned = self.tune(SHORT, "precision=float32").json
         after = self.command("eval", "out", "--json").json
         self.assertAlmostEqual(after["loss"], tuned["validation_loss"], places=5)
         before = self.command("eval", "out", "--weights", "m", "--json").json
@@ -64,6 +69,7 @@ class Tune(ChatTest):
         self.assertEqual([file.name for file in (self.folder / "out").iterdir()], ["run.json"])
         self.assertEqual(lora["model"]["lora"]["targets"], "all-linear")
         self.assertEqual(lora["memory"], {"budget": "1GiB"})
+        self.assertEqual(lora["precision"], "auto")
         self.assertEqual((lora["train"]["keep"], lora["data"]["validation"]), ("best", 0.1))
         full = self.chosen(flags=["--full"])
         self.assertNotIn("lora", full["model"])

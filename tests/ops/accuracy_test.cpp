@@ -11,7 +11,7 @@ using kernels::Activation;
 
 std::vector<float> activated(Isa isa, Activation kind, std::vector<float> x) {
   const Cpu cpu{1, isa};
-  kernels::map(cpu, kernels::activation(cpu, kind), x.data(), x.data(), x.data(), std::ssize(x));
+  kernels::activation(cpu, kind)(x.data(), nullptr, x.data(), std::ssize(x));
   return x;
 }
 

@@ -70,7 +70,7 @@ TEST(Op, AWindowBoundsAttentionsWorkAndMemory) {
   EXPECT_NEAR(demand(8000, 100).flops / demand(4000, 100).flops, 2, 0.02);
   EXPECT_EQ(demand(8000, 100).thread_scratch, demand(4000, 100).thread_scratch);
   EXPECT_EQ(demand(100, 100).flops, demand(100, kernels::no_window).flops);
-  EXPECT_LT(kernels::cache_rows({.length = 100'000, .window = 512}), 1024);
+  EXPECT_LT(kernels::cache_floats({100'000, 1, 1, scale, 1, 512}), 2 * 1024);
 }
 
 /// The outputs of one sequence, whose tokens come in those `pieces`.
@@ -78,13 +78,16 @@ Values attend_in_pieces(const kernels::Attention& shape, const Values& values,
                         const std::vector<Index>& pieces) {
   const Cpu cpu{.threads = 3, .isa = kernels::supported_isas().back()};
   const std::vector<float> qkv(values.begin(), values.end());
-  std::vector<float> cache(kernels::cache_rows(shape) * 2 * shape.key_width());
+  std::vector<float> cache(kernels::cache_floats(shape));
   std::vector<float> y(shape.length * width);
-  const Bytes per_thread = kernels::attention_thread_scratch(shape);
+  const Bytes per_thread = kernels::cached_attention_thread_scratch(shape);
   const Arena thread_scratch(cpu.threads * per_thread);
   for (Index first = 0; const Index count : pieces) {
-    kernels::attend_cached(cpu, shape, first, count, &qkv[first * shape.packed_width()],
-                           cache.data(), &y[first * width],
+    const auto rows_of = [&](const std::vector<float>& all, Index size) {
+      return kernels::Matrix::of(&all[first * size], count, size, size);
+    };
+    kernels::attend_cached(cpu, shape, first, rows_of(qkv, shape.packed_width()), cache.data(),
+                           rows_of(y, width),
                            kernels::Scratch({}, thread_scratch.bytes().data(), per_thread));
     first += count;
   }
@@ -120,7 +123,7 @@ TEST(Op, AttentionWithDropout) {
 
 TEST(Op, AttentionHoldsNoWholeScoreMatrix) {
   const kernels::Attention shape{.length = 1024, .heads = 12, .head_width = 64};
-  EXPECT_LT(kernels::attention_gradient_thread_scratch(shape),
+  EXPECT_LT(kernels::attention_gradient_thread_scratch({}, shape),
             shape.length * shape.length * size_of(DType::F32) / 4);
 }
 

@@ -40,11 +40,8 @@ TEST(DType, Bf16RoundsToTheNearestAndTiesToEven) {
 void expect_same_when_narrow(const OpCase& test, const std::set<std::string>& frozen) {
   std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed)
   OperandValues operands;
-  for (const Operand& operand : test.operands) {
-    const Values values = values_for(operand, random);
-    const std::vector<float> exact = stored_as(DType::BF16, {values.begin(), values.end()});
-    operands.emplace_back(exact.begin(), exact.end());
-  }
+  for (const Operand& operand : test.operands)
+    operands.push_back(stored_in(DType::BF16, values_for(operand, random)));
   for (const Isa isa : kernels::supported_isas())
     for (const int threads : {1, 3}) {
       OpRig wide(test, {threads, isa}, true, frozen);
@@ -72,7 +69,7 @@ TEST(NarrowWeights, ChangeNoBitOfEmbeddingsOrOfATiledLoss) {
     const TensorId tokens = ops::embedding(graph, in[1], table);
     const TensorId x =
         ops::add_positions(graph, ops::add(graph, in[0], tokens), in[4], ops::Samples::Sequences);
-    return ops::projected_cross_entropy(graph, x, table, in[1], true);
+    return ops::projected_cross_entropy(graph, x, table, in[1], ops::Logits::Recomputed);
   };
   expect_same_when_narrow({.operands = {activation({4, 1030}), data_of({4}, 50), weight({31, 1030}),
                                         weight({19, 1030}), weight({6, 1030})},

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <numeric>
@@ -14,6 +15,9 @@
 #include <set>
 #include <string>
 #include <vector>
+
+// It imports a module, so it comes after every standard header.
+#include "arithmetics.hpp"
 
 import snug.autodiff;
 import snug.executor;
@@ -72,6 +76,7 @@ class OpRig {
     graph_.tensor(output_).result = true;
     for (const ParameterGradient& entry : gradients_) graph_.tensor(entry.gradient).result = true;
     if (fuses) fuse();
+    passes::narrow_activations(graph_);
     passes::narrow_weights(graph_, frozen, frozen_as);
 
     const Problem problem = lower(graph_, samples + 1, true);
@@ -128,6 +133,15 @@ class OpRig {
 
 inline double dot(const Values& a, const Values& b) {
   return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+}
+
+/// The values that `dtype` holds in place of these.
+inline Values stored_in(DType dtype, const Values& values) {
+  std::vector<float> floats(values.begin(), values.end());
+  std::vector<std::byte> bytes(bytes_of(dtype, std::ssize(floats)));
+  traits_of(dtype).encode(floats, bytes.data(), 0);
+  traits_of(dtype).decode(bytes.data(), 0, floats);
+  return {floats.begin(), floats.end()};
 }
 
 inline Values normal_values(Index count, std::mt19937& random) {

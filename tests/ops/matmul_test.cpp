@@ -1,5 +1,7 @@
-// The matrix product on random shapes, layouts and threads, with just the scratch that it asks for.
+// The matrix product on random shapes, layouts, dtypes and threads, in every arithmetic, with just
+// the scratch that it asks for.
 #include <array>
+#include <bit>
 #include <limits>
 
 #include "harness.hpp"
@@ -11,84 +13,218 @@ using kernels::Matrix;
 
 /// Has a gap of NaN after each row or column.
 struct Stored {
-  std::vector<float> values;
-  Matrix<float> matrix;
+  std::vector<std::byte> bytes;
+  Matrix shape;  ///< without data
 
-  Stored(Index rows, Index columns, bool transposed, std::mt19937& random) {
+  Stored(Index rows, Index columns, bool transposed, DType dtype, std::mt19937& random) {
     if (transposed) std::swap(rows, columns);
     const auto stride = static_cast<Index>(columns + random() % 3);
-    values.assign((rows - 1) * stride + columns, std::numeric_limits<float>::quiet_NaN());
-    matrix = {values.data(), rows, columns, stride};
-    for (Index row = 0; row < rows; ++row)
-      std::generate_n(matrix.row(row), columns,
-                      [&] { return std::uniform_real_distribution<float>(-1, 1)(random); });
-    if (transposed) matrix = matrix.transposed();
+    bytes.assign(bytes_of(dtype, (rows - 1) * stride + columns), std::byte{0xFF});
+    std::vector<float> values(columns);
+    for (Index row = 0; row < rows; ++row) {
+      std::ranges::generate(values,
+                            [&] { return std::uniform_real_distribution<float>(-1, 1)(random); });
+      traits_of(dtype).encode(values, bytes.data(), row * stride);
+    }
+    shape = {nullptr, dtype, rows, columns, stride};
+    if (transposed) shape = shape.transposed();
   }
 
-  double at(Index row, Index column) const {
-    return matrix.row(row)[column * matrix.column_stride];
+  Matrix matrix() const {
+    Matrix view = shape;
+    view.data = const_cast<std::byte*>(bytes.data());
+    return view;
+  }
+
+  /// Row by row.
+  Values values() const {
+    std::vector<float> all(bytes.size() / size_of(shape.dtype));
+    traits_of(shape.dtype).decode(bytes.data(), 0, all);
+    Values dense;
+    for (Index i = 0; i < shape.rows; ++i)
+      for (Index j = 0; j < shape.columns; ++j)
+        dense.push_back(all[i * shape.row_stride + j * shape.column_stride]);
+    EXPECT_EQ(std::ranges::count_if(all, [](float x) { return !std::isnan(x); }),
+              std::ssize(dense));
+    return dense;
   }
 };
+
+Arena poisoned(Bytes size) {
+  Arena arena(size);
+  std::ranges::fill(arena.bytes(), std::byte{0xFF});
+  return arena;
+}
+
+void multiply(const Cpu& cpu, const Matrix& a, const Matrix& b, const Matrix& c,
+              const kernels::MatmulOptions& options) {
+  const kernels::MatmulNeeds needs = kernels::matmul_needs(cpu, a, b, c.dtype);
+  const Arena scratch = poisoned(needs.scratch);
+  const Arena own = poisoned(cpu.threads * needs.thread_scratch);
+  kernels::matmul(cpu, a, b, c, options,
+                  kernels::Scratch(scratch.bytes(), own.bytes().data(), needs.thread_scratch));
+}
 
 struct Case {
   Stored a, b, start, bias;
   bool adds, biased;
 
-  std::vector<float> run(const Cpu& cpu) const {
-    std::vector<float> c = start.values;
-    const Matrix<float> to{c.data(), start.matrix.rows, start.matrix.columns,
-                           start.matrix.row_stride};
-    const Arena scratch(kernels::matmul_scratch(cpu, to.rows, to.columns, a.matrix.columns,
-                                                a.matrix.column_stride != 1));
-    const Bytes per_thread = kernels::matmul_thread_scratch(cpu, to.columns, a.matrix.columns);
-    const Arena thread_scratch(cpu.threads * per_thread);
-    for (const Arena* space : {&scratch, &thread_scratch})
-      std::ranges::fill(space->bytes(), std::byte{0xFF});
-    kernels::matmul(cpu, a.matrix.view(), b.matrix.view(), to,
-                    {adds, biased ? bias.values.data() : nullptr},
-                    kernels::Scratch(scratch.bytes(), thread_scratch.bytes().data(), per_thread));
-    std::ranges::replace_if(c, [](float value) { return std::isnan(value); }, gap);
-    return c;
+  kernels::MatmulOptions options() const { return {adds, biased ? bias.matrix().row(0) : nullptr}; }
+
+  Values run(const Cpu& cpu, kernels::PackedFactor packed = {}) const {
+    const Stored c = start;  // NOLINT(performance-unnecessary-copy-initialization)
+    kernels::MatmulOptions with = options();
+    with.packed = packed;
+    multiply(cpu, a.matrix(), b.matrix(), c.matrix(), with);
+    return c.values();
   }
 
-  Values expected() const {
-    Values c(start.values.size(), gap);
-    for (Index i = 0; i < a.matrix.rows; ++i)
-      for (Index j = 0; j < b.matrix.columns; ++j) {
-        double sum = (adds ? start.at(i, j) : 0) + (biased ? bias.at(0, j) : 0);
-        for (Index k = 0; k < a.matrix.columns; ++k) sum += a.at(i, k) * b.at(k, j);
-        c[i * start.matrix.row_stride + j] = sum;
+  /// In two calls, of which the first takes so much of the depth.
+  Values run_cut(const Cpu& cpu, Index depth) const {
+    const Stored c = start;  // NOLINT(performance-unnecessary-copy-initialization)
+    const Index rest = a.shape.columns - depth;
+    multiply(cpu, a.matrix().column_range(0, depth), b.matrix().row_range(0, depth), c.matrix(),
+             options());
+    multiply(cpu, a.matrix().column_range(depth, rest), b.matrix().row_range(depth, rest),
+             c.matrix(), {.add = true});
+    return c.values();
+  }
+
+  Values expected(DType factors) const {
+    const Values left = stored_in(factors, a.values());
+    const Values right = stored_in(factors, b.values());
+    const Values biases = bias.values();
+    const Index n = b.shape.columns;
+    const Index depth = b.shape.rows;
+    Values c = start.values();
+    for (Index i = 0; i < a.shape.rows; ++i)
+      for (Index j = 0; j < n; ++j) {
+        double sum = (adds ? c[i * n + j] : 0) + (biased ? biases[j] : 0);
+        for (Index k = 0; k < depth; ++k) sum += left[i * depth + k] * right[k * n + j];
+        c[i * n + j] = sum;
       }
     return c;
   }
-
-  static constexpr float gap = 1;
 };
 
-TEST(Matmul, IsRightAndHasTheSameBitsOnAnyThreads) {
-  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed)
-  for (int round = 0; round < 90; ++round) {
-    // Each side in turn is long enough for several blocks.
-    std::array<Index, 3> sides{};
-    for (Index& side : sides)
-      side = static_cast<Index>(1 + random() % (random() % 4 == 0 ? 7 : 70));
-    sides.at(round % 3) += static_cast<Index>(random() % 1700);
-    const auto [m, n, k] = sides;
-    const auto joins = random() % 3;
-    const Case test{{m, k, random() % 2 == 0, random},
-                    {k, n, random() % 2 == 0, random},
-                    {m, n, false, random},
-                    {1, n, false, random},
-                    joins == 1,
-                    joins == 2};
-    const Values expected = test.expected();
+/// Each side in turn is long enough for several blocks, and some are whole tiles.
+Case draw(int round, bool f32_activations) {
+  std::mt19937 random(round);
+  std::array<Index, 3> sides{};
+  for (Index& side : sides) side = static_cast<Index>(1 + random() % (random() % 4 == 0 ? 7 : 70));
+  sides.at(round % 3) += static_cast<Index>(random() % 2000);
+  if (round % 4 == 0)
+    for (Index& side : sides) side = align_up(side, 32);
+  const auto [m, n, k] = sides;
+  const auto joins = random() % 3;
+  const auto dtype = [&](bool is_f32) { return is_f32 || random() % 2 ? DType::F32 : DType::BF16; };
+  return {{m, k, !f32_activations && random() % 3 == 0, dtype(f32_activations), random},
+          {k, n, random() % 2 == 0, dtype(false), random},
+          {m, n, false, dtype(f32_activations || joins == 1), random},
+          {1, n, false, DType::F32, random},
+          joins == 1,
+          joins == 2};
+}
+
+void expect_product(const Values& actual, const Values& expected, DType dtype) {
+  if (dtype == DType::F32) {
+    expect_close(actual, expected);
+    return;
+  }
+  for (std::size_t i = 0; i < actual.size(); ++i)
+    ASSERT_NEAR(actual[i], expected[i], 1e-4 + std::abs(expected[i]) / 256) << "at " << i;
+}
+
+void check(const Case& test, const Values& expected, Isa isa, Arithmetic arithmetic) {
+  const Matrix a = test.a.matrix();
+  SCOPED_TRACE(testing::Message() << a.rows << " x " << a.columns << " x " << test.b.shape.columns
+                                  << " on " << static_cast<int>(isa) << " in "
+                                  << static_cast<int>(arithmetic));
+  const Values alone = test.run({1, isa, arithmetic});
+  expect_product(alone, expected, test.start.shape.dtype);
+  for (const int threads : {2, 3, 8})
+    ASSERT_TRUE(test.run({threads, isa, arithmetic}) == alone) << threads;
+
+  const Cpu cpu{3, isa, arithmetic};
+  if (a.columns > 32 && test.start.shape.dtype == DType::F32 &&
+      arithmetic != Arithmetic::Float32Unpacked) {
+    EXPECT_TRUE(test.run_cut(cpu, align_up(a.columns / 3, 32)) == alone);
+  }
+  if (const Bytes bytes = kernels::matmul_needs(cpu, a, test.b.matrix(), DType::F32).packed) {
+    const Arena packed = poisoned(bytes);
+    EXPECT_TRUE(test.run(cpu, {packed.bytes().data(), false}) == alone);
+    Case without_b = test;
+    std::ranges::fill(without_b.b.bytes, std::byte{0xFF});
+    EXPECT_TRUE(without_b.run(cpu, {packed.bytes().data(), true}) == alone);
+  }
+}
+
+class Matmul : public testing::TestWithParam<int> {
+ protected:
+  static constexpr int rounds = 12;
+};
+
+TEST_P(Matmul, IsRightAndHasTheSameBitsHoweverItIsCut) {
+  for (int round = GetParam() * rounds; round < (GetParam() + 1) * rounds; ++round) {
+    const Case test = draw(round, false);
+    const Values exact = test.expected(DType::F32);
+    const Values rounded = test.expected(DType::BF16);
     for (const Isa isa : kernels::supported_isas()) {
-      SCOPED_TRACE(testing::Message()
-                   << m << " x " << k << " x " << n << " on " << static_cast<int>(isa));
-      const std::vector<float> alone = test.run({1, isa});
-      expect_close({alone.begin(), alone.end()}, expected);
-      for (const int threads : {2, 3, 8}) ASSERT_TRUE(test.run({threads, isa}) == alone) << threads;
+      check(test, exact, isa, Arithmetic::Float32);
+      check(test, rounded, isa, Arithmetic::Bf16Widened);
     }
+    for (const Arithmetic arithmetic : bf16_arithmetics())
+      if (arithmetic != Arithmetic::Bf16Widened)
+        check(test, rounded, kernels::supported_isas().back(), arithmetic);
+  }
+}
+
+TEST_P(Matmul, UnpackedGivesEachRowTheBitsThatItHasAlone) {
+  for (int round = GetParam() * rounds; round < (GetParam() + 1) * rounds; ++round) {
+    const Case test = draw(round, true);
+    const Values exact = test.expected(DType::F32);
+    for (const Isa isa : kernels::supported_isas()) {
+      check(test, exact, isa, Arithmetic::Float32Unpacked);
+      const Cpu cpu{2, isa, Arithmetic::Float32Unpacked};
+      const Stored c = test.start;  // NOLINT(performance-unnecessary-copy-initialization)
+      const Index rows = std::min<Index>(c.shape.rows, 7);
+      for (Index row = 0; row < rows; ++row)
+        multiply(cpu, test.a.matrix().row_range(row, 1), test.b.matrix(),
+                 c.matrix().row_range(row, 1), test.options());
+      const Values one_by_one = c.values();
+      EXPECT_TRUE(std::equal(one_by_one.begin(), one_by_one.begin() + rows * c.shape.columns,
+                             test.run(cpu).begin()));
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, Matmul, testing::Range(0, 6));
+
+TEST(Bf16Product, RoundsTiesToEvenAndKeepsEveryNan) {
+  const std::vector<float> values{257,
+                                  259,
+                                  257.5F,
+                                  -257.5F,
+                                  std::bit_cast<float>(0x7FFFFFFF),
+                                  std::bit_cast<float>(0xFFFFFFFF),
+                                  std::bit_cast<float>(0x7F800001)};
+  const Index count = std::ssize(values);
+  const float one = 1;
+  for (const Arithmetic arithmetic : bf16_arithmetics()) {
+    std::vector<float> c(count);
+    multiply({1, kernels::supported_isas().back(), arithmetic}, Matrix::of(&one, 1, 1, 1),
+             Matrix::of(values.data(), 1, count, count), Matrix::of(c.data(), 1, count, count), {});
+    EXPECT_EQ(std::vector(c.begin(), c.begin() + 4), std::vector<float>({256, 260, 258, -258}));
+    EXPECT_TRUE(std::all_of(c.begin() + 4, c.end(), [](float x) { return std::isnan(x); }));
+  }
+}
+
+TEST(Bf16Product, IsEmulatedWithTheBitsOfAvx512) {
+  if (kernels::best_bf16() < Arithmetic::Bf16Avx512) GTEST_SKIP() << "no AVX-512 BF16";
+  for (int round = 0; round < 6; ++round) {
+    const Case test = draw(round, false);
+    EXPECT_TRUE(test.run({2, Isa::Avx512, Arithmetic::Bf16Avx512}) ==
+                test.run({2, Isa::Avx512, Arithmetic::Bf16Emulated}));
   }
 }
 

@@ -43,13 +43,14 @@ TEST(Op, ThePaddingTokenGetsNoGradient) {
 
 constexpr Index tile_rows = 150;
 
-OpCase cross_entropy_case(Index length, Index width, std::optional<float> cap) {
+OpCase cross_entropy_case(Index length, Index width, std::optional<float> cap,
+                          ops::Logits logits = ops::Logits::Recomputed) {
   static constexpr Index rows = tile_rows;
   static constexpr Index classes = 2 * rows + 7;
   return {{activation({length, width}), data_of({length}, classes), weight({rows, width}),
            weight({rows, width}), weight({7, width})},
           [=](Graph& graph, const Ids& in) {
-            return ops::projected_cross_entropy(graph, in[0], std::span(in).last(3), in[1], true,
+            return ops::projected_cross_entropy(graph, in[0], std::span(in).last(3), in[1], logits,
                                                 cap);
           },
           [=](const OperandValues& in) {
@@ -70,6 +71,11 @@ OpCase cross_entropy_case(Index length, Index width, std::optional<float> cap) {
 }
 
 TEST(Op, ProjectedCrossEntropyUnderASoftCap) { check(cross_entropy_case(37, 6, 2.5F)); }
+
+TEST(Op, ProjectedCrossEntropyThatKeepsItsLogits) {
+  for (const std::optional<float> cap : {std::optional<float>(), {2.5F}})
+    check(cross_entropy_case(37, 6, cap, ops::Logits::Kept));
+}
 
 TEST(Op, ProjectedCrossEntropy) {
   constexpr Index length = 37;
@@ -110,6 +116,19 @@ OpCase rms_norm_case(Index heads, float offset) {
 TEST(Op, RmsNorm) { check(rms_norm_case(1, 0)); }
 
 TEST(Op, RmsNormOfEachHeadWithAnOffset) { check(rms_norm_case(3, 1)); }
+
+TEST(Op, GatedActivationOfTwoTensors) {
+  const Shape shape{3, 1100};  // a row is more than one run
+  check({{activation(shape), activation(shape)},
+         [](Graph& graph, const Ids& in) {
+           return ops::gated_activation(graph, in[0], in[1], kernels::Activation::Silu);
+         },
+         [](const OperandValues& in) {
+           Values y = in[1];
+           for (std::size_t i = 0; i < y.size(); ++i) y[i] *= in[0][i] / (1 + std::exp(-in[0][i]));
+           return y;
+         }});
+}
 
 TEST(Op, GatedActivation) {
   static constexpr Index half = 37;

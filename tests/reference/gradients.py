@@ -21,14 +21,6 @@ def weights_of(folder: Path) -> Tensor:
     return torch.nn.utils.parameters_to_vector(oracle.load(folder)[0].parameters()).detach()
 
 
-def in_pytorch(folder: Path, autocast: bool) -> Tensor:
-    model = oracle.load(folder)[0]
-    with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
-        loss = oracle.batch_loss(model, oracle.windows(folder, texts.PROSE, SEQUENCE)[:BATCH])
-    loss.backward()
-    return torch.cat([weight.grad.flatten() for weight in model.parameters()])
-
-
 def in_snug(bench: Bench, folder: Path, precision: str) -> Tensor:
     """Recovered from one update of plain SGD."""
     family = json.loads((folder / "config.json").read_bytes())["model_type"]
@@ -49,14 +41,13 @@ def in_snug(bench: Bench, folder: Path, precision: str) -> Tensor:
 
 def main(programs: Path, folder: Path) -> None:
     bench = Bench(programs, folder)
-    exact = in_pytorch(folder, autocast=False)
-
-    def distance(gradient: Tensor) -> float:
-        # Not `norm`, whose float32 sum drifts over so many elements.
-        return float(((gradient - exact).square().sum() / exact.square().sum()).sqrt())
-
-    found = {name: distance(in_snug(bench, folder, name)) for name in ("float32", "bf16")}
-    print(json.dumps(found | {"autocast": distance(in_pytorch(folder, autocast=True))}))
+    rows = oracle.windows(folder, texts.PROSE, SEQUENCE)[:BATCH]
+    exact = oracle.gradient(folder, rows, autocast=False)
+    found = {
+        name: oracle.distance(in_snug(bench, folder, name), exact) for name in ("float32", "bf16")
+    }
+    found["autocast"] = oracle.distance(oracle.gradient(folder, rows, autocast=True), exact)
+    print(json.dumps(found))
 
 
 if __name__ == "__main__":

@@ -116,3 +116,17 @@ def greedy(model: Model, folder: Path, prompt: str, tokens: int) -> Continuation
     before, whole = (tokenizer(folder).decode(part) for part in (start, ids))
     text = prompt + whole.removeprefix(before)  # the prompt as typed, without what encoding added
     return Continuation(prompt, start, ids[len(start) :], text, min(margins))
+
+
+def gradient(folder: Path, rows: Tensor, autocast: bool) -> Tensor:
+    """Of all weights, as one vector."""
+    model = load(folder)[0]
+    with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
+        value = batch_loss(model, rows)
+    value.backward()
+    return torch.cat([weight.grad.flatten() for weight in model.parameters()])
+
+
+def distance(vector: Tensor, exact: Tensor) -> float:
+    """Relative, in L2. It avoids `norm`, whose float32 sum drifts over many elements."""
+    return float(((vector - exact).square().sum() / exact.square().sum()).sqrt())

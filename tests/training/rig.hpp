@@ -13,7 +13,8 @@
 #include <vector>
 
 #include "workspace.hpp"
-// It imports a module, so it comes after every standard header.
+// These import modules, so they come after every standard header.
+#include "arithmetics.hpp"
 #include "memory_tier.hpp"
 
 import snug.autodiff;
@@ -40,10 +41,11 @@ inline config::Run synthetic_run(const std::string& model, const std::string& mo
       model + more + "}");
 }
 
-inline Program program_of(const config::Run& run, int threads = 2) {
+inline Program program_of(const config::Run& run, int threads = 2,
+                          Arithmetic arithmetic = Arithmetic::Float32, bool keeps_logits = false) {
   const Network network = network_of(run.model, input_shape(run, run.data.source));
-  return with_update(gradient_program(run, network, {threads, kernels::supported_isas().back()}),
-                     run.optimizer);
+  const Cpu cpu{threads, kernels::supported_isas().back(), arithmetic};
+  return with_update(gradient_program(run, network, cpu, keeps_logits), run.optimizer);
 }
 
 inline PlanRequest request_for(const Program& program, Index batch, Index micro_batch,

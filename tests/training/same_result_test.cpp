@@ -25,7 +25,6 @@ class ModelMaker {
            layers(0) + R"(, {"type": "flatten"}, {"type": "linear", "out": 3}]})";
   }
 
- private:
   std::string transformer() {
     const std::string vocabulary = chance(50) ? "19" : "4200";  // one tile, or three
     const bool llama = chance(50);
@@ -42,6 +41,7 @@ class ModelMaker {
            R"(, "model_type": )" + config + number(3, 70) + "}" + more + "}";
   }
 
+ private:
   std::string weighted() const {
     return images_ ? R"({"type": "conv2d", "out": 4, "kernel": 3, "padding": 1})"
                    : R"({"type": "linear", "out": 24})";
@@ -83,7 +83,14 @@ std::vector<std::byte> trained_state(Rig& rig, const Program& program) {
   return rig.state();
 }
 
-class SameResult : public testing::TestWithParam<unsigned> {};
+class SameResult : public testing::TestWithParam<unsigned> {
+ protected:
+  /// Every other seed is in bf16, which takes turns among the machine's ways.
+  static Arithmetic arithmetic() {
+    const std::vector all = bf16_arithmetics();
+    return GetParam() % 2 == 0 ? Arithmetic::Float32 : all[GetParam() / 2 % all.size()];
+  }
+};
 
 TEST_P(SameResult, UnderEveryStrategyBudgetAndSwitch) {
   ModelMaker maker(GetParam());
@@ -92,7 +99,8 @@ TEST_P(SameResult, UnderEveryStrategyBudgetAndSwitch) {
   // The velocity holds the gradients, so equal state means equal gradients.
   const Program program = program_of(
       synthetic_run(model, std::string(R"(, "optimizer": {"type": "sgd", "momentum": 0.5)") +
-                               (maker.chance(30) ? R"(, "clip_norm": 1})" : "}")));
+                               (maker.chance(30) ? R"(, "clip_norm": 1})" : "}")),
+      2, arithmetic());
   const Index micro_batch = maker.chance(50) ? batch : 3;
 
   PlanRequest plain = request_for(program, batch, micro_batch, "none");
@@ -125,8 +133,9 @@ TEST_P(SameResult, WithAnyAmountOffloaded) {
   ModelMaker maker(GetParam());
   const std::string model = maker.model();
   SCOPED_TRACE(model);
-  const Program program = program_of(
-      synthetic_run(model, maker.chance(50) ? R"(, "optimizer": {"clip_norm": 1})" : ""));
+  const Program program =
+      program_of(synthetic_run(model, maker.chance(50) ? R"(, "optimizer": {"clip_norm": 1})" : ""),
+                 2, arithmetic());
   PlanRequest request = request_for(program, batch, maker.chance(50) ? batch : 3, "none");
   Rig reference(program, request);
   const auto expected = trained_state(reference, program);
@@ -154,6 +163,34 @@ TEST_P(SameResult, WithAnyAmountOffloaded) {
     ASSERT_EQ(rig.choice().offload.has_value(), !fits_in_memory);
     ASSERT_TRUE(trained_state(rig, program) == expected);
   }
+}
+
+TEST_P(SameResult, WithLogitsKeptAndWeightsPacked) {
+  ModelMaker maker(GetParam());
+  const std::string model = maker.transformer();
+  SCOPED_TRACE(model);
+  const config::Run run = synthetic_run(model);
+  const Index micro_batch = maker.chance(30) ? batch : 3;
+  const Program plain = program_of(run, 2, arithmetic());
+  Rig reference(plain, request_for(plain, batch, micro_batch, "none"));
+
+  const Program program = program_of(run, 2, arithmetic(), /*keeps_logits=*/true);
+  Rig rig(program, request_for(program, batch, micro_batch, "all"));
+  const Bytes all = PackedWeights::choose(program.graph, true, gib).bytes;
+  EXPECT_EQ(all > 0, program.graph.cpu().multiplies_pairs());
+  const Bytes room = maker.chance(70) ? all : all * 3 / 4;
+  const PackedWeights::Choice packed = PackedWeights::choose(program.graph, true, room);
+  EXPECT_LE(packed.bytes, room);
+  rig.executor().keep_packed(packed.ops);
+  rig.poison_dead_space();
+  ASSERT_TRUE(trained_state(rig, program) == trained_state(reference, plain));
+
+  // A weight that is written from outside must be packed again, though it is frozen.
+  for (const auto& [each, graph] : {std::pair(&rig, &program.graph), {&reference, &plain.graph}})
+    for (const TensorId id : graph->persistent_tensors())
+      each->executor().write(
+          id, [&](const TensorView& value) { nn::initialize(graph->tensors()[id], 1, value); });
+  ASSERT_TRUE(trained_state(rig, program) == trained_state(reference, plain));
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, SameResult, testing::Range(0U, 24U));

@@ -1,6 +1,6 @@
-# snug_add_simd(<name> <flag>...) compiles the vector routines for one instruction set.
-function(snug_add_simd name)
-  add_library(snug_simd_${name} OBJECT table.cpp)
+# snug_add_simd(<name> <source> <flag>...) compiles vector routines for one instruction set.
+function(snug_add_simd name source)
+  add_library(snug_simd_${name} OBJECT ${source})
   set_target_properties(snug_simd_${name} PROPERTIES CXX_SCAN_FOR_MODULES OFF SNUG_PLAIN_HEADERS ON)
   # Optimised in every preset: a helper left out of line could be shared with another set's copy.
   target_compile_options(snug_simd_${name} PRIVATE -O3 -fno-math-errno ${ARGN})
@@ -12,7 +12,7 @@ function(snug_add_simd name)
       $<$<CXX_COMPILER_ID:GNU>:-finline-limit=4000>)
   endif()
   # Every set has the same source, and UBSan makes the wide ones several times as slow to compile.
-  if(SNUG_SANITIZE AND NOT name STREQUAL baseline)
+  if(SNUG_SANITIZE AND ARGN)
     target_compile_options(snug_simd_${name} PRIVATE -fno-sanitize=undefined)
   endif()
   target_compile_definitions(snug_simd_${name} PRIVATE
@@ -21,8 +21,12 @@ function(snug_add_simd name)
   target_sources(snug_kernels PRIVATE $<TARGET_OBJECTS:snug_simd_${name}>)
 endfunction()
 
-snug_add_simd(baseline)
+snug_add_simd(baseline table.cpp)
+snug_add_simd(emulated_bf16 pairs/multipliers.cpp)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  snug_add_simd(avx2 -mavx2 -mfma)
-  snug_add_simd(avx512 -mavx512f -mavx512cd -mavx512dq -mavx512bw -mfma)
+  set(avx512 -mavx512f -mavx512cd -mavx512dq -mavx512bw -mfma)
+  snug_add_simd(avx2 table.cpp -mavx2 -mfma)
+  snug_add_simd(avx512 table.cpp ${avx512})
+  snug_add_simd(avx512_bf16 pairs/multipliers.cpp
+    ${avx512} -mavx512vl -mavx512bf16 -mamx-tile -mamx-bf16)
 endif()

@@ -72,6 +72,11 @@ inline void multiply(const float* a, const float* b, float* product, Count n) {
   for_lanes(n, [&](auto at) { at.store(product, at.load(a) * at.load(b)); });
 }
 
+template <class From, class To>
+void convert(const From* x, To* y, Count n) {
+  for_lanes(n, [&](auto at) { at.store(y, at.load(x)); });
+}
+
 inline float dot(const float* a, const float* b, Count n) {
   return sum_lanes(n, [&](auto at) { return at.load(a) * at.load(b); });
 }

@@ -2,8 +2,10 @@
 // namespace of its own (SNUG_SIMD_NAMESPACE), so the linker cannot mix up the copies.
 #pragma once
 
+#include <type_traits>
 #include <xsimd/xsimd.hpp>
 
+#include "bf16.hpp"
 #include "table.hpp"
 
 namespace snug::simd::SNUG_SIMD_NAMESPACE {
@@ -34,7 +36,7 @@ template <Count N, class Body>
 inline constexpr Count line_floats = 16;
 
 /// Asks for a cache line, as far as the second cache. Any address will do.
-inline void fetch(const float* line) { __builtin_prefetch(line, 0, 2); }
+inline void fetch(const void* line) { __builtin_prefetch(line, 0, 2); }
 
 inline Words lane_numbers() {
   alignas(64) static constexpr std::array<std::uint32_t, 16> numbers{0, 1, 2,  3,  4,  5,  6,  7,
@@ -42,14 +44,33 @@ inline Words lane_numbers() {
   return Words::load_aligned(numbers.data());
 }
 
+/// The side of the largest square that xsimd transposes in registers.
+inline constexpr Count square_side = smaller(lanes, 8);
+
+/// The first `count` of N elements as floats, and then zeros.
+template <Count N, class T>
+auto load_first(const T* from, Count count) {
+  Registers<N, T> some{};
+  __builtin_memcpy(some.at, from, count * sizeof(T));
+  return Conversion<N>::load(some.at);
+}
+
+/// Arrays whose elements are converted as they are loaded.
+template <class T>
+concept Converted = std::is_class_v<T>;
+
 /// A whole vector at an offset into any array.
 struct Whole {
   Count offset;
 
   template <class T>
-  xsimd::batch<T> load(const T* array) const {
-    return xsimd::batch<T>::load_unaligned(array + offset);
+  auto load(const T* array) const {
+    if constexpr (Converted<T>)
+      return Conversion<lanes>::load(array + offset);
+    else
+      return xsimd::batch<T>::load_unaligned(array + offset);
   }
+  void store(Bf16* array, Vec value) const { Conversion<lanes>::store(array + offset, value); }
   template <class T>
   void store(T* array, xsimd::batch<T> value) const {
     value.store_unaligned(array + offset);
@@ -64,10 +85,15 @@ struct Tail {
   Count count;
 
   template <class T>
-  xsimd::batch<T> load(const T* array) const {
-    xsimd::batch<T> value(0);
-    __builtin_memcpy(static_cast<void*>(&value), array + offset, count * sizeof(T));
-    return value;
+  auto load(const T* array) const {
+    Registers<Converted<T> ? lanes : sizeof(Vec) / sizeof(T), T> some{};
+    __builtin_memcpy(some.at, array + offset, count * sizeof(T));
+    return Whole{0}.load(some.at);
+  }
+  void store(Bf16* array, Vec value) const {
+    Registers<lanes, Bf16> some;
+    Whole{0}.store(some.at, value);
+    __builtin_memcpy(array + offset, some.at, count * sizeof(Bf16));
   }
   template <class T>
   void store(T* array, xsimd::batch<T> value) const {

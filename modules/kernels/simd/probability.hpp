@@ -39,18 +39,32 @@ inline void mask(float* x, Count visible, Count n) {
   }
 }
 
-inline float masked_softmax(float* x, Count visible, Count n) {
+inline float masked_softmax(ScoreRow row) {
+  const auto [x, scale, visible, n] = row;
   mask(x, visible, n);
-  return softmax(x, x, n);
+  Vec largest = Vec::load_unaligned(x);
+  for (Whole at{lanes}; at.offset < n; at.offset += lanes)
+    largest = xsimd::max(largest, at.load(x));
+  const float most = xsimd::reduce_max(largest);
+  Vec sums(0);
+  for (Whole at{0}; at.offset < n; at.offset += lanes) {
+    const Vec weight = exponential((at.load(x) - most) * scale);
+    at.store(x, weight);
+    sums += weight;
+  }
+  const float sum = xsimd::reduce_add(sums);
+  const float share = 1 / sum;
+  for (Whole at{0}; at.offset < n; at.offset += lanes) at.store(x, at.load(x) * share);
+  return most * scale + __builtin_logf(sum);
 }
 
-inline void masked_softmax_gradient(float log_sum, float expected, float* x, float* dx,
-                                    Count visible, Count n) {
+inline void masked_softmax_gradient(ScoreRow row, float log_sum, float expected, float* dx) {
+  const auto [x, scale, visible, n] = row;
   mask(x, visible, n);
   for (Whole at{0}; at.offset < n; at.offset += lanes) {
-    const Vec weight = exponential(at.load(x) - log_sum);
+    const Vec weight = exponential(xsimd::fms(at.load(x), Vec(scale), Vec(log_sum)));
     at.store(x, weight);
-    at.store(dx, weight * (at.load(dx) - expected));
+    at.store(dx, weight * scale * (at.load(dx) - expected));
   }
 }
 

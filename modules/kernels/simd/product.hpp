@@ -5,6 +5,7 @@
 
 namespace snug::simd::SNUG_SIMD_NAMESPACE {
 
+inline constexpr Count strip_rows = float_strip_rows;
 /// As many as leave registers for one row of the panel and one element of the strip.
 inline constexpr Count panel_vectors = lanes == 16 ? 4 : 2;
 inline constexpr Count panel_columns = panel_vectors * lanes;
@@ -17,37 +18,34 @@ struct Place {
   const float* ahead;  ///< as many floats as the depth, which a later tile will want
 };
 
-/// A tile's part of c.
-struct Target {
-  Count c_stride, start_stride;
-  float* c;
-  const float* start;
-
-  Target(const Product& p, const Place& place)
-      : c_stride(p.c_stride),
-        start_stride(p.start_stride),
-        c(p.c + place.row * c_stride + place.column),
-        start(p.start ? p.start + place.row * start_stride + place.column : nullptr) {}
-
-  void finish(Count row, auto at, Vec sum) const {
-    at.store(c + row * c_stride, start ? sum + at.load(start + row * start_stride) : sum);
-  }
-};
-
-[[gnu::noinline]] inline void finish_ragged(const Product& p, Place place, const Vec* sums,
-                                            Count rows, Count vectors) {
-  const Target target(p, place);
+/// Calls `body(row, at)` for each vector of a tile that ends inside one.
+template <class Body>
+[[gnu::noinline]] void for_ragged(const Product& p, Place place, Count rows, Body body) {
   for (Count row = 0; row < rows; ++row)
-    for_lanes(p.columns - place.column,
-              [&](auto at) { target.finish(row, at, sums[row * vectors + at.offset / lanes]); });
+    for_lanes(p.columns - place.column, [&](auto at) { body(row, at); });
 }
 
 /// Only the `Last` of a strip may end inside a vector. A `Step` that is not 0 is a's depth stride,
 /// and says that b is packed; constant strides save a tenth of the instructions.
 template <Count Rows, Count Vectors, bool Last, Count Step = 0>
 [[gnu::always_inline]] inline void tile(const Product& p, Place place) {
+  const bool is_ragged = Last && p.columns % lanes != 0;
+  const float* start = p.start ? p.start + place.row * p.start_stride + place.column : nullptr;
   Registers<Rows * Vectors> sums;
-  unrolled<Rows * Vectors>([&](Count i) { sums.at[i] = Vec(0); });
+  Registers<Rows * Vectors> copy;  // so that the sums themselves never need an address
+  if (!start) {
+    unrolled<Rows * Vectors>([&](Count i) { sums.at[i] = Vec(0); });
+  } else if (is_ragged) {
+    for_ragged(p, place, Rows, [&](Count row, auto at) {
+      copy.at[row * Vectors + at.offset / lanes] = at.load(start + row * p.start_stride);
+    });
+    unrolled<Rows * Vectors>([&](Count i) { sums.at[i] = copy.at[i]; });
+  } else {
+    unrolled<Rows * Vectors>([&](Count i) {
+      sums.at[i] = Vec::load_unaligned(start + i / Vectors * p.start_stride + i % Vectors * lanes);
+    });
+  }
+
   const Count row_stride = p.a.row_stride;
   const Count a_step = Step > 0 ? Step : p.a.depth_stride;
   const Count b_step = Step > 0 ? panel_columns : p.b.depth_stride;
@@ -78,15 +76,18 @@ template <Count Rows, Count Vectors, bool Last, Count Step = 0>
 #pragma GCC unroll 1
   for (Count left = p.depth % 4; left > 0; --left) unrolled<1>(step);
 
-  if (Last && p.columns % lanes != 0) {
-    Registers<Rows * Vectors> copy;  // so that the sums themselves never need an address
+  float* c = p.c + place.row * p.c_stride + place.column;
+  if (is_ragged) {
     unrolled<Rows * Vectors>([&](Count i) { copy.at[i] = sums.at[i]; });
-    finish_ragged(p, place, copy.at, Rows, Vectors);
+    for_ragged(p, place, Rows, [&](Count row, auto at) {
+      at.store(c + row * p.c_stride, copy.at[row * Vectors + at.offset / lanes]);
+    });
     return;
   }
-  const Target target(p, place);
-  unrolled<Rows * Vectors>(
-      [&](Count i) { target.finish(i / Vectors, Whole{i % Vectors * lanes}, sums.at[i]); });
+  const Count c_stride = p.c_stride;
+  unrolled<Rows * Vectors>([&](Count i) {
+    sums.at[i].store_unaligned(c + i / Vectors * c_stride + i % Vectors * lanes);
+  });
 }
 
 template <Count Rows, Count Vectors = panel_vectors>
@@ -97,11 +98,14 @@ template <Count Rows, Count Vectors = panel_vectors>
   tile<Rows, Vectors, true>(p, place);
 }
 
-/// The tile's part of an array that is laid out like c.
-inline void fetch_tile(const Product& p, const float* array, Place place) {
-  const float* first = array + place.row * p.c_stride + place.column;
+/// What the next tile starts from, or else where it goes.
+inline void fetch_next_tile(const Product& p, Place place) {
+  const bool wraps = place.column + panel_columns >= p.columns;
+  const Count stride = p.start_stride > 0 ? p.start_stride : p.c_stride;
+  const float* first = (p.start_stride > 0 ? p.start : p.c) + place.row * stride +
+                       (wraps ? strip_rows * stride : place.column + panel_columns);
   for (Count line = 0; line < panel_columns; line += line_floats)
-    unrolled<strip_rows>([&](Count i) { fetch(first + i * p.c_stride + line); });
+    unrolled<strip_rows>([&](Count i) { fetch(first + i * stride + line); });
 }
 
 /// The strips from `row` on. Each stays in the first cache, and the panels stream from the second.
@@ -112,8 +116,7 @@ template <Count Rows, Count Step = 0>
   for (; row + Rows <= p.rows; row += Rows, a += p.a.strip_stride) {
     Place place{row, 0, a, p.b.data, p.distant ? a + p.a.strip_stride : a};
     for (; place.column + panel_columns <= p.columns; place.column += panel_columns) {
-      if (p.distant) fetch_tile(p, p.c, place);
-      if (p.wanted) fetch_tile(p, p.wanted, place);
+      if (p.distant) fetch_next_tile(p, place);
       tile<Rows, panel_vectors, false, Step>(p, place);
       place.b += p.b.panel_stride;
       if (p.distant && place.column < (strip_rows - 1) * panel_columns) place.ahead += sixth;

@@ -9,6 +9,7 @@
 #include "probability.hpp"
 #include "product.hpp"
 #include "summation.hpp"
+#include "unpacked_product.hpp"
 #include "winograd.hpp"
 
 namespace snug::simd {
@@ -26,11 +27,12 @@ constinit const Table SNUG_SIMD_TABLE{
     .multiply = multiply,
     .dropout = dropout,
     .dot = dot,
+    .widen = convert<Bf16, float>,
+    .narrow = convert<float, Bf16>,
     .lanes = lanes,
-    .panel_columns = panel_columns,
-    .pack_panels = pack_panels,
-    .pack_strips = pack_strips,
-    .product = product,
+    .exact = float_multiplier<float>,
+    .rounding = float_multiplier<Rounded>,
+    .unpacked_product = unpacked_product,
     .multiply_add = multiply_add,
     .windows_to_points = windows_to_points,
     .gradients_to_points = gradients_to_points,

@@ -4,9 +4,9 @@
 
 #include <cstdint>
 
-namespace snug::simd {
+#include "multiplier.hpp"
 
-using Count = std::int64_t;
+namespace snug::simd {
 
 using Pointwise = void (*)(const float* a, const float* b, float* y, Count n);
 
@@ -14,44 +14,6 @@ struct Activation {
   Pointwise forward;  ///< of a
   /// Of dy and a saved value: the output for relu, tanh and sigmoid, or else the input.
   Pointwise backward;
-};
-
-/// A product is made in tiles: a strip of rows of the left factor, times a panel of columns of the
-/// right one.
-inline constexpr Count strip_rows = 6;
-/// Every instruction set's vector divides the first of these, and its panel the second.
-inline constexpr Count widest_vector = 16;
-inline constexpr Count widest_panel = 64;
-
-/// A matrix to be packed. One of its strides is 1.
-struct Factor {
-  const float* data;
-  Count rows, columns, row_stride, column_stride;
-};
-
-/// A left factor, packed or in place.
-struct Strips {
-  const float* data;
-  Count strip_stride, row_stride, depth_stride;
-};
-
-/// A right factor. Its rows must be readable up to a whole number of vectors.
-struct Panels {
-  const float* data;
-  Count panel_stride, depth_stride;
-};
-
-/// c = a b + start, for a b that is in the cache.
-struct Product {
-  Count rows, columns, depth;
-  Strips a;
-  Panels b;
-  float* c;
-  Count c_stride;
-  const float* start = nullptr;  ///< null for zeros
-  Count start_stride = 0;
-  bool distant = false;           ///< a and c may be outside the cache, so fetch them ahead
-  const float* wanted = nullptr;  ///< an array laid out like c, to fetch meanwhile
 };
 
 /// A run of the 2 x 2 tiles of channels-last images, counted row by row through all samples.
@@ -110,6 +72,14 @@ struct Mask {
   float drop_probability;
 };
 
+/// One query's scores, yet to be scaled. All past the first `visible` get a weight of 0.
+struct ScoreRow {
+  float* x;
+  float scale;
+  Count visible;
+  Count n;  ///< a whole number of vectors
+};
+
 struct SgdStep {
   float gradient_scale, learning_rate, weight_decay, momentum;
 };
@@ -137,10 +107,15 @@ struct Table {
   void (*dropout)(const float* x, float* y, Count n, Mask mask);
   float (*dot)(const float* a, const float* b, Count n);
 
-  Count lanes, panel_columns;
-  void (*pack_panels)(Factor b, float scale, float* panels, Count panel_stride);
-  void (*pack_strips)(Factor a, float* space, Count strip_stride);
-  void (*product)(const Product& product);
+  void (*widen)(const Bf16* x, float* y, Count n);
+  void (*narrow)(const float* x, Bf16* y, Count n);
+
+  Count lanes;
+  /// Both multiply floats. The second rounds its factors to bf16 as it packs them.
+  Multiplier exact, rounding;
+  /// Reads b once, whichever way it lies. If its columns are contiguous, each sum is a dot product,
+  /// and has another order than a Multiplier's.
+  void (*unpacked_product)(const UnpackedProduct& product);
   /// A tile's arithmetic without its loads. Returns the number of operations.
   Count (*multiply_add)(Count rounds);
 
@@ -177,12 +152,10 @@ struct Table {
   float (*exponentiate)(const float* x, float shift, float* y, Count n);
   /// Returns the logarithm of the denominator.
   float (*softmax)(const float* x, float* p, Count n);
-  /// These work in place on `n` scores, a whole number of vectors, of which all past the first
-  /// `visible` become 0. The second turns the scores into weights again, and the weights' gradient,
-  /// whose mean is `expected`, into theirs.
-  float (*masked_softmax)(float* x, Count visible, Count n);
-  void (*masked_softmax_gradient)(float log_sum, float expected, float* x, float* dx, Count visible,
-                                  Count n);
+  /// These work in place. The second turns the scores into weights again, and the weights'
+  /// gradient, whose mean is `expected`, into theirs.
+  float (*masked_softmax)(ScoreRow row);
+  void (*masked_softmax_gradient)(ScoreRow row, float log_sum, float expected, float* dx);
 
   float (*squared_error)(const float* x, const float* target, Count n);
   void (*squared_error_gradient)(const float* x, const float* target, float* dx, Count n);

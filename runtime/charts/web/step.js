@@ -81,9 +81,10 @@ function liveBytes(blocks, length) {
 
 function memorySection(plan, timeline, blocks) {
   const live = liveBytes(blocks, timeline.steps.length);
-  const {runtime, prefetch, fragmentation} = plan.peak_bytes_by_kind;
+  const {runtime, packed_weights, prefetch, fragmentation} = plan.peak_bytes_by_kind;
   const bands =
-      ({kinds}) => [['runtime', 'runtime', runtime], ['prefetch', 'prefetched data', prefetch],
+      ({kinds}) => [['runtime', 'runtime', runtime], ['packed', 'packed weights', packed_weights],
+                    ['prefetch', 'prefetched data', prefetch],
                     ...KINDS.map((names, kind) => [...names, kinds[kind]])]
                        .filter(([, , bytes]) => bytes > 0);
   const captioned = ([colour, label, bytes]) => [colour, `${label} ${size(bytes)}`];

@@ -1,0 +1,115 @@
+// A product of pairs of bf16, one square tile of c after another.
+#pragma once
+
+#include "packing.hpp"
+
+namespace snug::simd::SNUG_SIMD_NAMESPACE {
+
+/// A whole tile: c = start + a b.
+struct PairTile {
+  Count depth;
+  const float* a;
+  Count a_stride;
+  const float* b;
+  const float* start;  ///< null for zeros
+  Count start_stride;
+  float* c;
+  Count c_stride;
+};
+
+/// Adds the product of the upper halves, and then that of the lower ones.
+inline Vec add_pairs(Vec sum, Vec a, Vec b) {
+#ifdef __AVX512BF16__
+  return _mm512_dpbf16_ps(sum, __builtin_bit_cast(__m512bh, a.data),
+                          __builtin_bit_cast(__m512bh, b.data));
+#else
+  const auto half = [](Vec pairs, int shift) {
+    return xsimd::bitwise_cast<float>((xsimd::bitwise_cast<std::uint32_t>(pairs) << shift) &
+                                      Words(0xFFFF0000));
+  };
+  return sum + half(a, 0) * half(b, 0) + half(a, 16) * half(b, 16);  // the products are exact
+#endif
+}
+
+/// Sixteen sums at a time, which hide the instruction's latency.
+inline void tile_in_vectors(const PairTile& tile) {
+  constexpr Count rows = 8;
+  for (Count row = 0; row < tile_side; row += rows)
+    for (Count column = 0; column < tile_side; column += 2 * lanes) {
+      const auto offset = [&](Count i, Count stride) {
+        return (row + i / 2) * stride + column + i % 2 * lanes;
+      };
+      Registers<2 * rows> sums;
+      unrolled<2 * rows>([&](Count i) {
+        sums.at[i] =
+            tile.start ? Vec::load_unaligned(tile.start + offset(i, tile.start_stride)) : Vec(0);
+      });
+      const float* a = tile.a + row * tile.a_stride;
+      const float* b = tile.b + column;
+      for (Count k = 0; k < tile.depth; ++k, b += tile_side)
+        unrolled<2 * rows>([&](Count i) {
+          const auto pair = Conversion<lanes>::read<float>(a + i / 2 * tile.a_stride + k);
+          sums.at[i] = add_pairs(sums.at[i], Vec(pair), Vec::load_unaligned(b + i % 2 * lanes));
+        });
+      unrolled<2 * rows>(
+          [&](Count i) { sums.at[i].store_unaligned(tile.c + offset(i, tile.c_stride)); });
+    }
+}
+
+/// A tile at the edge of c goes through a whole one.
+template <auto Multiply>
+[[gnu::noinline]] void ragged_tile(PairTile tile, Count rows, Count columns) {
+  alignas(64) Registers<tile_side * tile_side, float> whole{};
+  for (Count row = 0; row < rows && tile.start; ++row)
+    __builtin_memcpy(whole.at + row * tile_side, tile.start + row * tile.start_stride,
+                     columns * sizeof(float));
+  Multiply({tile.depth, tile.a, tile.a_stride, tile.b, whole.at, tile_side, whole.at, tile_side});
+  for (Count row = 0; row < rows; ++row)
+    __builtin_memcpy(tile.c + row * tile.c_stride, whole.at + row * tile_side,
+                     columns * sizeof(float));
+}
+
+/// What the tile on the right starts from, or else where it goes.
+inline void fetch_next_tile(const PairTile& tile) {
+  const Count stride = tile.start_stride > 0 ? tile.start_stride : tile.c_stride;
+  const float* first = (tile.start_stride > 0 ? tile.start : tile.c) + tile_side;
+  for (Count row = 0; row < tile_side; ++row)
+    for (Count line = 0; line < tile_side; line += line_floats) fetch(first + row * stride + line);
+}
+
+/// It reads whole strips of a, and whole panels of b.
+template <auto Multiply>
+void pair_product(const Product& p) {
+  for (Count row = 0; row < p.rows; row += tile_side)
+    for (Count column = 0; column < p.columns; column += tile_side) {
+      const PairTile tile{p.depth,
+                          p.a.data + row * p.a.row_stride,
+                          p.a.row_stride,
+                          p.b.data + column / tile_side * p.b.panel_stride,
+                          p.start ? p.start + row * p.start_stride + column : nullptr,
+                          p.start_stride,
+                          p.c + row * p.c_stride + column,
+                          p.c_stride};
+      if (p.distant) fetch_next_tile(tile);
+      if (row + tile_side <= p.rows && column + tile_side <= p.columns)
+        Multiply(tile);
+      else
+        ragged_tile<Multiply>(tile, smaller(tile_side, p.rows - row),
+                              smaller(tile_side, p.columns - column));
+    }
+}
+
+constexpr Multiplier pair_multiplier(void (*product)(const Product&), Count block_depth,
+                                     Count block_columns) {
+  return {.strip_rows = tile_side,
+          .panel_columns = tile_side,
+          .per_word = 2,
+          .depth_unit = tile_side,
+          .block_depth = block_depth,
+          .block_columns = block_columns,
+          .pack_panels = pack_pair_panels,
+          .pack_strips = pack_pair_strips,
+          .product = product};
+}
+
+}  // namespace snug::simd::SNUG_SIMD_NAMESPACE

@@ -1,0 +1,32 @@
+module;
+#include <algorithm>
+#include <cstddef>
+
+#include "simd/table.hpp"
+
+module snug.kernels;
+
+import :factors;
+
+namespace snug::kernels {
+
+void unpacked_matmul(const Cpu& cpu, const Matrix& a, const Matrix& b, const Matrix& c,
+                     const MatmulOptions& options) {
+  constexpr Index unit = simd::widest_vector;  // so that no two threads write to one cache line
+  split(cpu, divide_up(c.columns, unit), unit * a.rows * a.columns, [&](Part part) {
+    const Index first = part.begin * unit;
+    const Index count = std::min(part.end * unit, c.columns) - first;
+    for (Index row = 0; row < c.rows && !options.add; ++row)
+      if (options.bias)
+        std::copy_n(options.bias + first, count, c.row(row) + first);
+      else
+        std::fill_n(c.row(row) + first, count, 0.0F);
+    routines(cpu).unpacked_product({a.rows, a.row(0), a.row_stride,
+                                    factor(b.column_range(first, count)), c.row(0) + first,
+                                    c.row_stride});
+    for (Index row = 0; row < c.rows; ++row)
+      apply(cpu, options.epilogue, c.row(row) + first, row * c.row_stride + first, count);
+  });
+}
+
+}  // namespace snug::kernels
