@@ -26,7 +26,7 @@ struct Blocks : Products {
 
   Blocks(const Cpu& cpu, Index n)
       : Products{multiplier_of(cpu)},
-        rows(align_up(n <= block_columns ? 72 : 528, strip_rows) * cpu.threads) {}
+        rows((n <= block_columns ? 12 * strip_rows : align_up(528, strip_rows)) * cpu.threads) {}
 
   Index left_words(const Matrix& a) const {
     return strips_words(std::min(a.rows, rows), std::min(a.columns, block_depth));
@@ -45,10 +45,17 @@ struct Blocks : Products {
 };
 
 /// Floats are rounded as they are packed, and a transposed factor is too slow to read in place.
+/// A last strip that is not whole does not count.
 bool packs_left(const Cpu& cpu, const Products& products, const Matrix& a) {
   return cpu.arithmetic == Arithmetic::Bf16Widened || a.column_stride != 1 ||
-         !products.reads_in_place(a);
+         !products.reads_in_place(a.row_range(0, products.strip_rows));
 }
+
+/// The strips of a left factor. The last may have been packed by itself.
+struct LeftFactor {
+  simd::Strips strips;
+  simd::Strips last{};
+};
 
 /// The size of each of so many `pieces`, as a multiple of `unit`.
 Index piece_size(Index total, Index pieces, Index unit) {
@@ -105,7 +112,7 @@ struct Grid {
 struct Slab {
   const Cpu& cpu;
   const Blocks& blocks;
-  simd::Strips a;
+  LeftFactor a;
   Matrix b;
   simd::Panels packed_b;  ///< without data, if b is to be packed here
   Matrix start;           ///< without data for zeros
@@ -159,8 +166,9 @@ struct Slab {
     const Matrix sums = c.dtype == DType::F32 ? result : Matrix::of(space, rows, columns, columns);
     const Index first = first_element + row * c.row_stride + column;
     fetch_operands(first, result);
-    simd::Strips strip = a;
-    strip.data += row / blocks.strip_rows * a.strip_stride;
+    simd::Strips strip = a.strips;
+    strip.data += row / blocks.strip_rows * strip.strip_stride;
+    if (rows < blocks.strip_rows && a.last.data) strip = a.last;
     blocks.product({.rows = rows,
                     .columns = columns,
                     .depth = blocks.words(b.rows),
@@ -190,7 +198,7 @@ struct Slab {
   }
 };
 
-simd::Strips pack_left(const Cpu& cpu, const Products& products, const Matrix& a, float* space) {
+LeftFactor pack_left(const Cpu& cpu, const Products& products, const Matrix& a, float* space) {
   const Index strip_words = products.strips_words(1, a.columns);
   simd::Strips strips{};
   split(cpu, divide_up(a.rows, products.strip_rows), strip_words, [&](Part part) {
@@ -200,7 +208,13 @@ simd::Strips pack_left(const Cpu& cpu, const Products& products, const Matrix& a
         products.pack_left(a.row_range(first, rows), space + part.begin * strip_words);
     if (part.index == 0) strips = packed;
   });
-  return strips;
+  return {strips};
+}
+
+LeftFactor left_in_place(const Products& products, const Matrix& a, float* space) {
+  const Index rest = a.rows % products.strip_rows;
+  if (products.reads_in_place(a)) return {products.in_place(a)};
+  return {products.in_place(a), products.pack_left(a.row_range(a.rows - rest, rest), space)};
 }
 
 simd::Panels keep_packed(const Cpu& cpu, const Products& products, const Matrix& b,
@@ -232,7 +246,7 @@ void matmul(const Cpu& cpu, const Matrix& a, const Matrix& b, const Matrix& c,
   const Blocks blocks(cpu, c.columns);
   const simd::Panels packed_b = keep_packed(cpu, blocks, b, options.packed);
   const bool packs = packs_left(cpu, blocks, a);
-  float* space = scratch.floats(packs ? blocks.left_words(a) : 0);
+  float* space = scratch.floats(packs || cpu.is_bf16() ? blocks.left_words(a) : 0);
   const Index waiting = blocks.waiting_floats(a, b, c.dtype);
   float* waiting_sums = scratch.floats(waiting);
 
@@ -245,7 +259,7 @@ void matmul(const Cpu& cpu, const Matrix& a, const Matrix& b, const Matrix& c,
       const bool is_last = k + depth == a.columns;
       Slab{.cpu = cpu,
            .blocks = blocks,
-           .a = packs ? pack_left(cpu, blocks, left, space) : blocks.in_place(left),
+           .a = packs ? pack_left(cpu, blocks, left, space) : left_in_place(blocks, left, space),
            .b = b.row_range(k, depth).column_range(j, columns),
            .packed_b = packed_b.data ? blocks.from(packed_b, k, j) : packed_b,
            .start = options.add || k > 0 ? sums : bias,

@@ -27,6 +27,7 @@ struct BudgetTerms {
   Index prefetch = 0;          ///< micro-batches
   Bytes other_bytes = 0;       ///< that the client will allocate
   Bytes later_resident = 0;    ///< what a later start in the same budget may hold beyond this one
+  bool fills_budget = true;    ///< what a plan leaves of it may keep weights packed
   /// Gets each plan that is chosen or refused, before its arena exists. It may be empty.
   std::function<void(const Layout&)> laid_out;
 };
@@ -35,6 +36,7 @@ struct BudgetTerms {
 struct Fit {
   std::vector<PlannedProgram> programs;  ///< the main one, and then the forward ones
   PlanReport report;
+  Bytes resident = 0;    ///< of a whole process, before it planned
   Bytes kept_bytes = 0;  ///< at the start of a host's arena, where every plan has the same tensors
 };
 
@@ -58,6 +60,8 @@ struct FitRequest {
   config::Checkpointing checkpointing;
   Bytes link_bytes = 0;   ///< that talking to other ranks will allocate
   int ranks_on_host = 1;  ///< which share what is free there
+  /// That of an earlier Fit, so that what its planning left is not set aside twice.
+  std::optional<Bytes> resident;
   BudgetTerms terms;
   Notice notice;
 };
@@ -90,7 +94,8 @@ PlanRequest plan_request(const config::Run& run, const FitRequest& request, Byte
 Fit verified_fit(const FitRequest& request, const PlanRequest& search, const Choice& choice,
                  Bytes outside);
 
-/// Spends what the plan leaves of its budget on keeping the main program's weights packed.
+/// Spends what the plan leaves of its budget, and of the free memory, on keeping the main program's
+/// weights packed.
 void add_packed_weights(const FitRequest& request, Fit& fit);
 
 /// Gives `laid_out` the main program's plan.

@@ -14,6 +14,7 @@ import snug.autodiff;
 import snug.executor;
 import snug.loader;
 import snug.models;
+import snug.os;
 import snug.pack;
 
 namespace snug {
@@ -229,11 +230,12 @@ Fit verified_fit(const FitRequest& request, const PlanRequest& search, const Cho
 }
 
 void add_packed_weights(const FitRequest& request, Fit& fit) {
-  if (!request.may_pack) return;
+  if (!request.may_pack || !request.terms.fills_budget) return;
   PlanReport& report = fit.report;
   const bool splits = report.micro_batch < report.batch || request.mixes_lengths;
-  auto [ops, bytes] =
-      PackedWeights::choose(request.main->graph, splits, report.budget - report.predicted_peak);
+  const Bytes room = std::min(report.budget - report.predicted_peak,
+                              fair_share(available_bytes()) / request.ranks_on_host - report.arena);
+  auto [ops, bytes] = PackedWeights::choose(request.main->graph, splits, room);
   fit.programs[0].packed_ops = std::move(ops);
   report.packed_weights = bytes;
   report.predicted_peak += bytes;

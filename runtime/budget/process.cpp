@@ -53,7 +53,8 @@ Fit fit_process(const config::Run& run, const Catalog& catalog, const FitRequest
   const std::optional<Bytes> limit = address_space();
   const Bytes wanted = budget_of(run, request.ranks_on_host);
   const Bytes budget = std::clamp<Bytes>(limit.value_or(wanted), 0, wanted);
-  const Bytes resident = settled_resident_bytes() + request.terms.later_resident;
+  const Bytes resident =
+      request.resident.value_or(settled_resident_bytes() + request.terms.later_resident);
   Bytes outside = reserve_for(resident, cpu);
   PlanRequest search = plan_request(run, request, budget - outside);
 
@@ -66,6 +67,7 @@ Fit fit_process(const config::Run& run, const Catalog& catalog, const FitRequest
     const Bytes planned = outcome.choice.bytes;
     Fit fit = verified_fit(request, search, std::exchange(outcome.choice, {}), outside);
     PlanReport& report = fit.report;
+    fit.resident = resident;
     report.budget = budget;
     report.address_space = limit;
 
@@ -75,7 +77,7 @@ Fit fit_process(const config::Run& run, const Catalog& catalog, const FitRequest
     report.predicted_peak = std::max(report.predicted_peak + leftover, peak_resident_bytes());
     if (report.predicted_peak <= budget) {
       add_packed_weights(request, fit);
-      if (report.arena + report.packed_weights > available_bytes())
+      if (report.arena > available_bytes())
         request.notice("the plan needs " + format_bytes(report.predicted_peak) + ", but only " +
                        format_bytes(available_bytes()) + " is free; lower memory.budget");
       if (offload_dir) check_tier_folder(*offload_dir, report.disk.bytes);

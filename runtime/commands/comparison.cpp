@@ -44,7 +44,9 @@ class Trials {
     if (result.contains("error")) row.minimum = value_at<Bytes>(result, "minimum_budget_bytes");
     row.budget = value_at<Bytes>(result, "budget_bytes");
     row.strategy = value_at<std::string>(result, "strategy");
-    row.peak = value_at<Bytes>(result, "predicted_peak_bytes");
+    // Packed weights take whatever a plan leaves, and would make all peaks alike.
+    row.peak = value_at<Bytes>(result, "predicted_peak_bytes") -
+               value_at<Bytes>(result.at("peak_bytes_by_kind").as_object(), "packed_weights");
     row.offloaded = value_at<Bytes>(result, "offload_bytes");
     row.extra_compute = value_at<double>(result, "extra_compute");
     row.batch = value_at<Index>(result, "batch");

@@ -138,6 +138,7 @@ HostTrainer::HostTrainer(const Model* model, TrainerOptions given, std::shared_p
   if (!data) core->set_origin(origin, /*restores_units=*/!units.targets.empty());
   add_forward_tasks();
   core->terms.share = {budget, arena};
+  core->terms.fills_budget = !options.follow;  // or each small fall in free memory would replan
   core->terms.other_bytes = outside_bytes();
 }
 

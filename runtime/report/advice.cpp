@@ -70,6 +70,7 @@ std::string to_use_less(const PlanReport& plan) {
   const Part largest = std::ranges::max(
       {Part{held(Activation) + held(Input) + plan.prefetch, "activations and samples",
             "lower memory.budget"},
+       Part{plan.packed_weights, "packed copies of weights", "lower memory.budget"},
        Part{held(Parameter) + held(Gradient), "weights and gradients", to_hold_less(plan)},
        Part{plan.trains ? held(State) : 0, "the optimizer's tensors",
             std::format(R"({} or use "sgd" without momentum)", to_train_less(plan))},

@@ -155,6 +155,8 @@ class TrainerCore {
   void rebuild();
   void apply_target_factors() const;
   std::vector<Task> further_tasks() const;
+  FitRequest request_for(std::optional<Index> micro_batch) const;
+  Fit fit_for(const FitRequest& request) const;
   Fit fit_like(std::optional<Index> earlier) const;
   Fit fastest_fit(std::optional<Index> earlier, bool must_keep_it);
   void keep_logits(bool keeps);
@@ -177,6 +179,7 @@ class TrainerCore {
 
   Fit fit_;
   mutable std::set<std::string> said_;  ///< a second plan would repeat the notices of the first
+  std::vector<OpId> packed_ops_;
   std::optional<Storage> storage_;
   std::array<std::optional<Engine>, task_count> engines_;
 

@@ -14,6 +14,7 @@ module;
 module snug.trainer;
 
 import snug.distributed;
+import snug.os;
 
 namespace snug {
 namespace {
@@ -28,8 +29,8 @@ bool may_gain_from_logits(const PlanReport& plan, Bytes logit_bytes) {
   const auto held = [&](TensorKind kind) {
     return plan.statistics.at_peak[static_cast<std::size_t>(kind)];
   };
-  const Bytes room =
-      plan.budget - plan.runtime() - held(TensorKind::Parameter) - held(TensorKind::State);
+  const Bytes room = plan.budget - plan.runtime() - held(TensorKind::Parameter) -
+                     held(TensorKind::State) - held(TensorKind::Gradient);
   double flops = 0;
   for (const PlanReport::Layer& layer : plan.layers) flops += layer.flops;
   return 2 * logit_bytes < room && plan.extra_compute < plan.layers.back().flops / 4 / flops;
@@ -42,7 +43,7 @@ void TrainerCore::add(Task task, const Shape& input) {
   build(task);
 }
 
-Fit TrainerCore::fit(std::optional<Index> micro_batch) const {
+FitRequest TrainerCore::request_for(std::optional<Index> micro_batch) const {
   const Notice notice = [this](const std::string& message) {
     if (said_.insert(message).second) setup_.notice(message);
   };
@@ -70,6 +71,14 @@ Fit TrainerCore::fit(std::optional<Index> micro_batch) const {
                                  generator.graph.type(generator.scores).bytes_for(1);
   }
   request.notice = notice;
+  return request;
+}
+
+Fit TrainerCore::fit(std::optional<Index> micro_batch) const {
+  return fit_for(request_for(micro_batch));
+}
+
+Fit TrainerCore::fit_for(const FitRequest& request) const {
   return terms.share ? fit_share(run_, catalog_, request) : fit_process(run_, catalog_, request);
 }
 
@@ -100,14 +109,23 @@ Fit TrainerCore::fastest_fit(std::optional<Index> earlier, bool must_keep_it) {
   Fit found = must_keep_it ? fit(earlier) : fit_like(earlier);
   if (!may_gain_from_logits(found.report, program(setup_.task).logit_bytes)) return found;
   const auto micro_batch = earlier ? std::optional(found.report.micro_batch) : std::nullopt;
+  const auto fit_again = [&, resident = found.resident](bool keeps) {
+    keep_logits(keeps);
+    FitRequest request = request_for(micro_batch);
+    request.resident = resident;
+    request.notice = [](const std::string&) {};
+    return fit_for(request);
+  };
   const double seconds = std::exchange(found, {}).report.step_seconds;
-  keep_logits(true);
   try {
-    if (Fit kept = fit(micro_batch); kept.report.step_seconds < seconds) return kept;
-  } catch (const BudgetError&) {  // NOLINT(bugprone-empty-catch): the first plan fits
+    Fit kept = fit_again(true);
+    if (kept.report.step_seconds < seconds && kept.report.arena <= available_bytes()) return kept;
+    // NOLINTBEGIN(bugprone-empty-catch): the budget, a host's arena or the disk has no room for it.
+  } catch (const BudgetError&) {
+  } catch (const InputError&) {
   }
-  keep_logits(false);
-  return fit(micro_batch);  // again, since the process may have grown
+  // NOLINTEND(bugprone-empty-catch)
+  return fit_again(false);  // and not the first again, since the process may have grown
 }
 
 void TrainerCore::plan(std::optional<Index> earlier) {
@@ -146,6 +164,7 @@ void TrainerCore::bind() {
   for (std::size_t i = 0; i < tasks.size(); ++i)
     engines_[index(tasks[i])].emplace(*model_.programs[index(tasks[i])], fit_.programs[i],
                                       storage_->space());
+  packed_ops_ = fit_.programs[0].packed_ops;
   fit_.programs.clear();
 }
 
@@ -176,6 +195,7 @@ void TrainerCore::replan(const PlanChange& change) {
     model_ = old_model;
     terms = old_terms;
     if (spill) spill->restore(graph(), executor());
+    engine(setup_.task).executor().keep_packed(packed_ops_);
     throw;
   }
   bind();

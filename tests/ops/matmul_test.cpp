@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 #include <limits>
+#include <span>
 
 #include "harness.hpp"
 
@@ -114,7 +115,7 @@ Case draw(int round, bool f32_activations) {
   for (Index& side : sides) side = static_cast<Index>(1 + random() % (random() % 4 == 0 ? 7 : 70));
   sides.at(round % 3) += static_cast<Index>(random() % 2000);
   if (round % 4 == 0)
-    for (Index& side : sides) side = align_up(side, 32);
+    for (Index& side : std::span(sides).subspan(round % 8 / 4)) side = align_up(side, 32);
   const auto [m, n, k] = sides;
   const auto joins = random() % 3;
   const auto dtype = [&](bool is_f32) { return is_f32 || random() % 2 ? DType::F32 : DType::BF16; };

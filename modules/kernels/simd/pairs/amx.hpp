@@ -28,7 +28,8 @@ inline void tile_in_amx(const PairTile& tile) {
     _tile_zero(3);
   }
   for (Count k = 0; k < tile.depth; k += unit_words) {
-    // The panels stream past, and must not push the strip out of the first cache.
+    // The panels stream past, so the first cache is left to the strip, which the next tile reads
+    // too.
     _tile_loadd(4, tile.a + k, tile.a_stride * word);
     _tile_stream_loadd(6, tile.b + k * tile_side, tile_side * word);
     _tile_dpbf16ps(0, 4, 6);

@@ -59,14 +59,20 @@ inline void tile_in_vectors(const PairTile& tile) {
 /// A tile at the edge of c goes through a whole one.
 template <auto Multiply>
 [[gnu::noinline]] void ragged_tile(PairTile tile, Count rows, Count columns) {
-  alignas(64) Registers<tile_side * tile_side, float> whole{};
-  for (Count row = 0; row < rows && tile.start; ++row)
-    __builtin_memcpy(whole.at + row * tile_side, tile.start + row * tile.start_stride,
-                     columns * sizeof(float));
-  Multiply({tile.depth, tile.a, tile.a_stride, tile.b, whole.at, tile_side, whole.at, tile_side});
-  for (Count row = 0; row < rows; ++row)
-    __builtin_memcpy(tile.c + row * tile.c_stride, whole.at + row * tile_side,
-                     columns * sizeof(float));
+  alignas(64) Registers<tile_side * tile_side, float> whole;
+  const auto copy = [&](const float* from, Count from_stride, float* to, Count to_stride) {
+    for (Count row = 0; row < rows; ++row)
+      for_lanes(columns, [&](auto at) {
+        at.store(to + row * to_stride, at.load(from + row * from_stride));
+      });
+  };
+  if (tile.start) {
+    whole = {};
+    copy(tile.start, tile.start_stride, whole.at, tile_side);
+  }
+  Multiply({tile.depth, tile.a, tile.a_stride, tile.b, tile.start ? whole.at : nullptr, tile_side,
+            whole.at, tile_side});
+  copy(whole.at, tile_side, tile.c, tile.c_stride);
 }
 
 /// What the tile on the right starts from, or else where it goes.
