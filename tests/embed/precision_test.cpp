@@ -40,11 +40,11 @@ TEST(Precision, Bf16IsNearFloat32) {
 
 TEST(KeptLogits, NeverMakeAHostsArenaTooSmall) {
   const std::string json = R"({"model": {"type": "transformer", "config": {"model_type": "gpt2",
-      "n_layer": 1, "n_embd": 16, "n_head": 2, "n_positions": 256, "vocab_size": 20000}},
+      "n_layer": 1, "n_embd": 128, "n_head": 2, "n_positions": 256, "vocab_size": 20000}},
       "threads": 2, "train": {"batch": 4}, "accumulation": {"micro_batch": 4},
       "checkpointing": {"strategy": "none"}})";
   const Bytes ample = Trainer({.budget = gib, .json = json}).plan().arena;
-  std::vector<std::byte> buffer(ample * 2 / 3);
+  std::vector<std::byte> buffer(ample * 3 / 4);
   EXPECT_LT(Trainer({.budget = gib, .json = json, .arena = buffer}).plan().arena, ample);
 }
 
