@@ -196,7 +196,8 @@ struct TileLogits {
   }
   Demand demand(const Operands& of) const {
     const Matrix scores = scores_for(of, tile);
-    const Demand vectors = product_demand(of.cpu, scores, Matrix::of(of.inputs[2]), DType::F32);
+    Demand vectors = product_demand(of.cpu, scores, Matrix::of(of.inputs[2]), DType::F32);
+    vectors.scratch += kernels::Scratch::bytes_for(scores.rows * tile.width);
     return tile_demand(scores, soft_cap.has_value(), logits_demand(of),
                        of.outputs.size() > 1 ? vectors : Demand{});
   }
@@ -223,13 +224,23 @@ struct TileLogits {
     });
     if (trains) add_weighted_rows(call, weights, scratch);
   }
+  /// They are summed by themselves first. One sum over a whole vocabulary would lose the many terms
+  /// that are too small to change it.
   void add_weighted_rows(const Call& call, const Matrix& weights, kernels::Scratch scratch) const {
     kernels::PackedFactor packed{call.packed_weight, call.is_packed};
     if (packed.space)  // after the tile as the logits take it
       packed.space += logits_demand({call.cpu, 0, call.inputs, call.outputs}).packed_weight;
-    kernels::matmul(call.cpu, weights, Matrix::of(call.inputs[2]),
-                    Matrix::of(call.out(1), weights.rows, tile.width, 2 * tile.width),
-                    {.add = true, .packed = packed}, scratch);
+    const Index width = tile.width;
+    const Matrix sums =
+        Matrix::of(scratch.floats(weights.rows * width), weights.rows, width, width);
+    kernels::matmul(call.cpu, weights, Matrix::of(call.inputs[2]), sums, {.packed = packed},
+                    scratch);
+    split(call.cpu, sums.rows, width, [&](Part part) {
+      for (Index row = part.begin; row < part.end; ++row) {
+        float* vector = call.out(1) + 2 * row * width;
+        routines(call.cpu).add(vector, sums.row(row), vector, width);
+      }
+    });
   }
   static Kernels kernels() { return {kernel<TileLogits>({floats, i32, floats, f32})}; }
   // What is passed back as the gradient of a running softmax is the whole one, which determines it.

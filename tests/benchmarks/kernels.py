@@ -51,6 +51,7 @@ def kernels(bench: Bench) -> None:
             shapes[" ".join(name.split("/")[1:-1])].append(pair)
         for shape, pairs in shapes.items():  # of the forward product and the two backward
             ours, theirs = (geometric_mean(side) / 1e9 for side in zip(*pairs, strict=True))
-            bench.report(shape, f"{ours:.0f} and {theirs:.0f}: {ours / theirs:.2f}", "", True)
+            beside = "" if math.isnan(theirs) else f" and {theirs:.0f}: {ours / theirs:.2f}"
+            bench.report(shape, f"{ours:.0f}{beside}", "", True)
     for name, rate in sorted(found.items()):
         bench.report(name, f"{rate / 1e9:.3g}", "", True)

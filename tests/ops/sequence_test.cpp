@@ -77,6 +77,27 @@ TEST(Op, ProjectedCrossEntropyThatKeepsItsLogits) {
     check(cross_entropy_case(37, 6, cap, ops::Logits::Kept));
 }
 
+TEST(Op, ProjectedCrossEntropyCountsALongTailOfUnlikelyTokens) {
+  constexpr Index tiles = 40;
+  constexpr Index rows = 256;
+  OpCase test{{activation({1, 1}), data_of({1}, tiles * rows)},
+              [](Graph& graph, const Ids& in) {
+                return ops::projected_cross_entropy(graph, in[0], std::span(in).subspan(2), in[1],
+                                                    ops::Logits::Recomputed);
+              },
+              {},
+              true};
+  test.operands.resize(2 + tiles, weight({rows, 1}));
+  // The last tile comes first, and starts with the target. Each other token is e^-18 as likely.
+  OperandValues operands{Values(samples, 1), Values(samples, (tiles - 1) * rows)};
+  operands.resize(2 + tiles, Values(rows, 18));
+  operands.back()[0] = 36;
+  OpRig rig(test, {});
+  rig.run(operands, {});
+  const double tail = tiles * rows * std::exp(-18.0);
+  EXPECT_NEAR(rig.gradient(0)[0], -18 * tail, 0.1 * 18 * tail);
+}
+
 TEST(Op, ProjectedCrossEntropy) {
   constexpr Index length = 37;
   constexpr Index width = 6;
