@@ -1,6 +1,7 @@
 // Products with few rows, whose time is that of reading b from memory. Packing would read it twice.
 #pragma once
 
+#include "elementwise.hpp"
 #include "lanes.hpp"
 
 namespace snug::simd::SNUG_SIMD_NAMESPACE {
@@ -34,10 +35,25 @@ void dot_tile(const UnpackedProduct& p, const T* b, Count row, Count column) {
 
 template <Count Columns, class T>
 [[gnu::noinline]] void dot_columns_at(const UnpackedProduct& p, const T* b, Count column) {
-  b += column * p.b.column_stride;
   Count row = 0;
   for (; row + dot_rows <= p.rows; row += dot_rows) dot_tile<dot_rows, Columns>(p, b, row, column);
   for (; row < p.rows; ++row) dot_tile<1, Columns>(p, b, row, column);
+}
+
+/// For the many rows of a prompt, columns of bf16 are widened once, if they fit the first cache.
+template <class T>
+void dot_four_columns(const UnpackedProduct& p, const T* b, Count column) {
+  constexpr Count most_depth = 1536;
+  if (!Converted<T> || p.rows < 4 * dot_rows || p.b.rows > most_depth) {
+    dot_columns_at<dot_columns>(p, b, column);
+    return;
+  }
+  alignas(64) Registers<dot_columns * most_depth, float> wide;
+  UnpackedProduct widened = p;
+  widened.b.column_stride = p.b.rows;
+  for (Count j = 0; j < dot_columns; ++j)
+    convert(b + j * p.b.column_stride, wide.at + j * p.b.rows, p.b.rows);
+  dot_columns_at<dot_columns>(widened, wide.at, column);
 }
 
 /// Adds some contiguous rows of b, from row `k` on, to each row of c.
@@ -68,8 +84,8 @@ inline void unpacked_product(const UnpackedProduct& p) {
       for (; done < p.b.rows; ++done) add_rows<1>(p, b, done);
     } else {
       for (; done + dot_columns <= p.b.columns; done += dot_columns)
-        dot_columns_at<dot_columns>(p, b, done);
-      for (; done < p.b.columns; ++done) dot_columns_at<1>(p, b, done);
+        dot_four_columns(p, b + done * p.b.column_stride, done);
+      for (; done < p.b.columns; ++done) dot_columns_at<1>(p, b + done * p.b.column_stride, done);
     }
   });
 }
