@@ -235,22 +235,31 @@ bool goes_unpacked(const Cpu& cpu, const Matrix& a, const Matrix& b) {
   return cpu.arithmetic == Arithmetic::Float32Unpacked && (b.column_stride != 1 || a.rows <= 4);
 }
 
-}  // namespace
-
-void matmul(const Cpu& cpu, const Matrix& a, const Matrix& b, const Matrix& c,
-            const MatmulOptions& options, Scratch scratch) {
-  if (goes_unpacked(cpu, a, b)) {
-    unpacked_matmul(cpu, a, b, c, options);
-    return;
-  }
-  const Blocks blocks(cpu, c.columns);
-  const simd::Panels packed_b = keep_packed(cpu, blocks, b, options.packed);
-  const bool packs = packs_left(cpu, blocks, a);
+/// A whole product, cut into slabs.
+struct PackedMatmul {
+  const Cpu& cpu;
+  const Matrix& a;
+  const Matrix& b;
+  const Matrix& c;
+  const MatmulOptions& options;
+  Scratch scratch;
+  Blocks blocks{cpu, c.columns};
+  simd::Panels packed_b = keep_packed(cpu, blocks, b, options.packed);
+  bool packs = packs_left(cpu, blocks, a);
   float* space = scratch.floats(packs || cpu.is_bf16() ? blocks.left_words(a) : 0);
-  const Index waiting = blocks.waiting_floats(a, b, c.dtype);
+  Index waiting = blocks.waiting_floats(a, b, c.dtype);
   float* waiting_sums = scratch.floats(waiting);
 
-  const auto compute = [&](Index i, Index rows, Index j, Index columns) {
+  void compute() const {
+    const Index most_rows = packs || waiting > 0 ? blocks.rows : c.rows;
+    const Index most_columns = waiting > 0 ? Blocks::waiting_columns : c.columns;
+    for_pieces(c.rows, most_rows, blocks.strip_rows, [&](Index i, Index rows) {
+      for_pieces(c.columns, most_columns, blocks.panel_columns,
+                 [&](Index j, Index columns) { compute_piece(i, rows, j, columns); });
+    });
+  }
+
+  void compute_piece(Index i, Index rows, Index j, Index columns) const {
     const Matrix result = c.row_range(i, rows).column_range(j, columns);
     const Matrix sums = waiting > 0 ? Matrix::of(waiting_sums, rows, columns, columns) : result;
     const Matrix bias = Matrix::of(options.bias ? options.bias + j : nullptr, rows, columns, 0);
@@ -269,13 +278,17 @@ void matmul(const Cpu& cpu, const Matrix& a, const Matrix& b, const Matrix& c,
            .scratch = scratch}
           .compute();
     });
-  };
-  for_pieces(c.rows, packs || waiting > 0 ? blocks.rows : c.rows, blocks.strip_rows,
-             [&](Index i, Index rows) {
-               for_pieces(c.columns, waiting > 0 ? Blocks::waiting_columns : c.columns,
-                          blocks.panel_columns,
-                          [&](Index j, Index columns) { compute(i, rows, j, columns); });
-             });
+  }
+};
+
+}  // namespace
+
+void matmul(const Cpu& cpu, const Matrix& a, const Matrix& b, const Matrix& c,
+            const MatmulOptions& options, Scratch scratch) {
+  if (goes_unpacked(cpu, a, b))
+    unpacked_matmul(cpu, a, b, c, options);
+  else
+    PackedMatmul{cpu, a, b, c, options, scratch}.compute();
 }
 
 MatmulNeeds matmul_needs(const Cpu& cpu, const Matrix& a, const Matrix& b, DType c) {

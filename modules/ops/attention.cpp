@@ -18,21 +18,20 @@ Demand score_demand(const kernels::Attention& shape, double scores, Index produc
           .product_flops = product_flops};
 }
 
-struct Attention {
+/// What attention and its gradient have in common.
+struct Settings {
   kernels::Attention shape;
   float dropout;
   RandomKey key;
-  bool backward = false;
 
-  OpTraits traits() const { return {.name = named("attention", backward), .rounds_inputs = true}; }
-  Demand demand(const Operands& of) const {
+  /// `pieces` are those of one sample.
+  Demand demand_of(Index samples, Index products, Bytes thread_scratch, Index pieces) const {
     const auto length = static_cast<double>(shape.length);
     const auto hidden = static_cast<double>(shape.length - shape.most_seen());
-    const double scores = static_cast<double>(of.samples) * (length * length - hidden * hidden) / 2;
-    Demand demand = score_demand(shape, scores, backward ? 5 : 2);
-    demand.thread_scratch = backward ? kernels::attention_gradient_thread_scratch(of.cpu, shape)
-                                     : kernels::attention_thread_scratch(of.cpu, shape);
-    demand.pieces = of.samples * (backward ? shape.heads / shape.group : shape.heads);
+    const double scores = static_cast<double>(samples) * (length * length - hidden * hidden) / 2;
+    Demand demand = score_demand(shape, scores, products);
+    demand.thread_scratch = thread_scratch;
+    demand.pieces = samples * pieces;
     return demand;
   }
   kernels::Attention shape_in(const Call& call) const {
@@ -40,16 +39,14 @@ struct Attention {
     now.length = call.inputs[0].shape[1];
     return now;
   }
-  void run(const Call& call) const {
-    kernels::attend(call.cpu, shape_in(call), masks_of(call, dropout, key),
-                    Matrix::of(call.inputs[0]), Matrix::of(call.outputs[0]), call.out(1),
-                    scratch_of(call));
-  }
-  static Kernels kernels() { return {kernel<Attention>({floats}, {floats, f32})}; }
-  void gradient(Backward& back) const;
 };
 
-struct AttentionGradient : Attention {
+struct AttentionGradient : Settings {
+  static OpTraits traits() { return {.name = "attention_gradient", .rounds_inputs = true}; }
+  Demand demand(const Operands& of) const {
+    return demand_of(of.samples, 5, kernels::attention_gradient_thread_scratch(of.cpu, shape),
+                     shape.heads / shape.group);
+  }
   void run(const Call& call) const {
     const kernels::Attended of{Matrix::of(call.inputs[0]), Matrix::of(call.inputs[1]), call.in(2),
                                Matrix::of(call.inputs[3])};
@@ -59,10 +56,22 @@ struct AttentionGradient : Attention {
   static Kernels kernels() { return {kernel<AttentionGradient>({floats, floats, f32, floats})}; }
 };
 
-void Attention::gradient(Backward& back) const {
-  back.emit({0}, AttentionGradient{{shape, dropout, key, true}},
-            {back.input(0), back.output(0), back.output(1), back.upstream()});
-}
+struct Attention : Settings {
+  static OpTraits traits() { return {.name = "attention", .rounds_inputs = true}; }
+  Demand demand(const Operands& of) const {
+    return demand_of(of.samples, 2, kernels::attention_thread_scratch(of.cpu, shape), shape.heads);
+  }
+  void run(const Call& call) const {
+    kernels::attend(call.cpu, shape_in(call), masks_of(call, dropout, key),
+                    Matrix::of(call.inputs[0]), Matrix::of(call.outputs[0]), call.out(1),
+                    scratch_of(call));
+  }
+  static Kernels kernels() { return {kernel<Attention>({floats}, {floats, f32})}; }
+  void gradient(Backward& back) const {
+    back.emit({0}, AttentionGradient{{shape, dropout, key}},
+              {back.input(0), back.output(0), back.output(1), back.upstream()});
+  }
+};
 
 struct CachedAttention {
   kernels::Attention shape;
@@ -86,7 +95,7 @@ TensorId attention(Graph& graph, TensorId qkv, const kernels::Attention& shape, 
   const RandomKey key = RandomKey(0).fork(graph.site().scope).fork("attention");
   const TensorType y{Shape{shape.length, shape.width()}};
   const TensorType log_sums{Shape{shape.length, shape.heads}};  // the kernels choose their order
-  return graph.apply(Attention{shape, dropout, key}, {qkv}, {{y}, {log_sums}})[0];
+  return graph.apply(Attention{{shape, dropout, key}}, {qkv}, {{y}, {log_sums}})[0];
 }
 
 TensorId cached_attention(Graph& graph, TensorId qkv, const kernels::Attention& shape) {

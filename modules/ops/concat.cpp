@@ -23,10 +23,9 @@ struct Concat {
   void run(const Call& call) const {
     const Index all_rows = Shape(call.outputs[0].shape.extents().first(axis + 1)).elements();
     const Index to_width = call.outputs[0].elements() / all_rows;
-    const auto part_of = [&](const TensorView& tensor, Index column, Index width) {
+    const auto part_of = [&](const TensorView& tensor, Index first, Index count) {
       const Index stride = tensor.elements() / all_rows;
-      return Matrix{tensor.data, tensor.dtype, all_rows, stride, stride}.column_range(column,
-                                                                                      width);
+      return Matrix{tensor.data, tensor.dtype, all_rows, stride, stride}.column_range(first, count);
     };
     split(call.cpu, all_rows, to_width, [&](Part part) {
       for (Index column = 0; const TensorView& from : call.inputs) {

@@ -107,12 +107,16 @@ TEST(Bf16, NormsRotationAndConcatenation) {
 }
 
 TEST(Bf16, Attention) {
+  struct Case {
+    kernels::Attention shape;
+    float dropout;
+  };
   // Lengths and windows at the edges of tiles and blocks, and heads that are whole tiles or not.
-  const std::array<std::pair<kernels::Attention, float>, 5> cases{{{{2, 2, 5, 0.4F}, 0},
-                                                                   {{64, 2, 32, 0.17F}, 0},
-                                                                   {{205, 2, 7, 0.37F, 2}, 0.3F},
-                                                                   {{401, 1, 34, 0.17F, 1, 97}, 0},
-                                                                   {{416, 1, 6, 0.4F, 1, 32}, 0}}};
+  const std::array<Case, 5> cases{{{{2, 2, 5, 0.4F}, 0},
+                                   {{64, 2, 32, 0.17F}, 0},
+                                   {{205, 2, 7, 0.37F, 2}, 0.3F},
+                                   {{401, 1, 34, 0.17F, 1, 97}, 0},
+                                   {{416, 1, 6, 0.4F, 1, 32}, 0}}};
   for (const auto& [shape, dropout] : cases)
     expect_near_float32(between_products(shape.length, shape.packed_width(), shape.width(),
                                          [=](Graph& graph, TensorId x, const Ids&) {

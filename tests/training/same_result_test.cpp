@@ -186,10 +186,13 @@ TEST_P(SameResult, WithLogitsKeptAndWeightsPacked) {
   ASSERT_TRUE(trained_state(rig, program) == trained_state(reference, plain));
 
   // A weight that is written from outside must be packed again, though it is frozen.
-  for (const auto& [each, graph] : {std::pair(&rig, &program.graph), {&reference, &plain.graph}})
-    for (const TensorId id : graph->persistent_tensors())
-      each->executor().write(
-          id, [&](const TensorView& value) { nn::initialize(graph->tensors()[id], 1, value); });
+  const auto reseed = [](Rig& each, const Graph& graph) {
+    for (const TensorId id : graph.persistent_tensors())
+      each.executor().write(
+          id, [&](const TensorView& value) { nn::initialize(graph.tensors()[id], 1, value); });
+  };
+  reseed(rig, program.graph);
+  reseed(reference, plain.graph);
   ASSERT_TRUE(trained_state(rig, program) == trained_state(reference, plain));
 }
 

@@ -22,11 +22,11 @@ function(snug_add_simd name source)
 endfunction()
 
 snug_add_simd(baseline table.cpp)
-snug_add_simd(emulated_bf16 pairs/multipliers.cpp)
+snug_add_simd(emulated_bf16 pairs.cpp)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx512 -mavx512f -mavx512cd -mavx512dq -mavx512bw -mfma)
   snug_add_simd(avx2 table.cpp -mavx2 -mfma)
   snug_add_simd(avx512 table.cpp ${avx512})
-  snug_add_simd(avx512_bf16 pairs/multipliers.cpp
+  snug_add_simd(avx512_bf16 pairs.cpp
     ${avx512} -mavx512vl -mavx512bf16 -mamx-tile -mamx-bf16)
 endif()

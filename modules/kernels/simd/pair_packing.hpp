@@ -2,7 +2,7 @@
 // one panels in which each column has a pair side by side with the next column's.
 #pragma once
 
-#include "../lanes.hpp"
+#include "lanes.hpp"
 
 namespace snug::simd::SNUG_SIMD_NAMESPACE {
 

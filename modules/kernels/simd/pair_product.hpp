@@ -1,7 +1,7 @@
 // A product of pairs of bf16, one square tile of c after another.
 #pragma once
 
-#include "packing.hpp"
+#include "pair_packing.hpp"
 
 namespace snug::simd::SNUG_SIMD_NAMESPACE {
 
@@ -106,7 +106,7 @@ void pair_product(const Product& p) {
 }
 
 constexpr Multiplier pair_multiplier(void (*product)(const Product&), Count block_depth,
-                                     Count block_columns) {
+                                     Count block_columns) noexcept {
   return {.strip_rows = tile_side,
           .panel_columns = tile_side,
           .per_word = 2,

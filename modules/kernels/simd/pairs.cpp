@@ -1,6 +1,6 @@
 // Compiled for processors with bf16 instructions, and once more for any processor, so that tests
 // can run the same packing and tiles everywhere.
-#include "product.hpp"
+#include "pair_product.hpp"
 
 #ifdef __AVX512BF16__
 #include "amx.hpp"

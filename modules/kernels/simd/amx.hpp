@@ -4,7 +4,7 @@
 
 #include <immintrin.h>
 
-#include "product.hpp"
+#include "pair_product.hpp"
 
 namespace snug::simd::SNUG_SIMD_NAMESPACE {
 
