@@ -28,12 +28,12 @@ struct Concat {
       return Matrix{tensor.data, tensor.dtype, all_rows, stride, stride}.column_range(first, count);
     };
     split(call.cpu, all_rows, to_width, [&](Part part) {
-      for (Index column = 0; const TensorView& from : call.inputs) {
-        const Index width = std::min(from.elements() / all_rows, to_width);
-        kernels::convert(
-            call.cpu, part_of(from, start.value_or(0), width).row_range(part.begin, part.size()),
-            part_of(call.outputs[0], column, width).row_range(part.begin, part.size()));
-        column += width;
+      for (Index first = 0; const TensorView& from : call.inputs) {
+        const Index count = std::min(from.elements() / all_rows, to_width);
+        kernels::convert(call.cpu,
+                         part_of(from, start.value_or(0), count).row_range(part.begin, part.size()),
+                         part_of(call.outputs[0], first, count).row_range(part.begin, part.size()));
+        first += count;
       }
     });
   }
