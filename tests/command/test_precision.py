@@ -131,6 +131,7 @@ class Memory(CommandTest):
                 self.train_within(run, least_with_disk, OUT, offload)
                 self.assertEqual(len(results | {self.weights()}), 1)
 
+    @measures_memory
     def test_logits_are_kept_only_where_there_is_room(self):
         run = synthetic_run(TILED, accumulation={"micro_batch": 8})
         logits = 8 * 96 * 9000 * 4
