@@ -59,7 +59,7 @@ struct Products : simd::Multiplier {
            a.rows % strip_rows == 0 && a.columns % depth_unit == 0;
   }
   simd::Strips in_place(const Matrix& a) const {
-    const Index row_stride = per_word == 1 ? a.row_stride : a.row_stride / 2;
+    const Index row_stride = a.row_stride / per_word;
     return {a.row(0), strip_rows * row_stride, row_stride, a.column_stride};
   }
 

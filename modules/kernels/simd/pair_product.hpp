@@ -1,6 +1,7 @@
 // A product of pairs of bf16, one square tile of c after another.
 #pragma once
 
+#include "elementwise.hpp"
 #include "pair_packing.hpp"
 
 namespace snug::simd::SNUG_SIMD_NAMESPACE {
@@ -62,9 +63,7 @@ template <auto Multiply>
   alignas(64) Registers<tile_side * tile_side, float> whole;
   const auto copy = [&](const float* from, Count from_stride, float* to, Count to_stride) {
     for (Count row = 0; row < rows; ++row)
-      for_lanes(columns, [&](auto at) {
-        at.store(to + row * to_stride, at.load(from + row * from_stride));
-      });
+      convert(from + row * from_stride, to + row * to_stride, columns);
   };
   if (tile.start) {
     whole = {};
