@@ -11,6 +11,12 @@ export namespace snug {
 struct Slice {
   Index first = 0;
   Index count = 0;
+
+  /// Those that are also in `other`, counted from its start.
+  Slice within(Slice other) const {
+    const Index begin = std::clamp<Index>(first - other.first, 0, other.count);
+    return {begin, std::clamp<Index>(first + count - other.first, 0, other.count) - begin};
+  }
 };
 
 /// One process among those that train together, and how they share things out.

@@ -1,6 +1,8 @@
 module;
 #include <algorithm>
 #include <array>
+#include <cstdint>
+#include <cstring>
 #include <span>
 #include <string>
 
@@ -15,6 +17,18 @@ int checked_rank(Index rank) {
                      " axes, counting that of the samples; the limit is " +
                      std::to_string(Shape::max_rank));
   return static_cast<int>(rank);
+}
+
+/// A number is finite unless its `exponent` is all ones. It never stops early, so it vectorises.
+template <class Bits>
+bool has_finite_exponents(const TensorView& tensor, Bits exponent) {
+  Bits found = 0;
+  for (Index i = 0, count = tensor.elements(); i < count; ++i) {
+    Bits bits = 0;
+    std::memcpy(&bits, tensor.data + i * sizeof bits, sizeof bits);
+    found |= (bits & exponent) == exponent ? 1 : 0;
+  }
+  return found == 0;
 }
 
 }  // namespace
@@ -42,6 +56,11 @@ Shape Shape::with_back(Index extent) const {
   longer.rank_ = checked_rank(rank_ + 1);
   longer[-1] = extent;
   return longer;
+}
+
+bool all_finite(const TensorView& tensor) {
+  if (tensor.dtype == DType::BF16) return has_finite_exponents<std::uint16_t>(tensor, 0x7F80);
+  return tensor.dtype != DType::F32 || has_finite_exponents<std::uint32_t>(tensor, 0x7F80'0000);
 }
 
 std::string to_string(const Shape& shape) {

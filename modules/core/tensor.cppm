@@ -69,7 +69,13 @@ struct TensorView {
     view.data += index * view.bytes();
     return view;
   }
+  /// `count` elements from number `first` on, as a flat tensor.
+  TensorView part(Index first, Index count) const {
+    return {data + bytes_of(dtype, first), {count}, dtype};
+  }
 };
+
+bool all_finite(const TensorView& tensor);
 
 /// These convert between floats and a tensor's elements from number `first` on; see DTypeTraits.
 inline void decode(const TensorView& tensor, Index first, std::span<float> values) {

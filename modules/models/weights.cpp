@@ -12,24 +12,26 @@ module snug.models;
 
 namespace snug::nn {
 
-void initialize(const Graph::Tensor& tensor, std::uint64_t seed, const TensorView& value) {
+void initialize(const Graph::Tensor& tensor, std::uint64_t seed, Index first,
+                const TensorView& values) {
   const auto [law, scale, mean, zero_row] = tensor.init;
-  const Index count = value.elements();
-  if (value.dtype == DType::I64) {
-    std::fill_n(value.as<std::int64_t>(), count, static_cast<std::int64_t>(scale));
+  const Index count = values.elements();
+  if (values.dtype == DType::I64) {
+    std::fill_n(values.as<std::int64_t>(), count, static_cast<std::int64_t>(scale));
   } else if (law == Init::Law::Constant) {
-    std::fill_n(value.floats(), count, scale);
+    std::fill_n(values.floats(), count, scale);
   } else {
     const RandomKey key = RandomKey(seed).fork("weights").fork(tensor.name);
-    const Index first = tensor.tile ? tensor.first_row() * value.row(0).elements() : 0;
+    const Index width = tensor.tile || zero_row ? tensor.type.shape.without_front().elements() : 0;
+    const Index start = tensor.first_row() * width + first;
     for (Index i = 0; i < count; ++i) {
-      const RandomKey own = key.fork(first + i);
-      value.floats()[i] =
+      const RandomKey own = key.fork(start + i);
+      values.floats()[i] =
           mean + scale * (law == Init::Law::Normal ? own.normal() : 2 * own.uniform() - 1);
     }
-    if (const Index row = zero_row.value_or(-1) - tensor.first_row();
-        row >= 0 && row < value.shape[0])
-      std::fill_n(value.row(row).floats(), value.row(row).elements(), 0.0F);
+    if (!zero_row) return;
+    const Slice zeros = Slice{*zero_row * width, width}.within({start, count});
+    std::fill_n(values.floats() + zeros.first, zeros.count, 0.0F);
   }
 }
 

@@ -11,7 +11,9 @@ import snug.ops;
 export namespace snug::nn {
 
 /// Gives a persistent tensor its starting value, which depends only on the seed and its name.
-void initialize(const Graph::Tensor& tensor, std::uint64_t seed, const TensorView& value);
+/// `values` are its elements from number `first` on.
+void initialize(const Graph::Tensor& tensor, std::uint64_t seed, Index first,
+                const TensorView& values);
 
 /// The parameters that a pattern matches, under any of their names. Throws InputError, naming the
 /// run file's `key`, for a pattern that matches none.

@@ -88,6 +88,8 @@ class Ranks {
 
   /// Leaves each slice's sum with its owner, and partial sums in the other slices.
   void reduce_scatter(Bucket bucket);
+  /// The same sums for a `piece` of a tensor of `elements`, which starts at number `first`.
+  void reduce_scatter(std::span<float> piece, Index first, Index elements);
   /// Gives every rank each owner's slice.
   void all_gather(Bucket bucket);
   void broadcast(std::span<std::byte> bytes);
@@ -113,6 +115,9 @@ class Ranks {
   /// Large enough to hide a network's latency, and small enough for a cache.
   static constexpr Bytes piece_bytes = 512 * kib;
 
+  /// Which of a tensor's elements a rank owns, by their number.
+  using SliceOf = std::function<Slice(RankInfo, Index)>;
+
   struct Record {
     Numbers numbers;
     Bytes amount;
@@ -121,7 +126,7 @@ class Ranks {
 
   std::optional<RankFailure> meet(const Record& own);
   /// One step of the ring: it passes one slice on, and takes in that of the rank before.
-  void pass_on(Bucket bucket, int owner, bool adds);
+  void pass_on(Bucket bucket, const SliceOf& slice_of, int owner, bool adds);
 
   std::unique_ptr<RankLink> link_;
   RankLink::Place place_;

@@ -15,8 +15,10 @@ namespace {
 /// Walks one rank's slices of a bucket as if they were one array.
 class Cursor {
  public:
-  Cursor(Ranks::Bucket bucket, RankInfo owner) : rest_(bucket), owner_(owner) {
-    for (const std::span<float> tensor : bucket) left_ += owner.slice_of(std::ssize(tensor)).count;
+  Cursor(Ranks::Bucket bucket, const std::function<Slice(RankInfo, Index)>& slice_of,
+         RankInfo owner)
+      : rest_(bucket), slice_of_(slice_of), owner_(owner) {
+    for (const std::span<float> tensor : bucket) left_ += slice_of(owner, std::ssize(tensor)).count;
   }
 
   Index left() const { return left_; }
@@ -27,7 +29,7 @@ class Cursor {
     left_ -= std::ssize(piece);
     while (!piece.empty()) {
       for (; run_.empty(); rest_ = rest_.subspan(1)) {
-        const auto [first, count] = owner_.slice_of(std::ssize(rest_[0]));
+        const auto [first, count] = slice_of_(owner_, std::ssize(rest_[0]));
         run_ = rest_[0].subspan(first, count);
       }
       const std::size_t count = std::min(run_.size(), piece.size());
@@ -39,6 +41,7 @@ class Cursor {
 
  private:
   Ranks::Bucket rest_;
+  const std::function<Slice(RankInfo, Index)>& slice_of_;
   RankInfo owner_;
   std::span<float> run_;
   Index left_ = 0;
@@ -46,10 +49,10 @@ class Cursor {
 
 }  // namespace
 
-void Ranks::pass_on(Bucket bucket, int owner, bool adds) {
+void Ranks::pass_on(Bucket bucket, const SliceOf& slice_of, int owner, bool adds) {
   const auto [rank, ranks] = rank_info();
-  Cursor sent(bucket, {owner % ranks, ranks});
-  Cursor received(bucket, {(owner + ranks - 1) % ranks, ranks});
+  Cursor sent(bucket, slice_of, {owner % ranks, ranks});
+  Cursor received(bucket, slice_of, {(owner + ranks - 1) % ranks, ranks});
   while (sent.left() > 0 || received.left() > 0) {
     const auto out = std::span(outbox_).first(std::min(sent.left(), std::ssize(outbox_)));
     const auto in = std::span(inbox_).first(std::min(received.left(), std::ssize(inbox_)));
@@ -67,12 +70,23 @@ void Ranks::pass_on(Bucket bucket, int owner, bool adds) {
 
 void Ranks::reduce_scatter(Bucket bucket) {
   const auto [rank, ranks] = rank_info();
-  for (int step = 1; step < ranks; ++step) pass_on(bucket, rank + ranks - step, /*adds=*/true);
+  for (int step = 1; step < ranks; ++step)
+    pass_on(bucket, &RankInfo::slice_of, rank + ranks - step, /*adds=*/true);
+}
+
+void Ranks::reduce_scatter(std::span<float> piece, Index first, Index elements) {
+  const auto [rank, ranks] = rank_info();
+  const SliceOf slice_of = [=](RankInfo owner, Index count) {
+    return owner.slice_of(elements).within({first, count});
+  };
+  for (int step = 1; step < ranks; ++step)
+    pass_on({&piece, 1}, slice_of, rank + ranks - step, /*adds=*/true);
 }
 
 void Ranks::all_gather(Bucket bucket) {
   const auto [rank, ranks] = rank_info();
-  for (int step = 0; step + 1 < ranks; ++step) pass_on(bucket, rank + ranks - step, /*adds=*/false);
+  for (int step = 0; step + 1 < ranks; ++step)
+    pass_on(bucket, &RankInfo::slice_of, rank + ranks - step, /*adds=*/false);
 }
 
 }  // namespace snug

@@ -53,4 +53,16 @@ void write_safetensors(const std::filesystem::path& path, std::vector<NamedTenso
 /// Reads the whole file, and throws InputError unless its seal is right.
 void check_seal(const std::filesystem::path& path);
 
+/// The change that an adapter makes to a matrix: `scale` times the product of two thin ones.
+struct LowRank {
+  Index rank;
+  float scale;
+  std::vector<float> left;   ///< [rows, rank]
+  std::vector<float> right;  ///< [rank, columns]
+
+  Index columns() const { return std::ssize(right) / rank; }
+  /// `values` are the matrix's elements from number `first` on.
+  void add_to(Index first, std::span<float> values) const;
+};
+
 }  // namespace snug::data

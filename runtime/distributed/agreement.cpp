@@ -101,13 +101,14 @@ std::string checksum_of(const Graph& graph, const Executor& executor) {
   std::array<float, 4096> buffer;
   for (const TensorId id : graph.persistent_tensors()) {
     if (!graph.tensors()[id].stored) continue;
-    const TensorView tensor = executor.read(id);
-    for (Index at = 0; at < tensor.elements(); at += std::ssize(buffer)) {
-      const auto values =
-          std::span(buffer).first(std::min(std::ssize(buffer), tensor.elements() - at));
-      decode(tensor, at, values);
-      checksum.add(std::as_bytes(values));
-    }
+    executor.read(id, [&](Index, const TensorView& piece) {
+      for (Index at = 0; at < piece.elements(); at += std::ssize(buffer)) {
+        const auto values =
+            std::span(buffer).first(std::min(std::ssize(buffer), piece.elements() - at));
+        decode(piece, at, values);
+        checksum.add(std::as_bytes(values));
+      }
+    });
   }
   return checksum.text();
 }
@@ -142,9 +143,9 @@ void share_statistics(Ranks& ranks, const Graph& graph, const Executor& executor
   ranks.in_lockstep([&] {
     for (const TensorId id : graph.persistent_tensors()) {
       if (graph.tensors()[id].kind != TensorKind::State || !graph.tensors()[id].stored) continue;
-      executor.read(id);
-      executor.write(
-          id, [&](const TensorView& view) { ranks.broadcast(std::span(view.data, view.bytes())); });
+      executor.modify(id, in_even_pieces([&](Index, const TensorView& values) {
+                        ranks.broadcast(std::span(values.data, values.bytes()));
+                      }));
     }
   });
 }

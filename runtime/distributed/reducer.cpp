@@ -136,20 +136,24 @@ void Reducer::overlap(Executor& executor, const Plan& plan) {
 }
 
 void Reducer::move_to_owners(const Executor& executor, bool has_sums) {
-  const auto move = [&](const TensorView& view) {
-    const std::span sum = floats_of(view);
-    if (!has_sums) std::ranges::fill(sum, 0.0F);
-    ranks_.reduce_scatter({&sum, 1});
-    const auto [first, count] = ranks_.rank_info().slice_of(view.elements());
-    std::ranges::fill(sum.first(first), 0.0F);
-    std::ranges::fill(sum.subspan(first + count), 0.0F);
+  const auto move = [&](TensorId gradient) {
+    const Index elements = executor.view(gradient).elements();
+    const Executor::Piece each = in_even_pieces([&](Index first, const TensorView& values) {
+      const std::span sum = floats_of(values);
+      if (!has_sums) std::ranges::fill(sum, 0.0F);
+      ranks_.reduce_scatter(sum, first, elements);
+      const Slice own = ranks_.rank_info().slice_of(elements).within({first, values.elements()});
+      std::ranges::fill(sum.first(own.first), 0.0F);
+      std::ranges::fill(sum.subspan(own.first + own.count), 0.0F);
+    });
+    if (has_sums)
+      executor.modify(gradient, each);
+    else
+      executor.write(gradient, each);
   };
   ranks_.in_lockstep([&] {
     for (const Bucket& bucket : buckets_)
-      for (const ParameterGradient& member : bucket.members) {
-        if (has_sums) executor.read(member.gradient);
-        executor.write(member.gradient, move);
-      }
+      for (const ParameterGradient& member : bucket.members) move(member.gradient);
   });
 }
 

@@ -148,9 +148,10 @@ void Trainer::read_weight(std::string_view name, std::span<float> values) const 
   const std::size_t index = state_->find(name);
   require_size(state_->weights[index], values.size());
   for (const TensorId id : state_->wholes[index].tiles) {
-    const TensorView tile = state_->core->executor().read(id);
-    snug::decode(tile, 0, values.first(tile.elements()));
-    values = values.subspan(tile.elements());
+    state_->core->executor().read(id, [&](Index, const TensorView& piece) {
+      snug::decode(piece, 0, values.first(piece.elements()));
+      values = values.subspan(piece.elements());
+    });
   }
 }
 
@@ -164,9 +165,9 @@ void Trainer::write_weight(std::string_view name, std::span<const float> values)
   if (!holds_exactly(self.core->graph().type(self.wholes[index].tiles[0]).dtype, values))
     self.replan({.widens = true});
   for (const TensorId id : self.wholes[index].tiles)
-    self.core->executor().write(id, [&](const TensorView& tile) {
-      snug::encode(values.first(tile.elements()), tile, 0);
-      values = values.subspan(tile.elements());
+    self.core->executor().write(id, [&](Index, const TensorView& piece) {
+      snug::encode(values.first(piece.elements()), piece, 0);
+      values = values.subspan(piece.elements());
     });
 }
 

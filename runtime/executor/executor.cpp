@@ -80,15 +80,34 @@ TensorView Executor::view(TensorId id, const StepContext& context) const {
                                context);
 }
 
-TensorView Executor::read(TensorId id) const {
-  if (transfers_.in_tier(id)) transfers_.stage(id, Transfer::Kind::Load);
-  return view(id);
+void Executor::read(TensorId id, const Piece& take) const {
+  visit(id, /*loads=*/true, /*stores=*/false, take);
 }
 
-void Executor::write(TensorId id, const std::function<void(const TensorView&)>& fill) const {
-  packed_.forget_all();
-  fill(view(id));
-  if (transfers_.in_tier(id)) transfers_.stage(id, Transfer::Kind::Store);
+void Executor::write(TensorId id, const Piece& fill) const {
+  visit(id, /*loads=*/false, /*stores=*/true, fill);
+}
+
+void Executor::modify(TensorId id, const Piece& change) const {
+  visit(id, /*loads=*/true, /*stores=*/true, change);
+}
+
+void Executor::visit(TensorId id, bool loads, bool stores, const Piece& piece) const {
+  if (stores) packed_.forget_all();
+  const TensorView whole = view(id);
+  if (!transfers_.in_tier(id)) {
+    piece(0, whole.part(0, whole.elements()));
+    return;
+  }
+  const Index most = staged_elements(whole.dtype);
+  for (Index first = 0; first < whole.elements(); first += most) {
+    const TensorView values{
+        transfers_.staging(), {std::min(most, whole.elements() - first)}, whole.dtype};
+    const Bytes offset = bytes_of(whole.dtype, first);
+    if (loads) transfers_.stage(id, Transfer::Kind::Load, offset, values.bytes());
+    piece(first, values);
+    if (stores) transfers_.stage(id, Transfer::Kind::Store, offset, values.bytes());
+  }
 }
 
 void Executor::run(const StepContext& context) {

@@ -1,5 +1,6 @@
 // Replaying a verified plan over one arena.
 module;
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -44,10 +45,16 @@ class Executor {
   TensorView view(TensorId id, Index samples = 1) const { return view(id, {.samples = samples}); }
   TensorView view(TensorId id, const StepContext& context) const;
 
-  /// Any persistent tensor, between runs. For an offloaded one these two overwrite the results of
-  /// the last run, and the view that the last `read` gave.
-  TensorView read(TensorId id) const;
-  void write(TensorId id, const std::function<void(const TensorView&)>& fill) const;
+  /// `values` is flat, and starts at element `first`.
+  using Piece = std::function<void(Index first, const TensorView& values)>;
+
+  /// Any persistent tensor, between runs. One in the arena comes as one piece. One in the tier
+  /// comes in pieces of `staging_bytes` and a rest, which overwrite the results of the last run and
+  /// each other, so these calls cannot be nested.
+  void read(TensorId id, const Piece& take) const;
+  void write(TensorId id, const Piece& fill) const;
+  /// Reads each piece, and writes it back.
+  void modify(TensorId id, const Piece& change) const;
 
   void run(const StepContext& context);
   /// Stops before the first step of `op`, from where `resume` goes on.
@@ -85,6 +92,7 @@ class Executor {
     bool checkpoint = false;
   };
 
+  void visit(TensorId id, bool loads, bool stores, const Piece& piece) const;
   void start(const StepContext& context);
   void advance(const StepContext& context);
   void run_step(std::size_t index, const StepContext& context);
@@ -108,6 +116,21 @@ class Executor {
   std::function<void(std::size_t)> observer_;
   OpTimer timer_;
 };
+
+constexpr Index staged_elements(DType dtype) {
+  return staging_bytes / size_of(dtype) * traits_of(dtype).block_length;
+}
+
+/// Cuts a tensor in the arena as one in the tier is cut. A sum then has one order under every plan,
+/// and ranks with different plans exchange the same pieces.
+template <class Visit>
+auto in_even_pieces(Visit visit) {
+  return [visit](Index first, const TensorView& values) {
+    const Index most = staged_elements(values.dtype);
+    for (Index at = 0; at < values.elements(); at += most)
+      visit(first + at, values.part(at, std::min(most, values.elements() - at)));
+  };
+}
 
 /// On a clock that never goes back.
 double seconds_now();

@@ -35,9 +35,11 @@ void TransferQueue::drain() {
     if (ticket > 0) space_.tier->wait(std::exchange(ticket, 0));
 }
 
-void TransferQueue::stage(TensorId id, Transfer::Kind kind) const {
-  space_.tier->wait(
-      start({.kind = kind, .tensor = id, .address = floor_, .slot = *offloading_.slot_of(id)}, 1));
+void TransferQueue::stage(TensorId id, Transfer::Kind kind, Bytes offset, Bytes size) const {
+  Tier& tier = *space_.tier;
+  const std::span<std::byte> bytes = space_.arena.subspan(floor_, align_up(size, tier.alignment()));
+  const Bytes slot = *offloading_.slot_of(id) + offset;
+  tier.wait(kind == Transfer::Kind::Store ? tier.store(bytes, slot) : tier.load(slot, bytes));
 }
 
 Tier::Ticket TransferQueue::start(const Transfer& transfer, Index samples) const {

@@ -36,7 +36,8 @@ class TransferQueue {
   bool in_tier(TensorId id) const { return offloading_.slot_of(id).has_value(); }
   /// Where such a tensor passes through between runs, when the arena's upper part is free.
   std::byte* staging() const { return space_.arena.data() + floor_; }
-  void stage(TensorId id, Transfer::Kind kind) const;
+  /// Copies `size` of its bytes, from `offset` on, and waits for them.
+  void stage(TensorId id, Transfer::Kind kind, Bytes offset, Bytes size) const;
 
  private:
   Tier::Ticket start(const Transfer& transfer, Index samples) const;

@@ -165,11 +165,14 @@ void Engine::finish_with_others(const Batch& batch, StepContext context, Totals&
 double Engine::mean_gradient_norm(Index counted) const {
   double squares = 0;
   for (const ParameterGradient& target : program_.gradients) {
-    const TensorView sum = executor_.read(target.gradient);
-    const auto [first, count] =
-        (ranks() ? ranks()->rank_info() : RankInfo{}).slice_of(sum.elements());
-    squares += kernels::sum_squares(program_.graph.cpu(), sum.floats() + first, count,
-                                    kernels::Scratch(scratch_.bytes()));
+    const Slice own = (ranks() ? ranks()->rank_info() : RankInfo{})
+                          .slice_of(program_.graph.type(target.gradient).shape.elements());
+    const auto add = in_even_pieces([&](Index first, const TensorView& sum) {
+      const Slice part = own.within({first, sum.elements()});
+      squares += kernels::sum_squares(program_.graph.cpu(), sum.floats() + part.first, part.count,
+                                      kernels::Scratch(scratch_.bytes()));
+    });
+    executor_.read(target.gradient, std::cref(add));  // a copy would allocate
   }
   if (ranks() != nullptr) squares = ranks()->sum({squares})[0];
   return std::sqrt(squares) / static_cast<double>(counted);

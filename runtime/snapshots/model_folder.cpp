@@ -92,33 +92,42 @@ struct Adapted {
   nn::Lora::Size size;
 };
 
+std::vector<float> values_of(const Executor& executor, TensorId id) {
+  std::vector<float> values(executor.view(id).elements());
+  executor.read(id, [&](Index first, const TensorView& piece) {
+    decode(piece, 0, std::span(values).subspan(first, piece.elements()));
+  });
+  return values;
+}
+
+std::vector<float> transposed(const std::vector<float>& matrix, Index rows) {
+  const Index columns = std::ssize(matrix) / rows;
+  std::vector<float> result(matrix.size());
+  for (Index at = 0; at < std::ssize(matrix); ++at)
+    result[at % columns * rows + at / columns] = matrix[at];
+  return result;
+}
+
 void write_merged(const Adapted& layer, const config::Transformer& model, const Executor& executor,
                   const data::ByteSink& put) {
-  const auto copy_of = [&](TensorId id) {
-    const TensorView view = executor.read(id);
-    std::vector<float> values(view.elements());
-    decode(view, 0, values);
-    return values;
-  };
-  const std::vector<float> down = copy_of(layer.down);
-  const std::vector<float> up = copy_of(layer.up);
-  const TensorView weight = executor.read(layer.weight);
   const Index rank = layer.size.rank;
-  const float scale = model.lora->scale(layer.size);
-  const Index inputs = std::ssize(down) / rank;
-  const bool by_input = model.fan_in_fan_out;
-
-  std::vector<float> merged(weight.shape[1]);
-  for (Index row = 0; row < weight.shape[0]; ++row) {
-    decode(weight.row(row), 0, merged);
-    for (Index column = 0; column < weight.shape[1]; ++column) {
-      const auto [in, out] = by_input ? std::pair(row, column) : std::pair(column, row);
-      float change = 0;
-      for (Index r = 0; r < rank; ++r) change += up[out * rank + r] * down[r * inputs + in];
-      merged[column] += scale * change;
-    }
-    put(std::as_bytes(std::span(merged)));
+  data::LowRank change{rank, model.lora->scale(layer.size), values_of(executor, layer.up),
+                       values_of(executor, layer.down)};
+  if (model.fan_in_fan_out) {
+    change.left = transposed(change.left, std::ssize(change.left) / rank);
+    change.right = transposed(change.right, rank);
+    std::swap(change.left, change.right);
   }
+  std::array<float, 8192> buffer;
+  executor.read(layer.weight, [&](Index first, const TensorView& piece) {
+    for (Index at = 0; at < piece.elements(); at += std::ssize(buffer)) {
+      const auto merged =
+          std::span(buffer).first(std::min(std::ssize(buffer), piece.elements() - at));
+      decode(piece, at, merged);
+      change.add_to(first + at, merged);
+      put(std::as_bytes(merged));
+    }
+  });
 }
 
 }  // namespace

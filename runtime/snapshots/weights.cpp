@@ -2,6 +2,7 @@ module;
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <filesystem>
@@ -28,49 +29,62 @@ bool belongs(const Graph::Tensor& tensor, Contents contents) {
   return tensor.stored || contents == Contents::WeightsAndOptimizer;
 }
 
-/// Calls `take(first, values)` for each chunk of a tensor, or of a tile, once it is checked.
-template <class Take>
-void read_checked(const Graph::Tensor& tensor, const std::vector<data::Array>& copies, Take take) {
-  const auto fault = [&](const char* what) {
-    return InputError(copies[0].name() + ": \"" + tensor.name + "\" " + what);
-  };
-  constexpr Index chunk = 4096;
-  const Shape& shape = tensor.full_shape();
-  const auto [skipped, count] = tensor.slice();
-  const Index start =
-      skipped + (tensor.tile ? tensor.first_row() * (shape.elements() / shape[0]) : 0);
+[[noreturn]] void refuse(const Graph::Tensor& tensor, const data::Array& array, const char* what) {
+  throw InputError(array.name() + ": \"" + tensor.name + "\" " + what);
+}
+
+constexpr const char* not_finite = "holds a value that is not finite";
+constexpr Index chunk = 4096;
+
+/// The elements from number `start` on of the file's tensor, whatever its dtype and copies.
+void convert_checked(const Graph::Tensor& tensor, const std::vector<data::Array>& copies,
+                     Index start, const TensorView& values) {
   std::array<float, chunk> first_buffer;
   std::array<float, chunk> other_buffer;
-  for (Index at = 0; at < count; at += chunk) {
-    const auto first = std::span(first_buffer).first(std::min(chunk, count - at));
+  for (Index at = 0; at < values.elements(); at += chunk) {
+    const auto first = std::span(first_buffer).first(std::min(chunk, values.elements() - at));
     const auto other = std::span(other_buffer).first(first.size());
     copies[0].read(start + at, first);
-    if (tensor.type.dtype == DType::I64 && !(std::abs(first[0]) <= 0x1p53))
-      throw fault("is no count");
-    if (!std::ranges::all_of(first, [](float x) { return std::isfinite(x); }))
-      throw fault("holds a value that is not finite");
+    if (values.dtype == DType::I64 && !(std::abs(first[0]) <= 0x1p53))
+      refuse(tensor, copies[0], "is no count");
+    if (!all_finite({std::as_writable_bytes(first).data(), {std::ssize(first)}}))
+      refuse(tensor, copies[0], not_finite);
     for (const data::Array& copy : std::span(copies).subspan(1)) {
       copy.read(start + at, other);
       if (!std::ranges::equal(first, other))
-        throw fault(tensor.tile ? "differs from lm_head.weight, to which it is tied; set "
-                                  "model.config.tie_word_embeddings to false"
-                                : "is shared in the model, but its copies in the file differ");
+        refuse(tensor, copies[0],
+               tensor.tile ? "differs from lm_head.weight, to which it is tied; set "
+                             "model.config.tie_word_embeddings to false"
+                           : "is shared in the model, but its copies in the file differ");
     }
-    take(at, first);
-  }
-}
-
-void read_into(const Graph::Tensor& tensor, const std::vector<data::Array>& copies,
-               const TensorView& value) {
-  read_checked(tensor, copies, [&](Index at, std::span<const float> values) {
-    if (traits_of(value.dtype).is_float) {
-      encode(values, value, at);
+    if (traits_of(values.dtype).is_float) {
+      encode(first, values, at);
     } else {  // batch norm's count, which a float may not hold
       double count = 0;
       copies[0].read(0, std::span(&count, 1));
-      *value.as<std::int64_t>() = static_cast<std::int64_t>(count);
+      *values.as<std::int64_t>() = static_cast<std::int64_t>(count);
     }
-  });
+  }
+}
+
+/// Without a shard's padding.
+TensorView own_part(const Graph::Tensor& tensor, Index first, const TensorView& values) {
+  return values.part(0, Slice{0, tensor.slice().count}.within({first, values.elements()}).count);
+}
+
+/// A piece of a tensor, or of a tile, from its element `first` on.
+void read_checked(const Graph::Tensor& tensor, const std::vector<data::Array>& copies, Index first,
+                  const TensorView& piece) {
+  const Shape& shape = tensor.full_shape();
+  const Index start = first + tensor.slice().first +
+                      (tensor.tile ? tensor.first_row() * (shape.elements() / shape[0]) : 0);
+  const TensorView values = own_part(tensor, first, piece);
+  if (copies.size() > 1 || !copies[0].is_stored_as(values.dtype)) {
+    convert_checked(tensor, copies, start, values);
+    return;
+  }
+  copies[0].copy(start, values);
+  if (!all_finite(values)) refuse(tensor, copies[0], not_finite);
 }
 
 using Arrays = std::map<std::string, data::Array>;
@@ -147,15 +161,20 @@ bool may_be_absent(const Graph::Tensor& tensor, Contents contents) {
          (contents == Contents::Weights && nn::is_adapter(tensor.name));
 }
 
-/// Without a shard's padding.
-TensorView own_values(const Graph& graph, const Executor& executor, TensorId id) {
-  TensorView value = executor.read(id);
-  if (graph.tensors()[id].shard) value.shape = {graph.tensors()[id].slice().count};
-  if (!all_finite(value))
-    throw Error('"' + graph.tensors()[id].name +
-                "\" is not finite after the last update, so nothing more was saved; try a lower "
-                "optimizer.lr");
-  return value;
+/// In pieces of `staging_bytes` and a rest, whatever the plan.
+void put_own_values(const Graph& graph, const Executor& executor, TensorId id,
+                    const data::ByteSink& put) {
+  const Graph::Tensor& tensor = graph.tensors()[id];
+  executor.read(
+      id, in_even_pieces([&](Index first, const TensorView& piece) {
+        const TensorView values = own_part(tensor, first, piece);
+        if (!all_finite(values))
+          throw Error(
+              '"' + tensor.name +
+              "\" is not finite after the last update, so nothing more was saved; try a lower "
+              "optimizer.lr");
+        put(std::span(values.data, values.bytes()));
+      }));
 }
 
 /// Rank 0 asks for a slice by its tensor's id, and ends with this.
@@ -168,8 +187,9 @@ void ask(Ranks& ranks, int rank, TensorId id) {
 void put_other_slices(Ranks& ranks, TensorId id, const Shard& shard, const data::ByteSink& put) {
   for (RankInfo other{1, shard.rank_info.ranks}; other.rank < other.ranks; ++other.rank) {
     ask(ranks, other.rank, id);
-    ranks.receive(other.slice_of(shard.whole.elements()).count * size_of(DType::F32), other.rank,
-                  put);
+    for (Bytes left = bytes_of(DType::F32, other.slice_of(shard.whole.elements()).count); left > 0;
+         left -= staging_bytes)
+      ranks.receive(std::min(left, staging_bytes), other.rank, put);
   }
 }
 
@@ -177,17 +197,11 @@ void serve_slices(Ranks& ranks, const Graph& graph, const Executor& executor) {
   for (TensorId id{};;) {
     ranks.receive(sizeof id, 0, [&](auto bytes) { std::memcpy(&id, bytes.data(), sizeof id); });
     if (id == no_more) return;
-    const TensorView value = own_values(graph, executor, id);
-    ranks.send(std::span(value.data, value.bytes()), 0);
+    put_own_values(graph, executor, id, [&](auto bytes) { ranks.send(bytes, 0); });
   }
 }
 
 }  // namespace
-
-bool all_finite(const TensorView& value) {
-  return value.dtype != DType::F32 || std::all_of(value.floats(), value.floats() + value.elements(),
-                                                  [](float x) { return std::isfinite(x); });
-}
 
 StartingWeights::StartingWeights(const Program& program, const config::Run& run,
                                  const std::optional<std::filesystem::path>& file,
@@ -234,20 +248,30 @@ std::string StartingWeights::frozen_checksum(const Program& program) const {
 }
 
 void StartingWeights::check(const Graph& graph) const {
-  for (const TensorId id : graph.persistent_tensors())
-    if (const auto found = stored_.find(graph.tensors()[id].name); found != stored_.end())
-      read_checked(graph.tensors()[id], found->second, [](Index, std::span<const float>) {});
+  std::array<std::int64_t, chunk> buffer;
+  for (const TensorId id : graph.persistent_tensors()) {
+    const Graph::Tensor& tensor = graph.tensors()[id];
+    const auto found = stored_.find(tensor.name);
+    if (found == stored_.end()) continue;
+    const Index most = Bytes{sizeof buffer} / size_of(tensor.type.dtype);
+    for (Index first = 0; first < tensor.slice().count; first += most)
+      read_checked(tensor, found->second, first,
+                   {reinterpret_cast<std::byte*>(buffer.data()), {most}, tensor.type.dtype});
+  }
 }
 
 void StartingWeights::load(const Graph& graph, const Executor& executor) const {
-  for (const TensorId id : graph.persistent_tensors())
-    executor.write(id, [&](const TensorView& value) {
-      const Graph::Tensor& tensor = graph.tensors()[id];
-      if (const auto found = stored_.find(tensor.name); found != stored_.end())
-        read_into(tensor, found->second, value);
-      else
-        nn::initialize(tensor, seed_, value);
-    });
+  for (const TensorId id : graph.persistent_tensors()) {
+    const Graph::Tensor& tensor = graph.tensors()[id];
+    const auto found = stored_.find(tensor.name);
+    // Small pieces are checked while they are still in the cache.
+    executor.write(id, in_even_pieces([&](Index first, const TensorView& values) {
+                     if (found != stored_.end())
+                       read_checked(tensor, found->second, first, values);
+                     else
+                       nn::initialize(tensor, seed_, first, values);
+                   }));
+  }
 }
 
 std::vector<data::NamedTensor> tensors_to_save(const Graph& graph, const Executor& executor,
@@ -259,8 +283,7 @@ std::vector<data::NamedTensor> tensors_to_save(const Graph& graph, const Executo
     const auto write = [&graph, &executor, ranks,
                         tiles = std::move(whole.tiles)](const data::ByteSink& put) {
       for (const TensorId tile : tiles) {
-        const TensorView value = own_values(graph, executor, tile);
-        put(std::span(value.data, value.bytes()));
+        put_own_values(graph, executor, tile, put);
         if (const auto& shard = graph.tensors()[tile].shard)
           put_other_slices(*ranks, tile, *shard, put);
       }
@@ -294,7 +317,7 @@ Bytes saving_bytes(const Graph& graph, const data::Metadata& metadata) {
   constexpr Bytes per_letter = 6;
   Bytes bytes = per_entry * std::ssize(graph.persistent_tensors());
   for (const auto& [key, value] : metadata) bytes += per_entry + per_letter * std::ssize(value);
-  Bytes adapter = 0;  // merging holds an adapter's two factors, and a row of the result
+  Bytes adapter = 0;  // merging holds an adapter's two factors, and one of them transposed
   for (const TensorId id : graph.persistent_tensors())
     if (nn::is_adapter(graph.tensors()[id].name))
       adapter = std::max(adapter, graph.type(id).bytes_for(1));

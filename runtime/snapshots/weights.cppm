@@ -23,8 +23,6 @@ export namespace snug {
 /// Which persistent tensors a file holds.
 enum class Contents { Weights, WeightsAndOptimizer };
 
-bool all_finite(const TensorView& value);
-
 /// Where a model's persistent tensors get their first values: a file, or the seed.
 class StartingWeights {
  public:

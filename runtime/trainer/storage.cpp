@@ -1,4 +1,6 @@
 module;
+#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -14,6 +16,18 @@ File spill_file(const config::Memory& memory) {
   if (!memory.offload_dir) return File::temporary("the weights");
   File::create_folder(*memory.offload_dir);  // no plan may have needed it yet
   return File::nameless(*memory.offload_dir, "the weights");
+}
+
+void read_widened(const File& file, Bytes offset, DType dtype, std::span<float> values) {
+  std::array<float, 4096> buffer;
+  while (!values.empty()) {
+    const Index count = std::min(std::ssize(buffer), std::ssize(values));
+    const TensorView narrow{reinterpret_cast<std::byte*>(buffer.data()), {count}, dtype};
+    file.read(offset, std::span(narrow.data, narrow.bytes()));
+    decode(narrow, 0, values.first(count));
+    offset += narrow.bytes();
+    values = values.subspan(count);
+  }
 }
 
 }  // namespace
@@ -40,8 +54,9 @@ void Storage::resize(const PlanReport& plan, Bytes kept) {
 Spill::Spill(const config::Memory& memory, const Graph& graph, const Executor& executor)
     : file_(spill_file(memory)) {
   for (const TensorId id : graph.persistent_tensors()) {
-    const TensorView value = executor.read(id);
-    file_.append(std::span(value.data, value.bytes()));
+    executor.read(id, [&](Index, const TensorView& values) {
+      file_.append(std::span(values.data, values.bytes()));
+    });
     types_.push_back(graph.type(id));
   }
 }
@@ -49,18 +64,12 @@ Spill::Spill(const config::Memory& memory, const Graph& graph, const Executor& e
 void Spill::restore(const Graph& graph, const Executor& executor) const {
   Bytes offset = 0;
   for (auto type = types_.begin(); const TensorId id : graph.persistent_tensors()) {
-    executor.write(id, [&](const TensorView& value) {
-      if (value.dtype == type->dtype) {
-        file_.read(offset, std::span(value.data, value.bytes()));
-        return;
-      }
-      std::vector<std::byte> bytes(type->bytes_for(1) / value.shape[0]);
-      for (Index row = 0; row < value.shape[0]; ++row) {
-        const TensorView wide = value.row(row);
-        file_.read(offset + row * std::ssize(bytes), bytes);
-        decode({bytes.data(), wide.shape, type->dtype}, 0,
-               std::span(wide.floats(), wide.elements()));
-      }
+    executor.write(id, [&](Index first, const TensorView& values) {
+      const Bytes start = offset + bytes_of(type->dtype, first);
+      if (values.dtype == type->dtype)
+        file_.read(start, std::span(values.data, values.bytes()));
+      else
+        read_widened(file_, start, type->dtype, std::span(values.floats(), values.elements()));
     });
     offset += type++->bytes_for(1);
   }

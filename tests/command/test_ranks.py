@@ -96,6 +96,23 @@ class SameResult(RanksTest):
         self.assertEqual(self.metrics("samples"), batches)
         self.assert_close({"norms": self.metrics("gradient_norm")}, {"norms": norms}, 1e-5)
 
+    def test_ranks_exchange_large_tensors_whether_or_not_they_offload_them(self):
+        model = sequential([5], repeat(12, linear(701), "tanh"), linear(3))
+        schedule = {"schedule": "noise_scale", "options": {"probe": 2}, "micro_batch": 1}
+        run = MLP | {"model": model, "accumulation": schedule, "memory": {"shard": True}}
+        self.on(2, run, "train.steps=2", "output.dir=plain")
+        offload = f"memory.offload.dir={self.disk()}"
+        least = self.on(2, run, offload, "memory.budget=1MiB", status=3).json
+        tight = [offload, f"memory.budget={least['minimum_budget_bytes']}"]
+        result = self.on([tight, []], run, "train.steps=2", OUT)
+        self.assertGreater(result.json["offload_bytes"], 0)
+        self.assertEqual(
+            *(
+                (self.folder / out / "snapshots/step-00000002.safetensors").read_bytes()
+                for out in ("out", "plain")
+            )
+        )
+
     def test_each_rank_pads_to_its_own_length(self):
         self.write_rows({"text": "ab" * (1 + row * 7 % 30)} for row in range(11))
         run = GPT | {"data": {"format": "jsonl", "path": "rows.jsonl", "sequence": 64}}

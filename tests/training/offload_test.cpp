@@ -29,6 +29,29 @@ TEST(Offload, MovesExactlyTheBytesThatThePlanStates) {
     }
 }
 
+TEST(Offload, ATensorInTheTierComesInWholePiecesAndARest) {
+  const Program program = program_of(synthetic_run(R"({"type": "sequential", "input": [301],
+      "layers": [{"type": "repeat", "times": 4, "layers": [{"type": "linear", "out": 500}]}]})"));
+  Rig plain(program, request_for(program, batch, batch, "none"));
+  Rig rig(program, with_tier(program, batch, 0));
+  EXPECT_TRUE(rig.state() == plain.state());
+
+  const TensorId weight = program.graph.persistent_tensors()[0];
+  ASSERT_TRUE(rig.choice().plan.offloading.slot_of(weight));
+  const auto negate = [&](Rig& each) {
+    std::vector<std::pair<Index, Index>> pieces;
+    each.executor().modify(weight, [&](Index first, const TensorView& values) {
+      pieces.emplace_back(first, values.shape[0]);
+      for (float& value : std::span(values.floats(), values.elements())) value = -value;
+    });
+    return pieces;
+  };
+  using Pieces = std::vector<std::pair<Index, Index>>;
+  EXPECT_EQ(negate(plain), (Pieces{{0, 150'500}}));
+  EXPECT_EQ(negate(rig), (Pieces{{0, 65'536}, {65'536, 65'536}, {131'072, 19'428}}));
+  EXPECT_TRUE(rig.state() == plain.state());
+}
+
 TEST(Offload, UsesTheTierOnlyAsFarAsTheBudgetForces) {
   const Program program = program_of(synthetic_run(model));
   const auto plan_for = [&](Bytes budget) {

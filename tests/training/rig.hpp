@@ -70,8 +70,8 @@ class Rig {
                        : lifetimes_of(choice_.workload.problem, choice_.schedule, request.sharing)),
         tier_(choice_.plan.offloading.bytes, late_transfers) {
     for (const TensorId id : program.graph.persistent_tensors())
-      executor_.write(id, [&](const TensorView& value) {
-        nn::initialize(program.graph.tensors()[id], 0, value);
+      executor_.write(id, [&](Index first, const TensorView& values) {
+        nn::initialize(program.graph.tensors()[id], 0, first, values);
       });
   }
 
@@ -103,10 +103,10 @@ class Rig {
   /// Weights, running statistics and optimizer state, as they lie in memory.
   std::vector<std::byte> state() const {
     std::vector<std::byte> bytes;
-    for (const TensorId id : program_.graph.persistent_tensors()) {
-      const TensorView view = executor_.read(id);
-      bytes.insert(bytes.end(), view.data, view.data + view.bytes());
-    }
+    for (const TensorId id : program_.graph.persistent_tensors())
+      executor_.read(id, [&](Index, const TensorView& values) {
+        bytes.insert(bytes.end(), values.data, values.data + values.bytes());
+      });
     return bytes;
   }
 

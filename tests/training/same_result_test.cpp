@@ -188,8 +188,9 @@ TEST_P(SameResult, WithLogitsKeptAndWeightsPacked) {
   // A weight that is written from outside must be packed again, though it is frozen.
   const auto reseed = [](Rig& each, const Graph& graph) {
     for (const TensorId id : graph.persistent_tensors())
-      each.executor().write(
-          id, [&](const TensorView& value) { nn::initialize(graph.tensors()[id], 1, value); });
+      each.executor().write(id, [&](Index first, const TensorView& values) {
+        nn::initialize(graph.tensors()[id], 1, first, values);
+      });
   };
   reseed(rig, program.graph);
   reseed(reference, plain.graph);

@@ -67,13 +67,27 @@ TEST(Tiles, StartAsTheWholeTableWould) {
   std::vector<float> tiled(15);
   for (const TensorId id : graph.tiled_parameter("table", {5, 3}, init, 2)) {
     const Graph::Tensor& tile = graph.tensors()[id];
-    nn::initialize(tile, 7,
+    nn::initialize(tile, 7, 0,
                    {reinterpret_cast<std::byte*>(&tiled[3 * tile.first_row()]), tile.type.shape});
   }
   std::vector<float> whole(15);
-  nn::initialize({.name = "table", .init = init}, 7,
+  nn::initialize({.name = "table", .init = init}, 7, 0,
                  {reinterpret_cast<std::byte*>(whole.data()), {5, 3}});
   EXPECT_EQ(tiled, whole);
+}
+
+TEST(Tiles, StartAlikeInPiecesThatCutThePaddingRow) {
+  Graph graph(Cpu{});
+  const Graph::Tensor& tile =
+      graph.tensors()[graph.tiled_parameter("table", {6, 3}, {Init::Law::Normal, 1, 0, 4}, 3)[1]];
+  std::vector<float> whole(9);
+  std::vector<float> pieces(9);
+  nn::initialize(tile, 7, 0, {reinterpret_cast<std::byte*>(whole.data()), {9}});
+  for (const Slice piece : {Slice{0, 2}, {2, 2}, {4, 5}})
+    nn::initialize(tile, 7, piece.first,
+                   {reinterpret_cast<std::byte*>(&pieces[piece.first]), {piece.count}});
+  EXPECT_EQ(pieces, whole);
+  for (Index at = 0; at < 9; ++at) EXPECT_EQ(whole[at] == 0, at / 3 == 1) << at;
 }
 
 TEST(Transformer, RefusesByNameWhatIsNotImplemented) {

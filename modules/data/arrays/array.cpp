@@ -91,6 +91,15 @@ void Array::read(Index first, std::span<float> out, float scale) const {
 }
 void Array::read(Index first, std::span<double> out) const { decode(first, out, 1.0); }
 
+bool Array::is_stored_as(DType dtype) const {
+  if (encoding_.big_endian || encoding_.size != size_of(dtype)) return false;
+  return dtype == DType::BF16 ? is_bf16() : dtype == DType::F32 && encoding_.kind == Kind::Float;
+}
+
+void Array::copy(Index first, const TensorView& out) const {
+  file_->read(offset_ + first * encoding_.size, std::span(out.data, out.bytes()));
+}
+
 Array open_npy(const std::filesystem::path& path) { return read_npy(open_unpacked(path)); }
 Array open_idx(const std::filesystem::path& path) { return read_idx(open_unpacked(path)); }
 

@@ -9,6 +9,9 @@ import snug.core;
 
 export namespace snug {
 
+/// Between runs, a tensor in the tier passes through this much of the arena, at the plan's floor.
+inline constexpr Bytes staging_bytes = 256 * kib;
+
 /// Where one run of a program stands among the micro-batches of a batch.
 struct Occasion {
   bool accumulates = false;  ///< it adds to gradients that an earlier run left
