@@ -34,6 +34,24 @@ double longest_share(Index pieces, int threads) {
   return static_cast<double>(divide_up(pieces, threads)) / static_cast<double>(pieces);
 }
 
+/// For each tile, an op goes through its other operands again.
+void add_cuts(const Graph& graph, const Problem& problem, const OpTraits& traits, Index samples,
+              Problem::Op& op) {
+  // Pairs of bf16 count their units from the start of each sequence, and tiles would not.
+  const bool sums_by_sequence =
+      graph.cpu().multiplies_pairs() && samples > 1 && !graph.type(op.outputs[0]).per_sample;
+  op.tile_cost = {seconds_per_call, seconds_per_call};
+  for (const auto* operands : {&op.inputs, &op.outputs})
+    for (const TensorId id : *operands) {
+      const TensorType type = graph.type(id);
+      op.tile_cost[type.per_sample ? TileAxis::Weights : TileAxis::Activations] +=
+          static_cast<double>(problem.tensors[id].bytes) / bytes_per_second / graph.cpu().threads;
+      if (const auto rows = rows_for_tiles(traits, type);
+          rows && !(type.per_sample && sums_by_sequence))
+        op.cuts.push_back({id, rows->axis, bytes_of(type.dtype, rows->unit * rows->width)});
+    }
+}
+
 Problem::Op lower_op(const Graph& graph, const Problem& problem, OpId id, Index samples) {
   const Graph::Node& node = BoundNode(graph, id).node();  // refused now, if it has no kernel
   const Demand demand = graph.demand(id, samples);
@@ -57,16 +75,19 @@ Problem::Op lower_op(const Graph& graph, const Problem& problem, OpId id, Index 
   const auto has_effect = [&](TensorId output) {
     return problem.tensors[output].replaces || problem.tensors[output].kind == TensorKind::Gradient;
   };
-  return {.name = node.name,
-          .inputs = node.inputs,
-          .outputs = node.outputs,
-          .in_place = std::move(traits.in_place),
-          .scratch = align_up(demand.scratch),
-          .cost = seconds_per_call + work * longest_share(demand.pieces, cpu.threads),
-          .flops = demand.flops,
-          .phase = node.phase,
-          .layer = node.layer,
-          .once = traits.once || std::ranges::any_of(node.outputs, has_effect)};
+  Problem::Op op{.name = node.name,
+                 .inputs = node.inputs,
+                 .outputs = node.outputs,
+                 .in_place = traits.in_place,
+                 .scratch = align_up(demand.scratch),
+                 .cost = seconds_per_call + work * longest_share(demand.pieces, cpu.threads),
+                 .flops = demand.flops,
+                 .phase = node.phase,
+                 .layer = node.layer,
+                 .once = traits.once || std::ranges::any_of(node.outputs, has_effect),
+                 .tile_scratch = align_up(demand.tile_scratch)};
+  add_cuts(graph, problem, traits, samples, op);
+  return op;
 }
 
 }  // namespace
@@ -86,7 +107,8 @@ Problem lower(const Graph& graph, Index samples, bool accumulates) {
         .kind = tensor.kind,
         .persistent = tensor.persistent() || (accumulates && tensor.kind == TensorKind::Gradient),
         .result = tensor.result,
-        .replaces = tensor.replaces};
+        .replaces = tensor.replaces,
+        .has_source = tensor.source != nullptr};
   }
   for (const OpId id : graph.nodes().ids()) problem.ops[id] = lower_op(graph, problem, id, samples);
   for (const Graph::Layer& layer : graph.layers())

@@ -73,6 +73,20 @@ inline constexpr std::size_t tensor_kind_count = 6;
 /// Update ops run only with the last micro-batch of a batch.
 enum class Phase : std::uint8_t { Forward, Backward, Update };
 
+/// How an op's work is cut into tiles: by the rows of its activations, or by those of a weight and
+/// of what is shaped like it.
+enum class TileAxis : std::uint8_t { Activations, Weights };
+
+/// One value for each of those.
+template <class T>
+struct ByAxis {
+  T activations{};
+  T weights{};
+
+  T& operator[](TileAxis axis) { return axis == TileAxis::Weights ? weights : activations; }
+  T operator[](TileAxis axis) const { return axis == TileAxis::Weights ? weights : activations; }
+};
+
 /// Says that an op stays correct when one of its outputs has the address of one of its inputs.
 struct InPlace {
   std::uint32_t output;

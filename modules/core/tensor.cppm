@@ -77,6 +77,15 @@ struct TensorView {
 
 bool all_finite(const TensorView& tensor);
 
+/// Where a tensor that never changes can be read again.
+class Source {
+ public:
+  virtual ~Source() = default;
+
+  /// Its bytes from `offset` on, as far as it has any. Any thread may call this.
+  virtual void read(Bytes offset, std::span<std::byte> into) const = 0;
+};
+
 /// These convert between floats and a tensor's elements from number `first` on; see DTypeTraits.
 inline void decode(const TensorView& tensor, Index first, std::span<float> values) {
   traits_of(tensor.dtype).decode(tensor.data, first, values);

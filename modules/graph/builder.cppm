@@ -49,12 +49,6 @@ struct ParameterGradient {
   TensorId gradient;
 };
 
-/// Says that a tensor is some rows of a larger one. All its tiles have that one's name.
-struct Tile {
-  Index first_row = 0;
-  Index whole_rows = 0;
-};
-
 /// Says that a tensor is one rank's slice of some optimizer state, padded to the widest.
 struct Shard {
   Shape whole;
@@ -78,9 +72,11 @@ class Graph {
     bool trainable = false;  ///< gets a gradient, as a parameter does unless it is frozen
     bool stored = false;     ///< belongs in the weights file
     Init init;
-    std::vector<std::string> aliases;  ///< its other names in a weights file
-    std::optional<Tile> tile;
+    std::vector<std::string> aliases;    ///< its other names in a weights file
+    std::optional<Tile> tile;            ///< all of a weight's tiles have its name
     std::shared_ptr<const Shard> shard;  ///< null for most
+    /// Of a frozen weight that an offloading plan reads from the model's own file.
+    std::shared_ptr<const Source> source;
 
     /// Before it was sharded.
     const Shape& full_shape() const { return shard ? shard->whole : type.shape; }

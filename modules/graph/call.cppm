@@ -38,6 +38,12 @@ struct StepContext {
   RandomKey key_for(RandomKey op) const { return op.fork(seed).fork(update); }
 };
 
+/// Says that a tensor is some rows of a larger one.
+struct Tile {
+  Index first_row = 0;
+  Index whole_rows = 0;
+};
+
 /// One run of an op's kernel.
 struct Call {
   const Cpu& cpu;
@@ -53,6 +59,8 @@ struct Call {
   /// spare.
   std::byte* packed_weight = nullptr;
   bool is_packed = false;  ///< an earlier run filled them, and the weight is still the same
+  std::optional<Tile>
+      tile;  ///< that the weights among its operands are; see OpTraits::weight_tiles
 
   const float* in(std::size_t index) const { return inputs[index].floats(); }
   float* out(std::size_t index = 0) const { return outputs[index].floats(); }

@@ -8,3 +8,4 @@ export import :binding;
 export import :builder;
 export import :call;
 export import :op;
+export import :tiling;

@@ -8,6 +8,7 @@
 //   static Kernels kernels();               unless it has only `run`, on F32 operands
 module;
 #include <any>
+#include <cstdint>
 #include <span>
 #include <string>
 #include <type_traits>
@@ -21,16 +22,27 @@ import :call;
 
 export namespace snug {
 
+/// Which of an op's operands that are not per sample its kernels can take in tiles.
+enum class WeightTiles : std::uint8_t {
+  None,
+  Rows,      ///< of each matrix
+  Elements,  ///< of all but scalars, each of which counts as a row
+};
+
 struct OpTraits {
   std::string name;
   std::vector<InPlace> in_place;  ///< a pair is ignored if the op was not given that input
   bool can_add = false;           ///< its kernels honour Call::adds
   bool can_fuse = false;          ///< its kernels honour Call::epilogue
-  bool rounds_inputs =
-      false;          ///< in bf16 it takes its activations as BF16, however they are stored
-  bool once = false;  ///< has a side effect that its outputs do not show
+  /// In bf16 it takes its activations as BF16, however they are stored.
+  bool rounds_inputs = false;
+  bool once = false;              ///< has a side effect that its outputs do not show
   bool mixes_samples = false;     ///< so a batch cannot be split without changing the result
   bool batch_statistics = false;  ///< mixes them to normalise each channel of its first input
+  /// Its kernels can take the vectors of its per-sample operands some at a time, as matrices. They
+  /// then add to any other output.
+  bool activation_tiles = false;
+  WeightTiles weight_tiles = WeightTiles::None;
 };
 
 /// The shapes and dtypes of an op's operands for a micro-batch. The views have no data.
@@ -56,6 +68,7 @@ struct Demand {
   double product_flops = 0;  ///< those of `flops` that go at the rate of the Cpu's arithmetic
   Bytes packed_weight = 0;   ///< in which its kernel can keep a weight packed; see Call
   Index pieces = 0;          ///< that the threads share, if the work cannot be cut any finer
+  Bytes tile_scratch = 0;    ///< that it adds if it takes its weights in tiles
 };
 
 /// The dtypes that a kernel takes for one operand.

@@ -262,7 +262,9 @@ struct PackedMatmul {
   void compute_piece(Index i, Index rows, Index j, Index columns) const {
     const Matrix result = c.row_range(i, rows).column_range(j, columns);
     const Matrix sums = waiting > 0 ? Matrix::of(waiting_sums, rows, columns, columns) : result;
-    const Matrix bias = Matrix::of(options.bias ? options.bias + j : nullptr, rows, columns, 0);
+    const Matrix bias =
+        Matrix::of(options.bias ? options.bias + i * options.bias_stride + j : nullptr, rows,
+                   columns, options.bias_stride);
     for_pieces(a.columns, blocks.block_depth, blocks.depth_unit, [&](Index k, Index depth) {
       const Matrix left = a.row_range(i, rows).column_range(k, depth);
       const bool is_last = k + depth == a.columns;
@@ -274,7 +276,7 @@ struct PackedMatmul {
            .start = options.add || k > 0 ? sums : bias,
            .c = is_last ? result : sums,
            .epilogue = is_last ? options.epilogue : Epilogue{},
-           .first_element = i * c.row_stride + j,
+           .first_element = i * c.row_stride + options.first_column + j,
            .scratch = scratch}
           .compute();
     });

@@ -18,7 +18,9 @@ struct PackedFactor {
 struct MatmulOptions {
   bool add = false;             ///< to what c held, which must be F32
   const float* bias = nullptr;  ///< or else, to this in each row
-  Epilogue epilogue;            ///< for a c that is dense
+  Index bias_stride = 0;        ///< from one row's bias to the next
+  Epilogue epilogue;            ///< for a c that is some columns of a dense matrix
+  Index first_column = 0;       ///< the first of those
   PackedFactor packed;
 };
 

@@ -18,14 +18,15 @@ void unpacked_matmul(const Cpu& cpu, const Matrix& a, const Matrix& b, const Mat
     const Index count = std::min(part.end * unit, c.columns) - first;
     for (Index row = 0; row < c.rows && !options.add; ++row)
       if (options.bias)
-        std::copy_n(options.bias + first, count, c.row(row) + first);
+        std::copy_n(options.bias + row * options.bias_stride + first, count, c.row(row) + first);
       else
         std::fill_n(c.row(row) + first, count, 0.0F);
     routines(cpu).unpacked_product({a.rows, a.row(0), a.row_stride,
                                     factor(b.column_range(first, count)), c.row(0) + first,
                                     c.row_stride});
     for (Index row = 0; row < c.rows; ++row)
-      apply(cpu, options.epilogue, c.row(row) + first, row * c.row_stride + first, count);
+      apply(cpu, options.epilogue, c.row(row) + first,
+            row * c.row_stride + options.first_column + first, count);
   });
 }
 

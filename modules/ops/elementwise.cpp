@@ -17,7 +17,10 @@ namespace {
 
 /// A pointwise op may write over either input.
 OpTraits pointwise_traits(std::string name) {
-  return {.name = std::move(name), .in_place = {{0, 0}, {0, 1}}, .can_fuse = true};
+  return {.name = std::move(name),
+          .in_place = {{0, 0}, {0, 1}},
+          .can_fuse = true,
+          .activation_tiles = true};
 }
 
 void run_pointwise(Pointwise function, const Call& call) {
@@ -79,7 +82,9 @@ struct Scale {
   float factor;
   bool backward = false;
 
-  OpTraits traits() const { return {.name = named("scale", backward), .in_place = {{0, 0}}}; }
+  OpTraits traits() const {
+    return {.name = named("scale", backward), .in_place = {{0, 0}}, .activation_tiles = true};
+  }
   static Demand demand(const Operands& of) { return {flops_for(of.outputs[0], 1)}; }
   void run(const Call& call) const {
     split(call.cpu, call.outputs[0].elements(), 1, [&](Part part) {

@@ -49,7 +49,9 @@ struct GatedGradient {
   kernels::Activation kind;
 
   static OpTraits traits() {
-    return {.name = "gated_activation_gradient", .in_place = {{0, 0}, {1, 1}}};
+    return {.name = "gated_activation_gradient",
+            .in_place = {{0, 0}, {1, 1}},
+            .activation_tiles = true};
   }
   static Demand demand(const Operands& of) { return {flops_for(of.inputs.back(), 80)}; }
   void run(const Call& call) const {
@@ -86,7 +88,7 @@ struct GatedGradient {
 struct Gated {
   kernels::Activation kind;
 
-  static OpTraits traits() { return {"gated_activation"}; }
+  static OpTraits traits() { return {.name = "gated_activation", .activation_tiles = true}; }
   static Demand demand(const Operands& of) { return {flops_for(of.outputs[0], 40)}; }
   void run(const Call& call) const {
     const Index width = call.outputs[0].shape[-1];

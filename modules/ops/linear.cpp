@@ -11,10 +11,16 @@ import :common;
 namespace snug::ops {
 namespace {
 
+Index first_row_of(const Call& call) { return call.tile ? call.tile->first_row : 0; }
+
 /// The first input, transposed, times the second.
 struct WeightGradient {
   static OpTraits traits() {
-    return {.name = "linear_weight_gradient", .can_add = true, .rounds_inputs = true};
+    return {.name = "linear_weight_gradient",
+            .can_add = true,
+            .rounds_inputs = true,
+            .activation_tiles = true,
+            .weight_tiles = WeightTiles::Rows};
   }
   static Demand demand(const Operands& of) {
     Demand demand = product_demand(of.cpu, Matrix::of(of.inputs[0]).transposed(),
@@ -23,8 +29,10 @@ struct WeightGradient {
     return demand;
   }
   static void run(const Call& call) {
-    kernels::matmul(call.cpu, Matrix::of(call.inputs[0]).transposed(), Matrix::of(call.inputs[1]),
-                    Matrix::of(call.outputs[0]), {.add = call.adds(0)}, scratch_of(call));
+    const Matrix sums = Matrix::of(call.outputs[0]);
+    const Matrix left = Matrix::of(call.inputs[0]).column_range(first_row_of(call), sums.rows);
+    kernels::matmul(call.cpu, left.transposed(), Matrix::of(call.inputs[1]), sums,
+                    {.add = call.adds(0)}, scratch_of(call));
   }
   static Kernels kernels() { return {kernel<WeightGradient>({floats})}; }
 };
@@ -41,19 +49,41 @@ struct Linear {
   OpTraits traits() const {
     return {.name = backward ? "linear_input_gradient" : "linear",
             .can_fuse = true,
-            .rounds_inputs = true};
+            .rounds_inputs = true,
+            .activation_tiles = true,
+            .weight_tiles = WeightTiles::Rows};
   }
   Demand demand(const Operands& of) const {
-    return product_demand(of.cpu, Matrix::of(of.inputs[0]), right(of.inputs[1]),
-                          of.outputs[0].dtype);
+    const TensorView& y = of.outputs[0];
+    Demand demand = product_demand(of.cpu, Matrix::of(of.inputs[0]), right(of.inputs[1]), y.dtype);
+    if (!transposed) demand.tile_scratch = FloatRuns::scratch_bytes(y, y.elements());
+    return demand;
   }
   void run(const Call& call) const {
-    kernels::matmul(call.cpu, Matrix::of(call.inputs[0]), right(call.inputs[1]),
-                    Matrix::of(call.outputs[0]),
-                    {.bias = call.inputs.size() > 2 ? call.in(2) : nullptr,
-                     .epilogue = call.epilogue,
-                     .packed = {call.packed_weight, call.is_packed}},
-                    scratch_of(call));
+    const Matrix x = Matrix::of(call.inputs[0]);
+    const Matrix weight = right(call.inputs[1]);
+    const Matrix y = Matrix::of(call.outputs[0]);
+    const Index first = first_row_of(call);
+    kernels::MatmulOptions options{.bias = call.inputs.size() > 2 ? call.in(2) : nullptr,
+                                   .epilogue = call.epilogue,
+                                   .packed = {call.packed_weight, call.is_packed}};
+    kernels::Scratch scratch = scratch_of(call);
+    if (transposed) {  // a tile gives some of y's columns
+      if (options.bias) options.bias += first;
+      options.first_column = first;
+      kernels::matmul(call.cpu, x, weight, y.column_range(first, weight.columns), options, scratch);
+      return;
+    }
+    // A tile gives some terms of each sum, and the sums stay floats until the last.
+    const Matrix sums =
+        call.tile && y.dtype != DType::F32
+            ? Matrix::of(scratch.floats(y.rows * y.columns), y.rows, y.columns, y.columns)
+            : y;
+    const bool is_last = first + weight.rows == x.columns;
+    if (first > 0) options = {.bias = sums.row(0), .bias_stride = sums.row_stride};
+    options.epilogue = is_last ? call.epilogue : Epilogue{};
+    kernels::matmul(call.cpu, x.column_range(first, weight.rows), weight, is_last ? y : sums,
+                    options, scratch);
   }
   static Kernels kernels() { return {kernel<Linear>({floats, floats, f32}, {floats})}; }
   // The weight's gradient goes first: it is the last reader of x, whose space dx can then take.

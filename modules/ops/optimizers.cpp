@@ -23,6 +23,12 @@ namespace {
 
 const TensorType scalar{{}, DType::F32, false};
 
+/// A rank's slice is one of the whole weight, so only a rank that has all of it can take tiles.
+OpTraits elementwise_traits(std::string name, RankInfo rank_info) {
+  return {.name = std::move(name),
+          .weight_tiles = rank_info.ranks == 1 ? WeightTiles::Elements : WeightTiles::None};
+}
+
 /// An update reads the gradient, the parameter, its state, and last the norm if it clips. It writes
 /// over the parameter and the state.
 struct Update {
@@ -39,7 +45,7 @@ struct Update {
 struct SgdUpdate : Update {
   Sgd options;
 
-  static OpTraits traits() { return {"sgd"}; }
+  OpTraits traits() const { return elementwise_traits("sgd", rank_info); }
   void run(const Call& call) const {
     const simd::SgdStep step{.gradient_scale = gradient_scale(call),
                              .learning_rate = static_cast<float>(call.context.learning_rate),
@@ -57,7 +63,7 @@ struct SgdUpdate : Update {
 struct AdamwUpdate : Update {
   Adamw options;
 
-  static OpTraits traits() { return {"adamw"}; }
+  OpTraits traits() const { return elementwise_traits("adamw", rank_info); }
   void run(const Call& call) const {
     const double rate = call.context.learning_rate;
     const auto unbiased = [&](double beta) {

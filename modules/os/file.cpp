@@ -5,6 +5,7 @@ module;
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstddef>
 #include <cstdlib>
@@ -123,6 +124,11 @@ File::~File() {
 }
 
 Bytes File::size() const { return status_of(descriptor_, name_).st_size; }
+
+std::array<Index, 3> File::version() const {
+  const struct stat status = status_of(descriptor_, name_);
+  return {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+}
 
 void File::read(Bytes offset, std::span<std::byte> into) const {
   while (!into.empty()) {

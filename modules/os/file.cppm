@@ -1,4 +1,5 @@
 module;
+#include <array>
 #include <cstddef>
 #include <filesystem>
 #include <functional>
@@ -50,6 +51,8 @@ class File {
 
   const std::string& name() const { return name_; }
   Bytes size() const;
+  /// Its size, and when it was last written.
+  std::array<Index, 3> version() const;
   /// Throws InputError if the file ends first.
   void read(Bytes offset, std::span<std::byte> into) const;
   /// Gives `take` the whole file, a part at a time.

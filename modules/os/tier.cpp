@@ -5,6 +5,7 @@ module;
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <chrono>
 #include <cstddef>
 #include <filesystem>
 #include <format>
@@ -30,6 +31,9 @@ class DiskTier final : public Tier {
   Ticket load(Bytes slot, std::span<std::byte> into) override {
     return enqueue({.slot = slot, .into = into});
   }
+  Ticket load(const Source& source, Bytes offset, std::span<std::byte> into) override {
+    return enqueue({.slot = offset, .into = into, .source = &source});
+  }
   void wait(Ticket ticket) override { worker_.finish(std::max<Ticket>(ticket, 0)); }
 
  private:
@@ -37,6 +41,7 @@ class DiskTier final : public Tier {
     Bytes slot = 0;
     std::span<const std::byte> from;
     std::span<std::byte> into;
+    const Source* source = nullptr;
   };
 
   Ticket enqueue(const Copy& copy) {
@@ -48,9 +53,12 @@ class DiskTier final : public Tier {
 
   void make(const Copy& copy) try {
     file_.write(copy.slot, copy.from);
-    file_.read(copy.slot, copy.into);
+    if (copy.source)
+      copy.source->read(copy.slot, copy.into);
+    else
+      file_.read(copy.slot, copy.into);
   } catch (const InputError& error) {
-    throw Error(error.what());  // the file is not the user's
+    throw Error(error.what());  // the input was good when the run began
   }
 
   File file_;
@@ -59,33 +67,65 @@ class DiskTier final : public Tier {
   Worker worker_{[this](std::size_t job) { make(queue_[job % queue_.size()]); }, /*threaded=*/true};
 };
 
+/// The folder, or else the nearest above it that exists.
+std::filesystem::path existing(const std::filesystem::path& folder) {
+  std::filesystem::path nearest = std::filesystem::absolute(folder);
+  while (access((nearest / ".").c_str(), F_OK) != 0 && errno == ENOENT)
+    nearest = nearest.parent_path();
+  return nearest;
+}
+
+File direct_file(const std::filesystem::path& place, const std::filesystem::path& folder,
+                 Bytes size) {
+  File file = File::nameless(place, "the offload file in " + folder.string());
+  file.bypass_cache();
+  if (size > 0) file.reserve(size);
+  return file;
+}
+
 }  // namespace
 
-void check_tier_folder(const std::filesystem::path& folder, Bytes size) {
+Bytes check_tier_folder(const std::filesystem::path& folder, Bytes size) {
   const auto fault = [&](const std::string& what) {
     return InputError(std::format("cannot offload to {}: {}", folder.string(), what));
   };
-  std::filesystem::path nearest = std::filesystem::absolute(folder);
+  const std::filesystem::path nearest = existing(folder);
   struct statfs disk{};
-  for (; statfs((nearest / ".").c_str(), &disk) != 0; nearest = nearest.parent_path())
-    if (errno != ENOENT) throw fault(std::generic_category().message(errno));
+  if (statfs((nearest / ".").c_str(), &disk) != 0)
+    throw fault(std::generic_category().message(errno));
   if (const auto memory = memory_behind(nearest))
     throw fault(std::format(
         "it is on {}, which keeps its files in memory, so none would be saved; choose a folder on "
         "a disk",
         *memory));
   if (access(nearest.c_str(), W_OK) != 0) throw fault(std::generic_category().message(errno));
-  if (const Bytes free = static_cast<Bytes>(disk.f_bavail) * disk.f_frsize; free < size)
+  const Bytes free = static_cast<Bytes>(disk.f_bavail) * disk.f_frsize;
+  if (free < size)
     throw fault(std::format("the plan needs {} there, but only {} is free", format_bytes(size),
                             format_bytes(free)));
+  return free;
+}
+
+double measure_disk(const std::filesystem::path& folder, Bytes buffer) {
+  using Clock = std::chrono::steady_clock;
+  constexpr Index most_blocks = 16;
+  constexpr std::chrono::milliseconds patience{100};
+  const Arena space(buffer);
+  for (RandomKey key(0); std::byte& byte : space.bytes())  // which a disk cannot compress
+    byte = static_cast<std::byte>(key.fork(&byte - space.bytes().data()).bits());
+  File file = direct_file(existing(folder), folder, most_blocks * buffer);
+  const Clock::time_point start = Clock::now();
+  Index blocks = 0;
+  for (; blocks < most_blocks && (blocks == 0 || Clock::now() - start < patience); ++blocks)
+    file.write(blocks * buffer, space.bytes());
+  for (Index block = 0; block < blocks; ++block) file.read(block * buffer, space.bytes());
+  return static_cast<double>(2 * blocks * buffer) /
+         std::chrono::duration<double>(Clock::now() - start).count();
 }
 
 std::unique_ptr<Tier> disk_tier(const std::filesystem::path& folder, Bytes size) {
   File::create_folder(folder);
-  File file = File::nameless(folder, "the offload file in " + folder.string());
-  file.bypass_cache();
-  file.reserve(size);
-  return std::make_unique<DiskTier>(std::move(file));
+  return std::make_unique<DiskTier>(direct_file(folder, folder, size));
 }
 
 }  // namespace snug

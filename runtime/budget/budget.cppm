@@ -94,6 +94,10 @@ PlanRequest plan_request(const config::Run& run, const FitRequest& request, Byte
 Fit verified_fit(const FitRequest& request, const PlanRequest& search, const Choice& choice,
                  Bytes outside);
 
+/// Checks that the disk has room for a plan that uses it. Unless the run gives its speed, this
+/// measures it for the estimate of time. The plan does not depend on that, so that it repeats.
+void time_the_disk(const config::Run& run, const PlanRequest& search, Fit& fit);
+
 /// Spends what the plan leaves of its budget, and of the free memory, on keeping the main program's
 /// weights packed.
 void add_packed_weights(const FitRequest& request, Fit& fit);

@@ -43,6 +43,8 @@ PlanReport explain(const PlanRequest& request, const Choice& choice, Bytes outsi
   const Lifetimes lifetimes = choice.offload
                                   ? choice.offload->lifetimes
                                   : lifetimes_of(problem, choice.schedule, request.sharing);
+  const double computing = batch_cost(problem, choice.schedule, request.batch, choice.micro_batch);
+  const double seconds = computing + (choice.offload ? choice.offload->traffic.seconds : 0);
   PlanReport report{.predicted_peak = outside + choice.bytes,
                     .arena = choice.plan.arena_bytes,
                     .strategy = choice.strategy,
@@ -50,22 +52,22 @@ PlanReport explain(const PlanRequest& request, const Choice& choice, Bytes outsi
                     .micro_batch = choice.micro_batch,
                     .statistics = statistics_of(problem, choice.schedule, lifetimes),
                     .strategy_is_pinned = request.strategy.has_value(),
-                    .step_seconds = choice.cost,
+                    .step_seconds = seconds,
+                    .estimated_seconds = seconds,
                     .layers = layers_of(problem, choice.schedule)};
   report.largest_name = problem.tensors[*report.statistics.largest].name;
   report.largest_bytes = problem.tensors[*report.statistics.largest].bytes;
   const double unrepeated =
       batch_cost(problem, baseline(problem), request.batch, choice.micro_batch);
   if (report.statistics.counters.recomputations > 0)
-    report.extra_compute =
-        batch_cost(problem, choice.schedule, request.batch, choice.micro_batch) / unrepeated - 1;
+    report.extra_compute = computing / unrepeated - 1;
 
   const auto [whole, whole_overhead] = request.workload(request.batch);
   const Bytes whole_peak = peak_without_recomputing(request, whole);
   const Bytes unrepeated_peak = peak_without_recomputing(request, problem);
   report.plain_peak =
       report.predicted_peak - report.arena - choice.workload.overhead + whole_overhead + whole_peak;
-  report.slowdown = choice.cost / cost_of(whole, baseline(whole)) - 1;
+  report.slowdown = seconds / cost_of(whole, baseline(whole)) - 1;
 
   const Bytes in_memory = peak(problem, choice.schedule, request.sharing);
   const auto saved = [&](Bytes otherwise) { return std::max<Bytes>(otherwise - in_memory, 0); };
@@ -83,9 +85,13 @@ PlanReport explain(const PlanRequest& request, const Choice& choice, Bytes outsi
                     {"reorder", saved(peak(problem, choice.answer, request.sharing))}};
   if (choice.offload) {
     report.savings.push_back({"offload", in_memory - report.statistics.peak});
-    report.disk = {.bytes = choice.plan.offloading.bytes,
+    const Offloading& offloading = choice.plan.offloading;
+    report.disk = {.bytes = offloading.disk_bytes(),
+                   .source_bytes = offloading.source_bytes,
                    .read_per_update = choice.offload->traffic.read,
-                   .written_per_update = choice.offload->traffic.written};
+                   .written_per_update = choice.offload->traffic.written,
+                   .segments = std::ssize(offloading.segment_starts) + 1,
+                   .tiled_ops = std::ssize(offloading.tiled_steps)};
   }
   return report;
 }

@@ -88,7 +88,10 @@ std::optional<TierTerms> tier_terms(const config::Memory& memory, const FitReque
   TierTerms terms{.alignment = disk_alignment,
                   .overhead = thread_and_queue + forward_step_bytes(request),
                   .search_bytes_per_op = 8 * kib,
-                  .carries = request.keeps_gradients};
+                  .carries = request.keeps_gradients,
+                  // Ranks meet in the middle of a micro-batch, and only training has a whole batch.
+                  .may_be_layer_major = !request.main->gradients.empty() && !request.main->reducer,
+                  .free_bytes = check_tier_folder(*memory.offload_dir, 0)};
   if (memory.offload_speed)
     terms.link.bytes_per_second = static_cast<double>(*memory.offload_speed);
   return terms;
@@ -110,6 +113,7 @@ Plan offloaded_forward_plan(const Graph& graph, Index samples, const Graph& main
   const Problem problem = aligned_to(lower(graph, samples, false), disk_alignment);
   OffloadRequest request = offload_request(search, search.batch, main_plan.arena_bytes);
   request.bytes_per_transfer = 0;
+  request.may_be_layer_major = false;
   request.pinned.emplace(problem.tensors.size());
   const std::vector<TensorId> own = graph.persistent_tensors();
   for (auto id = own.begin(); const TensorId twin : main.persistent_tensors())
@@ -220,13 +224,34 @@ Fit verified_fit(const FitRequest& request, const PlanRequest& search, const Cho
     require_same_homes(request.main->graph, choice.plan, forward.program->graph, plan);
     report.predicted_peak += std::max<Bytes>(plan.arena_bytes - report.arena, 0);
     report.arena = std::max(report.arena, plan.arena_bytes);
-    report.disk.bytes = std::max(report.disk.bytes, plan.offloading.bytes);
+    report.disk.bytes = std::max(report.disk.bytes, plan.offloading.disk_bytes());
   }
   const Bytes thread_scratch = thread_scratch_bytes(request, samples);
   report.arena += thread_scratch;
   report.statistics.peak += thread_scratch;
   report.statistics.at_peak[static_cast<std::size_t>(TensorKind::Scratch)] += thread_scratch;
   return fit;
+}
+
+void time_the_disk(const config::Run& run, const PlanRequest& search, Fit& fit) {
+  PlanReport& report = fit.report;
+  if (!report.disk.is_used()) return;
+  check_tier_folder(*run.memory.offload_dir, report.disk.bytes);
+  report.disk.bytes_per_second = search.tier->link.bytes_per_second;
+  if (run.memory.offload_speed || search.tier->free_bytes < 64 * mib) return;
+  const Bytes buffer =
+      std::clamp(report.arena / 2 / disk_alignment * disk_alignment, disk_alignment, 2 * mib);
+  report.disk.bytes_per_second = measure_disk(*run.memory.offload_dir, buffer);
+  report.disk.is_measured = true;
+
+  const Plan& plan = fit.programs[0].plan.plan();
+  Schedule schedule;
+  for (const Plan::Step& step : plan.steps) schedule.push_back(step.op);
+  const Problem problem = aligned_for(plan, search.workload(report.micro_batch).problem);
+  OffloadRequest request = offload_request(search, report.micro_batch, 0);
+  request.link.bytes_per_second = report.disk.bytes_per_second;
+  report.estimated_seconds = batch_cost(problem, schedule, report.batch, report.micro_batch) +
+                             traffic_of(problem, schedule, plan.offloading, request).seconds;
 }
 
 void add_packed_weights(const FitRequest& request, Fit& fit) {

@@ -48,7 +48,6 @@ Bytes settled_resident_bytes() {
 Fit fit_process(const config::Run& run, const Catalog& catalog, const FitRequest& request) {
   const Cpu& cpu = request.main->graph.cpu();
   const auto& offload_dir = run.memory.offload_dir;
-  if (offload_dir) check_tier_folder(*offload_dir, 0);
   kernels::warm_up(cpu);
   const std::optional<Bytes> limit = address_space();
   const Bytes wanted = budget_of(run, request.ranks_on_host);
@@ -80,7 +79,7 @@ Fit fit_process(const config::Run& run, const Catalog& catalog, const FitRequest
       if (report.arena > available_bytes())
         request.notice("the plan needs " + format_bytes(report.predicted_peak) + ", but only " +
                        format_bytes(available_bytes()) + " is free; lower memory.budget");
-      if (offload_dir) check_tier_folder(*offload_dir, report.disk.bytes);
+      time_the_disk(run, search, fit);
       show_layout(request, search, fit);
       return fit;
     }

@@ -6,7 +6,6 @@ module;
 module snug.budget;
 
 import snug.autodiff;
-import snug.os;
 
 namespace snug {
 namespace {
@@ -38,7 +37,6 @@ Bytes added_bytes(const FitRequest& request) {
 Fit fit_share(const config::Run& run, const Catalog& catalog, const FitRequest& request) {
   const Share& share = *request.terms.share;
   const auto& offload_dir = run.memory.offload_dir;
-  if (offload_dir) check_tier_folder(*offload_dir, 0);
   const Bytes outside = added_bytes(request);
   PlanRequest search = plan_request(run, request, share.budget - outside);
   search.budget = share.budget - outside;
@@ -53,7 +51,7 @@ Fit fit_share(const config::Run& run, const Catalog& catalog, const FitRequest& 
     const Bytes over_budget = report.predicted_peak - share.budget;
     const Bytes over_arena = share.arena.empty() ? 0 : report.arena - std::ssize(share.arena);
     if (over_budget <= 0 && over_arena <= 0) {
-      if (offload_dir) check_tier_folder(*offload_dir, report.disk.bytes);
+      time_the_disk(run, search, fit);
       add_packed_weights(request, fit);
       fit.kept_bytes = persistent_bytes(lower(request.main->graph, 1, request.keeps_gradients));
       return fit;

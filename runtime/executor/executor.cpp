@@ -3,6 +3,7 @@ module;
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <new>
 #include <optional>
 #include <span>
@@ -34,6 +35,7 @@ Executor::Executor(const Graph& graph, Index micro_batch, const VerifiedPlan& pl
       micro_batch_(micro_batch),
       length_(common_length(graph)),
       transfers_(graph, plan.plan(), space),
+      segments_(plan.plan().offloading.segments(std::ssize(plan.plan().steps))),
       final_address_(graph.tensors().size()),
       usage_(graph.tensors().size()) {
   const Plan& layout = plan.plan();
@@ -53,13 +55,19 @@ Executor::Executor(const Graph& graph, Index micro_batch, const VerifiedPlan& pl
   addresses_.reserve(operand_count);
   steps_.reserve(layout.steps.size());
 
+  Table<OpId, bool> has_run(graph.nodes().size());
   for (std::size_t index = 0; index < layout.steps.size(); ++index) {
     const Plan::Step& placed = layout.steps[index];
     const Graph::Node& node = graph.nodes()[placed.op];
+    const Demand demand = graph.demand(placed.op, micro_batch);
+    const TiledStep* tiled = layout.offloading.tiled_step(static_cast<Index>(index));
+    const Bytes for_tiles = tiled && tiled->units.weights > 0 ? demand.tile_scratch : 0;
     Step step{BoundNode(graph, placed.op), addresses_.size(),
-              arena.subspan(placed.scratch, graph.demand(placed.op, micro_batch).scratch),
-              placed.op};
-    for (const Bytes offset : plan.inputs(index)) addresses_.push_back(arena.data() + offset);
+              arena.subspan(placed.scratch, demand.scratch + for_tiles), placed.op};
+    step.is_repeat = std::exchange(has_run[placed.op], true);
+    if (tiled) step.tiled = std::make_unique<TiledKernel>(graph, node, *tiled, step.scratch.data());
+    for (const Bytes offset : plan.inputs(index))
+      addresses_.push_back(offset < 0 ? nullptr : arena.data() + offset);
     for (const Bytes offset : placed.outputs) addresses_.push_back(arena.data() + offset);
     views_.resize(std::max(views_.size(), addresses_.size() - step.first_address));
 
@@ -71,7 +79,7 @@ Executor::Executor(const Graph& graph, Index micro_batch, const VerifiedPlan& pl
       if (node.phase == Phase::Forward && (node.op.traits().once || tensor.replaces))
         step.forward_effect = true;
     }
-    steps_.push_back(step);
+    steps_.push_back(std::move(step));
   }
 }
 
@@ -110,18 +118,37 @@ void Executor::visit(TensorId id, bool loads, bool stores, const Piece& piece) c
   }
 }
 
-void Executor::run(const StepContext& context) {
-  start(context);
+std::size_t Executor::segment_writing(TensorId result) const {
+  std::size_t found = 0;
+  for (std::size_t segment = 0; segment < segments_.size(); ++segment)
+    for (Index step = segments_[segment].lower; step < segments_[segment].upper; ++step)
+      if (std::ranges::count(steps_[step].kernel.node().outputs, result) > 0) found = segment;
+  return found;
+}
+
+bool Executor::has_updates(std::size_t segment) const {
+  return std::any_of(steps_.begin() + segments_[segment].lower,
+                     steps_.begin() + segments_[segment].upper,
+                     [](const Step& step) { return step.kernel.node().phase == Phase::Update; });
+}
+
+void Executor::run(const StepContext& context, SegmentRun part) {
+  start(context, part);
   resume(context);
 }
 
+void Executor::run(const StepContext& context) {
+  for (std::size_t segment = 0; segment < segments_.size(); ++segment) run(context, {segment});
+}
+
 void Executor::run_until(const StepContext& context, OpId op) {
-  start(context);
+  if (segments_.size() > 1) throw Error("a plan in layer-major order cannot pause");
+  start(context, {});
   while (&steps_.at(next_).kernel.node() != &graph_->nodes()[op]) advance(context);
 }
 
 void Executor::resume(const StepContext& context) {
-  while (next_ < steps_.size()) advance(context);
+  while (std::cmp_less(next_, segments_[part_.segment].upper)) advance(context);
 }
 
 void Executor::update(const StepContext& context) {
@@ -129,16 +156,21 @@ void Executor::update(const StepContext& context) {
     if (steps_[index].kernel.node().phase == Phase::Update) run_step(index, context);
 }
 
-void Executor::start(const StepContext& context) {
+void Executor::start(const StepContext& context, SegmentRun part) {
   if (context.samples < 1 || context.samples > micro_batch_)
     throw Error("a micro-batch is larger than planned");
   if (context.length && (*context.length < 1 || *context.length > length_))
     throw Error("a sequence is longer than planned, or a tensor has another first axis than it");
-  if (std::exchange(has_updated_, false)) packed_.forget_trained();
-  next_ = 0;
-  counters_ = {};
-  for (const TensorId id : usage_.ids()) usage_[id] = {};
-  transfers_.reach(0, context);
+  if (part.segment == 0) {
+    if (std::exchange(has_updated_, false)) packed_.forget_trained();
+    counters_ = {};
+    for (const TensorId id : usage_.ids()) usage_[id] = {};
+  }
+  const Segment& segment = segments_.at(part.segment);
+  part_ = part;
+  next_ = segment.lower;
+  transfers_.begin(segment, part.micro_batch, part.is_last);
+  transfers_.reach(segment.lower, context);
 }
 
 void Executor::advance(const StepContext& context) {
@@ -172,16 +204,21 @@ void Executor::run_step(std::size_t index, const StepContext& context) {
             .thread_scratch = thread_scratch_.data(),
             .thread_scratch_bytes = std::ssize(thread_scratch_) / graph_->cpu().threads,
             .adding = step.later_terms | (context.accumulates ? step.first_terms : 0)};
-  packed_.lend(step.op, call);
   has_updated_ |= node.phase == Phase::Update;
-  step.kernel.run(call);
-  if (timer_) timer_({node.name, node.phase, is_repeat(node), start, seconds_now()});
-  count(node);
+  if (step.tiled) {
+    step.tiled->run(step.kernel, call, views_, transfers_);
+  } else {
+    packed_.lend(step.op, call);
+    step.kernel.run(call);
+  }
+  if (timer_) timer_({node.name, node.phase, step.is_repeat, start, seconds_now()});
+  if (part_.is_last) count(step);
   if (observer_) observer_(index);
 }
 
-void Executor::count(const Graph::Node& node) {
-  const bool repeat = is_repeat(node);
+void Executor::count(const Step& step) {
+  const Graph::Node& node = step.kernel.node();
+  const bool repeat = step.is_repeat;
   if (repeat) ++counters_.recomputations;
   for (const TensorId id : node.inputs) {
     Usage& usage = usage_[id];

@@ -4,6 +4,7 @@ module;
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -15,6 +16,7 @@ export import snug.graph;
 export import snug.verify;
 export import snug.schedule;
 export import :packed_weights;
+export import :tiled_kernel;
 export import :transfer_queue;
 
 export namespace snug {
@@ -28,6 +30,13 @@ struct TimedOp {
   double end;
 };
 using OpTimer = std::function<void(const TimedOp&)>;
+
+/// One micro-batch's run through one segment of a plan; see Offloading::segment_starts.
+struct SegmentRun {
+  std::size_t segment = 0;
+  Index micro_batch = 0;  ///< in its sweep
+  bool is_last = true;    ///< of that sweep
+};
 
 /// Binds every kernel and address once, so that a run allocates nothing and looks nothing up.
 class Executor {
@@ -56,8 +65,18 @@ class Executor {
   /// Reads each piece, and writes it back.
   void modify(TensorId id, const Piece& change) const;
 
+  /// The most micro-batches that go through a segment before the next one begins.
+  Index sweep() const { return transfers_.offloading().sweep; }
+  std::size_t segments() const { return segments_.size(); }
+  /// The last segment that writes a result, which lasts only until the next run.
+  std::size_t segment_writing(TensorId result) const;
+  bool has_updates(std::size_t segment) const;
+
+  /// Inputs are put in place before each run of the first segment.
+  void run(const StepContext& context, SegmentRun part);
+  /// All segments, for a sweep of one micro-batch.
   void run(const StepContext& context);
-  /// Stops before the first step of `op`, from where `resume` goes on.
+  /// Stops before the first step of `op`, from where `resume` goes on. The plan has one segment.
   void run_until(const StepContext& context, OpId op);
   void resume(const StepContext& context);
   /// The update ops alone, on gradients that the plan keeps. It must offload nothing.
@@ -84,6 +103,8 @@ class Executor {
     std::uint32_t later_terms = 0;  ///< a bit per output that adds to a gradient begun in this run
     std::uint32_t first_terms = 0;  ///< and per output that begins one
     bool forward_effect = false;
+    bool is_repeat = false;
+    std::unique_ptr<TiledKernel> tiled;  ///< null for most
   };
 
   struct Usage {
@@ -93,16 +114,17 @@ class Executor {
   };
 
   void visit(TensorId id, bool loads, bool stores, const Piece& piece) const;
-  void start(const StepContext& context);
+  void start(const StepContext& context, SegmentRun part);
   void advance(const StepContext& context);
   void run_step(std::size_t index, const StepContext& context);
-  bool is_repeat(const Graph::Node& node) const { return usage_[node.outputs[0]].copies > 0; }
-  void count(const Graph::Node& node);
+  void count(const Step& step);
 
   const Graph* graph_;
   Index micro_batch_;
   Index length_;  ///< the first axis that all per-sample tensors share, or else 0
-  TransferQueue transfers_;
+  mutable TransferQueue transfers_;
+  std::vector<Segment> segments_;
+  SegmentRun part_;
   std::span<std::byte> thread_scratch_;
   std::size_t next_ = 0;
   std::vector<std::byte*> addresses_;

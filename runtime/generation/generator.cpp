@@ -87,7 +87,7 @@ Index Generator::start(Index most, Index least, Bytes other_bytes) {
   const auto fits_in_memory = [&] {
     try {
       trainer.plan();
-      return trainer.report().disk.bytes == 0;
+      return !trainer.report().disk.is_used();
     } catch (const BudgetError&) {
       return false;
     }

@@ -19,9 +19,9 @@ namespace snug {
 namespace {
 
 /// Adds an offload to a choice whose cost is that of its ops alone.
-void adopt(Choice& choice, Offload found, Bytes outside) {
+void adopt(Choice& choice, Offload found, Bytes outside, const Link& link) {
   choice.bytes = found.bytes + outside;
-  choice.cost += found.traffic.seconds;
+  choice.cost += found.traffic.cost(link);
   choice.offload = std::move(found);
 }
 
@@ -38,7 +38,9 @@ OffloadRequest offload_request(const PlanRequest& request, Index micro_batch, By
           .capacity = capacity,
           .bytes_per_transfer = request.bytes_per_step / 4,
           .passes = divide_up(request.batch, micro_batch),
-          .carries = request.tier->carries};
+          .carries = request.tier->carries,
+          .may_be_layer_major = request.tier->may_be_layer_major,
+          .least_tile_bytes = request.tier->least_tile_bytes};
 }
 
 OffloadRequest PlanSelector::offload_request_for(const Choice& choice, Bytes outside) const {
@@ -79,7 +81,8 @@ bool PlanSelector::try_offloaded(Index micro_batch) {
     choice.cost = batch_cost(problem, choice.schedule, request_.batch, micro_batch);
     if (goal_ == Goal::Fastest && !is_faster(choice.cost)) continue;
     const Bytes outside = overhead + request_.bytes_per_step * std::ssize(choice.schedule);
-    adopt(choice, offload(problem, choice.schedule, offload_request_for(choice, outside)), outside);
+    adopt(choice, offload(problem, choice.schedule, offload_request_for(choice, outside)), outside,
+          request_.tier->link);
     improved = keep_if_better(std::move(choice)) || improved;
   }
   return improved;
@@ -95,7 +98,7 @@ Choice PlanSelector::place_offloaded_best() {
       place_offloaded(problem, choice.schedule, offload_request_for(choice, outside));
   choice.plan = std::move(plan);
   choice.cost = batch_cost(problem, choice.schedule, request_.batch, choice.micro_batch);
-  adopt(choice, std::move(found), outside);
+  adopt(choice, std::move(found), outside, request_.tier->link);
   return choice;
 }
 

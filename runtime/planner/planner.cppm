@@ -22,13 +22,16 @@ struct Workload {
   Bytes overhead = 0;  ///< what it takes outside the arena
 };
 
-/// A tier that a plan may use, if nothing fits without it.
+/// A tier that a plan may use, where that costs less than recomputing or nothing else fits.
 struct TierTerms {
   Link link;
   Bytes alignment = 1;
   Bytes overhead = 0;
   Bytes search_bytes_per_op = 0;  ///< that the search for a fast plan takes while it lasts
   bool carries = false;           ///< gradients are read even after a batch's last micro-batch
+  bool may_be_layer_major = false;
+  Bytes least_tile_bytes = OffloadRequest{}.least_tile_bytes;
+  std::optional<Bytes> free_bytes;  ///< a plan that needs more is the last resort
 };
 
 struct PlanRequest {
@@ -57,7 +60,7 @@ struct Choice {
   Schedule schedule;  ///< as it will run; its order is verified
   Plan plan;
   Bytes bytes = 0;                 ///< of the budget
-  double cost = 0;                 ///< of a whole batch
+  double cost = 0;                 ///< of a whole batch, with the wear of any tier
   std::optional<Offload> offload;  ///< with one, the problem has the tier's alignment
 
   bool recomputes() const { return schedule.size() > workload.problem.ops.size(); }

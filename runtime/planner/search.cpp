@@ -1,5 +1,6 @@
 module;
 #include <algorithm>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <utility>
@@ -40,6 +41,21 @@ void refine(PlanSelector& selector) {
   const Index samples =
       selector.best() ? selector.best()->micro_batch : candidates.micro_batches[0];
   for (const Plugin* strategy : candidates.refining) selector.try_strategy(*strategy, samples);
+}
+
+/// The better of a choice that stays in memory and one that uses the tier.
+Choice or_offloaded(Choice choice, const PlanRequest& request, Candidates& candidates) {
+  constexpr double worth_the_disk = 0.98;
+  const bool fits = choice.bytes <= request.budget;
+  const double least_cost = candidates.size(candidates.micro_batches.back()).least_cost;
+  if (fits && least_cost > choice.cost * worth_the_disk) return choice;
+  Choice offloaded = find_offloaded(request, candidates);
+  const bool is_better = fits ? offloaded.bytes <= request.budget &&
+                                    offloaded.cost < choice.cost * worth_the_disk &&
+                                    offloaded.plan.offloading.disk_bytes() <=
+                                        request.tier->free_bytes.value_or(INT64_MAX)
+                              : offloaded.bytes < choice.bytes;
+  return std::move(is_better ? offloaded : choice);
 }
 
 }  // namespace
@@ -129,11 +145,7 @@ Outcome find_plan(const Catalog& catalog, const PlanRequest& request) {
   Candidates candidates(catalog, request);
   const auto search = [&] {
     Choice choice = (request.strategy ? find_direct : find_monotonic)(request, candidates);
-    if (request.tier && choice.bytes > request.budget) {
-      Choice offloaded = find_offloaded(request, candidates);
-      if (offloaded.bytes < choice.bytes) choice = std::move(offloaded);
-    }
-    return choice;
+    return request.tier ? or_offloaded(std::move(choice), request, candidates) : choice;
   };
   const bool defers_whole = request.prefers_split && candidates.micro_batches.size() > 1;
   if (defers_whole) candidates.micro_batches.pop_back();

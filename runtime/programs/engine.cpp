@@ -1,6 +1,7 @@
 module;
 #include <algorithm>
 #include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -8,6 +9,7 @@ module;
 #include <string>
 #include <utility>
 #include <variant>
+#include <vector>
 
 module snug.programs;
 
@@ -70,8 +72,13 @@ Engine::Engine(const Program& program, const PlannedProgram& planned, Space spac
     : program_(program),
       executor_(program.graph, planned.micro_batch, planned.plan, space),
       may_split_(planned.may_split),
+      scoring_segment_(executor_.segment_writing(program.scores)),
       scratch_(kernels::sum_squares_scratch(program.graph.cpu())) {
   executor_.keep_packed(planned.packed_ops);
+  if (executor_.segments() > 1) {  // so that a step allocates nothing
+    sweep_.reserve(executor_.sweep());
+    sweep_lists_.reserve(2 * executor_.sweep() * planned.micro_batch);
+  }
   if (program.reducer) program.reducer->overlap(executor_, planned.plan.plan());
 }
 
@@ -81,13 +88,17 @@ Totals Engine::run(const Feed& feed, const Batch& batch, StepContext context) {
   context.rank_info = own.turn;
   context.keeps_gradients = batch.probe > 0;
   has_sums_ = is_updating_ = false;
+  sweep_.clear();
   const auto run_until = [&](Index end, bool is_last) {
     for (; context.first_sample < end; context.first_sample += context.samples) {
       const data::MicroBatch part = fill(feed, context, end);
       totals.positions += part.samples * part.length.value_or(0);
       totals.padding += part.padding;
-      context.updates = is_last && context.first_sample + context.samples == end;
-      run_micro_batch(batch, context, totals);
+      const bool ends = context.first_sample + context.samples == end;
+      const bool ends_sweep = ends || std::ssize(sweep_) + 1 == executor_.sweep();
+      context.updates = is_last && ends;
+      run_micro_batch(batch, context, ends_sweep, totals);
+      if (ends_sweep) finish_sweep(feed, totals);
     }
   };
   if (batch.probe > 0 && batch.probe < batch.samples) {
@@ -129,18 +140,47 @@ data::MicroBatch Engine::fill(const Feed& feed, StepContext& context, Index end)
   return part;
 }
 
-void Engine::run_micro_batch(const Batch& batch, StepContext context, Totals& totals) {
+void Engine::run_micro_batch(const Batch& batch, StepContext context, bool ends_sweep,
+                             Totals& totals) {
   totals.counted += count_targets(executor_.view(program_.target, context));
   if (totals.counted == 0) return;
 
   context.accumulates = std::exchange(has_sums_, true);
-  is_updating_ = context.updates;
   context.gradient_scale = batch.mean ? 1 / static_cast<double>(totals.counted) : 1;
-  if (program_.reducer && context.updates)
+  if (program_.reducer && context.updates) {
+    is_updating_ = true;
     program_.reducer->finish_batch(executor_, context, totals.counted, batch.mean);
-  else
-    executor_.run(context);
-  add_scores(executor_.view(program_.scores, context), totals);
+    add_scores(executor_.view(program_.scores, context), totals);
+    return;
+  }
+  run_segment(context, {0, std::ssize(sweep_), ends_sweep}, totals);
+  if (executor_.segments() > 1) remember(context);
+}
+
+void Engine::run_segment(const StepContext& context, SegmentRun part, Totals& totals) {
+  is_updating_ = is_updating_ || (context.updates && executor_.has_updates(part.segment));
+  executor_.run(context, part);
+  if (part.segment == scoring_segment_)
+    add_scores(executor_.view(program_.scores, context), totals);
+}
+
+void Engine::remember(StepContext context) {
+  if (sweep_.empty()) sweep_lists_.clear();
+  for (std::span<const Index>* list : {&context.shifts, &context.lengths}) {
+    sweep_lists_.insert(sweep_lists_.end(), list->begin(), list->end());
+    *list = std::span(sweep_lists_).last(list->size());
+  }
+  sweep_.push_back(context);
+}
+
+void Engine::finish_sweep(const Feed& feed, Totals& totals) {
+  for (std::size_t segment = 1; segment < executor_.segments(); ++segment)
+    for (Index index = 0; index < std::ssize(sweep_); ++index) {
+      // Once some weights have changed, to stop would lose them all.
+      if (feed.tick && !is_updating_) feed.tick(sweep_.back().first_sample);
+      run_segment(sweep_[index], {segment, index, index + 1 == std::ssize(sweep_)}, totals);
+    }
+  sweep_.clear();
 }
 
 void Engine::measure_probe(Totals& totals) {

@@ -60,7 +60,8 @@ struct Batch {
 /// Throws InputError if no target counts.
 Evaluation evaluation_of(const config::Run& run, const Totals& totals, Index samples);
 
-/// Is told how many samples are done, before each micro-batch. It may throw Cancelled.
+/// Is told how many samples have begun, before each micro-batch and its segments. It may throw
+/// Cancelled.
 using Tick = std::function<void(Index done)>;
 
 /// Where a batch's samples come from.
@@ -105,7 +106,11 @@ class Engine {
  private:
   /// Fills the next micro-batch of the samples up to `end`, and describes it in `context`.
   data::MicroBatch fill(const Feed& feed, StepContext& context, Index end) const;
-  void run_micro_batch(const Batch& batch, StepContext context, Totals& totals);
+  void run_micro_batch(const Batch& batch, StepContext context, bool ends_sweep, Totals& totals);
+  void run_segment(const StepContext& context, SegmentRun part, Totals& totals);
+  /// Keeps a micro-batch for the later segments of its sweep.
+  void remember(StepContext context);
+  void finish_sweep(const Feed& feed, Totals& totals);
   void measure_probe(Totals& totals);
   void finish_with_others(const Batch& batch, StepContext context, Totals& totals);
   double mean_gradient_norm(Index counted) const;
@@ -115,7 +120,10 @@ class Engine {
   Executor executor_;
   bool may_split_;
   bool has_sums_ = false;     ///< the gradients hold terms of this batch
-  bool is_updating_ = false;  ///< this batch's last micro-batch has begun
+  bool is_updating_ = false;  ///< this batch's update may have begun
+  std::size_t scoring_segment_;
+  std::vector<StepContext> sweep_;  ///< the micro-batches that have been through the first segment
+  std::vector<Index> sweep_lists_;  ///< which their spans refer to
   Arena scratch_;
 };
 

@@ -64,8 +64,12 @@ json::object object_of(const PlanReport& plan) {
                       {"sharded", plan.sharded},
                       {"sent_bytes_per_update", plan.sent_per_update},
                       {"predicted_step_seconds", plan.step_seconds},
+                      {"estimated_step_seconds", plan.estimated_seconds},
                       {"extra_compute", plan.extra_compute},
                       {"offload_bytes", plan.disk.bytes},
+                      {"model_file_bytes", plan.disk.source_bytes},
+                      {"layer_major", plan.disk.segments > 1},
+                      {"tiled_ops", plan.disk.tiled_ops},
                       {"read_bytes_per_update", plan.disk.read_per_update},
                       {"written_bytes_per_update", plan.disk.written_per_update},
                       {"written_bytes_over_run", plan.disk.written_in_all()}};

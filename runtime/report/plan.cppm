@@ -32,14 +32,20 @@ struct PlanReport {
     Bytes bytes = 0;
   };
 
-  /// The use of the offload folder, which is none if `bytes` is 0.
+  /// The use of the offload folder.
   struct Disk {
     bool advisable = false;  ///< there is no such folder, and one would lower the least budget
     Bytes bytes = 0;
+    Bytes source_bytes = 0;  ///< of frozen weights that are read from the model's own files
     Bytes read_per_update = 0;
     Bytes written_per_update = 0;
-    Index updates = 0;  ///< that the run has ahead
+    Index updates = 0;   ///< that the run has ahead
+    Index segments = 1;  ///< more than one means layer-major order
+    Index tiled_ops = 0;
+    double bytes_per_second = 0;
+    bool is_measured = false;  ///< that speed is
 
+    bool is_used() const { return bytes + source_bytes > 0; }
     Bytes written_in_all() const {
       const double all = static_cast<double>(written_per_update) * static_cast<double>(updates);
       return static_cast<Bytes>(std::min(all, 0x1p62));
@@ -74,10 +80,11 @@ struct PlanReport {
   int threads = 0;
   Arithmetic arithmetic = Arithmetic::Float32;
   int ranks = 1;
-  bool sharded = false;       ///< the optimizer's state
-  Bytes sent_per_update = 0;  ///< by one rank
-  double step_seconds = 0;    ///< by the cost model
-  double slowdown = 0;        ///< of the whole plan against the plain one, as a share
+  bool sharded = false;          ///< the optimizer's state
+  Bytes sent_per_update = 0;     ///< by one rank
+  double step_seconds = 0;       ///< by the cost model
+  double estimated_seconds = 0;  ///< the same, at the disk's measured speed
+  double slowdown = 0;           ///< of the whole plan against the plain one, as a share
   std::vector<Saving> savings;
   std::vector<Layer> layers;
 

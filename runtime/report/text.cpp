@@ -46,13 +46,21 @@ std::string byte_table(const PlanReport& plan) {
   return table;
 }
 
-std::string disk_table(const PlanReport::Disk& disk) {
-  if (disk.bytes == 0) return "";
-  std::string table =
-      row("offloaded", disk.bytes, "on disk") + row("read", disk.read_per_update, "per update");
-  return table + row("written", disk.written_per_update,
-                     std::format("per update; {} over the run's {}, which wears an SSD",
-                                 format_bytes(disk.written_in_all()), disk.updates));
+std::string disk_table(const PlanReport& plan) {
+  const PlanReport::Disk& disk = plan.disk;
+  if (!disk.is_used()) return "";
+  std::string table = row("offloaded", disk.bytes, "on disk");
+  if (disk.source_bytes > 0)
+    table += row("frozen weights", disk.source_bytes, "stay in the model's files");
+  table += row("read", disk.read_per_update,
+               disk.segments > 1 ? "per update, in layer-major order" : "per update");
+  table += row("written", disk.written_per_update,
+               std::format("per update; {} over the run's {}, which wears an SSD",
+                           format_bytes(disk.written_in_all()), disk.updates));
+  if (disk.bytes_per_second == 0) return table;
+  return table + std::format("  {:<17}{:>9.1f} s  per update, with the disk {} at {:.2f} GB/s\n",
+                             "estimated time", plan.estimated_seconds,
+                             disk.is_measured ? "measured" : "taken", disk.bytes_per_second / 1e9);
 }
 
 std::string ranks_row(const PlanReport& plan) {
@@ -117,7 +125,7 @@ std::string summary(const PlanReport& plan) {
          row("predicted peak", plan.predicted_peak, "of a budget of " + format_bytes(plan.budget)) +
          std::format("  {:<17}{:>9.1f} %  {} ops recomputed per micro-batch\n", "extra compute",
                      100 * plan.extra_compute, recomputed) +
-         disk_table(plan.disk) + ranks_row(plan);
+         disk_table(plan) + ranks_row(plan);
 }
 
 std::string details(const PlanReport& plan) {

@@ -25,7 +25,7 @@ constexpr Index most_tokens_at_once = 128;
 /// Whether a plan that keeps the logits could be faster than this one, which recomputes them. That
 /// is one of the head's four products.
 bool may_gain_from_logits(const PlanReport& plan, Bytes logit_bytes) {
-  if (logit_bytes == 0 || plan.disk.bytes > 0) return false;
+  if (logit_bytes == 0 || plan.disk.is_used()) return false;
   const auto held = [&](TensorKind kind) {
     return plan.statistics.at_peak[static_cast<std::size_t>(kind)];
   };
@@ -119,7 +119,9 @@ Fit TrainerCore::fastest_fit(std::optional<Index> earlier, bool must_keep_it) {
   const double seconds = std::exchange(found, {}).report.step_seconds;
   try {
     Fit kept = fit_again(true);
-    if (kept.report.step_seconds < seconds && kept.report.arena <= available_bytes()) return kept;
+    if (kept.report.step_seconds < seconds && !kept.report.disk.is_used() &&
+        kept.report.arena <= available_bytes())
+      return kept;
     // NOLINTBEGIN(bugprone-empty-catch): the budget, a host's arena or the disk has no room for it.
   } catch (const BudgetError&) {
   } catch (const InputError&) {

@@ -38,7 +38,7 @@ Storage::Storage(const config::Memory& memory, const PlanReport& plan, std::span
 }
 
 std::unique_ptr<Tier> Storage::tier_for(const PlanReport& plan) const {
-  return plan.disk.bytes > 0 ? disk_tier(*memory_.offload_dir, plan.disk.bytes) : nullptr;
+  return plan.disk.is_used() ? disk_tier(*memory_.offload_dir, plan.disk.bytes) : nullptr;
 }
 
 void Storage::release_after(Bytes kept) const {

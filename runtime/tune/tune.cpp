@@ -61,7 +61,7 @@ TunePreview preview_of(const config::Run& run, Inspection data, const PlanReport
   // The plan's time is that of rows which are all as long as the longest.
   const double filled = static_cast<double>(data.tokens) /
                         static_cast<double>((data.samples + data.held_out) * (data.longest + 1));
-  const double seconds = static_cast<double>(plan.disk.updates) * plan.step_seconds * filled;
+  const double seconds = static_cast<double>(plan.disk.updates) * plan.estimated_seconds * filled;
   return {.file = run.file,
           .data = std::move(data),
           .has_lora = plan.adapter_weights > 0,

@@ -23,19 +23,21 @@ class MemoryTier final : public Tier {
   }
 
   Ticket load(Bytes slot, std::span<std::byte> into) override {
-    read += std::ssize(into);
-    const auto is_source = [&](const Copy& copy) {
-      return copy.from.data() < into.data() + into.size() &&
-             into.data() < copy.from.data() + copy.from.size();
-    };
-    if (std::none_of(copies_.begin() + done_, copies_.end(), is_source))
-      std::ranges::fill(into, std::byte{0xFF});
+    spoil(into);
     return add({std::span(bytes_).subspan(slot, into.size()), into});
   }
 
+  Ticket load(const Source& source, Bytes offset, std::span<std::byte> into) override {
+    spoil(into);
+    return add({.to = into, .source = &source, .offset = offset});
+  }
+
   void wait(Ticket ticket) override {
-    for (; done_ < ticket; ++done_)
-      std::ranges::copy(copies_[done_].from, copies_[done_].to.begin());
+    for (; done_ < ticket; ++done_) {
+      const auto [from, to, source, offset] = copies_[done_];
+      std::ranges::copy(from, to.begin());
+      if (source) source->read(offset, to);
+    }
   }
 
   Bytes read = 0;
@@ -45,7 +47,19 @@ class MemoryTier final : public Tier {
   struct Copy {
     std::span<const std::byte> from;
     std::span<std::byte> to;
+    const Source* source = nullptr;
+    Bytes offset = 0;
   };
+
+  void spoil(std::span<std::byte> into) {
+    read += std::ssize(into);
+    const auto is_stored = [&](const Copy& copy) {
+      return copy.from.data() < into.data() + into.size() &&
+             into.data() < copy.from.data() + copy.from.size();
+    };
+    if (std::none_of(copies_.begin() + done_, copies_.end(), is_stored))
+      std::ranges::fill(into, std::byte{0xFF});
+  }
 
   Ticket add(const Copy& copy) {
     copies_.push_back(copy);

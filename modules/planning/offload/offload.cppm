@@ -27,6 +27,8 @@ struct OffloadRequest {
   bool carries = false;  ///< gradients are read even after the last of them
   /// Which persistent tensors live in the tier, where another program has decided that.
   std::optional<Table<TensorId, bool>> pinned;
+  bool may_be_layer_major = false;
+  Bytes least_tile_bytes = 256 * kib;
 };
 
 /// Over one batch.
@@ -34,6 +36,9 @@ struct Traffic {
   Bytes read = 0;
   Bytes written = 0;
   double seconds = 0;  ///< that it adds to the batch
+
+  /// What plans are ranked by. It adds the price of the `link`'s wear, in seconds.
+  double cost(const Link& link) const;
 };
 
 struct Offload {
@@ -42,7 +47,11 @@ struct Offload {
   Bytes bytes = 0;  ///< of the capacity
 };
 
-/// The fastest way found to run a valid schedule within the capacity, or else the smallest way.
+Traffic traffic_of(const Problem& problem, const Schedule& schedule, const Offloading& offloading,
+                   const OffloadRequest& request);
+
+/// The cheapest way that a quick search finds to run a valid schedule within the capacity, or else
+/// the smallest way.
 /// The problem's alignment must be that of the tier.
 Offload offload(const Problem& problem, const Schedule& schedule, const OffloadRequest& request);
 
@@ -51,7 +60,7 @@ struct PlacedOffload {
   Plan plan;
 };
 
-/// The same with addresses. It offloads more until the packing fits too.
+/// The same after a longer search, and with addresses. It offloads more until the packing fits too.
 PlacedOffload place_offloaded(const Problem& problem, const Schedule& schedule,
                               OffloadRequest request);
 

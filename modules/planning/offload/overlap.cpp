@@ -3,6 +3,7 @@ module;
 #include <cstddef>
 #include <map>
 #include <numeric>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -21,8 +22,9 @@ void sort_transfers(Lifetimes& lifetimes) {
   all.reserve(lifetimes.transferred.size());
   for (std::size_t index = 0; index < lifetimes.transferred.size(); ++index)
     all.emplace_back(lifetimes.offloading.transfers[index], lifetimes.transferred[index]);
-  std::ranges::stable_sort(
-      all, {}, [](const auto& entry) { return std::pair(entry.first.start, entry.first.kind); });
+  std::ranges::stable_sort(all, {}, [](const auto& entry) {
+    return std::tuple(entry.first.start, entry.first.kind, entry.first.wait);
+  });
   for (std::size_t index = 0; index < all.size(); ++index) {
     lifetimes.offloading.transfers[index] = all[index].first;
     lifetimes.transferred[index] = all[index].second;
@@ -44,7 +46,7 @@ struct TransferSpace {
 };
 
 /// No store is awaited after one that starts later, since it ends before that one anyway.
-void await_stores_later(Lifetimes& lifetimes, TransferSpace space) {
+void await_stores_later(Lifetimes& lifetimes, const Boundaries& boundaries, TransferSpace space) {
   std::map<Bytes, Index> loaded_at;  // by slot: when it is next needed
   Index latest = std::ssize(lifetimes.steps);
   for (std::size_t index = lifetimes.transferred.size(); index-- > 0;) {
@@ -54,6 +56,8 @@ void await_stores_later(Lifetimes& lifetimes, TransferSpace space) {
       loaded_at[transfer.slot] = transfer.start;
       continue;
     }
+    if (transfer.once_a_sweep) continue;
+    latest = std::min(latest, boundaries.around(transfer.start - 1).upper);
     if (loaded_at.contains(transfer.slot))  // half of that time is left for the load
       latest = std::min(latest, std::midpoint(transfer.start, loaded_at[transfer.slot]));
     while (buffer.upper < latest && space.take(buffer.upper, buffer.size)) ++buffer.upper;
@@ -62,14 +66,19 @@ void await_stores_later(Lifetimes& lifetimes, TransferSpace space) {
 }
 
 /// No load starts before one that is needed sooner, which it would hold up.
-void start_loads_earlier(Lifetimes& lifetimes, TransferSpace space) {
-  std::map<Bytes, Index> left_at;  // by slot: when its last stay in the arena ended
+void start_loads_earlier(Lifetimes& lifetimes, const Boundaries& boundaries, TransferSpace space) {
+  std::map<Bytes, Index> left_at;  // by slot: when its last stay in the arena, or its stream, ended
+  auto tiled = lifetimes.offloading.tiled_steps.begin();
   Index earliest = 0;
   for (std::size_t index = 0; index < lifetimes.transferred.size(); ++index) {
     Transfer& transfer = lifetimes.offloading.transfers[index];
     Buffer& buffer = lifetimes.buffers[lifetimes.transferred[index]];
-    if (transfer.kind == Kind::Load) {
-      earliest = std::max(earliest, left_at[transfer.slot]);
+    for (; tiled != lifetimes.offloading.tiled_steps.end() && tiled->step < transfer.start; ++tiled)
+      for (const Stream& stream : tiled->streams)
+        left_at[stream.slot] = std::max(left_at[stream.slot], tiled->step + 1);
+    if (transfer.kind == Kind::Load && !transfer.once_a_sweep) {
+      earliest =
+          std::max({earliest, left_at[transfer.slot], boundaries.around(transfer.start).lower});
       while (buffer.lower > earliest && space.take(buffer.lower - 1, buffer.size)) --buffer.lower;
       earliest = transfer.start = buffer.lower;
     }
@@ -79,12 +88,12 @@ void start_loads_earlier(Lifetimes& lifetimes, TransferSpace space) {
 
 }  // namespace
 
-void overlap(Lifetimes& lifetimes, Bytes room, Bytes window) {
+void overlap(Lifetimes& lifetimes, const Boundaries& boundaries, Bytes room, Bytes window) {
   sort_transfers(lifetimes);
   std::vector<Bytes> free = live_bytes(lifetimes.buffers, lifetimes.steps.size());
   for (Bytes& bytes : free) bytes = room - bytes;
-  await_stores_later(lifetimes, {free, window / 2});
-  start_loads_earlier(lifetimes, {free, window});
+  await_stores_later(lifetimes, boundaries, {free, window / 2});
+  start_loads_earlier(lifetimes, boundaries, {free, window});
   sort_transfers(lifetimes);
 }
 

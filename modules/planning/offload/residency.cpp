@@ -1,12 +1,12 @@
-// Caching with the future known. Everything starts out in the tier whenever it is not in use, and
-// the gaps between uses are then filled in, the most rewarding first, while they fit.
+// Caching with the future known. Everything starts out in the tier whenever no op needs it whole,
+// and those gaps are then filled in, the most rewarding first, while they fit.
 module;
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <limits>
-#include <optional>
 #include <utility>
 #include <vector>
 
@@ -56,107 +56,151 @@ class Occupancy {
   std::vector<Node> nodes_;
 };
 
-/// To keep a holding from one use to the next; or, with no use named, to give it a home.
+/// To keep a holding in the arena for some steps.
 struct Candidate {
+  enum class Kind : std::uint8_t { UntilNext, ForTheSweep, Home };
+
+  Kind kind;
   std::size_t holding;
-  std::optional<std::size_t> use;
+  std::size_t use;  ///< the first that it concerns
   double benefit;
 };
 
 class Chooser {
  public:
-  Chooser(const std::vector<Holding>& holdings, const Lifetimes& lifetimes)
-      : holdings_(holdings), steps_(std::ssize(lifetimes.steps)), occupancy_(steps_) {
-    for (const Holding& holding : holdings) {
-      const Buffer life =
-          holding.buffer ? lifetimes.buffers[*holding.buffer] : Buffer{holding.size, 0, steps_};
+  Chooser(const Holdings& holdings, const Boundaries& boundaries)
+      : holdings_(holdings), boundaries_(boundaries), occupancy_(holdings.steps()) {
+    for (const Holding& holding : holdings.all) {
+      const bool stays = !holding.movable;
       Residency& residency =
-          residency_.emplace_back(std::vector<bool>(holding.uses.size(), !holding.movable),
-                                  !holding.buffer && !holding.movable);
-      occupancy_.add(life);
-      if (!holding.movable) continue;
-      for (const Buffer& gap : absences(holding, residency))
+          residency_.emplace_back(std::vector<Residency::Use>(), !holding.buffer && stays);
+      for (const Holding::Use& use : holding.uses)
+        residency.uses.push_back({use.streamed_bytes == 0, stays});
+      occupancy_.add(holding.buffer ? holdings.plain.buffers[*holding.buffer]
+                                    : Buffer{holding.size, 0, holdings.steps()});
+      for (const Buffer& gap :
+           absences_.emplace_back(stays ? std::vector<Buffer>() : absences(holding)))
         occupancy_.add({-gap.size, gap.lower, gap.upper});
     }
   }
 
   void consider(const Candidate& candidate, Bytes limit) {
-    const Holding& holding = holdings_[candidate.holding];
+    using enum Candidate::Kind;
+    const std::vector<Holding::Use>& uses = holdings_.all[candidate.holding].uses;
+    const Index step = uses[candidate.use].step;
+    const Buffer span = candidate.kind == UntilNext
+                            ? Buffer{0, step, uses[candidate.use + 1].step + 1}
+                        : candidate.kind == ForTheSweep ? boundaries_.around(step)
+                                                        : Buffer{0, 0, holdings_.steps()};
+    if (!fill(absences_[candidate.holding], span, limit)) return;
+
     Residency& residency = residency_[candidate.holding];
-    if (residency.always) return;
-    const std::vector<Buffer> gaps = candidate.use ? std::vector{gap_after(holding, *candidate.use)}
-                                                   : absences(holding, residency);
-    const auto fits = [&](const Buffer& gap) {
-      return gap.lower == gap.upper || occupancy_.peak(gap.lower, gap.upper) + gap.size <= limit;
-    };
-    if (!std::ranges::all_of(gaps, fits)) return;
-    for (const Buffer& gap : gaps) occupancy_.add(gap);
-    if (candidate.use)
-      residency.until_next[*candidate.use] = true;
-    else
-      residency = {std::vector<bool>(holding.uses.size(), true), true};
+    residency.always = residency.always || candidate.kind == Home;
+    for (std::size_t use = candidate.use; use < uses.size() && uses[use].step < span.upper; ++use) {
+      residency.uses[use].is_whole = true;
+      residency.uses[use].for_the_sweep |= candidate.kind == ForTheSweep;
+      if (use > candidate.use) residency.uses[use - 1].until_next = true;
+    }
   }
 
   std::vector<Residency> take() { return std::move(residency_); }
 
  private:
-  static Buffer gap_after(const Holding& holding, std::size_t use) {
-    return {holding.size, holding.uses[use].step + 1, holding.uses[use + 1].step};
-  }
-
-  std::vector<Buffer> absences(const Holding& holding, const Residency& residency) const {
-    if (holding.uses.empty()) return {{holding.size, 0, steps_}};
+  /// In order, and none reaches over a boundary unless it covers whole segments.
+  std::vector<Buffer> absences(const Holding& holding) const {
     std::vector<Buffer> gaps;
-    if (!holding.buffer)
-      gaps = {{holding.size, 0, holding.uses.front().step},
-              {holding.size, holding.uses.back().step + 1, steps_}};
-    for (std::size_t use = 0; use + 1 < holding.uses.size(); ++use)
-      if (!residency.until_next[use]) gaps.push_back(gap_after(holding, use));
+    const auto add = [&](Index lower, Index upper) {
+      if (lower >= upper) return;
+      const Index inner_lower = std::min(boundaries_.around(lower).upper, upper);
+      const Index inner_upper = std::max(boundaries_.around(upper - 1).lower, inner_lower);
+      for (const Buffer gap : {Buffer{holding.size, lower, inner_lower},
+                               Buffer{holding.size, inner_lower, inner_upper},
+                               Buffer{holding.size, inner_upper, upper}})
+        if (gap.lower < gap.upper) gaps.push_back(gap);
+    };
+    Index from = holding.buffer ? holding.uses.front().step : 0;
+    for (const Holding::Use& use : holding.uses) {
+      add(std::exchange(from, use.step + 1), use.step);
+      if (use.streamed_bytes > 0)
+        gaps.push_back({holding.size - use.streamed_bytes, use.step, use.step + 1});
+    }
+    if (!holding.buffer) add(from, holdings_.steps());
     return gaps;
   }
 
-  const std::vector<Holding>& holdings_;
-  Index steps_;
+  /// Ends the absences within `span`, if all of them fit.
+  bool fill(std::vector<Buffer>& gaps, const Buffer& span, Bytes limit) {
+    const auto first = std::ranges::lower_bound(gaps, span.lower, {}, &Buffer::lower);
+    const auto end = std::ranges::lower_bound(gaps, span.upper, {}, &Buffer::lower);
+    const auto fits = [&](const Buffer& gap) {
+      return occupancy_.peak(gap.lower, gap.upper) + gap.size <= limit;
+    };
+    if (!std::all_of(first, end, fits)) return false;
+    std::for_each(first, end, [&](const Buffer& gap) { occupancy_.add(gap); });
+    gaps.erase(first, end);
+    return true;
+  }
+
+  const Holdings& holdings_;
+  const Boundaries& boundaries_;
   Occupancy occupancy_;
   std::vector<Residency> residency_;
+  std::vector<std::vector<Buffer>> absences_;
 };
 
 /// The benefit is the transfer time that is saved for each byte, discounted for its length.
-void add_candidates(const Holding& holding, std::size_t index, const OffloadRequest& request,
-                    Index steps, double time_weight, std::vector<Candidate>& candidates) {
-  const auto runs = [&](const Holding::Use& use) { return use.updates ? 1 : request.passes; };
-  const auto benefit = [&](Index transfers, Index length) {
-    return static_cast<double>(transfers) * request.link.seconds_for(holding.size) /
-           static_cast<double>(holding.size) / std::pow(static_cast<double>(length), time_weight);
+void add_candidates(const Holding& holding, std::size_t index, const Boundaries& boundaries,
+                    const OffloadRequest& request, double time_weight,
+                    std::vector<Candidate>& candidates) {
+  using enum Candidate::Kind;
+  const auto runs = [&](const Holding::Use& use) {
+    return static_cast<double>(use.updates ? 1 : request.passes);
   };
-  Index stores = 0;
-  Index loads = runs(holding.uses.front());
+  const auto add = [&](Candidate::Kind kind, std::size_t use, double transfers, Index length) {
+    candidates.push_back(
+        {kind, index, use,
+         transfers * request.link.seconds_for(holding.size) / static_cast<double>(holding.size) /
+             std::pow(static_cast<double>(length), time_weight)});
+  };
+  const Index steps = boundaries.steps.back();
+  const bool sweeps = boundaries.is_layer_major() && !holding.buffer;
+  double stores = 0;
+  double loads = 0;
+  Buffer swept;
   for (std::size_t use = 0; use < holding.uses.size(); ++use) {
-    if (holding.uses[use].output) stores = std::max(stores, runs(holding.uses[use]));
-    if (use + 1 == holding.uses.size()) break;
-    const Holding::Use& next = holding.uses[use + 1];
-    const Index length = next.step - holding.uses[use].step;
-    candidates.push_back({index, use, benefit(stores + runs(next), length)});
-    if (length > steps / 16) loads += runs(next);  // a shorter gap is kept with or without a home
+    const Holding::Use& now = holding.uses[use];
+    const Buffer segment = boundaries.around(now.step);
+    // A shorter gap is kept with or without a home.
+    if (use == 0 || now.step - holding.uses[use - 1].step > steps / 16) loads += runs(now);
+    if (now.output) stores = std::max(stores, (1 + wear) * runs(now));
+    if (sweeps && !now.updates && std::exchange(swept, segment).upper != segment.upper)
+      add(ForTheSweep, use, runs(now) + (now.output ? stores : 0), segment.upper - segment.lower);
+    if (use + 1 < holding.uses.size() && holding.uses[use + 1].step < segment.upper)
+      add(UntilNext, use, stores + runs(holding.uses[use + 1]),
+          holding.uses[use + 1].step - now.step);
   }
   if (!holding.buffer && !holding.must_offload)
-    candidates.push_back({index, std::nullopt, benefit(stores + loads, steps)});
+    add(Home, 0, (stores + loads) / (sweeps ? runs(holding.uses.front()) : 1), steps);
 }
 
 }  // namespace
 
-std::vector<Residency> choose_residency(const std::vector<Holding>& holdings,
-                                        const Lifetimes& lifetimes, const OffloadRequest& request,
-                                        Bytes limit, double time_weight) {
+std::vector<Residency> choose_residency(const Holdings& holdings, const Boundaries& boundaries,
+                                        const OffloadRequest& request, Bytes limit,
+                                        double time_weight) {
   std::vector<Candidate> candidates;
-  for (std::size_t index = 0; index < holdings.size(); ++index)
-    if (holdings[index].movable && !holdings[index].uses.empty())
-      add_candidates(holdings[index], index, request, std::ssize(lifetimes.steps), time_weight,
-                     candidates);
+  for (std::size_t index = 0; const Holding& holding : holdings.all) {
+    if (holding.movable && !holding.uses.empty())
+      add_candidates(holding, index, boundaries, request, time_weight, candidates);
+    ++index;
+  }
   std::ranges::stable_sort(candidates, std::greater{}, &Candidate::benefit);
 
-  Chooser chooser(holdings, lifetimes);
-  for (const Candidate& candidate : candidates) chooser.consider(candidate, limit);
+  Chooser chooser(holdings, boundaries);
+  for (const Candidate& candidate : candidates) {
+    const Holding& holding = holdings.all[candidate.holding];
+    chooser.consider(candidate, holding.is_small && holding.buffer ? INT64_MAX : limit);
+  }
   return chooser.take();
 }
 

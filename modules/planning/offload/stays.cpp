@@ -1,6 +1,7 @@
 module;
 #include <algorithm>
 #include <cstddef>
+#include <map>
 #include <optional>
 #include <span>
 #include <utility>
@@ -15,90 +16,168 @@ namespace {
 
 using Kind = Transfer::Kind;
 using When = Transfer::When;
-/// The uses of a holding during one spell in the arena.
-using Stay = std::span<const Holding::Use>;
+using Uses = std::span<const Holding::Use>;
+
+/// One spell of a holding in the arena.
+struct Stay {
+  Uses uses;
+  bool is_first;  ///< it has the holding's first use
+  bool is_last;
+  bool for_the_sweep;
+};
 
 std::vector<Stay> stays_of(const Holding& holding, const Residency& residency) {
   std::vector<Stay> stays;
-  const Stay uses = holding.uses;
-  for (std::size_t first = 0, use = 0; use < uses.size(); ++use)
-    if (use + 1 == uses.size() || !residency.until_next[use]) {
-      stays.push_back(uses.subspan(first, use + 1 - first));
-      first = use + 1;
-    }
+  const Uses uses = holding.uses;
+  for (std::size_t first = 0, use = 0; use < uses.size(); ++use) {
+    const auto [is_whole, until_next, for_the_sweep] = residency.uses[use];
+    const bool is_last = use + 1 == uses.size();
+    if (until_next && !is_last) continue;
+    if (is_whole)
+      stays.push_back({uses.subspan(first, use + 1 - first), first == 0, is_last, for_the_sweep});
+    first = use + 1;
+  }
   return stays;
 }
 
-When when_loaded(Stay stay, bool is_first) {
-  if (is_first && stay.front().output && stay.front().before == stay.front().after)
-    return When::Accumulating;  // a gradient, which the first micro-batch writes afresh
-  return std::ranges::all_of(stay, &Holding::Use::updates) ? When::Updating : When::Always;
+bool writes_afresh(const Holding::Use& use) { return use.output && use.before == use.after; }
+
+When when_loaded(const Stay& stay) {
+  // That is a gradient, which the first micro-batch does not add to.
+  if (stay.is_first && writes_afresh(stay.uses.front())) return When::Accumulating;
+  return std::ranges::all_of(stay.uses, &Holding::Use::updates) ? When::Updating : When::Always;
 }
 
 /// None if the tier's copy is still right, or if nothing will read it.
-std::optional<When> when_stored(const Holding& holding, Stay stay, bool is_first, bool is_last) {
-  if (holding.buffer && is_last) return std::nullopt;
-  if (holding.buffer && is_first && !stay.front().updates) return When::Always;
+std::optional<When> when_stored(const Holding& holding, const Stay& stay) {
+  if (holding.buffer && stay.is_last) return std::nullopt;
+  if (holding.is_per_micro_batch() && stay.is_first) return When::Always;
   std::optional<When> when;
-  for (const Holding::Use& use : stay)
+  for (const Holding::Use& use : stay.uses)
     if (use.output && when != When::Always) when = use.updates ? When::Updating : When::Always;
-  if (!when || !is_last || holding.kind != TensorKind::Gradient) return when;
+  if (!when || !stay.is_last || holding.kind != TensorKind::Gradient) return when;
   return when == When::Updating ? When::UpdatingAndCarrying : When::Carrying;
 }
 
-void add_stays(const Holding& holding, const std::vector<Stay>& stays, Bytes slot,
-               Lifetimes& lifetimes) {
-  const std::optional<Buffer> life =
-      holding.buffer ? std::optional(lifetimes.buffers[*holding.buffer]) : std::nullopt;
-  for (const Stay& stay : stays) {
-    const bool is_first = &stay == &stays.front();
-    const bool is_last = &stay == &stays.back();
-    const bool born = life && is_first;
-    const Buffer space{holding.size, born ? life->lower : stay.front().step,
-                       life && is_last ? life->upper : stay.back().step + 1};
-    const std::size_t buffer = born ? *holding.buffer : lifetimes.buffers.size();
-    const auto transfer = [&](Kind kind, When when, TensorId tensor, Index step) {
-      lifetimes.offloading.transfers.push_back({kind, when, tensor, 0, slot, step, step});
-      lifetimes.transferred.push_back(buffer);
-    };
-    if (born) {
-      lifetimes.buffers[buffer] = space;
-    } else {
-      lifetimes.buffers.push_back(space);
-      lifetimes.kinds.push_back(holding.kind);
-      transfer(Kind::Load, when_loaded(stay, is_first), stay.front().before, space.lower);
-    }
-    for (const Holding::Use& use : stay)
-      if (use.output) lifetimes.steps[use.step].outputs[*use.output] = buffer;
-    if (const auto when = when_stored(holding, stay, is_first, is_last))
-      transfer(Kind::Store, *when, stay.back().after, space.upper);
+/// Moves holdings to the tier, one slot after another.
+class Mover {
+ public:
+  Mover(const Holdings& holdings, const Boundaries& boundaries)
+      : holdings_(holdings), boundaries_(boundaries), lifetimes_(holdings.plain) {}
+
+  Offloading& offloading() { return lifetimes_.offloading; }
+
+  /// Returns its slot, unless it needs none.
+  std::optional<Bytes> move(const Holding& holding, const Residency& residency) {
+    const std::vector<Stay> stays = stays_of(holding, residency);
+    const bool never_leaves =
+        stays.empty() ? holding.uses.empty() : stays[0].is_first && stays[0].is_last;
+    if (residency.always || (holding.buffer && never_leaves)) return std::nullopt;
+    const Bytes slot = std::exchange(offloading().bytes, offloading().bytes + holding.size);
+    if (holding.buffer) lifetimes_.buffers[*holding.buffer].size = 0;  // unless a stay takes it
+    for (const Stay& stay : stays) add_stay(holding, stay, slot);
+    for (std::size_t use = 0; use < holding.uses.size(); ++use)
+      if (!residency.uses[use].is_whole) add_stream(holding.uses[use], slot);
+    return slot;
   }
-}
+
+  Lifetimes take() {
+    for (auto& [step, tiled] : tiled_) offloading().tiled_steps.push_back(std::move(tiled));
+    return std::move(lifetimes_);
+  }
+
+ private:
+  void add_stay(const Holding& holding, const Stay& stay, Bytes slot) {
+    const Index first = stay.uses.front().step;
+    const Index end = stay.uses.back().step + 1;
+    Buffer space = stay.for_the_sweep ? boundaries_.around(first) : Buffer{0, first, end};
+    space.size = holding.size;
+    const bool born = holding.buffer && stay.is_first;
+    if (born) space.lower = holdings_.plain.buffers[*holding.buffer].lower;
+    if (holding.buffer && stay.is_last)
+      space.upper = holdings_.plain.buffers[*holding.buffer].upper;
+
+    const std::size_t buffer = born ? *holding.buffer : add_buffer(holding.kind);
+    lifetimes_.buffers[buffer] = space;
+    const auto transfer = [&](Kind kind, When when, TensorId tensor, Index start, Index wait) {
+      offloading().transfers.push_back(
+          {kind, when, tensor, 0, slot, start, wait, stay.for_the_sweep});
+      lifetimes_.transferred.push_back(buffer);
+    };
+    if (!born)
+      transfer(Kind::Load, when_loaded(stay), stay.uses.front().before, space.lower, first);
+    for (const Holding::Use& use : stay.uses)
+      if (use.output) lifetimes_.steps[use.step].outputs[*use.output] = buffer;
+    if (const auto when = when_stored(holding, stay))
+      transfer(Kind::Store, *when, stay.uses.back().after, end, space.upper);
+  }
+
+  /// Its window lengthens the step's scratch.
+  void add_stream(const Holding::Use& use, Bytes slot) {
+    const Problem::Op& op = holdings_.problem.ops[holdings_.schedule[use.step]];
+    Lifetimes::Step& step = lifetimes_.steps[use.step];
+    if (!step.scratch) step.scratch = add_buffer(TensorKind::Scratch, use.step);
+    if (use.output) step.outputs[*use.output] = step.scratch;
+    Bytes& scratch = lifetimes_.buffers[*step.scratch].size;
+
+    TiledStep& tiled = tiled_.try_emplace(use.step, use.step).first->second;
+    const Problem::Cut& cut = *op.cut_of(use.after);
+    if (cut.axis == TileAxis::Weights && tiled.units.weights == 0) {
+      scratch += op.tile_scratch;
+      for (Stream& earlier : tiled.streams) earlier.window += op.tile_scratch;
+    }
+    tiled.units[cut.axis] = tile_units(holdings_.problem, op, holdings_.tiling)[cut.axis];
+    tiled.streams.push_back({writes_afresh(use) ? std::nullopt : std::optional(use.before),
+                             use.output ? std::optional(use.after) : std::nullopt, slot, scratch});
+    scratch += 2 * tiled.units[cut.axis] * cut.unit_bytes;
+  }
+
+  std::size_t add_buffer(TensorKind kind, Index step = 0) {
+    lifetimes_.buffers.push_back({0, step, step + 1});
+    lifetimes_.kinds.push_back(kind);
+    return lifetimes_.buffers.size() - 1;
+  }
+
+  const Holdings& holdings_;
+  const Boundaries& boundaries_;
+  Lifetimes lifetimes_;
+  std::map<Index, TiledStep> tiled_;
+};
 
 }  // namespace
 
-Lifetimes with_transfers(const Problem& problem, const std::vector<Holding>& holdings,
-                         const std::vector<Residency>& residency, Lifetimes lifetimes) {
-  Offloading& offloading = lifetimes.offloading;
+Lifetimes with_transfers(const Holdings& holdings, const Boundaries& boundaries,
+                         const std::vector<Residency>& residency, Index passes) {
+  const Problem& problem = holdings.problem;
+  Mover mover(holdings, boundaries);
+  Offloading& offloading = mover.offloading();
   const auto move = [&](std::size_t index) {
-    const Holding& holding = holdings[index];
-    const std::vector<Stay> stays = stays_of(holding, residency[index]);
-    if (residency[index].always || (holding.buffer && stays.size() <= 1))
-      return std::optional<Bytes>();
-    add_stays(holding, stays, offloading.bytes, lifetimes);
-    return std::optional(std::exchange(offloading.bytes, offloading.bytes + holding.size));
+    return mover.move(holdings.all[index], residency[index]);
   };
 
   // Persistent tensors get the first slots, so that programs agree on them.
-  const std::size_t buffers = lifetimes.buffers.size();
+  const std::size_t buffers = holdings.plain.buffers.size();
+  const std::vector<TensorId> persistent = persistent_order(problem);
   offloading.slots = Table<TensorId, std::optional<Bytes>>(problem.tensors.size());
-  for (std::size_t index = buffers; const TensorId id : persistent_order(problem))
-    offloading.slots[id] = move(index++);
+  for (const bool has_source : {true, false}) {
+    offloading.source_bytes = offloading.bytes;
+    for (std::size_t index = 0; index < persistent.size(); ++index)
+      if (problem.tensors[persistent[index]].has_source == has_source)
+        offloading.slots[persistent[index]] = move(buffers + index);
+  }
   for (const TensorId id : problem.tensors.ids())
     if (const auto earlier = problem.tensors[id].replaces)
       offloading.slots[id] = offloading.slots[*earlier];
+
+  const Bytes shared = offloading.bytes;
   for (std::size_t index = 0; index < buffers; ++index) move(index);
-  return lifetimes;
+  if (boundaries.is_layer_major()) {
+    offloading.segment_starts.assign(boundaries.steps.begin() + 1, boundaries.steps.end() - 1);
+    offloading.sweep = passes;
+    offloading.micro_batch_bytes = offloading.bytes - shared;
+    offloading.bytes = checked_add(shared, checked_multiply(passes, offloading.micro_batch_bytes));
+  }
+  return mover.take();
 }
 
 }  // namespace snug

@@ -11,48 +11,110 @@ namespace snug {
 namespace {
 
 /// The part of its time that a transfer costs even if no op waits for it: it takes a little of a
-/// core and of the memory bus, and it wears the disk.
+/// core and of the memory bus.
 constexpr double interference = 0.1;
 
-/// Follows the ops' clock and the link's through one pass.
-Traffic simulate(const Problem& problem, const Schedule& schedule, const Offloading& offloading,
-                 const Link& link, Occasion occasion) {
-  Traffic traffic;
-  std::vector<double> ready(schedule.size() + 1);
-  auto transfer = offloading.transfers.begin();
-  double now = 0;
-  double link_free = 0;
-  for (Index step = 0; step < std::ssize(ready); ++step) {
-    for (; transfer != offloading.transfers.end() && transfer->start == step; ++transfer) {
-      if (!transfer->runs_in(occasion)) continue;
-      const Bytes bytes = problem.tensors[transfer->tensor].bytes;
-      (transfer->kind == Transfer::Kind::Load ? traffic.read : traffic.written) += bytes;
-      traffic.seconds += interference * link.seconds_for(bytes);
-      ready[transfer->wait] = link_free = std::max(link_free, now) + link.seconds_for(bytes);
+/// Follows the ops' clock and the link's through one segment, for one micro-batch.
+class Simulation {
+ public:
+  Simulation(const Problem& problem, const Link& link, Occasion occasion)
+      : problem_(problem), link_(link), occasion_(occasion) {}
+
+  Traffic run(const Schedule& schedule, const Offloading& offloading, const Segment& segment) {
+    std::vector<double> ready(segment.upper - segment.lower + 1);
+    std::size_t next = segment.first_transfer;
+    for (Index step = segment.lower; step <= segment.upper; ++step) {
+      for (; next < segment.transfer_end && offloading.transfers[next].start == step; ++next)
+        if (const Transfer& transfer = offloading.transfers[next]; transfer.runs_in(occasion_))
+          ready[transfer.wait - segment.lower] = link_free_ =
+              std::max(link_free_, now_) + copy(transfer.kind, transfer.tensor, 1, 1);
+      wait_until(ready[step - segment.lower]);
+      if (step == segment.upper) break;
+      const Problem::Op& op = problem_.ops[schedule[step]];
+      if (op.phase == Phase::Update && !occasion_.updates) continue;
+      if (const TiledStep* tiled = offloading.tiled_step(step))
+        stream(op, *tiled);
+      else
+        now_ += op.cost;
     }
-    traffic.seconds += std::max(ready[step] - now, 0.0);
-    now = std::max(now, ready[step]);
-    if (step == std::ssize(schedule)) break;
-    const Problem::Op& op = problem.ops[schedule[step]];
-    if (occasion.updates || op.phase != Phase::Update) now += op.cost;
+    return traffic_;
   }
-  return traffic;
-}
+
+ private:
+  /// Counts so many copies of a tensor, each in that many tiles. Returns the link's time for them.
+  double copy(Transfer::Kind kind, TensorId id, Index copies, Index tiles) {
+    const Bytes bytes = copies * problem_.tensors[id].bytes;
+    (kind == Transfer::Kind::Load ? traffic_.read : traffic_.written) += bytes;
+    const double seconds =
+        static_cast<double>(copies * tiles) * link_.seconds_for(problem_.tensors[id].bytes / tiles);
+    traffic_.seconds += interference * seconds;
+    return seconds;
+  }
+
+  void wait_until(double time) {
+    traffic_.seconds += std::max(time - now_, 0.0);
+    now_ = std::max(now_, time);
+  }
+
+  /// The first tile waits for the link, and the rest overlap the op.
+  void stream(const Problem::Op& op, const TiledStep& tiled) {
+    ByAxis<Index> tiles{1, 1};
+    for (const Stream& stream : tiled.streams) {
+      const auto [id, axis, unit_bytes] = *op.cut_of(stream.tensor());
+      tiles[axis] = divide_up(problem_.tensors[id].bytes, tiled.units[axis] * unit_bytes);
+    }
+    double copying = 0;
+    double exposed = 0;
+    for (const Stream& stream : tiled.streams) {
+      const auto [id, axis, unit_bytes] = *op.cut_of(stream.tensor());
+      const Index rounds = axis == TileAxis::Weights ? tiles.activations : 1;
+      const bool adds = problem_.tensors[id].persistent && occasion_.accumulates;
+      const double seconds =
+          copy(Transfer::Kind::Load, id, stream.input || adds ? rounds : rounds - 1, tiles[axis]) +
+          copy(Transfer::Kind::Store, id, stream.output ? rounds : 0, tiles[axis]);
+      copying += seconds;
+      exposed += seconds / static_cast<double>(rounds * tiles[axis]);
+    }
+    const double computing = op.cost +
+                             static_cast<double>(tiles.activations - 1) * op.tile_cost.activations +
+                             static_cast<double>(tiles.weights - 1) * op.tile_cost.weights;
+    link_free_ = std::max(link_free_, now_) + std::max(copying, computing + exposed);
+    now_ += op.cost;
+    wait_until(link_free_);
+  }
+
+  const Problem& problem_;
+  const Link& link_;
+  Occasion occasion_;
+  Traffic traffic_;
+  double now_ = 0;
+  double link_free_ = 0;
+};
 
 }  // namespace
+
+double Traffic::cost(const Link& link) const {
+  return seconds + wear * static_cast<double>(written) / link.bytes_per_second;
+}
 
 Traffic traffic_of(const Problem& problem, const Schedule& schedule, const Offloading& offloading,
                    const OffloadRequest& request) {
   Traffic total;
-  const auto add = [&](Occasion occasion, Index times) {
+  const std::vector<Segment> segments = offloading.segments(std::ssize(schedule));
+  const auto add = [&](Index micro_batch, Index times) {
     if (times <= 0) return;
-    const Traffic one = simulate(problem, schedule, offloading, request.link, occasion);
-    total = {total.read + times * one.read, total.written + times * one.written,
-             total.seconds + static_cast<double>(times) * one.seconds};
+    const Occasion occasion =
+        Occasion{.carries = request.carries}.within(micro_batch, request.passes);
+    for (const Segment& segment : segments) {
+      const Traffic one =
+          Simulation(problem, request.link, occasion).run(schedule, offloading, segment);
+      total = {total.read + times * one.read, total.written + times * one.written,
+               total.seconds + static_cast<double>(times) * one.seconds};
+    }
   };
-  add({false, false, true}, std::min<Index>(request.passes - 1, 1));
-  add({true, false, true}, request.passes - 2);
-  add({request.passes > 1, true, request.carries}, 1);
+  add(0, std::min<Index>(request.passes - 1, 1));
+  add(1, request.passes - 2);
+  add(request.passes - 1, 1);
   return total;
 }
 

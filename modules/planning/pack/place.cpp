@@ -26,7 +26,8 @@ Plan place(const Problem& problem, const Schedule& schedule, const Lifetimes& li
   plan.arena_bytes = checked_add(plan.floor, packing.height);
   for (const TensorId id : problem.tensors.ids())
     if (plan.offloading.slot_of(id))
-      plan.arena_bytes = std::max(plan.arena_bytes, plan.floor + problem.tensors[id].bytes);
+      plan.arena_bytes = std::max(plan.arena_bytes,
+                                  plan.floor + std::min(problem.tensors[id].bytes, staging_bytes));
   const auto address = [&](std::size_t buffer) { return plan.floor + packing.offsets[buffer]; };
 
   for (std::size_t index = 0; index < lifetimes.transferred.size(); ++index)

@@ -7,6 +7,11 @@ module snug.schedule;
 
 namespace snug {
 
+const Problem::Cut* Problem::Op::cut_of(TensorId id) const {
+  const auto found = std::ranges::find(cuts, id, &Cut::tensor);
+  return found == cuts.end() ? nullptr : &*found;
+}
+
 Schedule baseline(const Problem& problem) {
   Schedule schedule;
   for (const OpId op : problem.ops.ids()) schedule.push_back(op);
@@ -47,7 +52,8 @@ Problem aligned_to(Problem problem, Bytes alignment) {
   for (const TensorId id : problem.tensors.ids())
     problem.tensors[id].bytes = align_up(problem.tensors[id].bytes, alignment);
   for (const OpId id : problem.ops.ids())
-    problem.ops[id].scratch = align_up(problem.ops[id].scratch, alignment);
+    for (Bytes* scratch : {&problem.ops[id].scratch, &problem.ops[id].tile_scratch})
+      *scratch = align_up(*scratch, alignment);
   return problem;
 }
 

@@ -22,6 +22,14 @@ struct Problem {
     bool result = false;      ///< read after the last op
     /// The earlier version that this one is written over; the op that writes it reads that one.
     std::optional<TensorId> replaces;
+    bool has_source = false;  ///< it never changes, and can be loaded from a file of its own
+  };
+
+  /// Says that an op can take an operand in tiles, each of a whole number of units.
+  struct Cut {
+    TensorId tensor;
+    TileAxis axis;
+    Bytes unit_bytes;
   };
 
   struct Op {
@@ -35,6 +43,12 @@ struct Problem {
     Phase phase = Phase::Forward;
     std::uint32_t layer = 0;  ///< meaningless in an update, or where there are no layers
     bool once = false;        ///< has a side effect, so it must not run again
+    std::vector<Cut> cuts;
+    Bytes tile_scratch = 0;    ///< that it adds if it takes its weights in tiles
+    ByAxis<double> tile_cost;  ///< that each further tile adds
+
+    /// Null for an operand that it needs whole.
+    const Cut* cut_of(TensorId id) const;
   };
 
   struct Layer {

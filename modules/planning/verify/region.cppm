@@ -2,6 +2,7 @@ module;
 #include <cstddef>
 #include <map>
 #include <optional>
+#include <vector>
 
 module snug.verify:region;
 
@@ -45,6 +46,21 @@ class Region {
   void forget(TensorId id) {
     if (address_[id] && problem_.tensors[id].bytes > 0) tenants_.erase(*address_[id]);
     address_[id].reset();
+  }
+
+  /// What was `from` is now the only copy of `to`.
+  void rename(TensorId from, TensorId to) {
+    const std::optional<Bytes> address = address_[from];
+    forget(from);
+    forget(to);
+    if (address) settle(to, *address);
+  }
+
+  std::vector<TensorId> tenants() const {
+    std::vector<TensorId> ids;
+    ids.reserve(tenants_.size());
+    for (const auto& [address, id] : tenants_) ids.push_back(id);
+    return ids;
   }
 
  private:

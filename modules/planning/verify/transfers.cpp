@@ -2,6 +2,7 @@ module;
 #include <format>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 module snug.verify;
@@ -13,17 +14,23 @@ namespace snug {
 
 Range Replay::checked_slot(TensorId id, Bytes slot) const {
   const Range range = range_of(id, slot);
-  if (slot < 0 || range.size > plan_.offloading.bytes || slot > plan_.offloading.bytes - range.size)
-    refuse(std::format("puts {} outside the tier", name(id)));
+  const Offloading& offloading = plan_.offloading;
+  const Bytes own = offloading.first_micro_batch_slot();
+  const auto [lower, upper] = problem_.tensors[id].has_source
+                                  ? std::pair(Bytes{0}, offloading.source_bytes)
+                              : is_own(id) ? std::pair(own, own + offloading.micro_batch_bytes)
+                                           : std::pair(offloading.source_bytes, own);
+  if (slot < lower || slot > upper - range.size)
+    refuse(std::format("puts {} outside the tier, or outside its part of it", name(id)));
   if (slot % problem_.alignment != 0) refuse(std::format("misaligns {}", name(id)));
   return range;
 }
 
-void Replay::transfer_before(Index step) {
+void Replay::transfer_before(Index step, const Segment& segment) {
   const std::vector<Transfer>& transfers = plan_.offloading.transfers;
-  for (; started_ < transfers.size() && transfers[started_].start <= step; ++started_) {
+  for (; started_ < segment.transfer_end && transfers[started_].start <= step; ++started_) {
     const Transfer& transfer = transfers[started_];
-    where_ = std::format("transfer {}", started_);
+    place_ = Place::Transfer;
     if (transfer.start < step || transfer.wait < step) refuse("is out of order");
     if (!problem_.tensors.contains(transfer.tensor)) refuse("names no tensor");
     checked(transfer.address, problem_.tensors[transfer.tensor].bytes, transfer.tensor);
@@ -42,21 +49,36 @@ void Replay::start(const Transfer& transfer) {
     id = *earlier;
   const Range space = checked(transfer.address, problem_.tensors[id].bytes, id);
   const Range slot = checked_slot(id, transfer.slot);
-  if (problem_.tensors[id].persistent && !offloaded(id))
-    refuse(std::format("moves {}, which has a home", name(id)));
-  if (problem_.tensors[id].result) refuse(std::format("moves {}, which is a result", name(id)));
+  require_movable(id);
   if (transfer.kind == Transfer::Kind::Store) {
     if (arena_.address_of(id) != space.begin)
       refuse(std::format("stores {} from where it is not", name(id)));
-    while (const auto victim = tier_.first_tenant(slot)) tier_.forget(*victim);
-    tier_.settle(id, slot.begin);
+    store(id, slot);
   } else {
-    if (tier_.address_of(id) != slot.begin)
-      refuse(std::format("loads {} from where it is not", name(id)));
+    require_in_slot(id, slot.begin);
     evict(space, id);
     arena_.settle(id, space.begin);
   }
   in_flight_.push_back(transfer);
+}
+
+void Replay::require_movable(TensorId id) const {
+  if (problem_.tensors[id].persistent && !offloaded(id))
+    refuse(std::format("moves {}, which has a home", name(id)));
+  if (problem_.tensors[id].result) refuse(std::format("moves {}, which is a result", name(id)));
+}
+
+void Replay::require_in_slot(TensorId id, Bytes slot) {
+  if (tier_of(id).address_of(id) != slot)
+    refuse(std::format("loads {} from where it is not", name(id)));
+}
+
+void Replay::store(TensorId id, const Range& slot) {
+  if (problem_.tensors[id].has_source)
+    refuse(std::format("stores {}, which has a source", name(id)));
+  Region& tier = tier_of(id);
+  while (const auto victim = tier.first_tenant(slot)) tier.forget(*victim);
+  tier.settle(id, slot.begin);
 }
 
 void Replay::require_still(const Range& range, bool writes) const {
@@ -69,8 +91,6 @@ void Replay::require_still(const Range& range, bool writes) const {
 }
 
 void Replay::require_stored() const {
-  if (started_ < plan_.offloading.transfers.size() || !in_flight_.empty())
-    refuse("comes before the end of a transfer");
   for (const TensorId id : problem_.tensors.ids()) {
     const Problem::Tensor& tensor = problem_.tensors[id];
     const std::optional<Bytes> slot = plan_.offloading.slot_of(id);

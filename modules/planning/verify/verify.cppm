@@ -27,11 +27,11 @@ class VerifiedPlan {
  public:
   /// Checks the order, then that every address is aligned and inside the arena, and that no write
   /// destroys what a later step, a later program or the reader of a result needs. With
-  /// transfers it does so for every kind of pass, and checks that no op races with one.
+  /// transfers it does so for every kind of sweep, and checks that no op races with one.
   static VerifiedPlan verify(const Problem& problem, Plan plan);
 
   const Plan& plan() const { return plan_; }
-  /// Where the replay found the inputs of a step.
+  /// Where the replay found the inputs of a step, or -1 for one that it streams.
   std::span<const Bytes> inputs(std::size_t step) const { return inputs_[step]; }
 
  private:

@@ -1,0 +1,126 @@
+// Layer-major order, after GreedySnake: a segment of the steps runs for every micro-batch before
+// the next begins. Its weights are then loaded once, but what it hands to a later segment goes
+// through the tier. Dynamic programming finds the boundaries at which the least is moved.
+module;
+#include <algorithm>
+#include <cstddef>
+#include <limits>
+#include <optional>
+#include <vector>
+
+module snug.offload;
+
+import :holdings;
+
+namespace snug {
+namespace {
+
+/// A use of a holding, as its step sees it.
+struct Touch {
+  const Holding* holding;
+  Index previous;  ///< the step of the use before, or -1
+  bool is_dirty;   ///< the tier's copy would be stale, since that use wrote it
+};
+
+/// A segment may not start inside an update, nor where that would reorder a sum or lose a tensor
+/// that cannot move.
+std::vector<bool> allowed_starts(const Holdings& holdings) {
+  std::vector<bool> allowed;
+  for (const OpId op : holdings.schedule)
+    allowed.push_back(holdings.problem.ops[op].phase != Phase::Update);
+  for (const Holding& holding : holdings.all) {
+    std::vector<Index> steps;
+    bool changes = false;
+    for (const Holding::Use& use : holding.uses) {
+      if (use.updates && !holding.buffer) continue;
+      steps.push_back(use.step);
+      changes = changes || use.output;
+    }
+    if (!steps.empty() &&
+        (holding.buffer ? holding.is_per_micro_batch() && !holding.movable : changes))
+      std::fill(allowed.begin() + steps.front() + 1, allowed.begin() + steps.back() + 1, false);
+  }
+  return allowed;
+}
+
+/// At each step, what it uses beside the weights, and the activations that its layer will use soon.
+std::vector<Bytes> working_bytes(const Holdings& holdings) {
+  const Index soon = 2 * holdings.steps() / std::max<Index>(std::ssize(holdings.problem.layers), 1);
+  std::vector<Buffer> buffers;
+  for (const Holding& holding : holdings.all) {
+    if (holding.kind == TensorKind::Scratch)
+      buffers.push_back(holdings.plain.buffers[*holding.buffer]);
+    for (std::size_t index = 0; index < holding.uses.size(); ++index) {
+      const Holding::Use& use = holding.uses[index];
+      const Index next =
+          index + 1 < holding.uses.size() ? holding.uses[index + 1].step : use.step + 1;
+      if (holding.buffer)
+        buffers.push_back({holding.size, use.step, next - use.step <= soon ? next : use.step + 1});
+      else if (holding.kind == TensorKind::State)
+        buffers.push_back(
+            {use.streamed_bytes > 0 ? use.streamed_bytes : holding.size, use.step, use.step + 1});
+    }
+  }
+  return live_bytes(buffers, holdings.schedule.size());
+}
+
+std::vector<std::vector<Touch>> touches_by_step(const Holdings& holdings) {
+  std::vector<std::vector<Touch>> touches(holdings.schedule.size());
+  for (const Holding& holding : holdings.all)
+    for (Touch touch{&holding, -1, false}; const Holding::Use& use : holding.uses) {
+      if (!holding.movable || (use.updates && !holding.buffer)) continue;
+      touches[use.step].push_back(touch);
+      touch = {&holding, use.step, use.output.has_value()};
+    }
+  return touches;
+}
+
+}  // namespace
+
+Boundaries choose_segments(const Holdings& holdings, const OffloadRequest& request, Bytes limit) {
+  const Index steps = holdings.steps();
+  const std::vector<bool> allowed = allowed_starts(holdings);
+  const std::vector<Bytes> working = working_bytes(holdings);
+  const std::vector<std::vector<Touch>> touches = touches_by_step(holdings);
+  const auto passes = static_cast<double>(request.passes);
+
+  // For each step, the fewest bytes moved up to there, and the start of the segment that ends
+  // there.
+  std::vector<double> least(steps + 1, std::numeric_limits<double>::infinity());
+  std::vector<Index> start(steps + 1);
+  least[0] = 0;
+  for (Index lower = 0; lower < steps; ++lower) {
+    if (lower > 0 && !allowed[lower]) continue;
+    Bytes weights = 0;
+    Bytes most_working = 0;
+    double handed_in = 0;
+    for (Index upper = lower + 1, ends = 0; upper <= steps; ++upper) {
+      most_working = std::max(most_working, working[upper - 1]);
+      for (const auto& [holding, previous, is_dirty] : touches[upper - 1]) {
+        if (previous >= lower) continue;
+        if (!holding->buffer)
+          weights += holding->size;
+        else if (previous >= 0)
+          handed_in += static_cast<double>(holding->size) * (is_dirty ? 2 + wear : 1);
+      }
+      if (upper < steps && !allowed[upper]) continue;
+      if (ends++ > 0 && weights > 2 * limit) break;
+      const Bytes excess = std::max<Bytes>(weights + most_working - limit, 0);
+      const Bytes unavoidable = std::max<Bytes>(most_working - limit, 0);
+      const double moved =
+          least[lower] + static_cast<double>(weights) +
+          passes * (handed_in + (2 + wear) * static_cast<double>(excess - unavoidable));
+      if (moved < least[upper]) {
+        least[upper] = moved;
+        start[upper] = lower;
+      }
+    }
+  }
+
+  Boundaries boundaries{{steps}};
+  while (boundaries.steps.back() > 0) boundaries.steps.push_back(start[boundaries.steps.back()]);
+  std::ranges::reverse(boundaries.steps);
+  return boundaries;
+}
+
+}  // namespace snug
