@@ -48,13 +48,14 @@ OffloadRequest PlanSelector::offload_request_for(const Choice& choice, Bytes out
                          goal_ == Goal::Smallest ? 0 : request_.budget - outside);
 }
 
-std::vector<Choice> PlanSelector::answers_for_tier(Index micro_batch) {
+std::vector<Choice> PlanSelector::answers_for_tier(Index micro_batch, bool is_survey) {
   Problem problem = candidates_.take_workload(micro_batch).problem;
   for (const TensorId id : problem.tensors.ids())
     if (problem.tensors[id].kind == TensorKind::Gradient) problem.tensors[id].persistent = true;
   const Bytes plain = peak_of(problem, baseline(problem));
-  const auto sixteenths =
-      goal_ == Goal::Smallest ? std::vector<Bytes>{32} : std::vector<Bytes>{32, 12, 10, 8, 6, 3};
+  const auto sixteenths = goal_ == Goal::Smallest ? std::vector<Bytes>{32}
+                          : is_survey             ? std::vector<Bytes>{32, 3}
+                                                  : std::vector<Bytes>{32, 12, 10, 8, 6, 3};
 
   std::vector<Choice> choices;
   const auto ask_for = [&](const Plugin& strategy, Bytes budget) {
@@ -64,6 +65,7 @@ std::vector<Choice> PlanSelector::answers_for_tier(Index micro_batch) {
             {.micro_batch = micro_batch, .strategy = strategy.name, .answer = answer});
   };
   for (const Plugin* strategy : candidates_.fixed) ask_for(*strategy, plain);
+  if (is_survey && !choices.empty()) return choices;
   for (const Plugin* strategy : candidates_.budgeted)
     for (const Bytes part : sixteenths) ask_for(*strategy, plain / 16 * part);
   if (request_.strategy)  // they are too slow to ask unless one is named
@@ -72,20 +74,23 @@ std::vector<Choice> PlanSelector::answers_for_tier(Index micro_batch) {
   return choices;
 }
 
-bool PlanSelector::try_offloaded(Index micro_batch) {
-  std::vector<Choice> choices = answers_for_tier(micro_batch);
+void PlanSelector::try_offloaded(Index micro_batch, bool is_survey) {
+  std::vector<Choice> choices = answers_for_tier(micro_batch, is_survey);
   const auto [problem, overhead] = on_tier(candidates_.take_workload(micro_batch), *request_.tier);
-  bool improved = false;
+  std::optional<OffloadMethod> hint;
+  if (!is_survey) hint = best_->offload->method;
   for (Choice& choice : choices) {
     choice.schedule = request_.reorder ? updating_early(problem, choice.answer) : choice.answer;
     choice.cost = batch_cost(problem, choice.schedule, request_.batch, micro_batch);
     if (goal_ == Goal::Fastest && !is_faster(choice.cost)) continue;
     const Bytes outside = overhead + request_.bytes_per_step * std::ssize(choice.schedule);
-    adopt(choice, offload(problem, choice.schedule, offload_request_for(choice, outside)), outside,
-          request_.tier->link);
-    improved = keep_if_better(std::move(choice)) || improved;
+    adopt(choice, offload(problem, choice.schedule, offload_request_for(choice, outside), hint),
+          outside, request_.tier->link);
+    // The least arena hardly depends on the schedule, since all else can go to the tier.
+    if (goal_ == Goal::Fastest && !hint && choice.bytes > request_.budget) return;
+    if (goal_ == Goal::Fastest) hint = choice.offload->method;
+    keep_if_better(std::move(choice));
   }
-  return improved;
 }
 
 Choice PlanSelector::place_offloaded_best() {
@@ -105,7 +110,8 @@ Choice PlanSelector::place_offloaded_best() {
 Choice find_offloaded(const PlanRequest& request, Candidates& candidates) {
   const std::vector<Index>& sizes = candidates.micro_batches;
   PlanSelector smallest(request, candidates, PlanSelector::Goal::Smallest);
-  for (const Index samples : std::set{sizes.front(), sizes.back()}) smallest.try_offloaded(samples);
+  for (const Index samples : std::set{sizes.front(), sizes.back()})
+    smallest.try_offloaded(samples, /*is_survey=*/true);
   if (!smallest.best()) throw InputError("no checkpointing plugin gave a schedule");
   Choice fallback = smallest.place_offloaded_best();
   // The search must itself fit, and the arena whose space it borrows may be smaller than the graph.
@@ -115,14 +121,15 @@ Choice find_offloaded(const PlanRequest& request, Candidates& candidates) {
   PlanRequest bounded = request;
   bounded.workspace = request.workspace.value_or(workspace_within(spare));
 
-  // Every micro-batch moves the weights again, so the search starts from the largest.
+  // Large micro-batches move the weights less often, and small ones leave them room to stay.
   PlanSelector fastest(bounded, candidates, PlanSelector::Goal::Fastest);
   for (auto size = sizes.rbegin(); size != sizes.rend();) {
-    if (!fastest.try_offloaded(*size) && fastest.best()) break;
+    fastest.try_offloaded(*size, /*is_survey=*/true);
     size = std::find_if(size + 1, sizes.rend(),
                         [&](Index samples) { return samples <= divide_up(*size, 2); });
   }
   if (!fastest.best()) return fallback;
+  fastest.try_offloaded(fastest.best()->micro_batch, /*is_survey=*/false);
   Choice best = fastest.place_offloaded_best();
   return std::move(best.bytes <= request.budget && best.cost < fallback.cost ? best : fallback);
 }

@@ -28,8 +28,9 @@ class PlanSelector {
   /// Returns whether the strategy gave a new best. One that refines starts from the best so far.
   bool try_strategy(const Plugin& strategy, Index micro_batch, const Deadline& deadline = {});
 
-  /// The same for all strategies, with the request's tier. The best has no addresses yet.
-  bool try_offloaded(Index micro_batch);
+  /// The same for all strategies, with the request's tier. The best has no addresses yet. A survey
+  /// asks for only a few schedules.
+  void try_offloaded(Index micro_batch, bool is_survey);
   /// Gives it them, and hands it over.
   Choice place_offloaded_best();
 
@@ -47,7 +48,7 @@ class PlanSelector {
 
   Choice plan_in_memory(const Plugin& strategy, Index micro_batch, const Schedule& answer);
   /// Distinct answers, each with the first strategy that gave it.
-  std::vector<Choice> answers_for_tier(Index micro_batch);
+  std::vector<Choice> answers_for_tier(Index micro_batch, bool is_survey);
   OffloadRequest offload_request_for(const Choice& choice, Bytes outside) const;
 
   /// The same ops in another order cost the same, whatever their sums round to.

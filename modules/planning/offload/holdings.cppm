@@ -10,12 +10,6 @@ import snug.offload;
 
 namespace snug {
 
-/// Which ops may leave their operands in the tier, and take them in tiles.
-struct Tiling {
-  Bytes tile_bytes;  ///< of all of an op's operands on one axis
-  bool cuts_activations;
-};
-
 /// The units in each of an op's tiles, or 0 for an axis whose operands are too small to cut.
 ByAxis<Index> tile_units(const Problem& problem, const Problem::Op& op, Tiling tiling);
 
@@ -89,7 +83,7 @@ struct Residency {
 };
 
 /// Keeps in the arena what saves the most transfer time for its space, up to `limit` bytes at any
-/// step. `time_weight`, from 0 to 1, is how much it minds how long a thing takes that space.
+/// step. See OffloadMethod for the `time_weight`.
 std::vector<Residency> choose_residency(const Holdings& holdings, const Boundaries& boundaries,
                                         const OffloadRequest& request, Bytes limit,
                                         double time_weight);
@@ -104,6 +98,6 @@ void overlap(Lifetimes& lifetimes, const Boundaries& boundaries, Bytes room, Byt
 
 /// What a write costs in wear, as a multiple of its time. Without it, plans would write every
 /// activation that a disk can take beside the ops, and a small SSD would last for weeks.
-inline constexpr double wear = 2;
+inline constexpr double wear = 3;
 
 }  // namespace snug

@@ -18,6 +18,25 @@ struct Link {
   }
 };
 
+/// Which ops may leave their operands in the tier, and take them in tiles.
+struct Tiling {
+  Bytes tile_bytes = 0;  ///< of all of an op's operands on one axis
+  bool cuts_activations = true;
+
+  bool operator==(const Tiling&) const = default;
+};
+
+/// One way to fill the arena.
+struct OffloadMethod {
+  Tiling tiling;
+  bool is_layer_major = false;
+  /// One part in so many is left free for transfers under way. Space hides transfers if it is left
+  /// free for them, and saves them if it is filled.
+  Index parts = 8;
+  /// From 0 to 1, how much it minds how long a tensor takes its space.
+  double time_weight = 1;
+};
+
 struct OffloadRequest {
   Link link;
   Sharing sharing;
@@ -45,6 +64,7 @@ struct Offload {
   Lifetimes lifetimes;
   Traffic traffic;
   Bytes bytes = 0;  ///< of the capacity
+  OffloadMethod method;
 };
 
 Traffic traffic_of(const Problem& problem, const Schedule& schedule, const Offloading& offloading,
@@ -53,7 +73,9 @@ Traffic traffic_of(const Problem& problem, const Schedule& schedule, const Offlo
 /// The cheapest way that a quick search finds to run a valid schedule within the capacity, or else
 /// the smallest way.
 /// The problem's alignment must be that of the tier.
-Offload offload(const Problem& problem, const Schedule& schedule, const OffloadRequest& request);
+/// A `hint` from a like schedule is taken without a search, if it fits.
+Offload offload(const Problem& problem, const Schedule& schedule, const OffloadRequest& request,
+                const std::optional<OffloadMethod>& hint = {});
 
 struct PlacedOffload {
   Offload offload;  ///< whose bytes are now those of the packed arena
