@@ -28,8 +28,10 @@ struct Model {
   /// A safetensors file, an index of shards, or a folder that holds either.
   std::optional<Path> weights;
   /// Why `weights` names nothing, here or on the hub. That is an error only once they are read,
-  /// since a run that resumes does without them.
+  /// since a run that resumes may do without them.
   std::optional<std::string> weights_fault;
+  /// If the model is that of an output folder, the local folder of the base that it was trained on.
+  std::optional<Path> trained_on;
   std::vector<std::string> freeze;
 };
 

@@ -45,7 +45,7 @@ std::optional<SavedRun> saved_run(const Path& folder) {
 Run run_of_output(const Path& folder, const SavedRun& saved, std::span<const std::string> overrides,
                   bool reads_data) {
   std::vector settings{path_setting("output.dir", folder)};
-  const Field model = json::parse(saved.text)["model"];
+  const Field model = json::parse(saved.text, {saved.file.parent_path()})["model"];
   const bool stands_alone =
       model["type"].is("transformer") && !reads_data && has_file(folder, "config.json");
   if (stands_alone) {
@@ -55,6 +55,9 @@ Run run_of_output(const Path& folder, const SavedRun& saved, std::span<const std
   }
   settings.insert(settings.end(), overrides.begin(), overrides.end());
   Run run = parse_run(saved.text, saved.file, settings);
+  if (std::error_code absent; stands_alone && model["path"].is(json::Kind::String) &&
+                              fs::is_directory(model["path"].path(), absent))
+    run.model.trained_on = model["path"].path();
   // The folder's weights have that adapter merged in.
   if (auto* transformer = std::get_if<Transformer>(&run.model.family); transformer && stands_alone)
     transformer->adapter.start.reset();

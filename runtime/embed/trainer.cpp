@@ -49,6 +49,14 @@ config::Settings lasting_settings(const config::Run& run) {
   return settings;
 }
 
+/// A host may have changed a frozen weight through a view, so their values are compared.
+const FrozenBase* base_to_leave_out(const TrainerCore& core, const std::filesystem::path& file) {
+  const FrozenBase* base = core.base();
+  const bool is_intact =
+      base != nullptr && base->outlasts(file) && base->is_held_by(core.graph(), core.executor());
+  return is_intact ? base : nullptr;
+}
+
 }  // namespace
 
 void HostTrainer::start() {
@@ -126,7 +134,7 @@ void HostTrainer::load(const std::filesystem::path& file, Contents contents) {
                        " was trained on other samples; to go on with these, use load_weights");
   }
   if (!core->can_hold(start)) replan({.widens = true});
-  core->load(start, snapshot.progress, batches);
+  core->load(std::move(start), snapshot.progress, batches);
   run.data = next.data;
   row_rules.reset();
   loaded_layout = layout;
@@ -166,7 +174,9 @@ void Trainer::save(const std::filesystem::path& file) const {
   const ExclusiveCall call(state_->busy);
   const TrainerCore& core = *state_->core;
   on_all_ranks(core.ranks(), [&] {
-    core.on_first_rank([&] { core.write_snapshot(file, lasting_settings(core.run())); });
+    core.on_first_rank([&] {
+      core.write_snapshot(file, lasting_settings(core.run()), base_to_leave_out(core, file));
+    });
     core.ranks().gather();  // so that the file is there for any of them
   });
 }
@@ -181,7 +191,9 @@ void Trainer::save_weights(const std::filesystem::path& file) const {
 void Trainer::save_model(const std::filesystem::path& folder) const {
   State& self = *state_;
   const ExclusiveCall call(self.busy);
-  if (holds_starting_model(self.run.model, folder))
+  const FrozenBase* frozen = self.core->base();
+  if (holds_starting_model(self.run.model, folder) ||
+      (frozen != nullptr && holds_starting_model({.weights = frozen->record.folder}, folder)))
     throw InputError(
         folder.string() +
         " holds the model to start from, whose files would be replaced; choose another folder");

@@ -174,7 +174,7 @@ class Trainer {
   /// Of the latest batch, before clipping.
   DenseArray<float> gradient(std::string_view name) const;
 
-  /// A snapshot: all that is needed to go on exactly.
+  /// A snapshot: all that is needed to go on exactly, but for a LoRA base that `model.path` has.
   void save(const std::filesystem::path& file) const;
   /// The weights alone, as safetensors under PyTorch's names.
   void save_weights(const std::filesystem::path& file) const;

@@ -1,6 +1,7 @@
 module;
 #include <algorithm>
 #include <filesystem>
+#include <format>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -26,17 +27,17 @@ const config::Transformer& transformer_of(const config::Run& run) {
 
 /// Merging an adapter widens a BF16 base to float32, which the budget of its training may not hold.
 /// The snapshot of the same update has them apart.
-fs::path unmerged_if_smaller(const config::Run& run, const fs::path& weights) {
-  if (!run.output.dir || weights != weights_in(*run.output.dir)) return weights;
+std::optional<fs::path> smaller_snapshot(const config::Run& run, const fs::path& weights) {
+  if (!run.output.dir || weights != weights_in(*run.output.dir)) return std::nullopt;
   const std::optional<Index> step = step_of(data::open_safetensors(weights).metadata);
   fs::path snapshot = snapshot_in(*run.output.dir, step.value_or(0));
   if (std::error_code absent; fs::file_size(snapshot, absent) >= fs::file_size(weights))
-    return weights;
+    return std::nullopt;
   try {
     require_same_model(read_snapshot(snapshot), config::settings_of(run));
     return snapshot;
   } catch (const InputError&) {
-    return weights;
+    return std::nullopt;
   }
 }
 
@@ -62,13 +63,32 @@ Prompt Generator::prompt(PromptTokens tokens, const GenerateOptions& options) co
   return {model_, tokenizer_, std::move(tokens), options, notice_};
 }
 
-TrainerCore& Generator::open(Index positions, Bytes other_bytes) {
-  const std::optional<fs::path> file =
-      weights_ && !is_chosen_ ? unmerged_if_smaller(run_, *weights_) : weights_;
-  TrainerCore& trainer = trainer_.emplace(
+void Generator::open_weights(const std::optional<fs::path>& file, Index positions) {
+  trainer_.emplace(
       run_, alone_,
       TrainerSetup{Task::Generate, Shape{positions}, file, Contents::Weights, notice_});
-  require_as_trained(run_, file, trainer.starting_weights().provenance());
+}
+
+bool Generator::open_unmerged(Index positions) {
+  const auto snapshot = weights_ && !is_chosen_ ? smaller_snapshot(run_, *weights_) : std::nullopt;
+  if (!snapshot) return false;
+  try {
+    open_weights(snapshot, positions);
+    const StartingWeights& weights = trainer_->starting_weights();
+    if (!weights.needs_base()) return true;
+    if (!trainer_->is_narrow()) return false;
+    weights.check(trainer_->graph());
+    return true;
+  } catch (const InputError& error) {
+    notice_(std::format("using the merged weights, which may need more memory: {}", error.what()));
+    return false;
+  }
+}
+
+TrainerCore& Generator::open(Index positions, Bytes other_bytes) {
+  if (!open_unmerged(positions)) open_weights(weights_, positions);
+  TrainerCore& trainer = *trainer_;
+  require_as_trained(run_, weights_, trainer.starting_weights().provenance());
   trainer.terms.other_bytes = other_bytes;
   cache_.emplace(trainer);
   return trainer;

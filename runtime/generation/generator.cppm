@@ -47,6 +47,9 @@ class Generator {
 
  private:
   TrainerCore& open(Index positions, Bytes other_bytes);
+  void open_weights(const std::optional<std::filesystem::path>& file, Index positions);
+  /// Whether it has opened a snapshot that holds the same model in less memory.
+  bool open_unmerged(Index positions);
 
   const config::Run& run_;
   const config::Transformer& model_;

@@ -136,7 +136,7 @@ void Output::require_nothing_lost() const {
 }
 
 void Output::require_room() const {
-  const auto [snapshot, model, at_once] = footprint_;
+  const auto [snapshot, base, model, at_once] = footprint_;
   if (const auto most = largest_file(); most && *most < std::max(snapshot, model))
     throw InputError(std::format("the run writes a file of {}, but ulimit -f allows only {}",
                                  format_bytes(std::max(snapshot, model)), format_bytes(*most)));
@@ -181,13 +181,19 @@ fs::path Output::save(const TrainerCore& trainer, const config::Settings& settin
                       const Validations& validations) {
   if (!writes()) return {};
   File::create_folder(snapshots_in(folder_));  // it may have been moved or removed
-  for (auto files = snapshot_files(folder_);
-       files.size() > 1 && free_bytes(folder_) < footprint_.snapshot + footprint_.model;)
+  fs::path file = snapshot_in(folder_, trainer.progress().step);
+  const FrozenBase* base = trainer.base();
+  const bool needs_base = base != nullptr && !base->outlasts(file);
+  if (needs_base)
+    listener_.notice(
+        std::format("the base in {} has moved or changed, so this snapshot holds it too",
+                    base->record.folder.string()));
+  const Bytes needed = footprint_.snapshot + (needs_base ? footprint_.base : 0) + footprint_.model;
+  for (auto files = snapshot_files(folder_); files.size() > 1 && free_bytes(folder_) < needed;)
     if (const auto oldest = files.extract(std::prev(files.end())); oldest.key() != best_step_)
       fs::remove(oldest.mapped());
   metrics_->sync();  // a snapshot vouches for the lines up to its step
-  fs::path file = snapshot_in(folder_, trainer.progress().step);
-  trainer.write_snapshot(file, settings, validations);
+  trainer.write_snapshot(file, settings, needs_base ? nullptr : base, validations);
   if (run_.train.keeps_best && validations.best) keep_as_best(validations.best_step);
   return file;
 }

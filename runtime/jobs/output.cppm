@@ -17,6 +17,7 @@ namespace snug {
 /// What a run will write, in bytes.
 struct Footprint {
   Bytes snapshot = 0;
+  Bytes base = 0;  ///< that a snapshot leaves out, while it is in its place
   Bytes model = 0;
   Index snapshots = 1;  ///< that must be on the disk at once
 };

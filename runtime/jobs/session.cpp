@@ -37,16 +37,18 @@ void add_machine(config::Settings& settings, const Cpu& cpu, int ranks) {
   if (ranks > 1) settings[ranks_key] = std::to_string(ranks);
 }
 
-/// A snapshot needs none, so they may be gone, or replaced by the run's own result.
-bool has_base(const config::Run& run) {
-  if (!run.model.weights) return false;
+/// A snapshot may do without them, so they may be gone, or replaced by the run's own result.
+std::optional<StartingWeights> open_start(const config::Run& run, const Program& program) {
+  if (!run.model.weights) return std::nullopt;
   if (run.output.dir && resolved(*run.model.weights) == resolved(weights_in(*run.output.dir)))
-    return false;
+    return std::nullopt;
+  bool may_be_gone = true;
   try {
-    data::open_weights(*run.model.weights);
-    return true;
+    may_be_gone = base_record_in(data::open_weights(*run.model.weights).metadata).has_value();
+    return StartingWeights(program, run, run.model.weights);
   } catch (const InputError&) {
-    return false;
+    if (may_be_gone) return std::nullopt;
+    throw;
   }
 }
 
@@ -67,12 +69,12 @@ void record_base(config::Settings& settings, const config::Run& run,
 /// A run goes on only from its own base and data, which are known by their content.
 void require_same_base(const config::Run& run, const Snapshot& resumed,
                        const StartingWeights& saved, const Program& program) {
-  if (!has_base(run)) return;
-  const StartingWeights base(program, run, run.model.weights);
+  const std::optional<StartingWeights> base = open_start(run, program);
+  if (!base) return;
   const auto recorded = resumed.settings.find(base_key);
   if (recorded != resumed.settings.end()
-          ? recorded->second == base.checksum()
-          : saved.frozen_checksum(program) == base.frozen_checksum(program))
+          ? recorded->second == base->checksum()
+          : saved.frozen_checksum(program) == base->frozen_checksum(program))
     return;
   throw InputError(std::format(
       "cannot resume from {} on another base: the weights in {} are not those that its run started "

@@ -16,7 +16,8 @@ module snug.snapshots;
 namespace snug {
 namespace {
 
-constexpr Index format_version = 1;
+/// Only a snapshot that leaves out its base has it, so an older Snug reads the others.
+constexpr Index newest_version = 2;
 constexpr Index most_count = Index{1} << 53;  // so that a run can count on without overflow
 constexpr std::string_view setting_prefix = "snug.setting.";
 
@@ -76,7 +77,7 @@ Snapshot read_snapshot(const std::filesystem::path& file) {
   }
   try {
     const Fields fields(metadata);
-    if (const Index version = fields.count("snug.snapshot", 1); version > format_version)
+    if (const Index version = fields.count("snug.snapshot", 1); version > newest_version)
       throw InputError(std::format("its format is version {}, from a newer Snug", version));
     return {.file = file,
             .progress = {fields.count("snug.step", 0),
@@ -121,9 +122,9 @@ config::Settings settings_in(const data::Metadata& metadata) {
 }
 
 void write_snapshot(const Snapshot& snapshot, data::Metadata shared, const Graph& graph,
-                    const Executor& executor, Ranks* ranks) {
+                    const Executor& executor, const FrozenBase* base, Ranks* ranks) {
   const auto& [step, applied, position] = snapshot.progress;
-  for (const auto& [key, count] : {std::pair{"snug.snapshot", format_version},
+  for (const auto& [key, count] : {std::pair{"snug.snapshot", base != nullptr ? newest_version : 1},
                                    {"snug.step", step},
                                    {"snug.applied", applied},
                                    {"snug.epoch", position.epoch},
@@ -134,9 +135,12 @@ void write_snapshot(const Snapshot& snapshot, data::Metadata shared, const Graph
   std::string& state = shared["snug.schedule_state"];
   for (const std::byte byte : snapshot.schedule_state)
     state += std::format("{:02x}", std::to_integer<int>(byte));
-  data::write_safetensors(
-      snapshot.file, tensors_to_save(graph, executor, Contents::WeightsAndOptimizer, ranks), shared,
-      /*sealed=*/true);
+  auto tensors = tensors_to_save(graph, executor, Contents::WeightsAndOptimizer, ranks);
+  if (base != nullptr) {
+    std::erase_if(tensors, [&](const auto& tensor) { return base->contains(tensor.name); });
+    shared.merge(metadata_of(base->record));
+  }
+  data::write_safetensors(snapshot.file, std::move(tensors), shared, /*sealed=*/true);
 }
 
 double starting_rate(const Snapshot& snapshot) {

@@ -12,6 +12,7 @@ import snug.executor;
 import snug.loader;
 import snug.ranks;
 import snug.weights;
+import :frozen_base;
 import :validations;
 import :weights;
 
@@ -54,9 +55,10 @@ data::Metadata with_settings(data::Metadata metadata, const config::Settings& se
 
 config::Settings settings_in(const data::Metadata& metadata);
 
-/// The settings are taken from `shared`. With `ranks`, call it through `save_on_first_rank`.
+/// The settings are taken from `shared`. It leaves out the weights of `base`, if there is one. With
+/// `ranks`, call it through `save_on_first_rank`.
 void write_snapshot(const Snapshot& snapshot, data::Metadata shared, const Graph& graph,
-                    const Executor& executor, Ranks* ranks = nullptr);
+                    const Executor& executor, const FrozenBase* base, Ranks* ranks);
 
 /// Throws InputError, naming the setting, if the model or its optimizer is not the snapshot's.
 void require_same_model(const Snapshot& snapshot, const config::Settings& now);

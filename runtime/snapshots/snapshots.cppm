@@ -1,6 +1,8 @@
 // What a run saves and starts from: weights, snapshots, model folders and output folders.
 export module snug.snapshots;
 
+export import :fingerprint;
+export import :frozen_base;
 export import :model_folder;
 export import :output_folder;
 export import :provenance;

@@ -8,6 +8,7 @@ module;
 #include <filesystem>
 #include <format>
 #include <functional>
+#include <initializer_list>
 #include <map>
 #include <optional>
 #include <set>
@@ -109,7 +110,7 @@ void require_shape(const std::vector<data::Array>& copies, const std::string& na
 }
 
 /// The tensors of the adapter that a model starts from, by the model's names for them.
-Arrays open_adapter(const config::Model& model, const Arrays& base) {
+Arrays open_adapter(const config::Model& model, std::initializer_list<const Arrays*> bases) {
   const auto* transformer = std::get_if<config::Transformer>(&model.family);
   Arrays arrays;
   if (transformer == nullptr || !transformer->adapter.start) return arrays;
@@ -117,8 +118,9 @@ Arrays open_adapter(const config::Model& model, const Arrays& base) {
     if (const auto name = nn::weight_of_peft(key)) arrays.emplace(*name, array);
   // A head that is untied, and not replaced, is the base's token table under any prefix.
   if (const auto& table = transformer->adapter.untied_table)
-    for (const auto& [name, array] : base)
-      if (table->ends_with(name)) arrays.emplace(nn::head_weight, array);
+    for (const Arrays* base : bases)
+      for (const auto& [name, array] : *base)
+        if (table->ends_with(name)) arrays.emplace(nn::head_weight, array);
   return arrays;
 }
 
@@ -145,13 +147,44 @@ std::set<std::string> frozen_bf16_of(const Program& program, const Stored& store
   return names;
 }
 
-void add_values(data::Checksum& checksum, const data::Array& array) {
-  std::array<float, 4096> buffer;
-  for (Index at = 0, count = array.shape().elements(); at < count; at += std::ssize(buffer)) {
-    const auto values = std::span(buffer).first(std::min(std::ssize(buffer), count - at));
+template <class Take>
+void for_each_chunk(const data::Array& array, Take take) {
+  std::array<float, chunk> buffer;
+  for (Index at = 0, count = array.shape().elements(); at < count; at += chunk) {
+    const auto values = std::span(buffer).first(std::min(chunk, count - at));
     array.read(at, values);
-    checksum.add(std::as_bytes(values));
+    take(at, TensorView{std::as_writable_bytes(values).data(), {std::ssize(values)}});
   }
+}
+
+void add_values(data::Checksum& checksum, const data::Array& array) {
+  for_each_chunk(array, [&](Index, const TensorView& values) {
+    checksum.add(std::span(values.data, values.bytes()));
+  });
+}
+
+Fingerprint fingerprint_of(const std::string& name, const data::Array& array) {
+  const Graph::Tensor whole{.name = name};
+  Fingerprint fingerprint;
+  for_each_chunk(array,
+                 [&](Index at, const TensorView& values) { fingerprint.add(whole, at, values); });
+  return fingerprint;
+}
+
+bool is_of_base(const Graph::Tensor& tensor) {
+  return tensor.kind == TensorKind::Parameter && !nn::is_adapter(tensor.name);
+}
+
+/// Whether the program's snapshots may leave the frozen weights in `source`. Not in what only
+/// model.weights names: a run that starts from such a snapshot needs that key for it.
+bool can_leave_in(const std::filesystem::path& source, const config::Run& run,
+                  const Program& program, bool is_found_base) {
+  const config::Model& model = run.model;
+  const auto* transformer = std::get_if<config::Transformer>(&model.family);
+  if (transformer == nullptr || !transformer->lora || program.gradients.empty()) return false;
+  if (run.output.dir && holds_starting_model({.weights = source}, *run.output.dir)) return false;
+  return (transformer->folder && same_file(source, *transformer->folder)) ||
+         (is_found_base && source != model.weights);
 }
 
 /// PyTorch too accepts a file without batch norm's count, and LoRA starts from a model without
@@ -205,12 +238,22 @@ void serve_slices(Ranks& ranks, const Graph& graph, const Executor& executor) {
 
 StartingWeights::StartingWeights(const Program& program, const config::Run& run,
                                  const std::optional<std::filesystem::path>& file,
-                                 Contents contents)
+                                 Contents contents, bool holds_base)
     : seed_(run.seed) {
   const bool is_start = file == run.model.weights && contents == Contents::Weights;
   if (is_start && run.model.weights_fault) throw InputError(*run.model.weights_fault);
   auto [arrays, metadata] = file ? open_state(*file, contents) : data::Safetensors();
-  Arrays adapter = is_start ? open_adapter(run.model, arrays) : Arrays();
+  const std::optional<BaseRecord> record = base_record_in(metadata);
+  FoundBase base;
+  if (record && !holds_base) {
+    base = find_base(run, *file, *record);
+    borrowed_ = Borrowed{record->fingerprint, other_base_message(base.path, *file, *record)};
+  }
+  if (const auto source = borrowed_ ? base.path : file;
+      source && can_leave_in(*source, run, program, needs_base()))
+    base_.emplace(*source);
+  const std::set<std::string> frozen = base_ ? frozen_names(program) : std::set<std::string>();
+  Arrays adapter = is_start ? open_adapter(run.model, {&arrays, &base.tensors}) : Arrays();
   const auto fault = [&](const std::string& what) {
     return InputError(file->string() + " " + what);
   };
@@ -219,7 +262,24 @@ StartingWeights::StartingWeights(const Program& program, const config::Run& run,
     const Graph::Tensor& tensor = graph.tensors()[tiles[0]];
     if (!belongs(tensor, contents)) continue;
     std::vector<data::Array> copies = take_copies(arrays, tensor);
-    if (auto newer = take_copies(adapter, tensor); !newer.empty()) copies = std::move(newer);
+    std::vector<data::Array> newer = take_copies(adapter, tensor);
+    const bool is_left_out = record && copies.empty() && is_of_base(tensor);
+    if (is_left_out && holds_base) {
+      kept_.insert(tensor.name);
+      continue;
+    }
+    if (is_left_out) {
+      copies = take_copies(base.tensors, tensor);
+      if (copies.empty() || copies[0].shape() != shape) throw InputError(borrowed_->refusal);
+      if (newer.empty())
+        borrowed_->names.insert(tensor.name);
+      else
+        borrowed_->replaced.add(fingerprint_of(tensor.name, copies[0]));
+    }
+    if (!newer.empty())
+      copies = std::move(newer);
+    else if (frozen.contains(tensor.name) && (record ? is_left_out : is_of_base(tensor)))
+      for (const data::Array& copy : copies) base_->add(tensor.name, copy);
     require_shape(copies, tensor.name, shape);
     if (!copies.empty())
       stored_[tensor.name] = std::move(copies);
@@ -227,6 +287,7 @@ StartingWeights::StartingWeights(const Program& program, const config::Run& run,
       throw fault((tensor.stored ? "lacks the weight \"" : "lacks the optimizer state \"") +
                   tensor.name + '"');
   }
+  if (base_ && base_->empty()) base_.reset();
   frozen_bf16_ = frozen_bf16_of(program, stored_);
   for (const auto& [name, array] : arrays)
     if (!nn::is_derived_buffer(name))
@@ -247,31 +308,56 @@ std::string StartingWeights::frozen_checksum(const Program& program) const {
   return checksum.text();
 }
 
+void StartingWeights::require_base(Fingerprint found) const {
+  if (!borrowed_) return;
+  found.add(borrowed_->replaced);
+  if (found.text() != borrowed_->fingerprint) throw InputError(borrowed_->refusal);
+}
+
 void StartingWeights::check(const Graph& graph) const {
   std::array<std::int64_t, chunk> buffer;
+  Fingerprint borrowed;
   for (const TensorId id : graph.persistent_tensors()) {
     const Graph::Tensor& tensor = graph.tensors()[id];
     const auto found = stored_.find(tensor.name);
     if (found == stored_.end()) continue;
-    const Index most = Bytes{sizeof buffer} / size_of(tensor.type.dtype);
-    for (Index first = 0; first < tensor.slice().count; first += most)
-      read_checked(tensor, found->second, first,
-                   {reinterpret_cast<std::byte*>(buffer.data()), {most}, tensor.type.dtype});
+    // A narrow weight is widened for a file that has it wider, so no value may be rounded here.
+    const bool widens = tensor.type.dtype == DType::BF16 && !found->second[0].is_bf16();
+    const DType dtype = widens ? DType::F32 : tensor.type.dtype;
+    const Index most = Bytes{sizeof buffer} / size_of(dtype);
+    for (Index first = 0, count = tensor.slice().count; first < count; first += most) {
+      const TensorView values{
+          reinterpret_cast<std::byte*>(buffer.data()), {std::min(most, count - first)}, dtype};
+      read_checked(tensor, found->second, first, values);
+      if (is_borrowed(tensor.name)) borrowed.add(tensor, first, values);
+    }
   }
+  require_base(borrowed);
 }
 
-void StartingWeights::load(const Graph& graph, const Executor& executor) const {
+std::optional<FrozenBase> StartingWeights::load(const Graph& graph, const Executor& executor) {
+  Fingerprint borrowed;
+  Fingerprint frozen;
   for (const TensorId id : graph.persistent_tensors()) {
     const Graph::Tensor& tensor = graph.tensors()[id];
+    if (kept_.contains(tensor.name)) continue;
     const auto found = stored_.find(tensor.name);
+    const bool is_frozen = base_ && base_->contains(tensor.name);
+    Fingerprint own;
     // Small pieces are checked while they are still in the cache.
     executor.write(id, in_even_pieces([&](Index first, const TensorView& values) {
                      if (found != stored_.end())
                        read_checked(tensor, found->second, first, values);
                      else
                        nn::initialize(tensor, seed_, first, values);
+                     if (is_frozen || is_borrowed(tensor.name)) own.add(tensor, first, values);
                    }));
+    if (is_frozen) frozen.add(own);
+    if (is_borrowed(tensor.name)) borrowed.add(own);
   }
+  require_base(borrowed);
+  if (base_) base_->record.fingerprint = frozen.text();
+  return std::exchange(base_, {});
 }
 
 std::vector<data::NamedTensor> tensors_to_save(const Graph& graph, const Executor& executor,

@@ -16,6 +16,8 @@ import snug.executor;
 import snug.programs;
 import snug.ranks;
 import snug.weights;
+import :fingerprint;
+import :frozen_base;
 import :provenance;
 
 export namespace snug {
@@ -27,10 +29,11 @@ enum class Contents { Weights, WeightsAndOptimizer };
 class StartingWeights {
  public:
   /// Checks the file's names and shapes against the program, and reads no weight yet. The
-  /// model's own starting weights come with those of the adapter that it starts from.
+  /// model's own starting weights come with those of the adapter that it starts from. What a LoRA
+  /// snapshot leaves out comes from its base, or stays as it is if the executor `holds_base`.
   StartingWeights(const Program& program, const config::Run& run,
                   const std::optional<std::filesystem::path>& file,
-                  Contents contents = Contents::Weights);
+                  Contents contents = Contents::Weights, bool holds_base = false);
 
   const Provenance& provenance() const { return provenance_; }
   Provenance take_provenance() { return std::exchange(provenance_, {}); }
@@ -43,14 +46,35 @@ class StartingWeights {
   /// The matrices that the file has in BF16, and that the program does not train.
   const std::set<std::string>& frozen_bf16() const { return frozen_bf16_; }
 
-  /// Throws InputError for a bad value, as `load` would once it had changed other tensors.
+  /// Whether the file is a snapshot that leaves weights to its base.
+  bool needs_base() const { return borrowed_.has_value(); }
+
+  /// Throws InputError for a bad value or another base, as `load` would once it had changed other
+  /// tensors.
   void check(const Graph& graph) const;
-  void load(const Graph& graph, const Executor& executor) const;
+  /// Returns what the snapshots of the program may leave out, if anything.
+  std::optional<FrozenBase> load(const Graph& graph, const Executor& executor);
 
  private:
+  /// The weights that a snapshot leaves to its base.
+  struct Borrowed {
+    std::string fingerprint;
+    std::string refusal;  ///< for weights that have another
+    std::set<std::string> names;
+    Fingerprint replaced;  ///< of those that an adapter replaces, which are not loaded
+  };
+
+  bool is_borrowed(const std::string& name) const {
+    return borrowed_ && borrowed_->names.contains(name);
+  }
+  void require_base(Fingerprint found) const;
+
   std::uint64_t seed_;
   std::map<std::string, std::vector<data::Array>> stored_;  ///< a shared weight may be there twice
+  std::set<std::string> kept_;                              ///< `load` leaves them as they are
   std::set<std::string> frozen_bf16_;
+  std::optional<Borrowed> borrowed_;
+  std::optional<FrozenBase> base_;
   Provenance provenance_;
 };
 

@@ -108,14 +108,17 @@ class TrainerCore {
   /// Goes on from an earlier update, with its accumulation schedule.
   void resume(const Progress& progress, BatchSchedule schedule);
   /// The same with other weights that it can hold, once it has started.
-  void load(const StartingWeights& weights, const Progress& progress, BatchSchedule schedule);
+  void load(StartingWeights weights, const Progress& progress, BatchSchedule schedule);
   /// How the weights' data was prepared, which is saved with them. A squared error is scored in the
   /// targets' own units if it `restores_units`.
   void set_origin(const Provenance& origin, bool restores_units = true);
   /// Rank 0 calls `save`, which may call `write_snapshot`, while the others send it their state.
   void on_first_rank(const std::function<void()>& save) const;
+  /// What it has read from its base's folder, and does not train. Null unless it has LoRA.
+  const FrozenBase* base() const { return base_ ? &*base_ : nullptr; }
+  /// The snapshot leaves out the weights of `base`, if that is not null.
   void write_snapshot(const std::filesystem::path& file, const config::Settings& settings,
-                      const Validations& validations = {}) const;
+                      const FrozenBase* base, const Validations& validations = {}) const;
   /// Takes the weights of one of its own snapshots, on this rank alone, in order to save them. It
   /// cannot train on from there.
   void revert_to(const std::filesystem::path& snapshot);
@@ -174,6 +177,7 @@ class TrainerCore {
   bool shards_ = run_.memory.shard.value_or(false);
   Model model_;
   std::optional<StartingWeights> starting_;
+  std::optional<FrozenBase> base_;
   data::Metadata origin_;
   std::vector<float> target_factors_;
 

@@ -153,7 +153,7 @@ void TrainerCore::start() {
   storage_.emplace(run_.memory, report(),
                    terms.share ? terms.share->arena : std::span<std::byte>());
   bind();
-  starting_->load(graph(), executor());
+  base_ = starting_->load(graph(), executor());
   starting_.reset();
   require_same_start();
 }

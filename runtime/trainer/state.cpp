@@ -25,10 +25,9 @@ bool TrainerCore::can_hold(const StartingWeights& weights) const {
   return std::ranges::includes(weights.frozen_bf16(), model_.narrow);
 }
 
-void TrainerCore::load(const StartingWeights& weights, const Progress& progress,
-                       BatchSchedule schedule) {
+void TrainerCore::load(StartingWeights weights, const Progress& progress, BatchSchedule schedule) {
   ranks_.gather();  // a file that is bad on another rank changes nothing here
-  weights.load(graph(), executor());
+  if (auto base = weights.load(graph(), executor())) base_ = std::move(base);
   resume(progress, std::move(schedule));
   require_same_start();
 }
@@ -65,14 +64,15 @@ void TrainerCore::on_first_rank(const std::function<void()>& save) const {
 }
 
 void TrainerCore::write_snapshot(const std::filesystem::path& file,
-                                 const config::Settings& settings,
+                                 const config::Settings& settings, const FrozenBase* base,
                                  const Validations& validations) const {
   snug::write_snapshot({file, progress_, report().micro_batch, schedule_state_, validations},
-                       with_settings(origin_, settings), graph(), executor(), &ranks_);
+                       with_settings(origin_, settings), graph(), executor(), base, &ranks_);
 }
 
 void TrainerCore::revert_to(const std::filesystem::path& snapshot) {
-  const StartingWeights weights(program(setup_.task), run_, snapshot);
+  StartingWeights weights(program(setup_.task), run_, snapshot, Contents::Weights,
+                          /*holds_base=*/true);
   weights.load(graph(), executor());
   progress_.step = weights.provenance().step.value_or(0);
 }

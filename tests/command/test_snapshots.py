@@ -142,7 +142,7 @@ class Files(CommandTest):
     def test_a_newer_format_is_refused_and_left_alone(self):
         self.snug("train", RUN)
         newest = self.snapshots()[-1]
-        body = newest.read_bytes()[:-4].replace(b'"snug.snapshot":"1"', b'"snug.snapshot":"2"')
+        body = newest.read_bytes()[:-4].replace(b'"snug.snapshot":"1"', b'"snug.snapshot":"3"')
         newest.write_bytes(body + zlib.crc32(body).to_bytes(4, "little"))
         self.refused(RUN, says="from a newer Snug", **RESUME)
         self.assertTrue(newest.exists())

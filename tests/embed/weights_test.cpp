@@ -1,10 +1,15 @@
 // Weights that are on disk or in BF16.
 #include <cmath>
 #include <filesystem>
+#include <fstream>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "language_models.hpp"
+
+import snug.snapshots;
+import snug.weights;
 
 namespace snug {
 namespace {
@@ -59,6 +64,93 @@ TEST(NarrowWeights, ABudgetThatCannotWidenThemRefusesAViewAndLosesNothing) {
   EXPECT_EQ(weight_bytes(trainer), narrow);
   EXPECT_EQ(copies_of(trainer), before);
   EXPECT_TRUE(std::isfinite(trainer.step(some_rows()).loss));
+}
+
+/// LoRA on a copy of the base, which a test may change.
+class LoraSnapshot : public testing::Test {
+ protected:
+  LoraSnapshot() { std::filesystem::copy(bf16_folder, base); }
+
+  Trainer trained() const {
+    Trainer trainer({.json = R"({"model": {"type": "transformer", "lora": {}, "path": ")" +
+                             base.string() + R"("}, "train": {"batch": 3}})"});
+    trainer.step(some_rows());
+    return trainer;
+  }
+  bool saves_base(const Trainer& trainer) const {
+    trainer.save(file);
+    return data::open_safetensors(file).tensors.contains(table);
+  }
+  std::filesystem::path shard() const { return data::open_weights(base).tensors.at(table).name(); }
+
+  const Workspace folder;
+  const std::filesystem::path base = folder / "base";
+  const std::filesystem::path file = folder / "snapshot";
+};
+
+TEST_F(LoraSnapshot, ItLeavesOutTheBaseAndGoesOnExactly) {
+  Trainer first = trained();
+  first.weights();  // which widens them
+  EXPECT_FALSE(saves_base(first));
+  Trainer second = trained();
+  second.write_weight(table, std::vector<float>(second.read_weight(table).values.size(), 0.5F));
+  second.load(file);
+  EXPECT_EQ(second.step(some_rows()).loss, first.step(some_rows()).loss);
+  EXPECT_EQ(copies_of(second), copies_of(first));
+  EXPECT_FALSE(saves_base(second));
+}
+
+TEST_F(LoraSnapshot, ItIsWholeWhileAFrozenWeightIsTheHostsOwn) {
+  const Trainer trainer = trained();
+  float& value = trainer.weight(table).values.back();
+  const float original = std::exchange(value, 0.1F);
+  EXPECT_TRUE(saves_base(trainer));
+  Trainer other = trained();
+  other.load(file);
+  EXPECT_TRUE(saves_base(other));
+  value = original;
+  EXPECT_FALSE(saves_base(trainer));
+}
+
+TEST_F(LoraSnapshot, ItIsWholeIfItReplacesTheBase) {
+  const Trainer trainer = trained();
+  const std::filesystem::path replaced = shard();
+  trainer.save(replaced);
+  EXPECT_TRUE(data::open_safetensors(replaced).tensors.contains(table));
+  EXPECT_TRUE(saves_base(trainer));
+}
+
+TEST_F(LoraSnapshot, AMissingOrAnotherBaseChangesNothing) {
+  Trainer trainer = trained();
+  trainer.save(file);
+  trainer.step(some_rows());
+  const std::vector<float> before = copies_of(trainer);
+  std::fstream(shard()).seekp(-2, std::ios::end).write("\0\x41", 2);
+  EXPECT_ERROR(trainer.load(file), "holds an adapter for another base than the weights in");
+  std::filesystem::remove_all(base);
+  EXPECT_ERROR(trainer.load_weights(file), "without its base, which is missing");
+  EXPECT_EQ(copies_of(trainer), before);
+  EXPECT_TRUE(saves_base(trainer));
+}
+
+TEST(Fingerprint, ItIsTheSameForAnyPiecesAndNeverChanges) {
+  std::vector<float> values(3000);
+  for (Index at = 0; float& value : values) value = static_cast<float>(at++ % 251 - 100);
+  const TensorView view{reinterpret_cast<std::byte*>(values.data()), {3000}};
+  const auto of_whole = [&](const char* name) {
+    Fingerprint whole;
+    whole.add({.name = name}, 0, view);
+    return whole.text();
+  };
+  const std::string whole = of_whole("w");
+  EXPECT_EQ(whole, "a8ef6c70d54a0000");
+  Fingerprint pieces;
+  pieces.add({.name = "w"}, 1001, view.part(1001, 1999));
+  pieces.add({.name = "w"}, 0, view.part(0, 1001));
+  EXPECT_EQ(pieces.text(), whole);
+  EXPECT_NE(of_whole("v"), whole);
+  std::swap(values[0], values[1024]);
+  EXPECT_NE(of_whole("w"), whole);
 }
 
 TEST(Copies, AWrongOneChangesNothing) {

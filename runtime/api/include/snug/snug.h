@@ -104,7 +104,8 @@ snug_result snug_write_weight(snug_trainer* trainer, const char* name, const flo
                               int64_t count);
 
 /* A snapshot, or the weights alone as safetensors. snug_load opens either, and
- * snug_load_weights takes only the weights from either. */
+ * snug_load_weights takes only the weights from either. A LoRA snapshot leaves out the
+ * frozen weights, which loading reads from the folder of model.path. */
 snug_result snug_save(snug_trainer* trainer, const char* path);
 snug_result snug_save_weights(snug_trainer* trainer, const char* path);
 snug_result snug_load(snug_trainer* trainer, const char* path);
