@@ -5,7 +5,6 @@ module;
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <cstddef>
 #include <cstdlib>
@@ -125,7 +124,7 @@ File::~File() {
 
 Bytes File::size() const { return status_of(descriptor_, name_).st_size; }
 
-std::array<Index, 3> File::version() const {
+File::Version File::version() const {
   const struct stat status = status_of(descriptor_, name_);
   return {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
 }

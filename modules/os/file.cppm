@@ -51,8 +51,9 @@ class File {
 
   const std::string& name() const { return name_; }
   Bytes size() const;
-  /// Its size, and when it was last written.
-  std::array<Index, 3> version() const;
+  /// Its size, and the second and nanosecond at which it was last written.
+  using Version = std::array<Index, 3>;
+  Version version() const;
   /// Throws InputError if the file ends first.
   void read(Bytes offset, std::span<std::byte> into) const;
   /// Gives `take` the whole file, a part at a time.

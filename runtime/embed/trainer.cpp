@@ -133,7 +133,7 @@ void HostTrainer::load(const std::filesystem::path& file, Contents contents) {
       throw InputError(file.string() +
                        " was trained on other samples; to go on with these, use load_weights");
   }
-  if (!core->can_hold(start)) replan({.widens = true});
+  if (const auto change = core->change_to_hold(start)) replan(*change);
   core->load(std::move(start), snapshot.progress, batches);
   run.data = next.data;
   row_rules.reset();

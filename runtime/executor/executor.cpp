@@ -114,7 +114,8 @@ void Executor::visit(TensorId id, bool loads, bool stores, const Piece& piece) c
     const Bytes offset = bytes_of(whole.dtype, first);
     if (loads) transfers_.stage(id, Transfer::Kind::Load, offset, values.bytes());
     piece(first, values);
-    if (stores) transfers_.stage(id, Transfer::Kind::Store, offset, values.bytes());
+    if (stores && !reads_from_source(id))
+      transfers_.stage(id, Transfer::Kind::Store, offset, values.bytes());
   }
 }
 

@@ -65,6 +65,12 @@ class Executor {
   /// Reads each piece, and writes it back.
   void modify(TensorId id, const Piece& change) const;
 
+  /// Such a tensor has no copy. What is written to it is dropped, so it must be what the source
+  /// has.
+  bool reads_from_source(TensorId id) const {
+    return graph_->tensors()[id].source && transfers_.in_tier(id);
+  }
+
   /// The most micro-batches that go through a segment before the next one begins.
   Index sweep() const { return transfers_.offloading().sweep; }
   std::size_t segments() const { return segments_.size(); }

@@ -3,7 +3,6 @@ module;
 #include <cstddef>
 #include <optional>
 #include <span>
-#include <string>
 #include <utility>
 #include <vector>
 
@@ -45,11 +44,8 @@ void TransferQueue::reach(Index step, const StepContext& context) {
 Tier::Ticket TransferQueue::start(Transfer::Kind kind, TensorId id, Bytes slot, Bytes offset,
                                   std::span<std::byte> bytes) {
   Tier& tier = *space_.tier;
-  if (slot < offloading_.source_bytes) {
-    const Graph::Tensor& tensor = graph_->tensors()[id];
-    if (kind == Transfer::Kind::Store) throw Error('"' + tensor.name + "\" cannot be changed");
-    return latest_ = tier.load(*tensor.source, offset, bytes);
-  }
+  if (const auto& source = graph_->tensors()[id].source)  // which no verified plan stores
+    return latest_ = tier.load(*source, offset, bytes);
   if (slot >= offloading_.first_micro_batch_slot())
     slot += micro_batch_ * offloading_.micro_batch_bytes;
   const Bytes place = slot - offloading_.source_bytes + offset;

@@ -3,6 +3,7 @@ export module snug.snapshots;
 
 export import :fingerprint;
 export import :frozen_base;
+export import :frozen_files;
 export import :model_folder;
 export import :output_folder;
 export import :provenance;

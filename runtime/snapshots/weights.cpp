@@ -308,6 +308,14 @@ std::string StartingWeights::frozen_checksum(const Program& program) const {
   return checksum.text();
 }
 
+std::map<std::string, data::Array> StartingWeights::frozen_arrays(const Program& program) const {
+  std::map<std::string, data::Array> arrays;
+  for (const std::string& name : frozen_names(program))
+    if (const auto found = stored_.find(name); found != stored_.end())
+      arrays.emplace(name, found->second[0]);
+  return arrays;
+}
+
 void StartingWeights::require_base(Fingerprint found) const {
   if (!borrowed_) return;
   found.add(borrowed_->replaced);

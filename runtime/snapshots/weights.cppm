@@ -46,6 +46,9 @@ class StartingWeights {
   /// The matrices that the file has in BF16, and that the program does not train.
   const std::set<std::string>& frozen_bf16() const { return frozen_bf16_; }
 
+  /// The parameters that a file has, and that the program does not train.
+  std::map<std::string, data::Array> frozen_arrays(const Program& program) const;
+
   /// Whether the file is a snapshot that leaves weights to its base.
   bool needs_base() const { return borrowed_.has_value(); }
 

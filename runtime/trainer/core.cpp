@@ -36,7 +36,15 @@ TrainerCore::TrainerCore(const config::Run& run, Ranks& ranks, TrainerSetup setu
   starting_.emplace(program(setup_.task), run, setup_.weights, setup_.contents);
   require_same_adapters(run.model, starting_->provenance());
   if (setup_.keeps_narrow) model_.narrow = starting_->frozen_bf16();
-  passes::narrow_weights(model_.programs[index(setup_.task)]->graph, model_.narrow, DType::BF16);
+  if (run.memory.offload_dir)
+    for (const auto& [name, array] : starting_->frozen_arrays(program(setup_.task)))
+      model_.files.set(name, array);
+  settle_weights(model_.programs[index(setup_.task)]->graph);
+}
+
+void TrainerCore::settle_weights(Graph& graph) const {
+  passes::narrow_weights(graph, model_.narrow, DType::BF16);
+  model_.files.attach_to(graph);
 }
 
 Program TrainerCore::program_for(Task task, const Shape& input) const {
@@ -70,7 +78,7 @@ Program TrainerCore::program_for(Task task, const Shape& input) const {
 void TrainerCore::build(Task task) {
   model_.programs[index(task)] = nullptr;  // so that the new one can take its memory
   auto made = std::make_shared<Program>(program_for(task, input(task)));
-  passes::narrow_weights(made->graph, model_.narrow, DType::BF16);
+  settle_weights(made->graph);
   model_.programs[index(task)] = std::move(made);
   apply_target_factors();
 }

@@ -51,8 +51,9 @@ struct PlanChange {
   std::optional<Bytes> budget;  ///< without one, the micro-batch stays if it can
   std::optional<Task> task;     ///< to add, or to give another input
   Shape input;
-  bool widens = false;       ///< every weight to float32
-  bool is_optional = false;  ///< it is refused if it needs another micro-batch
+  bool widens = false;                ///< every weight to float32
+  std::vector<std::string> detached;  ///< frozen weights that may now differ from their files
+  bool is_optional = false;           ///< it is refused if it needs another micro-batch
 };
 
 /// Owns a model's programs, their plan, the arena and the update. It is given its batches and its
@@ -103,8 +104,8 @@ class TrainerCore {
   StartingWeights& starting_weights() { return *starting_; }
   /// Checks all of a file, so that a bad one is found before `load` changes anything.
   StartingWeights open(const std::filesystem::path& file, Contents contents) const;
-  /// Without widening any of its own.
-  bool can_hold(const StartingWeights& weights) const;
+  /// What must change before it can hold those, if anything.
+  std::optional<PlanChange> change_to_hold(const StartingWeights& weights) const;
   /// Goes on from an earlier update, with its accumulation schedule.
   void resume(const Progress& progress, BatchSchedule schedule);
   /// The same with other weights that it can hold, once it has started.
@@ -150,11 +151,13 @@ class TrainerCore {
     std::array<std::optional<Shape>, task_count> inputs;
     std::array<std::shared_ptr<Program>, task_count> programs;
     std::set<std::string> narrow;  ///< the weights that are held in BF16
+    FrozenFiles files;             ///< with offload
     bool keeps_logits = false;
   };
 
   Program program_for(Task task, const Shape& input) const;
   void build(Task task);
+  void settle_weights(Graph& graph) const;
   void rebuild();
   void apply_target_factors() const;
   std::vector<Task> further_tasks() const;

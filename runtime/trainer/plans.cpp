@@ -183,10 +183,9 @@ void TrainerCore::replan(const PlanChange& change) {
   const BudgetTerms old_terms = terms;
   try {
     terms.share->budget = change.budget.value_or(terms.share->budget);
-    if (widens) {
-      model_.narrow.clear();
-      rebuild();
-    }
+    if (widens) model_.narrow.clear();
+    for (const std::string& name : change.detached) model_.files.erase(name);
+    if (widens || !change.detached.empty()) rebuild();
     if (change.task) add(*change.task, change.input);
     const auto earlier = change.budget ? std::nullopt : std::optional(report().micro_batch);
     Fit next = fastest_fit(earlier, change.is_optional);

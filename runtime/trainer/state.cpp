@@ -4,9 +4,11 @@ module;
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <utility>
 #include <variant>
+#include <vector>
 
 module snug.trainer;
 
@@ -21,12 +23,20 @@ StartingWeights TrainerCore::open(const std::filesystem::path& file, Contents co
   return weights;
 }
 
-bool TrainerCore::can_hold(const StartingWeights& weights) const {
-  return std::ranges::includes(weights.frozen_bf16(), model_.narrow);
+std::optional<PlanChange> TrainerCore::change_to_hold(const StartingWeights& weights) const {
+  PlanChange change{.widens = !std::ranges::includes(weights.frozen_bf16(), model_.narrow)};
+  const auto arrays = weights.frozen_arrays(program(setup_.task));
+  for (const TensorId id : graph().persistent_tensors())
+    if (const Graph::Tensor& tensor = graph().tensors()[id];
+        tensor.source && !arrays.contains(tensor.name))
+      change.detached.push_back(tensor.name);
+  return change.widens || !change.detached.empty() ? std::optional(change) : std::nullopt;
 }
 
 void TrainerCore::load(StartingWeights weights, const Progress& progress, BatchSchedule schedule) {
   ranks_.gather();  // a file that is bad on another rank changes nothing here
+  for (const auto& [name, array] : weights.frozen_arrays(program(setup_.task)))
+    if (model_.files.contains(name)) model_.files.set(name, array);
   if (auto base = weights.load(graph(), executor())) base_ = std::move(base);
   resume(progress, std::move(schedule));
   require_same_start();

@@ -18,15 +18,18 @@ File spill_file(const config::Memory& memory) {
   return File::nameless(*memory.offload_dir, "the weights");
 }
 
-void read_widened(const File& file, Bytes offset, DType dtype, std::span<float> values) {
+/// From `offset` on in what `read` gives, which has that dtype.
+void read_as(const auto& read, Bytes offset, DType dtype, const TensorView& values) {
+  if (values.dtype == dtype) {
+    read(offset, std::span(values.data, values.bytes()));
+    return;
+  }
   std::array<float, 4096> buffer;
-  while (!values.empty()) {
-    const Index count = std::min(std::ssize(buffer), std::ssize(values));
+  for (Index at = 0; at < values.elements(); at += std::ssize(buffer)) {
+    const Index count = std::min(std::ssize(buffer), values.elements() - at);
     const TensorView narrow{reinterpret_cast<std::byte*>(buffer.data()), {count}, dtype};
-    file.read(offset, std::span(narrow.data, narrow.bytes()));
-    decode(narrow, 0, values.first(count));
-    offset += narrow.bytes();
-    values = values.subspan(count);
+    read(offset + bytes_of(dtype, at), std::span(narrow.data, narrow.bytes()));
+    decode(narrow, 0, std::span(values.floats() + at, count));
   }
 }
 
@@ -54,24 +57,25 @@ void Storage::resize(const PlanReport& plan, Bytes kept) {
 Spill::Spill(const config::Memory& memory, const Graph& graph, const Executor& executor)
     : file_(spill_file(memory)) {
   for (const TensorId id : graph.persistent_tensors()) {
+    if (kept_.emplace_back(graph.type(id), graph.tensors()[id].source).source) continue;
     executor.read(id, [&](Index, const TensorView& values) {
       file_.append(std::span(values.data, values.bytes()));
     });
-    types_.push_back(graph.type(id));
   }
 }
 
 void Spill::restore(const Graph& graph, const Executor& executor) const {
-  Bytes offset = 0;
-  for (auto type = types_.begin(); const TensorId id : graph.persistent_tensors()) {
-    executor.write(id, [&](Index first, const TensorView& values) {
-      const Bytes start = offset + bytes_of(type->dtype, first);
-      if (values.dtype == type->dtype)
-        file_.read(start, std::span(values.data, values.bytes()));
-      else
-        read_widened(file_, start, type->dtype, std::span(values.floats(), values.elements()));
-    });
-    offset += type++->bytes_for(1);
+  Bytes start = 0;
+  for (auto next = kept_.begin(); const TensorId id : graph.persistent_tensors()) {
+    const Kept& kept = *next++;
+    const auto read = [&](Bytes offset, std::span<std::byte> into) {
+      kept.source ? kept.source->read(offset, into) : file_.read(start + offset, into);
+    };
+    if (!executor.reads_from_source(id))
+      executor.write(id, [&](Index first, const TensorView& values) {
+        read_as(read, bytes_of(kept.type.dtype, first), kept.type.dtype, values);
+      });
+    if (!kept.source) start += kept.type.bytes_for(1);
   }
 }
 

@@ -36,7 +36,8 @@ class Storage {
   std::unique_ptr<Tier> tier_;
 };
 
-/// A graph's persistent tensors in a private file, while they get new places.
+/// A graph's persistent tensors in a private file, while they get new places. One that has a source
+/// is read from there again.
 class Spill {
  public:
   Spill(const config::Memory& memory, const Graph& graph, const Executor& executor);
@@ -45,8 +46,13 @@ class Spill {
   void restore(const Graph& graph, const Executor& executor) const;
 
  private:
+  struct Kept {
+    TensorType type;
+    std::shared_ptr<const Source> source;
+  };
+
   File file_;
-  std::vector<TensorType> types_;
+  std::vector<Kept> kept_;
 };
 
 }  // namespace snug

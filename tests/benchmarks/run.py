@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import finetune
+import large
 import planner
 import precision
 import scaling
@@ -20,6 +21,7 @@ from speed import memory, speed
 
 SELF_CONTAINED = [tools.optimum, planner.chain, accumulator, kernels, adapter]
 SELF_CONTAINED += [generating, precision.bf16_gradient, precision.bf16_training]
+SELF_CONTAINED += [large.large, large.large_speed]
 WITH_DATA = [speed, memory, precision.bf16, scaling.threads, scaling.scaling, ranking, ranks]
 WITH_DATA += [tools.solve, tools.pack, planner.auto, planner.depth, planner.recomputing]
 WITH_DATA += [finetune.finetune, finetune.offload, finetune.lora, finetune.disk]

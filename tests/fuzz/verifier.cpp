@@ -1,17 +1,21 @@
 // A problem and its plan, as lines of numbers. A line's first letter says what it is, and a number
 // that is missing is 0. Where something may be absent, -1 says so.
 //
-//   arena BYTES FLOOR TIER_BYTES ALIGNMENT
-//   tensor BYTES KIND PERSISTENT RESULT REPLACES HOME SLOT
-//   op PHASE ONCE SCRATCH, and then: reads TENSOR...; writes TENSOR...; in-place OUTPUT INPUT
+//   arena BYTES FLOOR TIER_BYTES ALIGNMENT SOURCE_BYTES
+//   tensor BYTES KIND PERSISTENT RESULT REPLACES HOME SLOT HAS_SOURCE
+//   op PHASE ONCE SCRATCH TILE_SCRATCH, and then: reads TENSOR...; writes TENSOR...;
+//     in-place OUTPUT INPUT; cut TENSOR AXIS UNIT_BYTES
 //   step OP SCRATCH ADDRESS...
-//   move KIND WHEN TENSOR ADDRESS SLOT START WAIT
+//   move KIND WHEN TENSOR ADDRESS SLOT START WAIT ONCE_A_SWEEP
+//   units STEP OF_ACTIVATIONS OF_WEIGHTS, and then: flow INPUT OUTPUT SLOT WINDOW
+//   layer-major SWEEP MICRO_BATCH_BYTES SEGMENT_START...
 #include <algorithm>
 #include <charconv>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <ranges>
+#include <span>
 #include <vector>
 
 #include "targets.hpp"
@@ -65,22 +69,27 @@ void read_operands(char kind, Numbers& line, Problem::Op& op) {
   if (kind == 'r') op.inputs = line.all<TensorId>();
   if (kind == 'w') op.outputs = line.all<TensorId>();
   if (kind == 'i') op.in_place.push_back({line.next<std::uint32_t>(), line.next<std::uint32_t>()});
+  if (kind == 'c') op.cuts.push_back({line.next<TensorId>(), line.next<TileAxis>(), line.next()});
 }
 
 void read_line(char kind, Numbers line, Problem& problem, Plan& plan) {
   if (kind == 'a') {
-    for (Bytes* size : {&plan.arena_bytes, &plan.floor, &plan.offloading.bytes, &problem.alignment})
+    for (Bytes* size : {&plan.arena_bytes, &plan.floor, &plan.offloading.bytes, &problem.alignment,
+                        &plan.offloading.source_bytes})
       *size = line.next();
   } else if (kind == 't') {
-    problem.tensors.add({"t", line.next(), line.next<TensorKind>(), line.next<bool>(),
-                         line.next<bool>(), line.maybe<TensorId>()});
+    const TensorId id =
+        problem.tensors.add({"t", line.next(), line.next<TensorKind>(), line.next<bool>(),
+                             line.next<bool>(), line.maybe<TensorId>()});
     plan.homes.add(line.maybe<Bytes>());
     plan.offloading.slots.add(line.maybe<Bytes>());
+    problem.tensors[id].has_source = line.next<bool>();
   } else if (kind == 'o') {
     Problem::Op& op = problem.ops[problem.ops.add({.name = "op"})];
     op.phase = line.next<Phase>();
     op.once = line.next<bool>();
     op.scratch = line.next();
+    op.tile_scratch = line.next();
   } else if (kind == 's') {
     Plan::Step& step = plan.steps.emplace_back(line.next<OpId>());
     step.scratch = line.next();
@@ -88,7 +97,16 @@ void read_line(char kind, Numbers line, Problem& problem, Plan& plan) {
   } else if (kind == 'm') {
     plan.offloading.transfers.push_back({line.next<Transfer::Kind>(), line.next<Transfer::When>(),
                                          line.next<TensorId>(), line.next(), line.next(),
-                                         line.next(), line.next()});
+                                         line.next(), line.next(), line.next<bool>()});
+  } else if (kind == 'u') {
+    plan.offloading.tiled_steps.push_back({line.next(), {line.next(), line.next()}});
+  } else if (kind == 'f' && !plan.offloading.tiled_steps.empty()) {
+    plan.offloading.tiled_steps.back().streams.push_back(
+        {line.maybe<TensorId>(), line.maybe<TensorId>(), line.next(), line.next()});
+  } else if (kind == 'l') {
+    plan.offloading.sweep = line.next();
+    plan.offloading.micro_batch_bytes = line.next();
+    plan.offloading.segment_starts = line.all<Index>();
   } else if (problem.ops.size() > 0) {
     read_operands(kind, line, problem.ops[static_cast<OpId>(problem.ops.size() - 1)]);
   }
@@ -105,10 +123,19 @@ void check_bounds(const Problem& problem, const VerifiedPlan& verified) {
     const Plan::Step& step = plan.steps[index];
     const Problem::Op& op = problem.ops[step.op];
     inside(step.scratch, op.scratch, plan.arena_bytes);
+    const TiledStep* tiled = plan.offloading.tiled_step(static_cast<Index>(index));
+    const auto streams = tiled ? std::span(tiled->streams) : std::span<const Stream>();
+    for (const Stream& stream : streams) {
+      const auto [id, axis, unit_bytes] = *op.cut_of(stream.tensor());
+      inside(stream.window, 2 * tiled->units[axis] * unit_bytes, plan.arena_bytes - step.scratch);
+      inside(stream.slot, problem.tensors[id].bytes, plan.offloading.bytes);
+    }
     for (std::size_t i = 0; i < op.inputs.size(); ++i)
-      inside(verified.inputs(index)[i], problem.tensors[op.inputs[i]].bytes, plan.arena_bytes);
+      if (std::ranges::count(streams, op.inputs[i], &Stream::input) == 0)
+        inside(verified.inputs(index)[i], problem.tensors[op.inputs[i]].bytes, plan.arena_bytes);
     for (std::size_t i = 0; i < op.outputs.size(); ++i)
-      inside(step.outputs[i], problem.tensors[op.outputs[i]].bytes, plan.arena_bytes);
+      if (std::ranges::count(streams, op.outputs[i], &Stream::output) == 0)
+        inside(step.outputs[i], problem.tensors[op.outputs[i]].bytes, plan.arena_bytes);
   }
   for (const Transfer& transfer : plan.offloading.transfers) {
     inside(transfer.address, problem.tensors[transfer.tensor].bytes, plan.arena_bytes);

@@ -14,6 +14,7 @@
 
 import snug.offload;
 import snug.pack;
+import snug.planner;
 import snug.verify;
 
 namespace snug {
@@ -55,6 +56,41 @@ inline Plan sound_plan(const Problem& problem, Index seed) {
   if (seed % 2 == 0) return plan;
   return place_offloaded(problem, schedule, {.capacity = plan.arena_bytes * 2 / 3, .passes = 2})
       .plan;
+}
+
+/// Every op can take its weights in tiles, and every other one its activations too. Frozen weights
+/// have sources.
+inline Problem cut_problem(Index seed) {
+  Problem problem = named_problem(seed);
+  Table<TensorId, bool> changes(problem.tensors.size());
+  for (const OpId id : problem.ops.ids()) {
+    Problem::Op& op = problem.ops[id];
+    for (const auto* operands : {&op.inputs, &op.outputs})
+      for (const TensorId tensor : *operands) {
+        const Problem::Tensor& operand = problem.tensors[tensor];
+        if (operand.kind == TensorKind::Gradient) problem.tensors[tensor].persistent = true;
+        if (operand.replaces) changes[*operand.replaces] = true;
+        const bool is_weight = operand.kind < TensorKind::Activation;
+        if (is_weight || static_cast<Index>(id) % 2 == 0)
+          op.cuts.push_back(
+              {tensor, is_weight ? TileAxis::Weights : TileAxis::Activations, alignment});
+      }
+  }
+  for (const TensorId id : problem.tensors.ids())
+    if (Problem::Tensor& tensor = problem.tensors[id]; tensor.kind == TensorKind::Parameter)
+      tensor.has_source = !tensor.replaces && !changes[id];
+  return problem;
+}
+
+/// It streams operands for an even seed, and is in layer-major order for an odd one.
+inline Plan cut_plan(const Problem& problem, Index seed) {
+  const Schedule schedule = updating_early(problem, baseline(problem));
+  OffloadRequest request{.passes = 3, .least_tile_bytes = alignment};
+  for (const Bytes whole = place(problem, schedule).arena_bytes;; request.capacity += whole / 16) {
+    const Offload found = offload(problem, schedule, request, OffloadMethod{{gib}, true});
+    if (seed % 2 == 0 || found.method.is_layer_major)
+      return place(problem, schedule, found.lifetimes);
+  }
 }
 
 class Mutant {

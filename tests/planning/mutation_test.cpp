@@ -16,13 +16,13 @@ namespace {
 /// Damages the plan at a step and returns what the refusal must say; nothing if it cannot there.
 using Damage = std::optional<std::string> (*)(Mutant& mutant, Index step);
 
-void expect_to_be_caught(Damage damage) {
+void expect_to_be_caught(Damage damage, bool is_cut = false) {
   constexpr Index most_for_a_plan = 8;
   Index caught = 0;
   Index plans = 0;
   for (Index seed = 0; seed < 48; ++seed) {
-    const Problem problem = named_problem(seed);
-    const Mutant sound(problem, sound_plan(problem, seed));
+    const Problem problem = is_cut ? cut_problem(seed) : named_problem(seed);
+    const Mutant sound(problem, is_cut ? cut_plan(problem, seed) : sound_plan(problem, seed));
     const Index before = caught;
     const Index first = draw(RandomKey(seed).fork("first"), 0, sound.steps() - 1);
     for (Index i = 0; i < sound.steps() && caught - before < most_for_a_plan; ++i) {
@@ -141,6 +141,98 @@ std::optional<std::string> read_before_load(Mutant& mutant, Index step) {
   return {};
 }
 
+TiledStep* tiled_at(Mutant& mutant, Index step) {
+  return const_cast<TiledStep*>(mutant.plan.offloading.tiled_step(step));
+}
+
+std::optional<std::string> tiles_over_scratch(Mutant& mutant, Index step) {
+  TiledStep* tiled = tiled_at(mutant, step);
+  if (!tiled || tiled->streams.back().window == 0) return {};
+  tiled->streams.back().window -= alignment;
+  return std::format("puts the tiles of {} over other scratch",
+                     mutant.name(tiled->streams.back().tensor()));
+}
+
+std::optional<std::string> one_tile(Mutant& mutant, Index step) {
+  TiledStep* tiled = tiled_at(mutant, step);
+  if (!tiled) return {};
+  const TensorId id = tiled->streams[0].tensor();
+  tiled->units[mutant.op(step).cut_of(id)->axis] = mutant.bytes(id) / alignment;
+  return std::format("streams {} in fewer than two tiles", mutant.name(id));
+}
+
+std::optional<std::string> stream_left_out(Mutant& mutant, Index step) {
+  TiledStep* tiled = tiled_at(mutant, step);
+  if (!tiled || tiled->streams.size() > 1 || !tiled->streams[0].input) return {};
+  const TensorId id = *tiled->streams[0].input;
+  std::erase_if(mutant.plan.offloading.tiled_steps,
+                [&](const TiledStep& each) { return each.step == step; });
+  return std::format(R"(step {} ("{}") reads {} while it is offloaded)", step, mutant.op(step).name,
+                     mutant.name(id));
+}
+
+std::optional<std::string> stream_from_elsewhere(Mutant& mutant, Index step) {
+  TiledStep* tiled = tiled_at(mutant, step);
+  if (!tiled || !tiled->streams[0].input) return {};
+  tiled->streams[0].slot += alignment;
+  return std::format(R"(step {} ("{}"))", step, mutant.op(step).name);
+}
+
+/// Each micro-batch has its own activation, which only the first or the last would then move.
+std::optional<std::string> activation_moved_once(Mutant& mutant, Index step) {
+  for (Transfer& transfer : mutant.plan.offloading.transfers) {
+    if (!mutant.plan.offloading.is_layer_major() || transfer.wait != step ||
+        mutant.problem().tensors[transfer.tensor].persistent)
+      continue;
+    transfer.once_a_sweep = true;
+    return mutant.name(transfer.tensor);
+  }
+  return {};
+}
+
+/// A weight's space is given away after its last use, as if no further micro-batch needed it.
+std::optional<std::string> weight_lost_in_a_sweep(Mutant& mutant, Index step) {
+  const Offloading& offloading = mutant.plan.offloading;
+  const std::vector<Segment> segments = offloading.segments(mutant.steps());
+  const Segment segment = *std::ranges::upper_bound(segments, step, {}, &Segment::upper);
+  const TensorId output = mutant.op(step).outputs[0];
+  if (!mutant.is_plain(output) || mutant.op(step).phase == Phase::Update) return {};
+  for (std::size_t index = segment.first_transfer; index < segment.transfer_end; ++index) {
+    const Transfer held = offloading.transfers[index];
+    if (!held.once_a_sweep || held.kind != Transfer::Kind::Load || held.wait >= step ||
+        held.when != Transfer::When::Always || mutant.reads(step, held.tensor) ||
+        mutant.next_read(held.tensor, step).value_or(segment.upper) < segment.upper)
+      continue;
+    const Bytes apart = mutant.set_apart(step);
+    mutant.plan.offloading.transfers[index].address = apart;
+    return std::format("reads {} while it is offloaded", mutant.name(held.tensor));
+  }
+  return {};
+}
+
+/// What a micro-batch leaves in the arena is not there for it in the next segment.
+std::optional<std::string> boundary_without_transfers(Mutant& mutant, Index step) {
+  Offloading& offloading = mutant.plan.offloading;
+  const TensorId input = mutant.op(step).inputs[0];
+  if (!offloading.is_layer_major() || step == 0 || !mutant.writes(step - 1, input) ||
+      !mutant.is_plain(input) || mutant.op(step).phase == Phase::Update)
+    return {};
+  std::vector<Index>& starts = offloading.segment_starts;
+  starts.insert(std::ranges::upper_bound(starts, step), step);
+  const Segment earlier =
+      offloading.segments(mutant.steps())[std::ranges::find(starts, step) - starts.begin()];
+  for (std::size_t index = earlier.first_transfer; index < earlier.transfer_end; ++index)
+    offloading.transfers[index].wait = std::min(offloading.transfers[index].wait, step);
+  return std::format(R"(step {} ("{}") reads {})", step, mutant.op(step).name, mutant.name(input));
+}
+
+TEST(Mutation, TilesOverOtherScratch) { expect_to_be_caught(tiles_over_scratch, true); }
+TEST(Mutation, AStreamOfOneTile) { expect_to_be_caught(one_tile, true); }
+TEST(Mutation, AStreamLeftOut) { expect_to_be_caught(stream_left_out, true); }
+TEST(Mutation, AStreamFromAnotherSlot) { expect_to_be_caught(stream_from_elsewhere, true); }
+TEST(Mutation, AnActivationMovedOnceASweep) { expect_to_be_caught(activation_moved_once, true); }
+TEST(Mutation, AWeightLostInASweep) { expect_to_be_caught(weight_lost_in_a_sweep, true); }
+TEST(Mutation, ABoundaryWithoutTransfers) { expect_to_be_caught(boundary_without_transfers, true); }
 TEST(Mutation, AnOverlap) { expect_to_be_caught(overlap); }
 TEST(Mutation, AReadAfterFree) { expect_to_be_caught(read_after_free); }
 TEST(Mutation, AMissingOp) { expect_to_be_caught(missing_op); }

@@ -111,6 +111,18 @@ TEST_F(Transfers, NoneIsOutOfBoundsEvenIfItNeverRuns) {
   EXPECT_ERROR(check(), "outside the tier");
 }
 
+TEST_F(Transfers, AWeightWithASourceNeverChanges) {
+  problem.tensors[w].has_source = true;
+  EXPECT_ERROR(check(), "outside its part of it");
+  plan.offloading.source_bytes = 8;
+  EXPECT_ERROR(check(), R"(changes tensor "w", which has a source)");
+}
+
+TEST_F(Transfers, AnOpStreamsOnlyWhatItCanCut) {
+  plan.offloading.tiled_steps = {{.step = 0, .units = {.weights = 1}, .streams = {{.input = w}}}};
+  EXPECT_ERROR(check(), R"(streams tensor "w", which it needs whole)");
+}
+
 TEST_F(Transfers, ALoadSparesWhatIsStillNeeded) {
   transfers[4].address = 0;
   EXPECT_ERROR(check(), R"(reads tensor "h" while it is offloaded)");

@@ -52,6 +52,60 @@ TEST(Offload, ATensorInTheTierComesInWholePiecesAndARest) {
   EXPECT_TRUE(rig.state() == plain.state());
 }
 
+TEST(Offload, MovesThoseBytesWithTilesAndInLayerMajorOrderToo) {
+  const Program program = program_of(synthetic_run(model));
+  const auto dataset = data::synthetic_dataset(batch, RandomKey(0), program.format);
+  for (const Bytes budget : {Bytes{0}, mib}) {
+    PlanRequest request = with_tier(program, 2, budget);
+    request.tier->may_be_layer_major = true;
+    request.tier->least_tile_bytes = kib;
+    Rig rig(program, request);
+    const Offloading& offloading = rig.choice().plan.offloading;
+    EXPECT_TRUE(budget == 0 ? !offloading.tiled_steps.empty() : offloading.is_layer_major());
+    rig.tier().read = rig.tier().written = 0;
+    rig.update(*dataset, 0, batch);
+    EXPECT_EQ(rig.tier().written, rig.choice().offload->traffic.written);
+    EXPECT_EQ(rig.tier().read, rig.choice().offload->traffic.read);
+  }
+}
+
+TEST(Offload, InLayerMajorOrderMoreMicroBatchesMoveNoMoreWeights) {
+  const Program program = program_of(synthetic_run(model));
+  const auto weights_loaded = [&](Index samples, bool may_be_layer_major) {
+    PlanRequest request = request_for(program, samples, 1, "all");
+    request.tier = {.alignment = tensor_alignment, .may_be_layer_major = may_be_layer_major};
+    request.budget = 3 * mib / 2;
+    const Choice choice = find_plan(Catalog(), request).choice;
+    Bytes bytes = 0;
+    for (const Transfer& transfer : choice.plan.offloading.transfers)
+      for (Index index = 0; index < samples; ++index)
+        if (const Problem::Tensor& tensor = choice.workload.problem.tensors[transfer.tensor];
+            tensor.kind == TensorKind::Parameter && transfer.kind == Transfer::Kind::Load &&
+            transfer.runs_in(Occasion{}.within(index, samples)))
+          bytes += tensor.bytes;
+    return bytes;
+  };
+  EXPECT_LT(weights_loaded(16, true), weights_loaded(4, true) * 5 / 4);
+  EXPECT_LT(weights_loaded(16, true), weights_loaded(16, false) / 4);
+}
+
+TEST(Offload, AFastTierIsTakenWhereRecomputingWouldFit) {
+  const Program program = program_of(synthetic_run(model));
+  PlanRequest request = request_for(program, 64, 64, "all");
+  const Bytes recomputing = find_plan(Catalog(), request).choice.bytes;
+  request.strategy.reset();
+  request.budget = recomputing;
+  const auto plan_for = [&](double bytes_per_second, std::optional<Bytes> free = {}) {
+    request.tier = {
+        .link = {bytes_per_second, 0}, .alignment = tensor_alignment, .free_bytes = free};
+    return find_plan(Catalog(), request).choice;
+  };
+  EXPECT_TRUE(plan_for(1e14).offload);
+  EXPECT_FALSE(plan_for(1e14).recomputes());
+  EXPECT_FALSE(plan_for(1e7).offload);
+  EXPECT_FALSE(plan_for(1e14, kib).offload) << "it has no room";
+}
+
 TEST(Offload, UsesTheTierOnlyAsFarAsTheBudgetForces) {
   const Program program = program_of(synthetic_run(model));
   const auto plan_for = [&](Bytes budget) {

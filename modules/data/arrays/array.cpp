@@ -1,12 +1,11 @@
 module;
 #include <algorithm>
 #include <array>
-#include <cmath>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
-#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -23,16 +22,14 @@ using Kind = Encoding::Kind;
 
 constexpr std::size_t chunk_bytes = 16384;
 
-float from_half(std::uint16_t bits) {
-  const int exponent = bits >> 10 & 0x1F;
-  const int fraction = bits & 0x3FF;
-  float magnitude = std::ldexp(static_cast<float>(exponent == 0 ? 2 * fraction : 0x400 + fraction),
-                               exponent - 25);
-  if (exponent == 0x1F)
-    magnitude = fraction == 0 ? std::numeric_limits<float>::infinity()
-                              : std::numeric_limits<float>::quiet_NaN();
-  return (bits & 0x8000) != 0 ? -magnitude : magnitude;
-}
+/// It has no branch, so that it vectorises: offload may convert a frozen weight at each use.
+constexpr auto from_half = [](std::uint16_t bits) {
+  const std::uint32_t magnitude = bits & 0x7FFFU;
+  const std::uint32_t exponent_gap = magnitude >= 0x7C00 ? 255 - 31 : 127 - 15;
+  const std::uint32_t normal = (magnitude << 13) + (exponent_gap << 23);
+  const auto subnormal = std::bit_cast<std::uint32_t>(static_cast<float>(bits & 0x3FF) * 0x1p-24F);
+  return std::bit_cast<float>((magnitude < 0x400 ? subnormal : normal) | (bits & 0x8000U) << 16);
+};
 
 /// Reads through an aligned buffer of `Raw`, since a file's data need not be aligned.
 template <class Raw, class Out, class Widen>

@@ -30,6 +30,7 @@ class Array {
   Array(std::shared_ptr<const File> file, Bytes offset, Shape shape, Encoding encoding);
 
   const std::string& name() const { return file_->name(); }
+  const File& file() const { return *file_; }
   const Shape& shape() const { return shape_; }
   bool is_bf16() const { return encoding_.kind == Encoding::Kind::BrainFloat; }
 
