@@ -81,7 +81,12 @@ class Differentiator final : public Backward {
   void emit_late(std::size_t of, Op op, std::vector<TensorId> reads) override {
     if (!wants(of)) return;
     emit_waiting(input(of));
-    late_.try_emplace(input(of), std::move(op), std::move(reads));
+    late_.try_emplace(input(of), LateTerm{std::move(op), std::move(reads)});
+  }
+
+  std::optional<LateTerm> take_late(std::size_t of) override {
+    auto waiting = late_.extract(input(of));
+    return waiting ? std::optional(std::move(waiting.mapped())) : std::nullopt;
   }
 
   void pass(std::size_t index, TensorId gradient) override {
@@ -118,7 +123,7 @@ class Differentiator final : public Backward {
   Graph& graph_;
   Table<TensorId, bool> wanted_;
   Table<TensorId, std::optional<TensorId>> gradient_;
-  std::map<TensorId, std::pair<Op, std::vector<TensorId>>> late_;
+  std::map<TensorId, LateTerm> late_;
   std::optional<Graph::Node> node_;
 };
 

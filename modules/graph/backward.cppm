@@ -1,5 +1,6 @@
 module;
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,12 @@ import :builder;
 import :op;
 
 export namespace snug {
+
+/// See Backward::emit_late.
+struct LateTerm {
+  Op op;
+  std::vector<TensorId> reads;
+};
 
 /// What an op's gradient rule sees. The rule emits the ops that carry the gradient of the first
 /// output back to the inputs.
@@ -33,6 +40,8 @@ class Backward {
   /// Likewise for one parameter, but the op waits for the next term of that gradient, or for the
   /// end of the backward pass. The gradient then lives briefly, and what the op reads for long.
   virtual void emit_late(std::size_t of, Op op, std::vector<TensorId> reads) = 0;
+  /// Withdraws the op that waits so, if any does, for a rule that emits one op for both terms.
+  virtual std::optional<LateTerm> take_late(std::size_t of) = 0;
   /// Gives `input` a gradient that needs no computing.
   virtual void pass(std::size_t input, TensorId gradient) = 0;
 
