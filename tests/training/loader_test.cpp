@@ -21,7 +21,7 @@ using testing::ElementsAre;
 const SampleFormat format{{{2}}, {{}}};
 
 /// Sample i has the inputs {i, 5} and the target -i.
-class Numbers final : public Dataset {
+class Numbers : public Dataset {
  public:
   explicit Numbers(Index size, Index bad = -1) : size_(size), bad_(bad) {}
 
@@ -82,6 +82,32 @@ TEST(Loader, GivesOneStreamHoweverItIsCutOrReadAhead) {
         if (number % 3 == rank) dealt.push_back(stream[number]);
       EXPECT_EQ(take(loader, 50, 5), dealt);
     }
+}
+
+TEST(Loader, SortsInOneOrderWhetherOrNotItMaySplit) {
+  struct Mixed final : Numbers {
+    using Numbers::Numbers;
+    std::optional<Index> length(Index index) const override {
+      return 1 + index * 7 % 9 + index / 5000;
+    }
+  };
+  constexpr Index batch = 9000;
+  const Mixed mixed(batch);
+  const auto order = [&](Index most, bool may_split) {
+    Loader loader(mixed, format, {});
+    std::vector<Index> samples;
+    while (std::ssize(samples) < batch) {
+      const MicroBatch part = loader.next(batch - std::ssize(samples), most, may_split);
+      EXPECT_EQ(part.length, std::ranges::max(part.lengths));
+      for (Index row = 0; const Index sample : take(loader, part.samples, part.samples)) {
+        EXPECT_EQ(mixed.length(sample), part.lengths[row++]);
+        samples.push_back(sample);
+      }
+    }
+    return samples;
+  };
+  const std::vector<Index> whole = order(batch, false);
+  for (const Index most : {Index{1}, Index{1000}, batch}) EXPECT_EQ(order(most, true), whole);
 }
 
 TEST(Loader, KeepsAFaultUntilItsSampleIsDue) {

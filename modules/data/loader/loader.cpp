@@ -12,7 +12,8 @@ module snug.loader;
 
 namespace snug::data {
 
-/// A validation set is one batch, so this keeps the memory flat.
+/// The samples that are sorted together. A validation set is one batch, so this keeps the memory
+/// flat.
 constexpr Index most_sorted = 4096;
 
 Bytes Loader::buffer_bytes(const SampleFormat& format, Index ahead) {
@@ -52,9 +53,14 @@ void Loader::sort_next(Index count) {
   for (Index i = 0; i < count; ++i) lengths_[i] = *dataset_.length(index_of(next_ + i));
   shifts_.resize(count);
   std::iota(shifts_.begin(), shifts_.end(), 0);
-  std::ranges::sort(shifts_, {}, [&](Index i) { return std::pair(-lengths_[i], i); });
+  // In the same pieces whether or not the batch may be split, since the order is that of the sums.
+  for (Index first = 0; first < count; first += most_sorted) {
+    const Index size = std::min(most_sorted, count - first);
+    std::ranges::sort(std::span(shifts_).subspan(first, size), {},
+                      [&](Index i) { return std::pair(-lengths_[i], i); });
+    std::ranges::sort(std::span(lengths_).subspan(first, size), std::greater());
+  }
   for (Index i = 0; i < count; ++i) shifts_[i] -= i;
-  std::ranges::sort(lengths_, std::greater());
   release();
 }
 
@@ -63,11 +69,13 @@ MicroBatch Loader::next(Index left, Index most, bool may_split) {
   if (next_ == first_sorted_ + std::ssize(lengths_))
     sort_next(may_split ? std::min(left, most_sorted) : left);
 
-  const auto lengths = std::span(lengths_).subspan(next_ - first_sorted_);
-  MicroBatch part{.length = lengths[0]};
-  for (; part.samples < std::min(most, std::ssize(lengths)); ++part.samples) {
-    const Index padding = part.padding + lengths[0] - lengths[part.samples];
-    if (may_split && 4 * padding > (part.samples + 1) * lengths[0]) break;
+  auto lengths = std::span(lengths_).subspan(next_ - first_sorted_);
+  lengths = lengths.first(std::min(most, std::ssize(lengths)));
+  const Index longest = std::ranges::max(lengths);
+  MicroBatch part{.length = longest};
+  for (; part.samples < std::ssize(lengths); ++part.samples) {
+    const Index padding = part.padding + longest - lengths[part.samples];
+    if (may_split && 4 * padding > (part.samples + 1) * longest) break;
     part.padding = padding;
   }
   part.shifts = std::span(shifts_).subspan(next_ - first_sorted_, part.samples);
