@@ -140,8 +140,7 @@ void WeightedSums<T>::add(std::span<const ArrayRef<T>> arrays, double weight) {
 template <Real T>
 double WeightedSums<T>::mean_norm() const {
   if (weight_ == 0) return 0;
-  std::vector<double> partial(cpu_.threads);
-  return std::sqrt(kernels::squared_norm<T>(cpu_, storage_->values, partial)) / weight_;
+  return std::sqrt(kernels::squared_norm<T>(cpu_, storage_->values)) / weight_;
 }
 
 template <Real T>

@@ -69,6 +69,7 @@ class Convolution {
   /// The output from x, or the input's gradient from dy, which takes no bias.
   virtual void apply(Index samples, const float* from, const float* weight, const float* bias,
                      float* to, const Epilogue& epilogue, Scratch scratch) const = 0;
+  /// Adds the samples' terms in order, so that a batch may be cut anywhere.
   virtual void learn(Index samples, const float* x, const float* dy, Sum dweight,
                      Scratch scratch) const = 0;
 };

@@ -1,6 +1,8 @@
 module;
 #include <algorithm>
+#include <array>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
@@ -9,7 +11,6 @@ module;
 #include <vector>
 
 #include "onednn.hpp"
-#include "simd/table.hpp"
 
 module snug.kernels;
 
@@ -72,44 +73,49 @@ class Direct final : public Convolution {
 
   void apply(Index samples, const float* from, const float* weight, const float* bias, float* to,
              const Epilogue& epilogue, Scratch scratch) const override {
+    std::byte* rooms = scratch.take(rooms_bytes()).data();
     float* packed = scratch.floats(packed_floats_);
-    convert(weight, packed, scratch);
+    reorder(*pack_, weight, packed, rooms);
     const bool forward = product_ == Product::Output;
     const Index size = forward ? shape_.out_size() : shape_.window.in_size();
-    for_samples(samples, scratch, [&](Part, Index sample, auto run) {
-      run(forward ? from : to, packed, bias, forward ? to : from);
-      kernels::apply(cpu_, epilogue, to + sample * size, sample * size, size);
+    split(cpu_, samples, sample_work(), [&](Part part) {
+      for (Index sample = part.begin; sample < part.end; ++sample) {
+        run(part.index, sample, {forward ? from : to, packed, bias, forward ? to : from}, rooms);
+        kernels::apply(cpu_, epilogue, to + sample * size, sample * size, size);
+      }
     });
   }
 
   void learn(Index samples, const float* x, const float* dy, Sum dweight,
              Scratch scratch) const override {
-    const Index size = packed_floats_;
-    float* totals = scratch.floats(cpu_.threads * size);
-    float* terms = scratch.floats(cpu_.threads * size);
-    const int parts = for_samples(samples, scratch, [&](Part part, Index sample, auto run) {
-      float* total = totals + part.index * size;
-      float* term = sample == part.begin ? total : terms + part.index * size;
-      run(x, term, nullptr, dy);
-      if (term != total) routines(cpu_).add(total, term, total, size);
-    });
-    gather_sums(cpu_, totals + size, parts - 1, size, {totals, true}, size);
-    convert(totals, terms, scratch);
-    accumulate(cpu_, terms, dweight, shape_.weight_size());
+    std::byte* rooms = scratch.take(rooms_bytes()).data();
+    float* packed = scratch.floats(packed_floats_);
+    if (dweight.add) reorder(*pack_, dweight.data, packed, rooms);
+    add_terms(cpu_, terms_of(samples), std::array{Sum{packed, dweight.add}}, scratch,
+              [&](Index sample, const float* term, int thread) {
+                run(thread, sample, {x, term, nullptr, dy}, rooms);
+              });
+    reorder(*unpack_, packed, dweight.data, rooms);
   }
 
  private:
+  /// oneDNN writes the one that is the product's result. The images are those of all samples.
+  struct Operands {
+    const float* x;
+    const float* weight;
+    const float* bias;
+    const float* y;
+  };
+
   void compile() {
     const dnnl::primitive_desc description = describe(shape_, product_);
     const dnnl::primitive primitive(description);
     const bool learns = product_ == Product::WeightGradient;
     const Layout packed = learns ? description.diff_weights_desc() : description.weights_desc();
     const Layout plain = weight_layout(shape_, true);
-    const dnnl::reorder::primitive_desc conversion(onednn::engine(), learns ? packed : plain,
-                                                   onednn::engine(), learns ? plain : packed,
-                                                   onednn::with_own_scratch());
-    reorder_ = {
-        dnnl::reorder(conversion), conversion, {DNNL_ARG_FROM, DNNL_ARG_TO, DNNL_ARG_SCRATCHPAD}};
+    workspace_ = size_of(description.scratchpad_desc());
+    pack_ = compile_reorder(plain, packed);
+    if (learns) unpack_ = compile_reorder(packed, plain);
     const int x = product_ == Product::InputGradient ? DNNL_ARG_DIFF_SRC : DNNL_ARG_SRC;
     const int y = product_ == Product::Output ? DNNL_ARG_DST : DNNL_ARG_DIFF_DST;
     const int weight = learns ? DNNL_ARG_DIFF_WEIGHTS : DNNL_ARG_WEIGHTS;
@@ -118,17 +124,23 @@ class Direct final : public Convolution {
           {primitive, description, {x, weight, DNNL_ARG_BIAS, y, DNNL_ARG_SCRATCHPAD}});
 
     packed_floats_ = size_of(packed) / Bytes{sizeof(float)};
-    workspace_ = size_of(description.scratchpad_desc());
-    reorder_workspace_ = size_of(conversion.scratchpad_desc());
     needs_ = {.flops = shape_.direct_flops(),
-              .scratch = reorder_workspace_ + cpu_.threads * workspace_ +
-                         (learns ? 2 * cpu_.threads : 1) * size_of(packed),
+              .scratch = rooms_bytes() + size_of(packed) +
+                         (learns ? terms_of(INT32_MAX).scratch_bytes(cpu_) : 0),
               .code = 256 * kib + 8 * kib * cpu_.threads,
               .whole_samples = true};
     // Its fallback for odd shapes copies the operands of a matrix product to the heap.
     if (std::string_view(description.impl_info_str()).find("gemm:") != std::string_view::npos)
       needs_.library =
           cpu_.threads * (workspace_ + size_of(packed) + Scratch::bytes_for(image_floats()));
+  }
+
+  onednn::Caller compile_reorder(const Layout& from, const Layout& to) {
+    const dnnl::reorder::primitive_desc description(onednn::engine(), from, onednn::engine(), to,
+                                                    onednn::with_own_scratch());
+    reorder_workspace_ = std::max(reorder_workspace_, size_of(description.scratchpad_desc()));
+    return {
+        dnnl::reorder(description), description, {DNNL_ARG_FROM, DNNL_ARG_TO, DNNL_ARG_SCRATCHPAD}};
   }
 
   /// Some of oneDNN's code is generated or paged in by its first call, so make that call now, while
@@ -145,41 +157,36 @@ class Direct final : public Convolution {
     const float* zeros = space.floats(operand);
     float* out = space.floats(operand);
     if (product_ == Product::WeightGradient)
-      learn(1, zeros, zeros, {out, false}, space);
+      learn(1, zeros, zeros, {out, true}, space);
     else
       apply(1, zeros, zeros, zeros, out, {}, space);
   }
 
   Index image_floats() const { return std::max(shape_.window.in_size(), shape_.out_size()); }
+  Index sample_work() const { return shape_.direct_flops() / 32; }
+  Terms terms_of(Index samples) const { return {samples, packed_floats_, sample_work()}; }
+  /// oneDNN's workspaces, for all threads or for a reorder.
+  Bytes rooms_bytes() const { return std::max(cpu_.threads * workspace_, reorder_workspace_); }
 
-  // NOLINTNEXTLINE(readability-non-const-parameter): oneDNN writes through it.
-  void convert(const float* from, float* to, Scratch& space) const {
-    const std::byte* room = space.take(reorder_workspace_).data();
-    split(cpu_, 1, 1, [&](Part) { (*reorder_)({from, to, room}); });
+  // NOLINTBEGIN(readability-non-const-parameter): oneDNN writes through them.
+  void reorder(const onednn::Caller& caller, const float* from, float* to, std::byte* rooms) const {
+    split(cpu_, 1, 1, [&](Part) { caller({from, to, rooms}); });
   }
-
-  /// Calls `body(part, sample, run)`, where `run(x, weight, bias, y)` computes one sample.
-  template <class Body>
-  int for_samples(Index samples, Scratch space, Body body) const {
-    return split(cpu_, samples, needs_.flops / 32, [&](Part part) {
-      const std::byte* room = space.part(part.index, workspace_).take(workspace_).data();
-      for (Index sample = part.begin; sample < part.end; ++sample)
-        body(part, sample,
-             [&](const float* x, const float* weight, const float* bias, const float* y) {
-               callers_[part.index]({x + sample * shape_.window.in_size(), weight, bias,
-                                     y + sample * shape_.out_size(), room});
-             });
-    });
+  void run(int thread, Index sample, Operands of, std::byte* rooms) const {
+    callers_[thread]({of.x + sample * shape_.window.in_size(), of.weight, of.bias,
+                      of.y + sample * shape_.out_size(), rooms + thread * workspace_});
   }
+  // NOLINTEND(readability-non-const-parameter)
 
   Cpu cpu_;
   ConvolutionShape shape_;
   Product product_;
   Needs needs_;
-  std::vector<onednn::Caller> callers_;    ///< one per thread
-  std::optional<onednn::Caller> reorder_;  ///< weights into oneDNN's layout, or their gradient out
-  Index packed_floats_ = 0;                ///< of the weights in that layout
-  Bytes workspace_ = 0;                    ///< oneDNN's, per thread
+  std::vector<onednn::Caller> callers_;   ///< one per thread
+  std::optional<onednn::Caller> pack_;    ///< weights, or their gradient, into oneDNN's layout
+  std::optional<onednn::Caller> unpack_;  ///< the gradient out of it
+  Index packed_floats_ = 0;               ///< of the weights in that layout
+  Bytes workspace_ = 0;                   ///< oneDNN's, per thread
   Bytes reorder_workspace_ = 0;
 };
 

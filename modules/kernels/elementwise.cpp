@@ -2,7 +2,6 @@ module;
 #include <algorithm>
 #include <array>
 #include <cstddef>
-#include <numeric>
 #include <span>
 
 #include "simd/table.hpp"
@@ -56,24 +55,5 @@ void accumulate(const Cpu& cpu, const float* x, Sum sum, Index n) {
 void clear(const Cpu& cpu, float* x, Index n) {
   split(cpu, n, 1, [&](Part part) { std::fill_n(x + part.begin, part.size(), 0.0F); });
 }
-
-void gather_sums(const Cpu& cpu, const float* partial, int parts, Index stride, Sum sum, Index n) {
-  for (int part = 0; part < parts; ++part)
-    accumulate(cpu, partial + part * stride, {sum.data, sum.add || part > 0}, n);
-}
-
-double sum_squares(const Cpu& cpu, const float* x, Index n, Scratch scratch) {
-  constexpr Index block = 4096;  // as many as a float can sum without losing much
-  auto* partial = reinterpret_cast<double*>(scratch.take(sum_squares_scratch(cpu)).data());
-  const int parts = split(cpu, n, 1, [&](Part part) {
-    double sum = 0;
-    for (Index at = part.begin; at < part.end; at += block)
-      sum += routines(cpu).dot(x + at, x + at, std::min(block, part.end - at));
-    partial[part.index] = sum;
-  });
-  return std::accumulate(partial, partial + parts, 0.0);
-}
-
-Bytes sum_squares_scratch(const Cpu& cpu) { return align_up(cpu.threads * Bytes{sizeof(double)}); }
 
 }  // namespace snug::kernels

@@ -39,10 +39,4 @@ struct Dropout {
   }
 };
 
-/// Adds up the first `parts` of equally spaced partial sums, in order.
-void gather_sums(const Cpu& cpu, const float* partial, int parts, Index stride, Sum sum, Index n);
-
-double sum_squares(const Cpu& cpu, const float* x, Index n, Scratch scratch);
-Bytes sum_squares_scratch(const Cpu& cpu);
-
 }  // namespace snug::kernels

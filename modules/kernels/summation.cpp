@@ -110,14 +110,11 @@ void divide(const Cpu& cpu, std::span<T> values, T divisor) {
 }
 
 template <class T>
-double squared_norm(const Cpu& cpu, std::span<const T> values, std::span<double> partial) {
-  const int parts = split(cpu, std::ssize(values), 1, [&](Part part) {
-    double sum = 0;
-    for (Index at = part.begin; at < part.end; at += block)
-      sum += summation<T>(cpu).sum_squares(&values[at], std::min(block, part.end - at));
-    partial[part.index] = sum;
+double squared_norm(const Cpu& cpu, std::span<const T> values) {
+  std::array<double, waiting_blocks> waiting;
+  return add_blocks(cpu, std::ssize(values), block, 0, waiting.data(), [&](Index at, Index count) {
+    return summation<T>(cpu).sum_squares(&values[at], count);
   });
-  return std::accumulate(partial.begin(), partial.begin() + parts, 0.0);
 }
 
 template void add_weighted(const Cpu&, std::span<const Strided<float>>, float, RunningSums<float>);
@@ -125,7 +122,7 @@ template void add_weighted(const Cpu&, std::span<const Strided<double>>, double,
                            RunningSums<double>);
 template void divide(const Cpu&, std::span<float>, float);
 template void divide(const Cpu&, std::span<double>, double);
-template double squared_norm(const Cpu&, std::span<const float>, std::span<double>);
-template double squared_norm(const Cpu&, std::span<const double>, std::span<double>);
+template double squared_norm(const Cpu&, std::span<const float>);
+template double squared_norm(const Cpu&, std::span<const double>);
 
 }  // namespace snug::kernels

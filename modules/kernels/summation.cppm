@@ -32,8 +32,7 @@ void add_weighted(const Cpu& cpu, std::span<const Strided<T>> arrays, T weight,
 template <class T>
 void divide(const Cpu& cpu, std::span<T> values, T divisor);
 
-/// `partial` has room for a number per thread.
 template <class T>
-double squared_norm(const Cpu& cpu, std::span<const T> values, std::span<double> partial);
+double squared_norm(const Cpu& cpu, std::span<const T> values);
 
 }  // namespace snug::kernels

@@ -45,10 +45,10 @@ inline int parts_for(const Cpu& cpu, Index count, Index item_floats) {
   return static_cast<int>(std::clamp<Index>(count / grain, 1, cpu.threads));
 }
 
-/// Cuts [0, count) into even parts and calls `body(Part)` for each, in parallel. The cuts do not
-/// depend on how many threads really run. Returns the number of parts.
+/// Cuts [0, count) into even parts and calls `body(Part)` for each, in parallel. The cuts depend
+/// on the threads, so no sum may be cut at them.
 template <class Body>
-int split(const Cpu& cpu, Index count, Index item_floats, const Body& body) {
+void split(const Cpu& cpu, Index count, Index item_floats, const Body& body) {
   const int parts = parts_for(cpu, count, item_floats);
   const auto run = [&](int part) {
     body(Part{part, count * part / parts, count * (part + 1) / parts});
@@ -56,7 +56,6 @@ int split(const Cpu& cpu, Index count, Index item_floats, const Body& body) {
   run_parts(
       cpu.threads, parts,
       [](const void* context, int part) { (*static_cast<decltype(&run)>(context))(part); }, &run);
-  return parts;
 }
 
 }  // namespace snug::kernels

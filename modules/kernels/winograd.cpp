@@ -3,6 +3,8 @@
 // halves, so it rounds about as the direct sum does; larger tiles would not.
 module;
 #include <algorithm>
+#include <array>
+#include <cstdint>
 #include <memory>
 #include <utility>
 
@@ -19,6 +21,9 @@ using Product = Convolution::Product;
 
 constexpr Index points = 16;
 constexpr Index taps = 9;
+/// The most tiles in one product for the weights' gradient.
+constexpr Index deepest = 56;
+constexpr Index line = simd::widest_vector;
 
 /// [16, rows, columns]. A spare cache line keeps the points out of each other's sets.
 struct PointShape {
@@ -35,6 +40,16 @@ struct PointShape {
   }
 };
 
+/// The size of the fewest even pieces of at most `most`.
+Index even_pieces(Index total, Index most) { return divide_up(total, divide_up(total, most)); }
+
+void transpose(const Matrix& from, float* to, Index to_stride) {
+  for (Index first = 0; first < from.rows; first += line)
+    for (Index column = 0; column < from.columns; ++column)
+      for (Index row = first; row < std::min(first + line, from.rows); ++row)
+        to[column * to_stride + row] = from.row(row)[column];
+}
+
 class Winograd final : public Convolution {
  public:
   Winograd(const Cpu& cpu, const ConvolutionShape& shape, Product product)
@@ -50,26 +65,44 @@ class Winograd final : public Convolution {
     }
     from_.down = to_.down = divide_up(to_.height, 2);
     from_.across = to_.across = divide_up(to_.width, 2);
-    // The tiles are the depth of the weights' gradient, which a short one would slow.
-    const Index block = (product == Product::WeightGradient ? 8 : 4) * simd::float_strip_rows;
+    from_.pixel_stride = from_.channels;
+    to_.pixel_stride = to_.channels;
+    filters_ = {from_.channels, to_.channels};
+    Index block = 4 * simd::float_strip_rows;
+    if (product == Product::WeightGradient) {
+      // The tiles are the depth of this product, which a short one would slow.
+      term_tiles_ = even_pieces(tiles(), 128);
+      block = has_short_terms() ? deepest / tiles() * tiles() : even_pieces(term_tiles_, deepest);
+      if (has_short_terms())
+        filters_ = {std::min(from_.channels, 4 * simd::float_strip_rows),
+                    std::min(to_.channels, simd::widest_panel)};
+    }
     inputs_ = {block, from_.channels};
     outputs_ = {block, to_.channels};
-    filters_ = {from_.channels, to_.channels};
   }
 
   Needs needs() const override {
-    return {.flops = checked_multiply(to_.down * to_.across, tile_flops()),
-            .scratch = cpu_.threads * Scratch::bytes_for(gradient_floats()),
-            .thread_scratch = inputs_.bytes() + outputs_.bytes() + filters_.bytes()};
+    Needs needs{.flops = checked_multiply(tiles(), tile_flops()),
+                .thread_scratch = inputs_.bytes() + outputs_.bytes() + filters_.bytes()};
+    if (product_ != Product::WeightGradient) return needs;
+    Terms terms = terms_of(1);
+    needs.flops = checked_add(needs.flops, terms.count * 100 * from_.channels * to_.channels);
+    terms.count = INT32_MAX;  // for any micro-batch
+    needs.scratch =
+        Scratch::bytes_for(terms.width) + (shares_channels() ? 0 : terms.scratch_bytes(cpu_));
+    return needs;
   }
 
   void apply(Index samples, const float* from, const float* weight, const float* bias, float* to,
              const Epilogue& epilogue, Scratch scratch) const override {
-    for_rows(samples, scratch, [&](Part rows, Space space) {
+    // Threads share whole rows of tiles, so that what each has written is one run of the output.
+    split(cpu_, samples * to_.down, to_.across * tile_flops() / 16, [&](Part rows) {
+      const Space space = space_on(scratch.of_thread(rows.index));
       simd_.filters_to_points(as_filters(weight), product_ == Product::InputGradient,
                               filters_.at(space.filters));
       Index finished = output_before(rows.begin);
-      for_blocks(rows, from, space, [&](simd::TileRun run) {
+      const Index begin = rows.begin * to_.across;
+      for_blocks(begin, rows.end * to_.across, from, space, [&](simd::TileRun run) {
         for (Index point = 0; point < points; ++point)
           products_.multiply(inputs_.point(space.inputs, point, run.count),
                              panels(filters_.point(space.filters, point, filters_.rows)),
@@ -82,23 +115,30 @@ class Winograd final : public Convolution {
     });
   }
 
+  // The sum must leave Winograd's domain wherever a micro-batch may end. So each term is some tiles
+  // of one sample, and is transformed by itself.
   void learn(Index samples, const float* x, const float* dy, Sum dweight,
              Scratch scratch) const override {
-    const Index stride = Scratch::bytes_for(gradient_floats()) / size_of(DType::F32);
-    float* gradients = scratch.floats(cpu_.threads * stride);
-    const int parts = for_rows(samples, scratch, [&](Part rows, Space space) {
-      std::fill_n(space.filters, filters_.floats(), 0.0F);
-      for_blocks(rows, x, space, [&](simd::TileRun run) {
-        simd_.gradients_to_points(run, dy, outputs_.at(space.outputs));
-        for (Index point = 0; point < points; ++point)
-          products_.multiply(inputs_.point(space.inputs, point, run.count).transposed(),
-                             panels(outputs_.point(space.outputs, point, run.count)),
-                             filters_.point(space.filters, point, filters_.rows), true);
+    const Terms terms = terms_of(samples);
+    float* sums = scratch.floats(terms.width);
+    if (shares_channels()) {
+      split(cpu_, divide_up(to_.channels, line), float_grain, [&](Part lines) {
+        const Part own{lines.index, lines.begin * line, std::min(lines.end * line, to_.channels)};
+        float* own_sums = sums + own.begin * filter_size();
+        load(dweight, own, own_sums);
+        const Index at_once = has_short_terms() ? terms.count : 1;
+        for (Index term = 0; term < terms.count; term += at_once)
+          write_terms(term, at_once, own, x, dy, {own_sums, true}, scratch);
+        store(own_sums, own, dweight.data);
       });
-      simd_.points_to_filters(filters_.at(space.filters),
-                              as_filters(gradients + rows.index * stride));
-    });
-    gather_sums(cpu_, gradients, parts, stride, dweight, gradient_floats());
+      return;
+    }
+    load(dweight, {0, 0, to_.channels}, sums);
+    add_terms(cpu_, terms, std::array{Sum{sums, true}}, scratch,
+              [&](Index term, float* to, int thread) {
+                write_terms(term, 1, {thread, 0, to_.channels}, x, dy, {to, false}, scratch);
+              });
+    store(sums, {0, 0, to_.channels}, dweight.data);
   }
 
  private:
@@ -109,9 +149,8 @@ class Winograd final : public Convolution {
     float* filters;
   };
 
-  Index gradient_floats() const {
-    return product_ == Product::WeightGradient ? taps * filters_.rows * filters_.columns : 0;
-  }
+  Index tiles() const { return to_.down * to_.across; }
+  Index filter_size() const { return taps * from_.channels; }
   Space space_on(Scratch own) const {
     return {own.floats(inputs_.floats()), own.floats(outputs_.floats()),
             own.floats(filters_.floats())};
@@ -132,27 +171,89 @@ class Winograd final : public Convolution {
   }
 
   /// With a row for each channel that is summed over.
-  template <class T>
-  simd::Filters<T> as_filters(T* weight) const {
+  simd::Filters as_filters(const float* weight) const {
     if (product_ == Product::InputGradient)
       return {weight, filters_.rows, filters_.columns, taps * filters_.columns, taps};
     return {weight, filters_.rows, filters_.columns, taps, taps * filters_.rows};
   }
 
-  /// Threads share whole rows of tiles, so that what each has written is one run of the output.
-  template <class Body>
-  int for_rows(Index samples, Scratch scratch, Body body) const {
-    return split(cpu_, samples * to_.down, to_.across * tile_flops() / 16,
-                 [&](Part rows) { body(rows, space_on(scratch.of_thread(rows.index))); });
+  /// Whether several terms are transformed together. Then a few filters take all of those in turn,
+  /// and stay in the cache.
+  bool has_short_terms() const { return tiles() <= deepest; }
+  Index first_tile(Index term) const {
+    const Index per_sample = divide_up(tiles(), term_tiles_);
+    return term / per_sample * tiles() + term % per_sample * term_tiles_;
+  }
+
+  /// Each is [filter_size, output channels], which is the weight transposed, with padded rows.
+  Terms terms_of(Index samples) const {
+    return {.count = samples * divide_up(tiles(), term_tiles_),
+            .width = filter_size() * align_up(to_.channels, line),
+            .work = term_tiles_ * tile_flops() / 16};
+  }
+
+  /// Whether threads share the output channels, and not the terms. Each then transforms all of x,
+  /// but no term goes from one to another. The bits are the same.
+  bool shares_channels() const {
+    return to_.channels >= std::max(cpu_.threads * line, (cpu_.threads - 1) * term_tiles_);
+  }
+
+  /// For some output `channels`, on the thread that they name. Only short terms come several at
+  /// once.
+  void write_terms(Index term, Index count, Part channels, const float* x, const float* dy, Sum to,
+                   Scratch scratch) const {
+    const Space space = space_on(scratch.of_thread(channels.index));
+    const PointShape outputs{outputs_.rows, channels.size()};
+    const Index stride = outputs.row_stride;
+    const Index begin = first_tile(term);
+    const Index end = first_tile(term + count);
+    for_blocks(begin, end, x, space, [&](simd::TileRun run) {
+      run.channels = channels.size();
+      simd_.gradients_to_points(run, dy + channels.begin, outputs.at(space.outputs));
+      const bool starts = has_short_terms() || run.first == begin;
+      const bool ends = has_short_terms() || run.first + run.count == end;
+      for (Index column = 0; column < channels.size(); column += filters_.columns)
+        for (Index row = 0; row < from_.channels; row += filters_.rows) {
+          const PointShape filters{std::min(filters_.rows, from_.channels - row),
+                                   std::min(filters_.columns, channels.size() - column)};
+          const simd::Points sums{to.data + row * taps * stride + column, stride, taps * stride};
+          for (Index tile = 0; tile < run.count; tile += term_tiles_) {
+            const Index depth = std::min(term_tiles_, run.count);
+            const float* left = space.inputs + tile * inputs_.row_stride + row;
+            const float* right = space.outputs + tile * stride + column;
+            for (Index point = 0; point < points; ++point)
+              products_.multiply(
+                  inputs_.point(left, point, depth).transposed().row_range(0, filters.rows),
+                  panels(outputs.point(right, point, depth)),
+                  filters.point(space.filters, point, filters.rows), !starts);
+            if (ends)
+              simd_.points_to_taps(filters.at(space.filters), filters.rows, filters.columns, sums,
+                                   to.add);
+          }
+        }
+    });
+  }
+
+  /// These copy between the gradient of some output `channels` and the layout of their terms.
+  void load(Sum dweight, Part channels, float* sums) const {
+    const Index stride = align_up(channels.size(), line);
+    std::fill_n(sums, filter_size() * stride, 0.0F);
+    if (dweight.add)
+      transpose(Matrix::of(dweight.data + channels.begin * filter_size(), channels.size(),
+                           filter_size(), filter_size()),
+                sums, stride);
+  }
+  void store(const float* sums, Part channels, float* dweight) const {
+    transpose(Matrix::of(sums, filter_size(), channels.size(), align_up(channels.size(), line)),
+              dweight + channels.begin * filter_size(), filter_size());
   }
 
   /// Transforms the windows of a few tiles at a time, and calls `body(those tiles of the output)`.
   template <class Body>
-  void for_blocks(Part rows, const float* from, Space space, Body body) const {
+  void for_blocks(Index begin, Index end, const float* from, Space space, Body body) const {
     simd::TileRun windows = from_;
     simd::TileRun run = to_;
-    const Index end = rows.end * to_.across;
-    for (Index first = rows.begin * to_.across; first < end; first += inputs_.rows) {
+    for (Index first = begin; first < end; first += inputs_.rows) {
       windows.first = run.first = first;
       windows.count = run.count = std::min(inputs_.rows, end - first);
       simd_.windows_to_points(windows, from, inputs_.at(space.inputs));
@@ -166,9 +267,10 @@ class Winograd final : public Convolution {
   Product product_;
   simd::TileRun from_{};
   simd::TileRun to_{};
+  Index term_tiles_ = 0;  ///< of a term of the weights' gradient
   PointShape inputs_{};
   PointShape outputs_{};
-  PointShape filters_{};
+  PointShape filters_{};  ///< as many as a thread holds
 };
 
 }  // namespace

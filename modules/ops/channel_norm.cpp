@@ -1,6 +1,7 @@
 module;
 #include <algorithm>
 #include <any>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <numeric>
@@ -23,6 +24,13 @@ struct ChannelGroups {
   Index pixels;
   Index channels;
   Index groups;
+
+  Index set_size() const { return pixels * channels; }
+  /// The pixels that make one term of a sum over a set.
+  Index block() const { return align_up(divide_up(kernels::float_grain, channels), 64); }
+  kernels::Terms blocks() const {
+    return {divide_up(pixels, block()), channels, block() * channels};
+  }
 };
 
 struct NormWeights {
@@ -34,9 +42,8 @@ struct NormWeights {
 /// Normalises one set of pixels after another. Every array here has one entry per channel.
 class Normalizer {
  public:
-  static Bytes scratch_bytes(const Cpu& cpu, Index channels) {
-    return 6 * kernels::Scratch::bytes_for(channels) +
-           kernels::Scratch::bytes_for(cpu.threads * channels);
+  static Bytes scratch_bytes(const Cpu& cpu, ChannelGroups shape) {
+    return 6 * kernels::Scratch::bytes_for(shape.channels) + shape.blocks().scratch_bytes(cpu);
   }
 
   Normalizer(const Cpu& cpu, ChannelGroups shape, NormWeights weights, kernels::Scratch scratch)
@@ -50,7 +57,7 @@ class Normalizer {
         shift_(scratch.floats(shape.channels)),
         sums_(scratch.floats(shape.channels)),
         dots_(scratch.floats(shape.channels)),
-        partial_(scratch.floats(cpu.threads * shape.channels)) {}
+        rest_(scratch) {}
 
   void measure(const float* x, float* mean, float* variance) {
     reduce(sums_, [&](Part part, float* out) { simd_.column_sums(rows(x, part), out); });
@@ -77,7 +84,7 @@ class Normalizer {
     });
   }
 
-  /// Adds to `dweight` and `dbias`.
+  /// `dweight` and `dbias` take this set's terms.
   void differentiate(const float* x, const float* mean, const float* variance, const float* dy,
                      float* dx, float* dweight, float* dbias) {
     spread(mean, variance);
@@ -89,8 +96,8 @@ class Normalizer {
       const Index first = group * group_size_;
       const float inverse = inverse_deviation(variance[group]);
       for (Index channel = first; channel < first + group_size_; ++channel) {
-        dweight[channel] += dots_[channel] * inverse;
-        dbias[channel] += sums_[channel];
+        dweight[channel] = dots_[channel] * inverse;
+        dbias[channel] = sums_[channel];
         dots_[channel] *= gain_[channel];
         sums_[channel] *= gain_[channel];
       }
@@ -130,12 +137,14 @@ class Normalizer {
 
   template <class Body>
   void reduce(float* total, Body add_columns) {
-    const int parts = split(cpu_, shape_.pixels, shape_.channels, [&](Part part) {
-      float* sums = partial_ + part.index * shape_.channels;
-      std::fill_n(sums, shape_.channels, 0.0F);
-      add_columns(part, sums);
-    });
-    kernels::gather_sums(cpu_, partial_, parts, shape_.channels, {total, false}, shape_.channels);
+    const Index block = shape_.block();
+    kernels::add_terms(
+        cpu_, shape_.blocks(), std::array{kernels::Sum{total, false}}, rest_,
+        [&](Index index, float* sums, int thread) {
+          std::fill_n(sums, shape_.channels, 0.0F);
+          add_columns(Part{thread, index * block, std::min((index + 1) * block, shape_.pixels)},
+                      sums);
+        });
   }
 
   Cpu cpu_;
@@ -143,7 +152,8 @@ class Normalizer {
   ChannelGroups shape_;
   NormWeights weights_;
   Index group_size_;
-  float *center_, *gain_, *scale_, *shift_, *sums_, *dots_, *partial_;
+  float *center_, *gain_, *scale_, *shift_, *sums_, *dots_;
+  kernels::Scratch rest_;
 };
 
 /// Group norm and batch norm differ only in which values share their moments.
@@ -154,55 +164,55 @@ struct Norm {
 
   const char* name() const { return across_samples ? "batch_norm" : "group_norm"; }
 
-  ChannelGroups sets(const Call& call) const {
-    const Index count = across_samples ? 1 : call.context.samples;
-    return {count, rows_of(call.inputs[0]) / count, call.inputs[0].shape[-1], groups};
+  ChannelGroups sets(const TensorView& x) const {
+    const Index count = across_samples ? 1 : x.shape[0];
+    return {count, rows_of(x) / count, x.shape[-1], groups};
   }
 
-  /// Calls `body(normalizer, set, its offset, part)` for each set, and returns the number of parts.
-  /// Threads share the sets, or the pixels where there is only one set.
-  template <class Body>
-  int for_sets(const Call& call, NormWeights weights, kernels::Scratch scratch, Body body) const {
-    const ChannelGroups shape = sets(call);
-    const Index size = shape.pixels * shape.channels;
+  /// For one thread of those that share the sets. Where there is only one, they share its pixels.
+  static Normalizer normalizer_for(const Call& call, ChannelGroups shape, NormWeights weights,
+                                   int thread) {
     const Cpu inner = shape.sets == 1 ? call.cpu : Cpu{1, call.cpu.isa};
-    return split(call.cpu, shape.sets, size, [&](Part part) {
-      const Bytes bytes = Normalizer::scratch_bytes(inner, shape.channels);
-      Normalizer normalizer(inner, shape, weights, scratch.part(part.index, bytes));
-      for (Index set = part.begin; set < part.end; ++set)
-        body(normalizer, set, set * size, part.index);
-    });
+    return {inner, shape, weights,
+            scratch_of(call).part(thread, Normalizer::scratch_bytes(inner, shape))};
+  }
+  static Bytes normalizers_bytes(const Cpu& cpu, ChannelGroups shape) {
+    return cpu.threads * Normalizer::scratch_bytes(Cpu{}, shape);
   }
 
   Demand work(const Operands& of, Index flops_per_element) const {
-    const Index channels = of.inputs[0].shape[-1];
     return {.flops = flops_for(of.inputs[0], flops_per_element),
-            .scratch = kernels::Scratch::bytes_for(2 * channels * of.cpu.threads) +
-                       of.cpu.threads * Normalizer::scratch_bytes(Cpu{}, channels),
+            .scratch = normalizers_bytes(of.cpu, sets(of.inputs[0])),
             .pieces = !across_samples && of.samples > 1 ? of.samples : 0};
   }
 };
 
 struct ChannelNormGradient : Norm {
+  static kernels::Terms terms_of(ChannelGroups shape) {
+    return {.count = shape.sets, .width = 2 * shape.channels, .work = shape.set_size()};
+  }
+
   OpTraits traits() const {
     return {.name = named(name(), true), .in_place = {{0, 3}}, .can_add = true};
   }
-  Demand demand(const Operands& of) const { return work(of, 12); }
+  Demand demand(const Operands& of) const {
+    Demand demand = work(of, 12);
+    demand.scratch += terms_of(sets(of.inputs[0])).scratch_bytes(of.cpu);
+    return demand;
+  }
   void run(const Call& call) const {
-    const Index channels = call.inputs[0].shape[-1];
-    const Index stride = 2 * channels;
-    kernels::Scratch scratch = scratch_of(call);
-    float* partial = scratch.floats(call.cpu.threads * stride);  // [threads, 2, channels]
-    std::fill_n(partial, call.cpu.threads * stride, 0.0F);
-    const auto differentiate = [&](Normalizer& normalizer, Index set, Index at, int part) {
+    const ChannelGroups shape = sets(call.inputs[0]);
+    const auto differentiate = [&](Index set, float* term, int thread) {
       const float* mean = call.in(1) + 2 * set * groups;
-      float* sums = partial + part * stride;
-      normalizer.differentiate(call.in(0) + at, mean, mean + groups, call.in(3) + at,
-                               call.out() + at, sums, sums + channels);
+      const Index at = set * shape.set_size();
+      normalizer_for(call, shape, {call.in(2), nullptr, epsilon}, thread)
+          .differentiate(call.in(0) + at, mean, mean + groups, call.in(3) + at, call.out() + at,
+                         term, term + shape.channels);
     };
-    const int parts = for_sets(call, {call.in(2), nullptr, epsilon}, scratch, differentiate);
-    kernels::gather_sums(call.cpu, partial, parts, stride, sum_into(call, 1), channels);
-    kernels::gather_sums(call.cpu, partial + channels, parts, stride, sum_into(call, 2), channels);
+    kernels::Scratch scratch = scratch_of(call);
+    scratch.take(normalizers_bytes(call.cpu, shape));
+    kernels::add_terms(call.cpu, terms_of(shape), std::array{sum_into(call, 1), sum_into(call, 2)},
+                       scratch, differentiate);
   }
 };
 
@@ -217,12 +227,16 @@ struct ChannelNorm : Norm {
   }
   Demand demand(const Operands& of) const { return work(of, 8); }
   void run(const Call& call) const {
-    const auto normalize = [&](Normalizer& normalizer, Index set, Index at, int /*part*/) {
-      float* mean = call.out(1) + 2 * set * groups;
-      normalizer.measure(call.in(0) + at, mean, mean + groups);
-      normalizer.apply(set, call.in(0), mean, mean + groups, call.out(), call.epilogue);
-    };
-    for_sets(call, {call.in(1), call.in(2), epsilon}, scratch_of(call), normalize);
+    const ChannelGroups shape = sets(call.inputs[0]);
+    split(call.cpu, shape.sets, shape.set_size(), [&](Part part) {
+      Normalizer normalizer =
+          normalizer_for(call, shape, {call.in(1), call.in(2), epsilon}, part.index);
+      for (Index set = part.begin; set < part.end; ++set) {
+        float* mean = call.out(1) + 2 * set * groups;
+        normalizer.measure(call.in(0) + set * shape.set_size(), mean, mean + groups);
+        normalizer.apply(set, call.in(0), mean, mean + groups, call.out(), call.epilogue);
+      }
+    });
   }
   void gradient(Backward& back) const {
     back.emit({0, 1, 2}, ChannelNormGradient{*this},
@@ -234,7 +248,7 @@ struct FixedBatchNorm : Norm {
   OpTraits traits() const { return {.name = name(), .in_place = {{0, 0}}, .can_fuse = true}; }
   Demand demand(const Operands& of) const { return work(of, 8); }
   void run(const Call& call) const {
-    Normalizer(call.cpu, sets(call), {call.in(1), call.in(2), epsilon}, scratch_of(call))
+    normalizer_for(call, sets(call.inputs[0]), {call.in(1), call.in(2), epsilon}, 0)
         .apply(0, call.in(0), call.in(3), call.in(4), call.out(), call.epilogue);
   }
 };

@@ -23,28 +23,9 @@ struct BiasGradient {
   static OpTraits traits() {
     return {.name = "bias_gradient", .can_add = true, .rounds_inputs = true};
   }
-  static Demand demand(const Operands& of) {
-    const Index width = of.inputs[0].shape[-1];
-    return {flops_for(of.inputs[0], 1), kernels::Scratch::bytes_for(of.cpu.threads * width),
-            FloatRuns::scratch_bytes(of.inputs[0], rows_at_once(width) * width)};
-  }
-  static Index rows_at_once(Index width) {
-    return align_up(divide_up(8 * kernels::run_floats, width), 8);
-  }
+  static Demand demand(const Operands& of) { return {flops_for(of.inputs[0], 1)}; }
   static void run(const Call& call) {
-    const Index width = call.inputs[0].shape[-1];
-    float* partial = scratch_of(call).floats(call.cpu.threads * width);
-    const int parts = split(call.cpu, rows_of(call.inputs[0]), width, [&](Part part) {
-      kernels::Scratch own = scratch_of(call).of_thread(part.index);
-      const FloatRuns dy(call.cpu, call.inputs[0], rows_at_once(width) * width, own);
-      float* sums = partial + part.index * width;
-      std::fill_n(sums, width, 0.0F);
-      for (Index row = part.begin; row < part.end; row += rows_at_once(width)) {
-        const Index rows = std::min(rows_at_once(width), part.end - row);
-        routines(call.cpu).column_sums({dy.read(row * width, rows * width), rows, width}, sums);
-      }
-    });
-    kernels::gather_sums(call.cpu, partial, parts, width, sum_into(call), width);
+    kernels::add_rows(call.cpu, Matrix::of(call.inputs[0]), sum_into(call));
   }
   static Kernels kernels() { return {kernel<BiasGradient>({floats})}; }
 };
@@ -95,6 +76,15 @@ Demand product_demand(const Cpu& cpu, const Matrix& a, const Matrix& b, DType c)
           .thread_scratch = needs.thread_scratch,
           .product_flops = flops,
           .packed_weight = needs.packed};
+}
+
+void add_row_products(const Cpu& cpu, const Matrix& a, const Matrix& b, Index length,
+                      kernels::Sum sum, kernels::Scratch scratch) {
+  const Index rows = length % kernels::multiplier_of(cpu).depth_unit == 0 ? a.rows : length;
+  for (Index first = 0; first < a.rows; first += rows)
+    kernels::matmul(cpu, a.row_range(first, rows).transposed(), b.row_range(first, rows),
+                    Matrix::of(sum.data, a.columns, b.columns, b.columns),
+                    {.add = sum.add || first > 0}, scratch);
 }
 
 Op bias_gradient() { return BiasGradient{}; }

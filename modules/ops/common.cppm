@@ -36,7 +36,8 @@ void require_shape(const Graph& graph, std::string_view op, TensorId operand, co
 kernels::Window window_over(const Graph& graph, std::string_view op, TensorId x,
                             const Slides& slides);
 
-/// The gradient of a bias along the last axis, from that of the output.
+/// The gradient of a bias along the last axis, from that of the output. It adds one row after
+/// another, so the rows may be cut anywhere.
 Op bias_gradient();
 
 /// Adds an op whose output, a result of the program, is an array of Score with the shape `scored`.
@@ -75,6 +76,16 @@ inline kernels::Dropout masks_of(const Call& call, float probability, RandomKey 
 
 /// The vectors along the last axis.
 inline Index rows_of(const TensorView& view) { return view.elements() / view.shape[-1]; }
+
+/// The rows of one sample, or 0 if the samples are plain vectors.
+inline Index sequence_rows(const TensorView& view) {
+  return view.shape.rank() > 2 ? rows_of(view) / view.shape[0] : 0;
+}
+
+/// A weight's gradient: a, transposed, times b, for sequences of `length` rows. Each starts a unit
+/// of the product's depth, so neither its padding nor those before it change a bit.
+void add_row_products(const Cpu& cpu, const Matrix& a, const Matrix& b, Index length,
+                      kernels::Sum sum, kernels::Scratch scratch);
 
 /// Of c = a b, for a c of that dtype.
 Demand product_demand(const Cpu& cpu, const Matrix& a, const Matrix& b, DType c);

@@ -1,9 +1,13 @@
 module;
+#include <algorithm>
 #include <any>
+#include <array>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "simd/table.hpp"
 
 module snug.ops;
 
@@ -13,6 +17,28 @@ namespace snug::ops {
 namespace {
 
 using Product = kernels::Convolution::Product;
+
+/// Each sample is summed by itself first, since one sum over all pixels would lose too much.
+struct ChannelBiasGradient {
+  static kernels::Terms terms_of(const TensorView& dy) {
+    return {.count = dy.shape[0], .width = dy.shape[-1], .work = dy.elements() / dy.shape[0]};
+  }
+
+  static OpTraits traits() { return {.name = "bias_gradient", .can_add = true}; }
+  static Demand demand(const Operands& of) {
+    return {flops_for(of.inputs[0], 1), terms_of(of.inputs[0]).scratch_bytes(of.cpu)};
+  }
+  static void run(const Call& call) {
+    const TensorView& dy = call.inputs[0];
+    const Index channels = dy.shape[-1];
+    kernels::add_terms(call.cpu, terms_of(dy), std::array{sum_into(call)}, scratch_of(call),
+                       [&](Index sample, float* term, int /*thread*/) {
+                         std::fill_n(term, channels, 0.0F);
+                         routines(call.cpu).column_sums(
+                             {dy.row(sample).floats(), sequence_rows(dy), channels}, term);
+                       });
+  }
+};
 
 /// One of the three products. It is compiled at once, since only that tells what it needs.
 struct Conv2d {
@@ -61,7 +87,7 @@ struct Conv2d {
     const TensorId dy = back.upstream();
     if (back.wants(1))
       back.emit({1}, Conv2d(cpu, shape, Product::WeightGradient), {back.input(0), dy});
-    back.emit({2}, bias_gradient(), {dy});
+    back.emit({2}, ChannelBiasGradient{}, {dy});
     if (back.wants(0))
       back.emit({0}, Conv2d(cpu, shape, Product::InputGradient), {dy, back.input(1)});
   }

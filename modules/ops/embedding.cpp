@@ -1,6 +1,7 @@
 module;
 #include <algorithm>
 #include <any>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -13,33 +14,60 @@ module;
 module snug.ops;
 
 import :common;
+import :token_table;
 
 namespace snug::ops {
 namespace {
 
+/// `dy` has a row for each of the tokens.
+void add_tokens(const Call& call, TokenTerm term, std::span<const std::int32_t> tokens,
+                const float* dy) {
+  const Index width = term.tile.width;
+  // Each row of the table belongs to one thread, which adds to it in the order of the tokens.
+  const int parts = kernels::parts_for(call.cpu, std::ssize(tokens), width);
+  split(call.cpu, parts, kernels::float_grain, [&](Part part) {
+    for (Index i = 0; i < std::ssize(tokens); ++i) {
+      if (!term.takes(tokens[i]) || tokens[i] % parts != part.index) continue;
+      float* sum = call.out() + (tokens[i] - term.tile.first) * width;
+      routines(call.cpu).add(sum, dy + i * width, sum, width);
+    }
+  });
+}
+
+std::span<const std::int32_t> tokens_in(const TensorView& view) {
+  return {view.as<std::int32_t>(), static_cast<std::size_t>(view.elements())};
+}
+
 struct TokenGradient {
-  TableTile tile;
-  Index padding;
+  TokenTerm term;
 
   static OpTraits traits() { return {.name = "token_gradient", .can_add = true}; }
   static Demand demand(const Operands& of) { return {flops_for(of.inputs[0], 1)}; }
   void run(const Call& call) const {
-    const TensorView& dy = call.inputs[0];
-    const auto* tokens = call.inputs[1].as<std::int32_t>();
-    const Index count = rows_of(dy);
-    if (!call.adds(0)) kernels::clear(call.cpu, call.out(), tile.rows * tile.width);
-    // Each row of the table belongs to one thread, which adds to it in the order of the tokens.
-    const int parts = kernels::parts_for(call.cpu, count, tile.width);
-    split(call.cpu, parts, kernels::float_grain, [&](Part part) {
-      for (Index i = 0; i < count; ++i) {
-        const Index row = tokens[i];
-        if (!tile.holds(row) || row == padding || row % parts != part.index) continue;
-        float* sum = call.out() + (row - tile.first) * tile.width;
-        routines(call.cpu).add(sum, dy.floats() + i * tile.width, sum, tile.width);
-      }
-    });
+    if (!call.adds(0)) kernels::clear(call.cpu, call.out(), call.outputs[0].elements());
+    add_tokens(call, term, tokens_in(call.inputs[1]), call.in(0));
   }
   static Kernels kernels() { return {kernel<TokenGradient>({f32, i32, f32})}; }
+};
+
+/// Its inputs are the gradient of the logits, x, and those of a TokenGradient if it is tied.
+struct HeadGradient {
+  std::optional<TokenTerm> tied;
+
+  static OpTraits traits() {
+    return {.name = "head_gradient", .can_add = true, .rounds_inputs = true};
+  }
+  static Demand demand(const Operands& of) {
+    Demand demand = product_demand(of.cpu, Matrix::of(of.inputs[0]).transposed(),
+                                   Matrix::of(of.inputs[1]), DType::F32);
+    demand.packed_weight = 0;  // neither factor is one
+    return demand;
+  }
+  void run(const Call& call) const {
+    add_head_terms(call, Matrix::of(call.inputs[0]), call.inputs[1], tied, call.inputs.subspan(2),
+                   scratch_of(call));
+  }
+  static Kernels kernels() { return {kernel<HeadGradient>({floats, floats, not_bf16})}; }
 };
 
 /// Fills in the tokens that one tile holds. Its inputs are the tokens, the tile, and perhaps what
@@ -66,12 +94,53 @@ struct Embedding {
   }
   static Kernels kernels() { return {kernel<Embedding>({i32, floats, f32})}; }
   void gradient(Backward& back) const {
-    back.emit({1}, TokenGradient{tile, padding}, {back.upstream(), back.input(0)});
+    const TokenTerm term{tile, padding};
+    std::vector reads{back.upstream(), back.input(0)};
+    if (const std::optional<LateTerm> head = back.take_late(1)) {
+      reads.insert(reads.begin(), head->reads.begin(), head->reads.end());
+      const bool has_dlogits = std::any_cast<HeadGradient>(&head->op.attributes) != nullptr;
+      back.emit({1}, has_dlogits ? HeadGradient{term} : tied_tile_gradient(head->op, term), reads);
+    } else {
+      back.emit({1}, TokenGradient{term}, reads);
+    }
     back.pass(2, back.upstream());
   }
 };
 
 }  // namespace
+
+void add_head_terms(const Call& call, const Matrix& dlogits, const TensorView& x,
+                    const std::optional<TokenTerm>& tied, std::span<const TensorView> embedded,
+                    kernels::Scratch scratch) {
+  const Index length = sequence_rows(x);
+  Index done = 0;
+  const auto add_head_until = [&](Index end) {
+    add_row_products(call.cpu, dlogits.row_range(done, end - done),
+                     Matrix::of(x).row_range(done, end - done), length,
+                     {call.out(), call.adds(0) || done > 0}, scratch);
+    done = end;
+  };
+  for (Index sample = 0; tied && sample < call.context.samples; ++sample) {
+    const std::span tokens = tokens_in(embedded[1].row(sample));
+    // A longer product is quicker, so it stops only where the embedding has something to add.
+    if (std::ranges::none_of(tokens, [&](Index token) { return tied->takes(token); })) continue;
+    add_head_until((sample + 1) * dlogits.rows / call.context.samples);
+    add_tokens(call, *tied, tokens, embedded[0].row(sample).floats());
+  }
+  add_head_until(dlogits.rows);
+}
+
+bool is_token_table(const Graph& graph, TensorId weight) {
+  for (const OpId id : graph.nodes().ids()) {
+    const Graph::Node& node = graph.nodes()[id];
+    if (std::ranges::count(node.inputs, weight) > 0 &&
+        std::any_cast<Embedding>(&node.op.attributes) != nullptr)
+      return true;
+  }
+  return false;
+}
+
+Op head_gradient() { return HeadGradient{}; }
 
 TensorId embedding(Graph& graph, TensorId tokens, Tiles table, std::optional<Index> padding) {
   const Index length = graph.type(tokens).shape.elements();

@@ -1,7 +1,9 @@
 module;
 #include <algorithm>
 #include <any>
+#include <array>
 #include <cstddef>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -17,6 +19,29 @@ namespace {
 /// Without a bias, no mean is subtracted either.
 const char* name_of(bool biased) { return biased ? "layer_norm" : "rms_norm"; }
 
+/// The rows that make one term of the weights' gradient. They count from the start of their sample,
+/// so that its padding only adds zeros.
+struct RowBlocks {
+  static constexpr Index most = 32;
+
+  Index samples;
+  Index width;
+  Index rows;  ///< of a sample
+
+  /// Of x and the weight.
+  explicit RowBlocks(std::span<const TensorView> inputs)
+      : samples(inputs[0].shape[0]),
+        width(inputs[1].elements()),
+        rows(inputs[0].elements() / samples / width) {}
+
+  Index per_sample() const { return divide_up(rows, most); }
+  Part operator[](Index block) const {
+    const Index start = block / per_sample() * rows;
+    const Index first = block % per_sample() * most;
+    return {0, start + first, start + std::min(first + most, rows)};
+  }
+};
+
 struct LayerNormGradient {
   float epsilon;
   bool biased;
@@ -28,29 +53,34 @@ struct LayerNormGradient {
             .can_add = true,
             .can_fuse = true};
   }
-  static Demand demand(const Operands& of) {
-    return {flops_for(of.inputs[0], 20),
-            kernels::Scratch::bytes_for(2 * of.inputs[1].elements() * of.cpu.threads),
-            FloatRuns::scratch_bytes(of.inputs[0], of.inputs[1].elements())};
+  kernels::Terms terms_of(const RowBlocks& blocks) const {
+    return {.count = blocks.samples * blocks.per_sample(),
+            .width = (biased ? 2 : 1) * blocks.width,
+            .work = std::min(blocks.rows, RowBlocks::most) * blocks.width};
+  }
+  Demand demand(const Operands& of) const {
+    const RowBlocks blocks(of.inputs);
+    return {flops_for(of.inputs[0], 20), terms_of(blocks).scratch_bytes(of.cpu),
+            FloatRuns::scratch_bytes(of.inputs[0], blocks.width)};
   }
   void run(const Call& call) const {
-    const Index width = call.inputs[1].elements();
-    float* partial = scratch_of(call).floats(2 * width * call.cpu.threads);  // [threads, 2, width]
-    const int parts = split(call.cpu, call.inputs[0].elements() / width, width, [&](Part part) {
-      float* sums = partial + 2 * width * part.index;
-      std::fill_n(sums, 2 * width, 0.0F);
-      kernels::Scratch own = scratch_of(call).of_thread(part.index);
+    const RowBlocks blocks(call.inputs);
+    const Index width = blocks.width;
+    const kernels::Terms terms = terms_of(blocks);
+    const auto differentiate = [&](Index block, float* term, int thread) {
+      std::fill_n(term, terms.width, 0.0F);
+      kernels::Scratch own = scratch_of(call).of_thread(thread);
       const FloatRuns x(call.cpu, call.inputs[0], width, own);
-      kernels::in_runs(call.cpu, part, call.out(), width, call.epilogue, [&](Part run) {
+      kernels::in_runs(call.cpu, blocks[block], call.out(), width, call.epilogue, [&](Part run) {
         for (Index at = run.begin * width; at < run.end * width; at += width)
           routines(call.cpu).layer_norm_gradient(
               {x.read(at, width), 1, width}, {call.in(1), offset, epsilon}, call.in(2) + at,
-              call.out() + at, sums, biased ? sums + width : nullptr);
+              call.out() + at, term, biased ? term + width : nullptr);
       });
-    });
-    kernels::gather_sums(call.cpu, partial, parts, 2 * width, sum_into(call, 1), width);
-    if (biased)
-      kernels::gather_sums(call.cpu, partial + width, parts, 2 * width, sum_into(call, 2), width);
+    };
+    const std::array sums{sum_into(call, 1), biased ? sum_into(call, 2) : kernels::Sum{}};
+    kernels::add_terms(call.cpu, terms, std::span(sums).first(biased ? 2 : 1), scratch_of(call),
+                       differentiate);
   }
   static Kernels kernels() { return {kernel<LayerNormGradient>({floats, f32})}; }
 };

@@ -23,6 +23,7 @@ module;
 module snug.ops;
 
 import :common;
+import :token_table;
 
 namespace snug::ops {
 namespace {
@@ -117,13 +118,17 @@ Demand tile_demand(const Matrix& scores, bool capped, const Demand& before, cons
           .packed_weight = before.packed_weight + after.packed_weight};
 }
 
-/// Its further inputs are the whole softmax, and the tile's logits if they were kept.
+/// Its further inputs are the whole softmax, the tile's logits if they were kept, and those of the
+/// embedding's term if it is tied.
 struct TileGradient {
   TableTile tile;
   std::optional<float> soft_cap;
   bool has_logits;
+  std::optional<TokenTerm> tied;
 
-  static OpTraits traits() { return {.name = "tile_gradient", .rounds_inputs = true}; }
+  static OpTraits traits() {
+    return {.name = "tile_gradient", .can_add = true, .rounds_inputs = true};
+  }
   Demand demand(const Operands& of) const {
     const Matrix scores = scores_for(of, tile);
     Demand gradient =
@@ -155,10 +160,10 @@ struct TileGradient {
         cap.chain(row);
       }
     });
-    kernels::matmul(call.cpu, dlogits.transposed(), Matrix::of(call.inputs[0]),
-                    Matrix::of(call.outputs[0]), {.add = call.adds(0)}, scratch);
+    add_head_terms(call, dlogits, call.inputs[0], tied, call.inputs.subspan(has_logits ? 5 : 4),
+                   scratch);
   }
-  static Kernels kernels() { return {kernel<TileGradient>({floats, i32, f32})}; }
+  static Kernels kernels() { return {kernel<TileGradient>({floats, i32, f32, not_bf16})}; }
 };
 
 /// Its last inputs are what the tiles so far came to: a softmax, and for training two vectors for
@@ -301,6 +306,12 @@ struct Scores {
 };
 
 }  // namespace
+
+Op tied_tile_gradient(const Op& waiting, TokenTerm term) {
+  auto gradient = std::any_cast<TileGradient>(waiting.attributes);
+  gradient.tied = term;
+  return gradient;
+}
 
 TensorId projected_cross_entropy(Graph& graph, TensorId x, Tiles table, TensorId targets,
                                  Logits logits, std::optional<float> soft_cap) {

@@ -38,7 +38,7 @@ constinit const Table SNUG_SIMD_TABLE{
     .gradients_to_points = gradients_to_points,
     .points_to_outputs = points_to_outputs,
     .filters_to_points = filters_to_points,
-    .points_to_filters = points_to_filters,
+    .points_to_taps = points_to_taps,
     .column_sums = column_sums,
     .column_squares = column_squares,
     .column_dots = column_dots,

@@ -22,6 +22,7 @@ struct TileRun {
   Count down, across;  ///< tiles in an image
   Count top, left;     ///< the padding, of an image that is read through 4 x 4 windows
   Count first, count;
+  Count pixel_stride;  ///< more than the channels, if those are only some of the image's
 };
 
 /// [16, rows, columns] in Winograd's domain. The rows are a whole number of vectors apart.
@@ -31,9 +32,8 @@ struct Points {
 };
 
 /// Filters of 3 x 3 floats, which form a matrix.
-template <class T>
 struct Filters {
-  T* data;
+  const float* data;
   Count rows, columns, row_stride, column_stride;
 };
 
@@ -123,8 +123,9 @@ struct Table {
   void (*windows_to_points)(const TileRun& tiles, const float* x, Points points);
   void (*gradients_to_points)(const TileRun& tiles, const float* dy, Points points);
   void (*points_to_outputs)(const TileRun& tiles, Points points, const float* bias, float* y);
-  void (*filters_to_points)(Filters<const float> filters, bool flipped, Points points);
-  void (*points_to_filters)(Points points, Filters<float> filters);
+  void (*filters_to_points)(Filters filters, bool flipped, Points points);
+  /// Writes `taps`, or adds to them. Those are nine points.
+  void (*points_to_taps)(Points points, Count rows, Count columns, Points taps, bool add);
 
   /// Each of these adds one number per column to `sums`: of x, of (x - center)^2, and of
   /// dy (x - center).

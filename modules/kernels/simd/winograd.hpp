@@ -56,13 +56,13 @@ void transform(auto load, auto store) {
 /// The square of pixels under one tile, part of which may lie outside the image.
 template <bool Inside>
 struct Square {
-  Count offset, row_stride, channels;
+  Count offset, row_stride, pixel_stride;
   Count y, x, height, width;
 
   bool has(Count i, Count j) const {
     return Inside || (y + i >= 0 && y + i < height && x + j >= 0 && x + j < width);
   }
-  Count pixel(Count i, Count j) const { return offset + i * row_stride + j * channels; }
+  Count pixel(Count i, Count j) const { return offset + i * row_stride + j * pixel_stride; }
 };
 
 /// Calls `body(square, the tile's row of the first point, lanes)` for each vector of each tile.
@@ -75,9 +75,9 @@ void for_tiles(TileRun run, const float* image, Points points, auto body) {
     const Count y = 2 * down - run.top;
     const Count x = 2 * across - run.left;
     const auto visit = [&]<bool Inside>(Square<Inside> square) {
-      square = {((sample * run.height + y) * run.width + x) * run.channels,
-                run.width * run.channels,
-                run.channels,
+      square = {((sample * run.height + y) * run.width + x) * run.pixel_stride,
+                run.width * run.pixel_stride,
+                run.pixel_stride,
                 y,
                 x,
                 run.height,
@@ -86,11 +86,12 @@ void for_tiles(TileRun run, const float* image, Points points, auto body) {
         body(square, points.data + tile * points.row_stride + at.offset, at);
       });
     };
-    const float* below = image + ((sample * run.height + y + Side) * run.width + x) * run.channels;
-    for (Count line = 0; line < 2 * run.channels;
-         line += line_floats) {  // for the next row of tiles
+    const float* below =
+        image + ((sample * run.height + y + Side) * run.width + x) * run.pixel_stride;
+    // For the next row of tiles.
+    for (Count line = 0; line < 2 * run.pixel_stride; line += line_floats) {
       fetch(below + line);
-      fetch(below + run.width * run.channels + line);
+      fetch(below + run.width * run.pixel_stride + line);
     }
     if (y >= 0 && x >= 0 && y + Side <= run.height && x + Side <= run.width)
       visit(Square<true>{});
@@ -133,47 +134,38 @@ inline void points_to_outputs(const TileRun& tiles, Points points, const float* 
   });
 }
 
-/// Calls `body(first filter, their number, their place in the first point)` for each vector of
-/// them.
-template <class T>
-void for_filters(Filters<T> filters, Points points, auto body) {
+inline void filters_to_points(Filters filters, bool flipped, Points points) {
   for (Count row = 0; row < filters.rows; ++row)
-    for (Count column = 0; column < filters.columns; column += lanes)
-      body(filters.data + row * filters.row_stride + column * filters.column_stride,
-           smaller(lanes, filters.columns - column),
-           points.data + row * points.row_stride + column);
-}
-
-inline void filters_to_points(Filters<const float> filters, bool flipped, Points points) {
-  for_filters(filters, points, [&](const float* first, Count count, float* place) {
-    Registers<9 * lanes, float> taps{};
-    for (Count lane = 0; lane < count; ++lane)
-      unrolled<9>([&](Count tap) {
-        taps.at[tap * lanes + lane] = first[lane * filters.column_stride + tap];
-      });
-    transform<FilterRule>(
-        [&](Count i, Count j) {
-          return Vec::load_unaligned(taps.at + (flipped ? 8 - 3 * i - j : 3 * i + j) * lanes);
-        },
-        [&](Count i, Count j, Vec value) {
-          value.store_unaligned(place + (4 * i + j) * points.point_stride);
+    for (Count column = 0; column < filters.columns; column += lanes) {
+      const float* first = filters.data + row * filters.row_stride + column * filters.column_stride;
+      float* place = points.data + row * points.row_stride + column;
+      Registers<9 * lanes, float> taps{};
+      for (Count lane = 0; lane < smaller(lanes, filters.columns - column); ++lane)
+        unrolled<9>([&](Count tap) {
+          taps.at[tap * lanes + lane] = first[lane * filters.column_stride + tap];
         });
-  });
+      transform<FilterRule>(
+          [&](Count i, Count j) {
+            return Vec::load_unaligned(taps.at + (flipped ? 8 - 3 * i - j : 3 * i + j) * lanes);
+          },
+          [&](Count i, Count j, Vec value) {
+            value.store_unaligned(place + (4 * i + j) * points.point_stride);
+          });
+    }
 }
 
-inline void points_to_filters(Points points, Filters<float> filters) {
-  for_filters(filters, points, [&](float* first, Count count, const float* place) {
-    Registers<9 * lanes, float> taps;
-    transform<FilterRuleTransposed>(
-        [&](Count i, Count j) {
-          return Vec::load_unaligned(place + (4 * i + j) * points.point_stride);
-        },
-        [&](Count i, Count j, Vec value) { value.store_unaligned(taps.at + (3 * i + j) * lanes); });
-    for (Count lane = 0; lane < count; ++lane) {
-      float* filter = first + lane * filters.column_stride;
-      unrolled<9>([&](Count tap) { filter[tap] = taps.at[tap * lanes + lane]; });
-    }
-  });
+inline void points_to_taps(Points points, Count rows, Count columns, Points taps, bool add) {
+  for (Count row = 0; row < rows; ++row)
+    for (Whole at{0}; at.offset < columns; at.offset += lanes)
+      transform<FilterRuleTransposed>(
+          [&](Count i, Count j) {
+            return at.load(points.data + row * points.row_stride +
+                           (4 * i + j) * points.point_stride);
+          },
+          [&](Count i, Count j, Vec value) {
+            float* tap = taps.data + row * taps.row_stride + (3 * i + j) * taps.point_stride;
+            at.store(tap, add ? at.load(tap) + value : value);
+          });
 }
 
 }  // namespace snug::simd::SNUG_SIMD_NAMESPACE
