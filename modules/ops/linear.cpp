@@ -7,6 +7,7 @@ module;
 module snug.ops;
 
 import :common;
+import :token_table;
 
 namespace snug::ops {
 namespace {
@@ -23,8 +24,8 @@ struct WeightGradient {
     return demand;
   }
   static void run(const Call& call) {
-    kernels::matmul(call.cpu, Matrix::of(call.inputs[0]).transposed(), Matrix::of(call.inputs[1]),
-                    Matrix::of(call.outputs[0]), {.add = call.adds(0)}, scratch_of(call));
+    add_row_products(call.cpu, Matrix::of(call.inputs[0]), Matrix::of(call.inputs[1]),
+                     sequence_rows(call.inputs[0]), sum_into(call), scratch_of(call));
   }
   static Kernels kernels() { return {kernel<WeightGradient>({floats})}; }
 };
@@ -60,7 +61,10 @@ struct Linear {
   void gradient(Backward& back) const {
     const TensorId x = back.input(0);
     const TensorId dy = back.upstream();
-    back.emit({1}, WeightGradient{}, transposed ? std::vector{dy, x} : std::vector{x, dy});
+    if (transposed && is_token_table(back.graph(), back.input(1)))
+      back.emit_late(1, head_gradient(), {dy, x});
+    else
+      back.emit({1}, WeightGradient{}, transposed ? std::vector{dy, x} : std::vector{x, dy});
     back.emit({2}, bias_gradient(), {dy});
     back.emit({0}, Linear{!transposed, true}, {dy, back.input(1)});
   }
