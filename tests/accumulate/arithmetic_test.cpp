@@ -152,6 +152,17 @@ TYPED_TEST(Arithmetic, CompensationKeepsWhatRoundingWouldLose) {
   }
 }
 
+TYPED_TEST(Arithmetic, TheNormHasTheSameBitsOnAnyThreads) {
+  using T = TypeParam;
+  const xt::xarray<T> gradient = random_array<T>({50'001}, RandomKey(1));
+  const auto norm = [&](int threads) {
+    Accumulator<T> accumulator(1, {.threads = threads});
+    accumulator.add(gradient);
+    return accumulator.mean_norm();
+  };
+  EXPECT_EQ(norm(3), norm(1));
+}
+
 TYPED_TEST(Arithmetic, AGradientThatIsNotFiniteShows) {
   using T = TypeParam;
   for (const AccumulatorOptions& options : variants()) {

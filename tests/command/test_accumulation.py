@@ -12,7 +12,6 @@ from support import (
     gpt2,
     linear,
     npy,
-    read_safetensors,
     sequential,
     synthetic_run,
 )
@@ -27,14 +26,9 @@ def schedule(name, **options):
 
 class EqualsTheBigBatch(CommandTest):
     def assert_any_split_learns_the_same(self, run):
-        results = []
-        for micro_batch in (12, 1, 2, 5, 7, 11):
-            self.snug("train", run, OUT, f"accumulation.micro_batch={micro_batch}", **OVERWRITE)
-            _, tensors = read_safetensors(self.folder / "out/model.safetensors")
-            results.append([value for name in sorted(tensors) for value in tensors[name]])
-        whole = results[0]
-        for split in results[1:]:
-            self.assertLess(max(abs(a - b) for a, b in zip(whole, split, strict=True)), 2e-6)
+        whole = self.learned(run, "accumulation.micro_batch=12")
+        for micro_batch in (1, 2, 5, 7, 11):
+            self.assertEqual(self.learned(run, f"accumulation.micro_batch={micro_batch}"), whole)
 
     def test_a_cnn_with_dropout(self):
         conv = {"type": "conv2d", "out": 4, "kernel": 3}

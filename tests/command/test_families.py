@@ -60,9 +60,7 @@ class SameResults(CommandTest):
             run |= {"optimizer": {"type": "sgd", "lr": 0.1}}
             expected = self.learned(run, "accumulation.micro_batch=1")
             padded = self.learned(run, "accumulation.micro_batch=4", "data.sequence=250")
-            for name, values in padded.items():
-                gap = max(abs(a - b) for a, b in zip(values, expected[name], strict=True))
-                self.assertLess(gap, 1e-5, name)
+            self.assertEqual(padded, expected, family)
 
 
 class FreshWeights(CommandTest):

@@ -1,4 +1,4 @@
-"""Rows of mixed lengths are sorted and split, which saves padding and changes only rounding."""
+"""Rows of mixed lengths are sorted and split, which saves padding and changes no bit."""
 
 import random
 import struct
@@ -55,6 +55,23 @@ class Padding(CommandTest):
                 for name, values in rows.items():
                     gap = max(abs(a - b) for a, b in zip(values, arrays[name], strict=True))
                     self.assertLess(gap, 1e-4, name)
+
+    def test_micro_batches_and_threads_change_no_bit(self):
+        draw = random.Random(2)
+        lengths = [LENGTHS["log-normal"](draw, row) for row in range(24)]
+        job = self.job(lengths, gpt2(n_layer=2, n_embd=32, n_head=2, n_positions=300), batch=12)
+        job["optimizer"] = {"clip_norm": 0.1}
+
+        def result(*settings):
+            weights = self.learned(job, *settings)
+            updates = [(line.get("loss"), line.get("gradient_norm")) for line in self.metrics()]
+            return weights, updates, self.last.json["validation_loss"]
+
+        for precision in ("precision=float32", "precision=bf16"):
+            expected = result(precision)
+            for micro, threads in ((1, 2), (5, 3), (12, 2)):
+                cut = f"accumulation.micro_batch={micro}", f"threads={threads}"
+                self.assertEqual(result(precision, *cut), expected, (precision, cut))
 
     def write_arrays(self, width):
         lines = (self.folder / "rows.jsonl").read_bytes().splitlines()

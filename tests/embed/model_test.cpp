@@ -133,6 +133,22 @@ TEST(OwnLoss, LearnsWhatTheSameLossInSnugDoes) {
   }
 }
 
+TEST(OwnLoss, GivesATiedTableOneGradientUnderAnyMicroBatch) {
+  for (const Index vocabulary : {50, 2100}) {
+    const auto gradients = [&](Index micro_batch) {
+      const std::string model = R"(, "model": {"type": "transformer", "config": {
+          "model_type": "gpt2", "n_layer": 1, "n_embd": 8, "n_head": 1, "n_positions": 6,
+          "vocab_size": )" + std::to_string(vocabulary) +
+                                "}}";
+      Trainer trainer({.batch = 5, .json = micro_batches_of(micro_batch, model), .own_loss = true});
+      trainer.forward(HostArray{{5, 6}, labels(30, 11).values});
+      trainer.backward(noise({5, 6, vocabulary}));
+      return gradients_of(trainer);
+    };
+    EXPECT_EQ(gradients(2), gradients(5));
+  }
+}
+
 TEST(OwnLoss, CallsOutOfOrderAreRefused) {
   Trainer trainer({{4}, {linear(2)}}, {.own_loss = true});
   const HostArray x = noise({3, 4});

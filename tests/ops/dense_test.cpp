@@ -187,5 +187,39 @@ TEST(Op, OptimizersFollowTheirFormulas) {
   }
 }
 
+TEST(SumSquares, HasTheSameBitsOnAnyThreadsAndCutAtWholeBlocks) {
+  constexpr Index n = 2'200'003;
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): tests repeat.
+  const Values values = normal_values(n, random);
+  const std::vector<float> x(values.begin(), values.end());
+  const auto sum = [&](int threads, Index first, Index end, double start) {
+    const Cpu cpu{threads, kernels::supported_isas().back()};
+    const Arena scratch(kernels::sum_squares_scratch(cpu));
+    return kernels::sum_squares(cpu, x.data() + first, end - first,
+                                kernels::Scratch(scratch.bytes()), start);
+  };
+  const double whole = sum(1, 0, n, 0);
+  expect_close({whole}, {dot(values, values)});
+  for (const Index cut : {0, 4096, 7 * 4096, 530 * 4096})
+    EXPECT_EQ(sum(3, cut, n, sum(2, 0, cut, 0)), whole) << cut;
+}
+
+TEST(AddRows, HasTheSameBitsOnAnyThreadsAndCutAnywhere) {
+  constexpr Index rows = 70;
+  constexpr Index width = 2501;
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): tests repeat.
+  const Values values = normal_values(rows * width, random);
+  const std::vector<float> x(values.begin(), values.end());
+  std::vector<float> expected(width);
+  for (Index i = 0; i < rows * width; ++i) expected[i % width] += x[i];
+  const auto matrix = kernels::Matrix::of(x.data(), rows, width, width);
+  for (const Isa isa : kernels::supported_isas()) {
+    std::vector<float> sums(width, 1);
+    kernels::add_rows({1, isa}, matrix.row_range(0, 33), {sums.data(), false});
+    kernels::add_rows({3, isa}, matrix.row_range(33, rows - 33), {sums.data(), true});
+    EXPECT_EQ(sums, expected);
+  }
+}
+
 }  // namespace
 }  // namespace snug

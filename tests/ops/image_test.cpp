@@ -58,6 +58,9 @@ TEST(Conv2d, WinogradWithAnyPadding) {
   }
   check_conv({1, 1, 67}, 16, {{3, 1, 1}, {3, 1, 1}}, 1);
 }
+TEST(Conv2d, WinogradInSeveralTermsOfSeveralBlocks) {
+  check_conv({21, 25, 16}, 18, {{3, 1, 1}, {3, 1, 1}}, 1);
+}
 TEST(Conv2d, OneChannel) { check_conv({12, 12, 1}, 8, {{5, 1, 0}, {5, 1, 0}}, 1); }
 TEST(Conv2d, StridedAndUneven) { check_conv({11, 9, 5}, 7, {{3, 2, 1}, {2, 3, 0}}, 1); }
 TEST(Conv2d, PointwiseSkippingPixels) { check_conv({8, 8, 16}, 32, {{1, 2, 0}, {1, 2, 0}}, 1); }

@@ -41,6 +41,26 @@ TEST(Op, ThePaddingTokenGetsNoGradient) {
   EXPECT_EQ(rig.gradient(1), Values({3, 0}));
 }
 
+TEST(Op, ATableThatIsTheEmbeddingAndTheHead) {
+  constexpr Index length = 3;  // so that some samples have no token in some tiles
+  const std::vector operands{data_of({length}, 11), data_of({length}, 11), weight({4, 5}),
+                             weight({4, 5}), weight({3, 5})};
+  const auto embedded = [](Graph& graph, const Ids& in) {
+    return ops::scale(graph, ops::embedding(graph, in[0], std::span(in).last(3)), 0.2F);
+  };
+  check({operands, [&](Graph& graph, const Ids& in) {
+           return ops::projection(graph, embedded(graph, in), std::span(in).last(3));
+         }});
+  for (const ops::Logits logits : {ops::Logits::Recomputed, ops::Logits::Kept})
+    check({.operands = operands,
+           .build =
+               [&](Graph& graph, const Ids& in) {
+                 return ops::projected_cross_entropy(graph, embedded(graph, in),
+                                                     std::span(in).last(3), in[1], logits);
+               },
+           .is_loss = true});
+}
+
 constexpr Index tile_rows = 150;
 
 OpCase cross_entropy_case(Index length, Index width, std::optional<float> cap,

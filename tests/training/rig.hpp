@@ -68,7 +68,8 @@ class Rig {
         lifetimes_(choice_.offload
                        ? choice_.offload->lifetimes
                        : lifetimes_of(choice_.workload.problem, choice_.schedule, request.sharing)),
-        tier_(choice_.plan.offloading.bytes, late_transfers) {
+        tier_(choice_.plan.offloading.bytes, late_transfers),
+        may_split_(choice_.micro_batch < request.batch) {
     for (const TensorId id : program.graph.persistent_tensors())
       executor_.write(id, [&](const TensorView& value) {
         nn::initialize(program.graph.tensors()[id], 0, value);
@@ -142,11 +143,12 @@ class Rig {
   Choice choice_;
   Lifetimes lifetimes_;
   MemoryTier tier_;
+  bool may_split_;
   Arena arena_{choice_.plan.arena_bytes + program_.graph.thread_scratch_bytes(choice_.micro_batch)};
-  Engine engine_{
-      program_,
-      {choice_.micro_batch, VerifiedPlan::verify(choice_.workload.problem, choice_.plan)},
-      {arena_.bytes(), &tier_}};
+  Engine engine_{program_,
+                 {choice_.micro_batch, VerifiedPlan::verify(choice_.workload.problem, choice_.plan),
+                  may_split_},
+                 {arena_.bytes(), &tier_}};
   Executor& executor_ = engine_.executor();
   Index updates_ = 0;
 };

@@ -221,7 +221,7 @@ TEST(Dropout, DoesNotDependOnTheMicroBatch) {
   };
   const auto [first, second] = losses(batch);
   EXPECT_GT(std::abs(first - second), 1e-3) << "each update draws new masks";
-  EXPECT_NEAR(losses(2).first, first, 1e-4);
+  EXPECT_EQ(losses(2), std::pair(first, second));
 }
 
 }  // namespace
