@@ -20,7 +20,7 @@ enum class Arithmetic : std::uint8_t {
 
 constexpr bool is_bf16(Arithmetic arithmetic) { return arithmetic >= Arithmetic::Bf16Widened; }
 
-/// With the shapes, this is all that decides the order of a kernel's sums.
+/// The threads change no bit of a kernel's result. The other two do.
 struct Cpu {
   int threads = 1;
   Isa isa = Isa::Baseline;

@@ -6,9 +6,8 @@ module snug.graph;
 namespace snug {
 
 std::optional<Rows> rows_for_tiles(const OpTraits& traits, const TensorType& operand) {
-  // A product's sum may be cut at multiples of the first, and a sum of squares at the second.
-  constexpr Index row_unit = 32;
-  constexpr Index element_unit = 4096;
+  constexpr Index row_unit = product_depth_unit;
+  constexpr Index element_unit = 4096;  // at which a sum of squares may be cut
   const Shape& shape = operand.shape;
   if (shape.rank() == 0) return std::nullopt;
   if (operand.per_sample) {

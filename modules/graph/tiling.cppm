@@ -10,6 +10,9 @@ import :op;
 
 export namespace snug {
 
+/// In any arithmetic, a product's sum may be cut at multiples of this.
+inline constexpr Index product_depth_unit = 32;
+
 /// An operand as rows, of which a tile has a whole number of units.
 struct Rows {
   TileAxis axis;

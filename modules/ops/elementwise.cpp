@@ -98,7 +98,9 @@ struct Scale {
 };
 
 struct Accumulate {
-  static OpTraits traits() { return {.name = "accumulate", .can_add = true}; }
+  static OpTraits traits() {
+    return {.name = "accumulate", .can_add = true, .adds_micro_batches = true};
+  }
   static void run(const Call& call) {
     kernels::accumulate(call.cpu, call.in(0), sum_into(call), call.outputs[0].elements());
   }

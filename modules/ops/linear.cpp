@@ -7,6 +7,7 @@ module;
 module snug.ops;
 
 import :common;
+import :token_table;
 
 namespace snug::ops {
 namespace {
@@ -29,10 +30,10 @@ struct WeightGradient {
     return demand;
   }
   static void run(const Call& call) {
-    const Matrix sums = Matrix::of(call.outputs[0]);
-    const Matrix left = Matrix::of(call.inputs[0]).column_range(first_row_of(call), sums.rows);
-    kernels::matmul(call.cpu, left.transposed(), Matrix::of(call.inputs[1]), sums,
-                    {.add = call.adds(0)}, scratch_of(call));
+    const Matrix left =
+        Matrix::of(call.inputs[0]).column_range(first_row_of(call), call.outputs[0].shape[0]);
+    add_row_products(call.cpu, left, Matrix::of(call.inputs[1]), sequence_rows(call.inputs[0]),
+                     sum_into(call), scratch_of(call));
   }
   static Kernels kernels() { return {kernel<WeightGradient>({floats})}; }
 };
@@ -90,7 +91,10 @@ struct Linear {
   void gradient(Backward& back) const {
     const TensorId x = back.input(0);
     const TensorId dy = back.upstream();
-    back.emit({1}, WeightGradient{}, transposed ? std::vector{dy, x} : std::vector{x, dy});
+    if (transposed && is_token_table(back.graph(), back.input(1)))
+      back.emit_late(1, head_gradient(), {dy, x});
+    else
+      back.emit({1}, WeightGradient{}, transposed ? std::vector{dy, x} : std::vector{x, dy});
     back.emit({2}, bias_gradient(), {dy});
     back.emit({0}, Linear{!transposed, true}, {dy, back.input(1)});
   }

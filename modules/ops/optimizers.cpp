@@ -89,14 +89,18 @@ struct AdamwUpdate : Update {
 struct GradientNorm {
   RankInfo rank_info;
 
-  static OpTraits traits() { return {"norm"}; }
+  OpTraits traits() const { return elementwise_traits("norm", rank_info); }
   static Demand demand(const Operands& of) {
-    return {.scratch = kernels::sum_squares_scratch(of.cpu)};
+    return {.scratch = tensor_alignment + kernels::sum_squares_scratch(of.cpu)};
   }
   void run(const Call& call) const {
     const auto [first, count] = rank_info.slice_of(call.inputs[0].elements());
-    const double squares =
-        kernels::sum_squares(call.cpu, call.in(0) + first, count, scratch_of(call));
+    kernels::Scratch scratch = scratch_of(call);
+    // The sum goes on from one tile to the next.
+    double& squares = *reinterpret_cast<double*>(scratch.take(sizeof(double)).data());
+    const bool is_first = !call.tile || call.tile->first_row == 0;
+    squares =
+        kernels::sum_squares(call.cpu, call.in(0) + first, count, scratch, is_first ? 0 : squares);
     *call.out() = static_cast<float>(std::sqrt(squares) * call.context.gradient_scale);
   }
 };

@@ -175,6 +175,7 @@ PlanRequest plan_request(const config::Run& run, const FitRequest& request, Byte
   return {.workload = workload,
           .batch = request.batch,
           .micro_batch = request.micro_batch,
+          .micro_batch_unit = micro_batch_unit(graph),
           .prefers_split = request.mixes_lengths,
           .bytes_per_step = bytes_per_step,
           .strategy = request.checkpointing.strategy,

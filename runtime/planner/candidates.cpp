@@ -15,9 +15,10 @@ namespace snug {
 
 Candidates::Candidates(const Catalog& catalog, const PlanRequest& request)
     : micro_batches{request.micro_batch.value_or(request.batch)}, request_(request) {
-  for (Index samples = micro_batches[0]; !request.micro_batch && samples > 1;) {
-    samples = divide_up(request.batch, divide_up(request.batch, samples - 1));
-    micro_batches.insert(micro_batches.begin(), samples);
+  const Index batch = divide_up(request.batch, request.micro_batch_unit);
+  for (Index units = batch; !request.micro_batch && units > 1;) {
+    units = divide_up(batch, divide_up(batch, units - 1));
+    micro_batches.insert(micro_batches.begin(), units * request.micro_batch_unit);
   }
 
   const auto add = [&](const Plugin& plugin) {

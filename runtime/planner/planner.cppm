@@ -38,6 +38,7 @@ struct PlanRequest {
   std::function<Workload(Index micro_batch)> workload;
   Index batch = 1;
   std::optional<Index> micro_batch;  ///< none lets the planner choose
+  Index micro_batch_unit = 1;        ///< it chooses a multiple of this, or the whole batch
   bool prefers_split = false;        ///< it chooses the whole batch only if nothing else fits
   Bytes budget = 0;                  ///< for the arena, the overhead and the plan's own steps
   Bytes bytes_per_step = 0;

@@ -174,10 +174,4 @@ Program prediction_program(const Network& network, Graph graph) {
   return after_passes(std::move(program));
 }
 
-std::optional<OpId> op_that_mixes_samples(const Graph& graph) {
-  for (const OpId id : graph.nodes().ids())
-    if (graph.nodes()[id].op.traits().mixes_samples) return id;
-  return std::nullopt;
-}
-
 }  // namespace snug

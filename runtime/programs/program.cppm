@@ -60,7 +60,4 @@ Program evaluation_program(const config::Run& run, const Network& network, Graph
 /// Forward alone, likewise. Its scores are the model's outputs, and it has no target.
 Program prediction_program(const Network& network, Graph graph);
 
-/// An op that would give another result if the batch were split, if there is one.
-std::optional<OpId> op_that_mixes_samples(const Graph& graph);
-
 }  // namespace snug

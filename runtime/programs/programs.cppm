@@ -4,3 +4,4 @@ export module snug.programs;
 export import :engine;
 export import :network;
 export import :program;
+export import :splitting;

@@ -48,7 +48,7 @@ struct TrainerSetup {
 
 /// What a new plan changes, once a trainer has started.
 struct PlanChange {
-  std::optional<Bytes> budget;  ///< without one, the micro-batch stays if it can
+  std::optional<Bytes> budget;  ///< without one, it plans as for an earlier micro-batch
   std::optional<Task> task;     ///< to add, or to give another input
   Shape input;
   bool widens = false;                ///< every weight to float32
@@ -75,7 +75,8 @@ class TrainerCore {
   bool mixes_lengths = false;  ///< the training samples do; see data::are_mixed
 
   void add(Task task, const Shape& input);
-  /// It allocates nothing. It keeps the micro-batch of an `earlier` plan, if that fits.
+  /// It allocates nothing. It keeps an `earlier` micro-batch that fits, if the result depends on
+  /// it.
   void plan(std::optional<Index> earlier = {});
   /// The plan for that micro-batch, or else for the run's.
   Fit fit(std::optional<Index> micro_batch) const;
@@ -163,6 +164,8 @@ class TrainerCore {
   std::vector<Task> further_tasks() const;
   FitRequest request_for(std::optional<Index> micro_batch) const;
   Fit fit_for(const FitRequest& request) const;
+  /// Whether another micro-batch may give other bits than this one.
+  bool depends_on(Index micro_batch) const;
   Fit fit_like(std::optional<Index> earlier) const;
   Fit fastest_fit(std::optional<Index> earlier, bool must_keep_it);
   void keep_logits(bool keeps);

@@ -82,21 +82,27 @@ Fit TrainerCore::fit_for(const FitRequest& request) const {
   return terms.share ? fit_share(run_, catalog_, request) : fit_process(run_, catalog_, request);
 }
 
+bool TrainerCore::depends_on(Index micro_batch) const {
+  return rounds_by_micro_batch(graph()) || op_that_mixes_samples(graph()) ||
+         micro_batch % micro_batch_unit(graph()) != 0;
+}
+
 Fit TrainerCore::fit_like(std::optional<Index> earlier) const {
   const bool mixes = op_that_mixes_samples(graph()).has_value();
   std::optional<Fit> found;
-  if (earlier && !mixes && !run_.accumulation.micro_batch) try {
+  if (earlier && depends_on(*earlier) && !mixes && !run_.accumulation.micro_batch) try {
       found = fit(earlier);
     } catch (const BudgetError&) {
       setup_.notice(
           std::format("the earlier micro-batch of {} does not fit this budget", *earlier));
     }
   if (!found) found = fit({});
-  if (earlier && found->report.micro_batch != earlier)
+  const Index now = found->report.micro_batch;
+  if (earlier && now != earlier && (depends_on(*earlier) || depends_on(now)))
     setup_.notice(std::format(
-        "warning: the micro-batch was {}, and is now {}, so the result will differ from a straight "
+        "warning: the micro-batch was {}, and is now {}, so the result may differ from a straight "
         "run's{}",
-        *earlier, found->report.micro_batch, mixes ? "" : " by float32 rounding"));
+        *earlier, now, mixes ? "" : " by float32 rounding"));
   return std::move(*found);
 }
 
@@ -108,7 +114,8 @@ Fit TrainerCore::fastest_fit(std::optional<Index> earlier, bool must_keep_it) {
   keep_logits(false);
   Fit found = must_keep_it ? fit(earlier) : fit_like(earlier);
   if (!may_gain_from_logits(found.report, program(setup_.task).logit_bytes)) return found;
-  const auto micro_batch = earlier ? std::optional(found.report.micro_batch) : std::nullopt;
+  const bool keeps_it = earlier && (must_keep_it || depends_on(*earlier));
+  const auto micro_batch = keeps_it ? std::optional(found.report.micro_batch) : std::nullopt;
   const auto fit_again = [&, resident = found.resident](bool keeps) {
     keep_logits(keeps);
     FitRequest request = request_for(micro_batch);

@@ -1,6 +1,7 @@
 """Training with the disk as a tier: the budget, the result, and what is left behind."""
 
 import json
+import math
 import os
 import resource
 import shutil
@@ -12,6 +13,7 @@ from pathlib import Path
 
 from support import (
     MIB,
+    OUT,
     CommandTest,
     gpt2,
     linear,
@@ -69,6 +71,47 @@ class Fitting(OffloadTest):
                     self.assertGreater(tight["offload_bytes"], 0)
                     self.assertEqual(self.weights(f"{name}-tight"), self.weights(name))
                     self.assertEqual(tight["validation_loss"], plain["validation_loss"])
+
+    def test_tiles_and_layer_major_order_give_the_default_weights(self):
+        wide = gpt2(n_layer=2, n_embd=256, n_inner=8192, n_head=4, n_positions=256)
+        run = synthetic_run(wide, batch=6, steps=2, optimizer={"clip_norm": 0.1})
+        self.snug("train", run, "output.dir=plain", "threads=1")
+        least = self.minimum(run, self.offload, OUT)
+        self.assertLess(least, 4 * 4 * 256 * 8192, "a matrix with its gradient and state")
+        seen = set()
+        for budget in (least, least + 12 * MIB, least + 50 * MIB):
+            plan = self.train_within(run, budget, self.offload, OUT)
+            self.assertEqual(self.weights(), self.weights("plain"))
+            seen |= {key for key in ("tiled_ops", "layer_major") if plan[key]}
+        self.assertEqual(seen, {"tiled_ops", "layer_major"})
+
+    def test_layer_major_order_takes_rows_of_mixed_lengths(self):
+        self.write_rows({"text": "ab" * (3 + 7 * row % 60)} for row in range(24))
+        model = gpt2(n_layer=6, n_embd=256, n_head=4, n_positions=128)
+        run = {"model": model, "data": {"path": "rows.jsonl"}, "train": {"batch": 12, "steps": 2}}
+        self.snug("train", run, "output.dir=plain")
+        settings = [self.offload, OUT, "accumulation.micro_batch=4"]
+        plan = self.train_within(run, self.minimum(run, *settings) + 24 * MIB, *settings)
+        self.assertTrue(plan["layer_major"])
+        self.assertEqual(self.weights(), self.weights("plain"))
+
+    def test_more_budget_is_never_much_slower(self):
+        run = synthetic_run(GPT | {"config": GPT["config"] | {"n_positions": 256}}, batch=8)
+        least, fastest = self.minimum(run, self.offload), math.inf
+        for step in range(16):
+            budget = f"memory.budget={least + int(1.45**step * MIB)}"
+            seconds = self.snug("plan", run, self.offload, budget).json["predicted_step_seconds"]
+            self.assertLess(seconds, 1.05 * fastest, budget)
+            fastest = min(fastest, seconds)
+
+    def test_the_estimate_takes_the_disk_as_measured_unless_its_speed_is_given(self):
+        def plan(*settings):
+            result = self.snug("plan", self.gpt, self.offload, "memory.budget=40MiB", *settings)
+            return result.json["predicted_step_seconds"], result.json["estimated_step_seconds"]
+
+        self.assertNotEqual(*plan())
+        self.assertEqual(*plan("memory.offload.speed=1GB"))
+        self.assertEqual(list(self.tier.iterdir()), [])
 
     def test_less_than_the_weights_is_enough_to_resume_evaluate_and_generate(self):
         run = synthetic_run(gpt2(n_layer=6, n_embd=512, n_head=8, n_positions=8), batch=2, steps=1)
@@ -154,6 +197,53 @@ class TheFile(OffloadTest):
         self.snug("train", run, "train.steps=3", flags=["--resume"])
         self.snug("train", run, "train.steps=3", "memory={}", "output.dir=straight")
         self.assert_ends_as("straight")
+
+
+@measures_memory
+class FrozenWeights(OffloadTest):
+    def setUp(self):
+        super().setUp()
+        self.snug("train", self.gpt, "train.steps=1", "output.dir=base")
+        self.base = self.folder / "base/model.safetensors"
+        self.lora = self.gpt | {"model": {"type": "transformer", "path": "./base", "lora": {}}}
+        self.tight = [self.offload, OUT]
+
+    def as_halves(self):
+        data = self.base.read_bytes()
+        (size,) = struct.unpack_from("<Q", data)
+        header, values = json.loads(data[8 : 8 + size]), array("f", data[8 + size :])
+        del header["__metadata__"]
+        for entry in header.values():
+            entry |= {"dtype": "F16", "data_offsets": [at // 2 for at in entry["data_offsets"]]}
+        text = json.dumps(header).encode()
+        halves = struct.pack(f"<{len(values)}e", *values)
+        self.base.write_bytes(struct.pack("<Q", len(text)) + text + halves)
+
+    def test_they_stay_in_their_file_whatever_its_dtype(self):
+        weights = self.base.stat().st_size
+        for convert in (lambda: None, self.as_halves):
+            convert()
+            self.snug("train", self.lora, "output.dir=plain", flags=["--overwrite"])
+            plan = self.train_within(self.lora, self.minimum(self.lora, *self.tight), *self.tight)
+            self.assertGreater(plan["model_file_bytes"], 0.95 * weights)
+            self.assertLess(plan["offload_bytes"], weights / 4)
+            self.assertEqual(self.weights(), self.weights("plain"))
+
+    def test_a_run_stops_if_the_file_is_written_to(self):
+        memory = {
+            "budget": self.minimum(self.lora, *self.tight),
+            "offload": {"dir": str(self.tier)},
+        }
+        run = self.lora | {"memory": memory, "train": {"steps": 10**6, "batch": 4}}
+        whole = self.base.read_bytes()
+        for damage in (lambda file: file.write(whole[:8]), lambda file: file.truncate(MIB)):
+            self.base.write_bytes(whole)
+            with self.running(run | {"output": {"dir": "out"}}, "--overwrite") as child:
+                self.assertTrue(self.await_an_update(child))
+                with self.base.open("r+b") as file:
+                    damage(file)
+                self.assertIn("model.safetensors has changed during the run", child.stderr.read())
+                self.assertEqual(child.wait(), 1)
 
 
 class Folders(OffloadTest):

@@ -71,9 +71,20 @@ class Resuming(CommandTest):
         self.assert_ends_as("straight")
 
     @measures_memory
-    def test_another_budget_keeps_the_micro_batch_if_it_fits(self):
+    def test_another_budget_may_take_another_micro_batch_and_ends_the_same(self):
         model = sequential([256], repeat(8, linear(256), "gelu", "dropout"), linear(3))
         run = synthetic_run(model, batch=2048, steps=3)
+        self.snug("train", run, "output.dir=straight")
+        self.snug("train", run, OUT, "train.steps=1")
+        split = self.snug("train", run, OUT, f"memory.budget={self.minimum(run) + MIB}", **RESUME)
+        self.assertLess(split.json["micro_batch"], 2048)
+        self.assertNotIn("warning", split.err)
+        self.assert_ends_as("straight")
+
+    @measures_memory
+    def test_another_budget_keeps_the_micro_batch_if_shared_weights_need_it(self):
+        shared = repeat(8, linear(256), "gelu", "dropout") | {"share": True}
+        run = synthetic_run(sequential([256], shared, linear(3)), batch=2048, steps=3)
         self.snug("train", run, "output.dir=straight")
         self.snug("train", run, OUT, "train.steps=1")
         tight = self.minimum(run, "accumulation.steps=1") + MIB

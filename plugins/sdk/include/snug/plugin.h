@@ -236,8 +236,7 @@ typedef struct snug_batch_query {
   void (*explain)(void* host, const char* message);
 } snug_batch_query;
 
-/* Means are over counted targets, whether the run sums or averages its gradients. The numbers vary
- * by float32 rounding with the micro-batch, so base only coarse decisions on them. */
+/* Means are over counted targets, whether the run sums or averages its gradients. */
 typedef struct snug_update_report {
   uint32_t size;
   uint64_t update;
