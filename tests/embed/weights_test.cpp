@@ -207,6 +207,45 @@ TEST_F(Offloading, ItGoesOnAfterAStepThatFailedHalfway) {
   EXPECT_EQ(copies_of(trainer), copies_of(plain));
 }
 
+TEST(FrozenFiles, AHostMayStillWriteLoadAndReplan) {
+  const Workspace folder;
+  const std::vector<TextRow> rows = some_rows();
+  const std::string base = folder.write("base.safetensors", "");
+  const std::string other = folder.write("other.safetensors", "");
+  Trainer maker({.json = large_gpt_json()});
+  maker.save_weights(base);
+  maker.step(rows);
+  maker.save_weights(other);
+  const auto frozen = [&](const std::string& more) {
+    std::string json = large_gpt_json(more);
+    return json.insert(json.find(R"("type": "transformer")"),
+                       R"("freeze": "*.h.*", "weights": ")" + base + R"(", )");
+  };
+  const Bytes least = minimum_budget(frozen(with_offload()));
+  Trainer trainer({.budget = least + mib, .json = frozen(with_offload())});
+  Trainer plain({.json = frozen("")});
+  const auto expect_the_same = [&](const char* after) {
+    EXPECT_EQ(trainer.step(rows).loss, plain.step(rows).loss) << after;
+    EXPECT_TRUE(copies_of(trainer) == copies_of(plain)) << after;
+  };
+  EXPECT_GT(trainer.plan().disk.source_bytes, mib);
+  expect_the_same("the start");
+
+  for (Trainer* each : {&trainer, &plain}) each->load_weights(other);
+  std::filesystem::remove(other);
+  expect_the_same("another file");
+
+  const char* name = "transformer.h.0.mlp.c_fc.weight";
+  const std::vector<float> values(plain.read_weight(name).values.size(), 0.01F);
+  for (Trainer* each : {&trainer, &plain}) each->write_weight(name, values);
+  expect_the_same("a write");
+  for (const Bytes budget : {gib, least + mib}) {
+    trainer.set_budget(budget);
+    expect_the_same("a new plan");
+  }
+  EXPECT_GT(trainer.plan().disk.source_bytes, mib);
+}
+
 TEST(OffloadFolder, ANewPlanCreatesItIfNoPlanHasYet) {
   const std::string folder = SNUG_OFFLOAD_FOLDER "/made-by-a-new-plan";
   std::filesystem::remove_all(folder);
