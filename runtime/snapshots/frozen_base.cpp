@@ -70,10 +70,12 @@ FrozenBase::Stamp FrozenBase::stamp_of(const fs::path& file) {
   return {fs::file_size(file, absent), fs::last_write_time(file, absent)};
 }
 
-void FrozenBase::add(const std::string& weight, const data::Array& stored) {
+void FrozenBase::add(const std::string& weight, const std::vector<data::Array>& copies) {
   weights_.insert(weight);
-  const fs::path file = record.folder / fs::path(stored.name()).filename();
-  if (!files_.contains(file)) files_.emplace(file, stamp_of(file));
+  for (const data::Array& copy : copies) {
+    const fs::path file = record.folder / fs::path(copy.name()).filename();
+    if (!files_.contains(file)) files_.emplace(file, stamp_of(file));
+  }
 }
 
 bool FrozenBase::outlasts(const fs::path& snapshot) const {

@@ -6,6 +6,7 @@ module;
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 export module snug.snapshots:frozen_base;
 
@@ -29,7 +30,7 @@ class FrozenBase {
  public:
   explicit FrozenBase(const std::filesystem::path& folder);
 
-  void add(const std::string& weight, const data::Array& stored);
+  void add(const std::string& weight, const std::vector<data::Array>& copies);
   bool empty() const { return weights_.empty(); }
   bool contains(const std::string& weight) const { return weights_.contains(weight); }
 

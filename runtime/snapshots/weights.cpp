@@ -177,21 +177,39 @@ bool is_of_base(const Graph::Tensor& tensor) {
 
 /// Whether the program's snapshots may leave the frozen weights in `source`. Not in what only
 /// model.weights names: a run that starts from such a snapshot needs that key for it.
-bool can_leave_in(const std::filesystem::path& source, const config::Run& run,
+bool can_leave_in(const std::optional<std::filesystem::path>& source, const config::Run& run,
                   const Program& program, bool is_found_base) {
-  const config::Model& model = run.model;
-  const auto* transformer = std::get_if<config::Transformer>(&model.family);
-  if (transformer == nullptr || !transformer->lora || program.gradients.empty()) return false;
+  const auto* model = std::get_if<config::Transformer>(&run.model.family);
+  if (!source || model == nullptr || !model->lora || program.gradients.empty()) return false;
   if (run.output.dir && holds_starting_model({.weights = source}, *run.output.dir)) return false;
-  return (transformer->folder && same_file(source, *transformer->folder)) ||
-         (is_found_base && source != model.weights);
+  return (model->folder && same_file(*source, *model->folder)) ||
+         (is_found_base && source != run.model.weights);
+}
+
+/// Whether those are the model's own starting weights. Throws InputError if they are missing.
+bool is_start_of(const config::Model& model, const std::optional<std::filesystem::path>& file,
+                 Contents contents) {
+  if (file != model.weights || contents != Contents::Weights) return false;
+  if (model.weights_fault) throw InputError(*model.weights_fault);
+  return true;
 }
 
 /// PyTorch too accepts a file without batch norm's count, and LoRA starts from a model without
 /// adapters.
-bool may_be_absent(const Graph::Tensor& tensor, Contents contents) {
-  return tensor.type.dtype == DType::I64 ||
-         (contents == Contents::Weights && nn::is_adapter(tensor.name));
+void require_optional(const Graph::Tensor& tensor, Contents contents,
+                      const std::optional<std::filesystem::path>& file) {
+  if (!file || tensor.type.dtype == DType::I64 ||
+      (contents == Contents::Weights && nn::is_adapter(tensor.name)))
+    return;
+  throw InputError(std::format(R"({} lacks the {} "{}")", file->string(),
+                               tensor.stored ? "weight" : "optimizer state", tensor.name));
+}
+
+void require_none_left(const Arrays& arrays, const std::filesystem::path& file) {
+  for (const auto& [name, array] : arrays)
+    if (!nn::is_derived_buffer(name))
+      throw InputError(
+          std::format(R"({} holds "{}", which the model does not have)", file.string(), name));
 }
 
 /// In pieces of `staging_bytes` and a rest, whatever the plan.
@@ -240,59 +258,60 @@ StartingWeights::StartingWeights(const Program& program, const config::Run& run,
                                  const std::optional<std::filesystem::path>& file,
                                  Contents contents, bool holds_base)
     : seed_(run.seed) {
-  const bool is_start = file == run.model.weights && contents == Contents::Weights;
-  if (is_start && run.model.weights_fault) throw InputError(*run.model.weights_fault);
+  const bool is_start = is_start_of(run.model, file, contents);
   auto [arrays, metadata] = file ? open_state(*file, contents) : data::Safetensors();
   const std::optional<BaseRecord> record = base_record_in(metadata);
   FoundBase base;
+  std::optional<std::filesystem::path> source = file;  // of the frozen weights
   if (record && !holds_base) {
     base = find_base(run, *file, *record);
     borrowed_ = Borrowed{record->fingerprint, other_base_message(base.path, *file, *record)};
+    source = base.path;
   }
-  if (const auto source = borrowed_ ? base.path : file;
-      source && can_leave_in(*source, run, program, needs_base()))
+  std::set<std::string> frozen;
+  if (can_leave_in(source, run, program, needs_base())) {
     base_.emplace(*source);
-  const std::set<std::string> frozen = base_ ? frozen_names(program) : std::set<std::string>();
+    frozen = frozen_names(program);
+  }
   Arrays adapter = is_start ? open_adapter(run.model, {&arrays, &base.tensors}) : Arrays();
-  const auto fault = [&](const std::string& what) {
-    return InputError(file->string() + " " + what);
-  };
   const Graph& graph = program.graph;
   for (const auto& [shape, tiles] : graph.whole_tensors()) {
     const Graph::Tensor& tensor = graph.tensors()[tiles[0]];
     if (!belongs(tensor, contents)) continue;
     std::vector<data::Array> copies = take_copies(arrays, tensor);
     std::vector<data::Array> newer = take_copies(adapter, tensor);
-    const bool is_left_out = record && copies.empty() && is_of_base(tensor);
-    if (is_left_out && holds_base) {
+    const bool is_in_base = is_of_base(tensor) && (!record || copies.empty());
+    if (is_in_base && record && holds_base) {
       kept_.insert(tensor.name);
       continue;
     }
-    if (is_left_out) {
+    if (is_in_base && borrowed_) {
       copies = take_copies(base.tensors, tensor);
-      if (copies.empty() || copies[0].shape() != shape) throw InputError(borrowed_->refusal);
-      if (newer.empty())
-        borrowed_->names.insert(tensor.name);
-      else
-        borrowed_->replaced.add(fingerprint_of(tensor.name, copies[0]));
+      borrowed_->add(tensor.name, shape, copies, /*is_replaced=*/!newer.empty());
     }
     if (!newer.empty())
       copies = std::move(newer);
-    else if (frozen.contains(tensor.name) && (record ? is_left_out : is_of_base(tensor)))
-      for (const data::Array& copy : copies) base_->add(tensor.name, copy);
+    else if (is_in_base && frozen.contains(tensor.name))
+      base_->add(tensor.name, copies);
     require_shape(copies, tensor.name, shape);
-    if (!copies.empty())
+    if (copies.empty())
+      require_optional(tensor, contents, file);
+    else
       stored_[tensor.name] = std::move(copies);
-    else if (file && !may_be_absent(tensor, contents))
-      throw fault((tensor.stored ? "lacks the weight \"" : "lacks the optimizer state \"") +
-                  tensor.name + '"');
   }
-  if (base_ && base_->empty()) base_.reset();
   frozen_bf16_ = frozen_bf16_of(program, stored_);
-  for (const auto& [name, array] : arrays)
-    if (!nn::is_derived_buffer(name))
-      throw fault("holds \"" + name + "\", which the model does not have");
-  if (file) provenance_ = provenance_in(metadata, program.format, *file);
+  if (!file) return;
+  require_none_left(arrays, *file);
+  provenance_ = provenance_in(metadata, program.format, *file);
+}
+
+void StartingWeights::Borrowed::add(const std::string& name, const Shape& shape,
+                                    const std::vector<data::Array>& copies, bool is_replaced) {
+  if (copies.empty() || copies[0].shape() != shape) throw InputError(refusal);
+  if (is_replaced)
+    replaced.add(fingerprint_of(name, copies[0]));
+  else
+    names.insert(name);
 }
 
 std::string StartingWeights::checksum() const {
@@ -356,7 +375,8 @@ std::optional<FrozenBase> StartingWeights::load(const Graph& graph, const Execut
     if (is_borrowed(tensor.name)) borrowed.add(own);
   }
   require_base(borrowed);
-  if (base_) base_->record.fingerprint = frozen.text();
+  if (!base_ || base_->empty()) return std::nullopt;
+  base_->record.fingerprint = frozen.text();
   return std::exchange(base_, {});
 }
 

@@ -62,6 +62,9 @@ class StartingWeights {
     std::string refusal;  ///< for weights that have another
     std::set<std::string> names;
     Fingerprint replaced;  ///< of those that an adapter replaces, which are not loaded
+
+    void add(const std::string& name, const Shape& shape, const std::vector<data::Array>& copies,
+             bool is_replaced);
   };
 
   bool is_borrowed(const std::string& name) const {
