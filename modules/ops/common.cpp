@@ -79,6 +79,12 @@ Demand product_demand(const Cpu& cpu, const Matrix& a, const Matrix& b, DType c)
           .packed_weight = needs.packed};
 }
 
+Demand row_products_demand(const Cpu& cpu, const Matrix& a, const Matrix& b) {
+  Demand demand = product_demand(cpu, a.transposed(), b, DType::F32);
+  demand.packed_weight = 0;  // neither factor is one
+  return demand;
+}
+
 void add_row_products(const Cpu& cpu, const Matrix& a, const Matrix& b, Index length,
                       kernels::Sum sum, kernels::Scratch scratch) {
   const Index rows = length % kernels::multiplier_of(cpu).depth_unit == 0 ? a.rows : length;

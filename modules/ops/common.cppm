@@ -87,7 +87,10 @@ inline Index sequence_rows(const TensorView& view) {
 void add_row_products(const Cpu& cpu, const Matrix& a, const Matrix& b, Index length,
                       kernels::Sum sum, kernels::Scratch scratch);
 
-/// Of c = a b, for a c of that dtype.
+/// Of that product.
+Demand row_products_demand(const Cpu& cpu, const Matrix& a, const Matrix& b);
+
+/// Of c = a b, for a b that is a weight and a c of that dtype.
 Demand product_demand(const Cpu& cpu, const Matrix& a, const Matrix& b, DType c);
 
 /// Calls `write(x, y, first, count)` to fill each run of the output from that of the first input,

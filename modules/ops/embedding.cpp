@@ -58,10 +58,7 @@ struct HeadGradient {
     return {.name = "head_gradient", .can_add = true, .rounds_inputs = true};
   }
   static Demand demand(const Operands& of) {
-    Demand demand = product_demand(of.cpu, Matrix::of(of.inputs[0]).transposed(),
-                                   Matrix::of(of.inputs[1]), DType::F32);
-    demand.packed_weight = 0;  // neither factor is one
-    return demand;
+    return row_products_demand(of.cpu, Matrix::of(of.inputs[0]), Matrix::of(of.inputs[1]));
   }
   void run(const Call& call) const {
     add_head_terms(call, Matrix::of(call.inputs[0]), call.inputs[1], tied, call.inputs.subspan(2),

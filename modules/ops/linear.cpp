@@ -24,10 +24,7 @@ struct WeightGradient {
             .weight_tiles = WeightTiles::Rows};
   }
   static Demand demand(const Operands& of) {
-    Demand demand = product_demand(of.cpu, Matrix::of(of.inputs[0]).transposed(),
-                                   Matrix::of(of.inputs[1]), DType::F32);
-    demand.packed_weight = 0;  // neither factor is one
-    return demand;
+    return row_products_demand(of.cpu, Matrix::of(of.inputs[0]), Matrix::of(of.inputs[1]));
   }
   static void run(const Call& call) {
     const Matrix left =

@@ -131,11 +131,8 @@ struct TileGradient {
   }
   Demand demand(const Operands& of) const {
     const Matrix scores = scores_for(of, tile);
-    Demand gradient =
-        product_demand(of.cpu, scores.transposed(), Matrix::of(of.inputs[0]), DType::F32);
-    gradient.packed_weight = 0;  // neither factor is one
     return tile_demand(scores, soft_cap.has_value(), has_logits ? Demand{} : logits_demand(of),
-                       gradient);
+                       row_products_demand(of.cpu, scores, Matrix::of(of.inputs[0])));
   }
   void run(const Call& call) const {
     require_finite_losses(call.inputs[1], call.inputs[3]);

@@ -31,7 +31,6 @@ constexpr const char* precision_key = "the precision";
 
 void add_machine(config::Settings& settings, const Cpu& cpu, int ranks) {
   constexpr std::array isa_names{"baseline", "AVX2", "AVX-512"};
-  settings["threads"] = std::to_string(cpu.threads);
   settings["the instruction set"] = isa_names.at(static_cast<std::size_t>(cpu.isa));
   if (cpu.is_bf16()) settings[precision_key] = precision_text(cpu.arithmetic);
   if (ranks > 1) settings[ranks_key] = std::to_string(ranks);

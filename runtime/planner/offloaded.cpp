@@ -18,10 +18,15 @@ import :selector;
 namespace snug {
 namespace {
 
+/// What a write costs in wear, as a multiple of its time. Without it, plans would write every
+/// activation that a disk can take beside the ops, and soon wear an SSD out.
+constexpr double wear = 3;
+
 /// Adds an offload to a choice whose cost is that of its ops alone.
 void adopt(Choice& choice, Offload found, Bytes outside, const Link& link) {
   choice.bytes = found.bytes + outside;
-  choice.cost += found.traffic.cost(link);
+  choice.cost += found.traffic.seconds +
+                 wear * static_cast<double>(found.traffic.written) / link.bytes_per_second;
   choice.offload = std::move(found);
 }
 

@@ -167,6 +167,7 @@ void Engine::run_segment(const StepContext& context, SegmentRun part, Totals& to
 void Engine::remember(StepContext context) {
   if (sweep_.empty()) sweep_lists_.clear();
   for (std::span<const Index>* list : {&context.shifts, &context.lengths}) {
+    if (list->empty()) continue;  // kernels then expect no address
     sweep_lists_.insert(sweep_lists_.end(), list->begin(), list->end());
     *list = std::span(sweep_lists_).last(list->size());
   }

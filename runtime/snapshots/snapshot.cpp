@@ -116,8 +116,8 @@ config::Settings settings_in(const data::Metadata& metadata) {
   config::Settings settings;
   for (const auto& [key, value] : metadata)
     if (key.starts_with(setting_prefix)) settings[key.substr(setting_prefix.size())] = value;
-  // The first release knew these by their paths.
-  for (const char* key : {"data.path", "the starting model"}) settings.erase(key);
+  // The first release knew two of these by their paths, and its sums depended on the third.
+  for (const char* key : {"data.path", "the starting model", "threads"}) settings.erase(key);
   return settings;
 }
 

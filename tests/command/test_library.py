@@ -49,7 +49,7 @@ class SameBits(CommandTest):
     def test_lora_on_a_bf16_base_with_rows_of_several_lengths(self):
         self.write_rows({"prompt": f"{i}:", "completion": " the" * (1 + 3 * i)} for i in range(20))
         data = {"format": "jsonl", "path": "rows.jsonl"}
-        self.assert_same_folder(self.job(TUNED, data=data, accumulation={"micro_batch": 1}))
+        self.assert_same_folder(self.job(TUNED, data=data))
 
     def test_a_whole_model_on_text(self):
         model = {"type": "transformer", "path": str(PRETRAINED / "gpt2")}

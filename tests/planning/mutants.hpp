@@ -62,6 +62,8 @@ inline Plan sound_plan(const Problem& problem, Index seed) {
 /// have sources.
 inline Problem cut_problem(Index seed) {
   Problem problem = named_problem(seed);
+  for (const TensorId id : problem.tensors.ids())  // or segments would gain nothing
+    if (problem.tensors[id].kind < TensorKind::Activation) problem.tensors[id].bytes *= 512;
   Table<TensorId, bool> changes(problem.tensors.size());
   for (const OpId id : problem.ops.ids()) {
     Problem::Op& op = problem.ops[id];
@@ -85,10 +87,11 @@ inline Problem cut_problem(Index seed) {
 /// It streams operands for an even seed, and is in layer-major order for an odd one.
 inline Plan cut_plan(const Problem& problem, Index seed) {
   const Schedule schedule = updating_early(problem, baseline(problem));
-  OffloadRequest request{.passes = 3, .least_tile_bytes = alignment};
-  for (const Bytes whole = place(problem, schedule).arena_bytes;; request.capacity += whole / 16) {
+  OffloadRequest request{.link = {1e9, 0}, .passes = 3, .least_tile_bytes = alignment};
+  for (const Bytes whole = place(problem, schedule).arena_bytes;; request.capacity += whole / 32) {
+    if (request.capacity > whole) throw Error("no capacity gives layer-major order");
     const Offload found = offload(problem, schedule, request, OffloadMethod{{gib}, true});
-    if (seed % 2 == 0 || found.method.is_layer_major)
+    if (seed % 2 == 0 || found.lifetimes.offloading.is_layer_major())
       return place(problem, schedule, found.lifetimes);
   }
 }

@@ -163,7 +163,7 @@ std::optional<std::string> one_tile(Mutant& mutant, Index step) {
 
 std::optional<std::string> stream_left_out(Mutant& mutant, Index step) {
   TiledStep* tiled = tiled_at(mutant, step);
-  if (!tiled || tiled->streams.size() > 1 || !tiled->streams[0].input) return {};
+  if (!tiled || tiled->streams.size() > 1 || tiled->streams[0].output) return {};
   const TensorId id = *tiled->streams[0].input;
   std::erase_if(mutant.plan.offloading.tiled_steps,
                 [&](const TiledStep& each) { return each.step == step; });
@@ -196,11 +196,12 @@ std::optional<std::string> weight_lost_in_a_sweep(Mutant& mutant, Index step) {
   const std::vector<Segment> segments = offloading.segments(mutant.steps());
   const Segment segment = *std::ranges::upper_bound(segments, step, {}, &Segment::upper);
   const TensorId output = mutant.op(step).outputs[0];
-  if (!mutant.is_plain(output) || mutant.op(step).phase == Phase::Update) return {};
+  if (!mutant.is_plain(output) || mutant.op(segment.upper - 1).phase != Phase::Forward) return {};
   for (std::size_t index = segment.first_transfer; index < segment.transfer_end; ++index) {
     const Transfer held = offloading.transfers[index];
     if (!held.once_a_sweep || held.kind != Transfer::Kind::Load || held.wait >= step ||
-        held.when != Transfer::When::Always || mutant.reads(step, held.tensor) ||
+        mutant.problem().tensors[held.tensor].kind != TensorKind::Parameter ||
+        mutant.reads(step, held.tensor) ||
         mutant.next_read(held.tensor, step).value_or(segment.upper) < segment.upper)
       continue;
     const Bytes apart = mutant.set_apart(step);

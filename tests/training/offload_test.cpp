@@ -57,6 +57,7 @@ TEST(Offload, MovesThoseBytesWithTilesAndInLayerMajorOrderToo) {
   const auto dataset = data::synthetic_dataset(batch, RandomKey(0), program.format);
   for (const Bytes budget : {Bytes{0}, mib}) {
     PlanRequest request = with_tier(program, 2, budget);
+    request.tier->link.seconds_per_transfer = 0;
     request.tier->may_be_layer_major = true;
     request.tier->least_tile_bytes = kib;
     Rig rig(program, request);
@@ -73,7 +74,8 @@ TEST(Offload, InLayerMajorOrderMoreMicroBatchesMoveNoMoreWeights) {
   const Program program = program_of(synthetic_run(model));
   const auto weights_loaded = [&](Index samples, bool may_be_layer_major) {
     PlanRequest request = request_for(program, samples, 1, "all");
-    request.tier = {.alignment = tensor_alignment, .may_be_layer_major = may_be_layer_major};
+    request.tier = {
+        .link = {1e9, 0}, .alignment = tensor_alignment, .may_be_layer_major = may_be_layer_major};
     request.budget = 3 * mib / 2;
     const Choice choice = find_plan(Catalog(), request).choice;
     Bytes bytes = 0;

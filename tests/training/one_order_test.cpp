@@ -2,29 +2,11 @@
 // padding.
 #include <array>
 #include <format>
-#include <random>
 
-#include "rig.hpp"
+#include "draw.hpp"
 
 namespace snug {
 namespace {
-
-class Draw {
- public:
-  explicit Draw(unsigned seed) : random_(seed) {}
-
-  Index between(Index least, Index most) {
-    return least + static_cast<Index>(random_() % (most - least + 1));
-  }
-  bool chance(Index percent) { return between(1, 100) <= percent; }
-  template <class T>
-  T one_of(std::initializer_list<T> options) {
-    return options.begin()[between(0, std::ssize(options) - 1)];
-  }
-
- private:
-  std::mt19937 random_;
-};
 
 /// Random tokens, in rows of mixed lengths.
 class Rows final : public data::Dataset {
@@ -239,6 +221,22 @@ TEST_P(OneOrder, WhateverARowIsPaddedTo) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, OneOrder, testing::Range(0U, 12U));
+
+TEST(MicroBatchUnit, IsWhatThePlannerPicksMultiplesOf) {
+  const config::Run vectors = synthetic_run(R"({"type": "sequential", "input": [64], "layers": [
+      {"type": "repeat", "times": 4, "layers": [{"type": "linear", "out": 64}, {"type": "tanh"}]}]})");
+  const config::Run sequences = synthetic_run(R"({"type": "transformer", "config": {
+      "model_type": "gpt2", "vocab_size": 19, "n_embd": 8, "n_head": 2, "n_layer": 1}})");
+  EXPECT_EQ(micro_batch_unit(program_of(vectors).graph), 1);
+  EXPECT_EQ(micro_batch_unit(program_of(sequences, 2, Arithmetic::Bf16Emulated).graph), 1);
+
+  const Program program = program_of(vectors, 2, Arithmetic::Bf16Emulated);
+  PlanRequest request = request_for(program, 1000, 1, "none");
+  request.micro_batch.reset();
+  request.micro_batch_unit = micro_batch_unit(program.graph);
+  for (request.budget = 0; request.budget < mib; request.budget += 100 * kib)
+    EXPECT_EQ(find_plan(Catalog(), request).choice.micro_batch % 32, 0) << request.budget;
+}
 
 }  // namespace
 }  // namespace snug

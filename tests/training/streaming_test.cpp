@@ -2,25 +2,11 @@
 #include <cmath>
 #include <format>
 #include <map>
-#include <random>
 
-#include "rig.hpp"
+#include "draw.hpp"
 
 namespace snug {
 namespace {
-
-class Draws {
- public:
-  explicit Draws(unsigned seed) : random_(seed) {}
-
-  Index number(Index least, Index most) {
-    return least + static_cast<Index>(random_() % (most - least + 1));
-  }
-  bool chance(Index percent) { return number(1, 100) <= percent; }
-
- private:
-  std::mt19937 random_;
-};
 
 /// Its matrices and activations are several units of 32 rows long, and most end in a short one.
 struct Sample {
@@ -28,30 +14,30 @@ struct Sample {
   Index batch;
   Index micro_batch_unit = 1;
 
-  explicit Sample(Draws& draw) : batch(draw.number(3, 5)) {
-    const Index kind = draw.number(0, 2);
-    const Index inner = draw.number(100, 170);
+  explicit Sample(Draw& draw) : batch(draw.between(3, 5)) {
+    const Index kind = draw.between(0, 2);
+    const Index inner = draw.between(100, 170);
     if (kind == 0) {
       model = std::format(
           R"({{"type": "sequential", "input": [{}], "layers": [{{"type": "linear", "out": {}}},
           {{"type": "gelu"}}, {{"type": "residual", "layers": [{{"type": "linear", "out": {}}},
           {{"type": "relu"}}, {{"type": "dropout"}}]}}, {{"type": "linear", "out": 3}}]}})",
-          draw.number(5, 40), inner, inner);
+          draw.between(5, 40), inner, inner);
       batch *= micro_batch_unit = 96;
       return;
     }
     const std::string config =
-        kind == 1 ? std::format(R"("gpt2", "n_embd": 16, "n_head": 2, "n_inner": {},
+        kind == 1 ? std::format(R"("gpt2", "n_embd": 48, "n_head": 2, "n_inner": {},
                         "n_layer": 2, "n_positions")",
                                 inner)
-                  : std::format(R"("llama", "hidden_size": 16, "num_attention_heads": 2,
+                  : std::format(R"("llama", "hidden_size": 48, "num_attention_heads": 2,
                         "intermediate_size": {}, "num_hidden_layers": 2, "max_position_embeddings")",
                                 inner);
     model = std::format(
         R"({{"type": "transformer", {} "config": {{"vocab_size": {}, "tie_word_embeddings": {},
         "model_type": {}: {}}}}})",
         draw.chance(25) ? R"("lora": {"rank": 2, "targets": "all-linear"},)" : "",
-        draw.chance(75) ? 150 : 2100, draw.chance(50), config, draw.number(66, 110));
+        draw.chance(75) ? 150 : 2100, draw.chance(50), config, draw.between(66, 110));
   }
 };
 
@@ -95,8 +81,8 @@ class Streaming : public testing::TestWithParam<unsigned> {};
 
 TEST_P(Streaming, GivesOneResultHoweverTheWorkIsCut) {
   std::map<std::string, int> seen;
-  for (unsigned seed = 8 * GetParam(); seed < 8 * GetParam() + 8; ++seed) {
-    Draws draw(seed);
+  for (unsigned seed = 20 * GetParam(); seed < 20 * GetParam() + 20; ++seed) {
+    Draw draw(seed);
     const Sample sample(draw);
     SCOPED_TRACE(std::format("seed {}: {}", seed, sample.model));
     const config::Run run =
@@ -111,20 +97,20 @@ TEST_P(Streaming, GivesOneResultHoweverTheWorkIsCut) {
     Rig reference(plain, request_with(plain, sample.batch, sample.batch, probe > 0));
     const auto expected = trained_state(reference, plain, sample, probe);
 
-    for (const Index sixteenths : {Index{0}, draw.number(1, 4), draw.number(5, 12)}) {
-      const Program program = program_of(run, static_cast<int>(draw.number(1, 3)), arithmetic);
+    for (const Index sixteenths : {Index{0}, draw.between(1, 4), draw.between(5, 12)}) {
+      const Program program = program_of(run, static_cast<int>(draw.between(1, 3)), arithmetic);
       const Index micro_batch =
           sample.micro_batch_unit *
-          (draw.chance(20) ? sample.batch / sample.micro_batch_unit : draw.number(1, 2));
+          (draw.chance(20) ? sample.batch / sample.micro_batch_unit : draw.between(1, 2));
       PlanRequest request = request_with(program, sample.batch, micro_batch, probe > 0);
       request.strategy = draw.chance(50) ? "none" : "all";
       request.budget = 0;
       const Bytes in_memory = find_plan(Catalog(), request).choice.bytes;
-      request.tier = {.link = {std::pow(10, draw.number(8, 10)), 1e-7},
+      request.tier = {.link = {std::pow(10, draw.between(8, 10)), 1e-7},
                       .alignment = tensor_alignment,
                       .carries = probe > 0,
                       .may_be_layer_major = true,
-                      .least_tile_bytes = draw.number(1, 1024)};
+                      .least_tile_bytes = draw.between(1, 1024)};
       const Bytes least = find_plan(Catalog(), request).choice.bytes;
       request.budget = least + (in_memory - least) * sixteenths / 16;
 
@@ -138,7 +124,7 @@ TEST_P(Streaming, GivesOneResultHoweverTheWorkIsCut) {
   for (const auto& [action, plans] : seen) EXPECT_GT(plans, 0) << "no plan had " << action;
 }
 
-INSTANTIATE_TEST_SUITE_P(Seeds, Streaming, testing::Range(0U, 4U));
+INSTANTIATE_TEST_SUITE_P(Seeds, Streaming, testing::Range(0U, 3U));
 
 }  // namespace
 }  // namespace snug

@@ -96,8 +96,4 @@ Lifetimes with_transfers(const Holdings& holdings, const Boundaries& boundaries,
 /// about `window` bytes under way. It leaves the transfers in the order in which they start.
 void overlap(Lifetimes& lifetimes, const Boundaries& boundaries, Bytes room, Bytes window);
 
-/// What a write costs in wear, as a multiple of its time. Without it, plans would write every
-/// activation that a disk can take beside the ops, and a small SSD would last for weeks.
-inline constexpr double wear = 3;
-
 }  // namespace snug

@@ -18,7 +18,7 @@ Bytes outside_arena(const Offloading& offloading, const OffloadRequest& request)
   return request.bytes_per_transfer * transfers;
 }
 
-/// Keeps the cheapest of the methods that it is given, among those that fit.
+/// Keeps the fastest of the methods that it is given, among those that fit.
 class Search {
  public:
   Search(const Problem& problem, const Schedule& schedule, const OffloadRequest& request)
@@ -30,7 +30,7 @@ class Search {
     use(method.tiling);
     Offload other = attempt(method, request_.capacity - request_.bytes_per_transfer * transfers_);
     if (other.bytes <= request_.capacity &&
-        (!best_ || other.traffic.cost(request_.link) < best_->traffic.cost(request_.link)))
+        (!best_ || other.traffic.seconds < best_->traffic.seconds))
       best_ = std::move(other);
   }
 

@@ -55,9 +55,6 @@ struct Traffic {
   Bytes read = 0;
   Bytes written = 0;
   double seconds = 0;  ///< that it adds to the batch
-
-  /// What plans are ranked by. It adds the price of the `link`'s wear, in seconds.
-  double cost(const Link& link) const;
 };
 
 struct Offload {
@@ -70,7 +67,7 @@ struct Offload {
 Traffic traffic_of(const Problem& problem, const Schedule& schedule, const Offloading& offloading,
                    const OffloadRequest& request);
 
-/// The cheapest way that a quick search finds to run a valid schedule within the capacity, or else
+/// The fastest way that a quick search finds to run a valid schedule within the capacity, or else
 /// the smallest way.
 /// The problem's alignment must be that of the tier.
 /// A `hint` from a like schedule is taken without a search, if it fits.

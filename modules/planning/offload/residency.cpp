@@ -172,7 +172,7 @@ void add_candidates(const Holding& holding, std::size_t index, const Boundaries&
     const Buffer segment = boundaries.around(now.step);
     // A shorter gap is kept with or without a home.
     if (use == 0 || now.step - holding.uses[use - 1].step > steps / 16) loads += runs(now);
-    if (now.output) stores = std::max(stores, (1 + wear) * runs(now));
+    if (now.output) stores = std::max(stores, runs(now));
     if (sweeps && !now.updates && std::exchange(swept, segment).upper != segment.upper)
       add(ForTheSweep, use, runs(now) + (now.output ? stores : 0), segment.upper - segment.lower);
     if (use + 1 < holding.uses.size() && holding.uses[use + 1].step < segment.upper)

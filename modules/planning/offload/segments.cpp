@@ -84,8 +84,7 @@ Boundaries choose_segments(const Holdings& holdings, const OffloadRequest& reque
   const std::vector<std::vector<Touch>> touches = touches_by_step(holdings);
   const auto passes = static_cast<double>(request.passes);
 
-  // For each step, the fewest bytes moved up to there, and the start of the segment that ends
-  // there.
+  // For each step, the link's least time up to there, and the start of the segment that ends there.
   std::vector<double> least(steps + 1, std::numeric_limits<double>::infinity());
   std::vector<Index> start(steps + 1);
   least[0] = 0;
@@ -93,25 +92,23 @@ Boundaries choose_segments(const Holdings& holdings, const OffloadRequest& reque
     if (lower > 0 && !allowed[lower]) continue;
     Bytes weights = 0;
     Bytes most_working = 0;
-    double handed_in = 0;
+    double seconds = least[lower];
     for (Index upper = lower + 1, ends = 0; upper <= steps; ++upper) {
       most_working = std::max(most_working, working[upper - 1]);
       for (const auto& [holding, previous, is_dirty] : touches[upper - 1]) {
-        if (previous >= lower) continue;
-        if (!holding->buffer)
-          weights += holding->size;
-        else if (previous >= 0)
-          handed_in += static_cast<double>(holding->size) * (is_dirty ? 2 + wear : 1);
+        if (previous >= lower || (holding->buffer && previous < 0)) continue;
+        const double copies = holding->buffer ? passes * (is_dirty ? 2 : 1) : 1;
+        seconds += copies * request.link.seconds_for(holding->size);
+        if (!holding->buffer) weights += holding->size;
       }
       if (upper < steps && !allowed[upper]) continue;
       if (ends++ > 0 && weights > 2 * limit) break;
-      const Bytes excess = std::max<Bytes>(weights + most_working - limit, 0);
-      const Bytes unavoidable = std::max<Bytes>(most_working - limit, 0);
-      const double moved =
-          least[lower] + static_cast<double>(weights) +
-          passes * (handed_in + (2 + wear) * static_cast<double>(excess - unavoidable));
-      if (moved < least[upper]) {
-        least[upper] = moved;
+      // What does not fit goes out and in again for each micro-batch.
+      const Bytes excess = std::clamp<Bytes>(weights + most_working - limit, 0, weights);
+      const double total =
+          seconds + 2 * passes * static_cast<double>(excess) / request.link.bytes_per_second;
+      if (total < least[upper]) {
+        least[upper] = total;
         start[upper] = lower;
       }
     }

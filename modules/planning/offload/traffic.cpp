@@ -93,10 +93,6 @@ class Simulation {
 
 }  // namespace
 
-double Traffic::cost(const Link& link) const {
-  return seconds + wear * static_cast<double>(written) / link.bytes_per_second;
-}
-
 Traffic traffic_of(const Problem& problem, const Schedule& schedule, const Offloading& offloading,
                    const OffloadRequest& request) {
   Traffic total;
