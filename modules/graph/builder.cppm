@@ -84,6 +84,10 @@ class Graph {
       return (shard ? shard->rank_info : RankInfo{}).slice_of(full_shape().elements());
     }
     Index first_row() const { return tile ? tile->first_row : 0; }
+    /// Of the whole weight.
+    Index first_element() const {
+      return tile ? first_row() * full_shape().without_front().elements() : 0;
+    }
     bool persistent() const { return kind == TensorKind::Parameter || kind == TensorKind::State; }
   };
 

@@ -36,10 +36,11 @@ struct OpTraits {
   bool can_fuse = false;          ///< its kernels honour Call::epilogue
   /// In bf16 it takes its activations as BF16, however they are stored.
   bool rounds_inputs = false;
-  bool once = false;                ///< has a side effect that its outputs do not show
-  bool mixes_samples = false;       ///< so a batch cannot be split without changing the result
-  bool batch_statistics = false;    ///< mixes them to normalise each channel of its first input
-  bool adds_micro_batches = false;  ///< to a gradient, and not one sample after another
+  bool once = false;              ///< has a side effect that its outputs do not show
+  bool mixes_samples = false;     ///< so a batch cannot be split without changing the result
+  bool batch_statistics = false;  ///< mixes them to normalise each channel of its first input
+  /// It adds a whole micro-batch's term to a gradient, so the split changes how that rounds.
+  bool adds_micro_batches = false;
   /// Its kernels can take the vectors of its per-sample operands some at a time, as matrices. They
   /// then add to any other output.
   bool activation_tiles = false;

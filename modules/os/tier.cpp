@@ -52,9 +52,10 @@ class DiskTier final : public Tier {
   }
 
   void make(const Copy& copy) try {
-    file_.write(copy.slot, copy.from);
     if (copy.source)
       copy.source->read(copy.slot, copy.into);
+    else if (copy.into.empty())
+      file_.write(copy.slot, copy.from);
     else
       file_.read(copy.slot, copy.into);
   } catch (const InputError& error) {

@@ -96,7 +96,8 @@ Fit verified_fit(const FitRequest& request, const PlanRequest& search, const Cho
 
 /// Checks that the disk has room for a plan that uses it. Unless the run gives its speed, this
 /// measures it for the estimate of time. The plan does not depend on that, so that it repeats.
-void time_the_disk(const config::Run& run, const PlanRequest& search, Fit& fit);
+void time_the_disk(const config::Run& run, const FitRequest& fit_request, const PlanRequest& search,
+                   Fit& fit);
 
 /// Spends what the plan leaves of its budget, and of the free memory, on keeping the main program's
 /// weights packed.

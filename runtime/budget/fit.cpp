@@ -234,12 +234,17 @@ Fit verified_fit(const FitRequest& request, const PlanRequest& search, const Cho
   return fit;
 }
 
-void time_the_disk(const config::Run& run, const PlanRequest& search, Fit& fit) {
+void time_the_disk(const config::Run& run, const FitRequest& fit_request, const PlanRequest& search,
+                   Fit& fit) {
   PlanReport& report = fit.report;
   if (!report.disk.is_used()) return;
   check_tier_folder(*run.memory.offload_dir, report.disk.bytes);
   report.disk.bytes_per_second = search.tier->link.bytes_per_second;
-  if (run.memory.offload_speed || search.tier->free_bytes < 64 * mib) return;
+  // The trial's buffer borrows from the arena, which a host may own, and its file needs room.
+  constexpr Bytes room = 64 * mib;
+  if (run.memory.offload_speed || fit_request.terms.share || search.tier->free_bytes < room ||
+      largest_file().value_or(room) < room)
+    return;
   const Bytes buffer =
       std::clamp(report.arena / 2 / disk_alignment * disk_alignment, disk_alignment, 2 * mib);
   report.disk.bytes_per_second = measure_disk(*run.memory.offload_dir, buffer);

@@ -79,7 +79,7 @@ Fit fit_process(const config::Run& run, const Catalog& catalog, const FitRequest
       if (report.arena > available_bytes())
         request.notice("the plan needs " + format_bytes(report.predicted_peak) + ", but only " +
                        format_bytes(available_bytes()) + " is free; lower memory.budget");
-      time_the_disk(run, search, fit);
+      time_the_disk(run, request, search, fit);
       show_layout(request, search, fit);
       return fit;
     }

@@ -51,7 +51,7 @@ Fit fit_share(const config::Run& run, const Catalog& catalog, const FitRequest& 
     const Bytes over_budget = report.predicted_peak - share.budget;
     const Bytes over_arena = share.arena.empty() ? 0 : report.arena - std::ssize(share.arena);
     if (over_budget <= 0 && over_arena <= 0) {
-      time_the_disk(run, search, fit);
+      time_the_disk(run, request, search, fit);
       add_packed_weights(request, fit);
       fit.kept_bytes = persistent_bytes(lower(request.main->graph, 1, request.keeps_gradients));
       return fit;

@@ -4,7 +4,9 @@ module;
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -56,19 +58,32 @@ class Surveyor {
   }
 
   void follow(const Transfer& transfer) {
-    if (transfer.kind == Transfer::Kind::Load)
-      open(transfer.tensor, transfer.address, transfer.start, transfer.wait);
-    else
+    if (transfer.kind == Transfer::Kind::Store) {
       extend(transfer.tensor, transfer.wait);
+      return;
+    }
+    const Index segment_end =
+        std::ranges::upper_bound(segments_, transfer.start, {}, &Segment::upper)->upper;
+    open(transfer.tensor, transfer.address, transfer.start,
+         transfer.once_a_sweep ? segment_end : transfer.wait);
   }
 
   void follow(const Plan::Step& placed, Index step) {
     const Problem::Op& op = problem_.ops[placed.op];
+    Bytes scratch = op.scratch;
+    const TiledStep* tiled = plan_.offloading.tiled_step(step);
+    const auto streams = tiled ? std::span(tiled->streams) : std::span<const Stream>();
+    for (const Stream& stream : streams) {
+      const auto [id, axis, unit_bytes] = *op.cut_of(stream.tensor());
+      scratch = stream.window + 2 * tiled->units[axis] * unit_bytes;
+      latest_[id].reset();
+    }
     for (const TensorId input : op.inputs) extend(input, step + 1);
-    for (auto address = placed.outputs.begin(); const TensorId output : op.outputs)
-      write(op, output, *address++, step);
-    if (op.scratch > 0)
-      blocks_.push_back({op.name, TensorKind::Scratch, placed.scratch, op.scratch, step, step + 1});
+    for (std::size_t output = 0; output < op.outputs.size(); ++output)
+      if (std::ranges::count(streams, op.outputs[output], &Stream::output) == 0)
+        write(op, op.outputs[output], placed.outputs[output], step);
+    if (scratch > 0)
+      blocks_.push_back({op.name, TensorKind::Scratch, placed.scratch, scratch, step, step + 1});
   }
 
   void write(const Problem::Op& op, TensorId id, Bytes address, Index step) {
@@ -86,6 +101,7 @@ class Surveyor {
   const Problem& problem_;
   const Plan& plan_;
   Table<TensorId, std::optional<std::size_t>> latest_{problem_.tensors.size()};
+  std::vector<Segment> segments_ = plan_.offloading.segments(std::ssize(plan_.steps));
   std::vector<Block> blocks_;
 };
 
@@ -108,14 +124,19 @@ Table<TensorId, std::optional<std::uint32_t>> layer_of_tensors(const Problem& pr
 std::vector<MemoryMap::Layer> offloaded_by_layer(const Problem& problem, const Plan& plan) {
   std::vector<MemoryMap::Layer> layers(problem.layers.size());
   const auto layer_of = layer_of_tensors(problem);
-  std::vector<Transfer> by_slot = plan.offloading.transfers;
-  std::ranges::stable_sort(by_slot, {}, &Transfer::slot);
-  for (std::optional<Bytes> slot; const Transfer& transfer : by_slot) {
-    if (std::exchange(slot, transfer.slot) == transfer.slot || !layer_of[transfer.tensor]) continue;
-    const Problem::Tensor& tensor = problem.tensors[transfer.tensor];
-    MemoryMap::Layer& layer = layers[*layer_of[transfer.tensor]];
+  const Offloading& offloading = plan.offloading;
+  std::map<Bytes, TensorId> by_slot;
+  for (const Transfer& transfer : offloading.transfers)
+    by_slot.emplace(transfer.slot, transfer.tensor);
+  for (const TiledStep& tiled : offloading.tiled_steps)
+    for (const Stream& stream : tiled.streams) by_slot.emplace(stream.slot, stream.tensor());
+  for (const auto [slot, id] : by_slot) {
+    if (!layer_of[id]) continue;
+    const Problem::Tensor& tensor = problem.tensors[id];
+    MemoryMap::Layer& layer = layers[*layer_of[id]];
     const bool passes = tensor.kind == TensorKind::Activation || tensor.kind == TensorKind::Input;
-    (passes ? layer.offloaded_activations : layer.offloaded_weights) += tensor.bytes;
+    (passes ? layer.offloaded_activations : layer.offloaded_weights) +=
+        (passes ? offloading.sweep : 1) * tensor.bytes;
   }
   return layers;
 }

@@ -163,9 +163,9 @@ void Trainer::write_weight(std::string_view name, std::span<const float> values)
   if (!std::ranges::all_of(values, [](float x) { return std::isfinite(x); }))
     throw InputError(std::format(R"(a new value of "{}" is not finite)", name));
   const Graph::Tensor& tensor = self.core->graph().tensors()[self.wholes[index].tiles[0]];
-  PlanChange change{.widens = !holds_exactly(tensor.type.dtype, values)};
-  if (tensor.source) change.detached = {tensor.name};
-  if (change.widens || tensor.source) self.replan(change);
+  const PlanChange change{.widens = !holds_exactly(tensor.type.dtype, values),
+                          .detaches = tensor.source != nullptr};
+  if (change.widens || change.detaches) self.replan(change);
   for (const TensorId id : self.wholes[index].tiles)
     self.core->executor().write(id, [&](Index, const TensorView& piece) {
       snug::encode(values.first(piece.elements()), piece, 0);

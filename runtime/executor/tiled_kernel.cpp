@@ -5,6 +5,8 @@ module;
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
+#include <utility>
 #include <vector>
 
 module snug.executor;
@@ -31,6 +33,10 @@ TiledKernel::TiledKernel(const Graph& graph, const Graph::Node& node, const Tile
     if (!is_input && !graph.type(id).per_sample) sums_ |= 1U << (index - node.inputs.size());
     const std::optional<Rows> rows = rows_for_tiles(traits, graph.type(id));
     if (!rows || tile_rows_[rows->axis] == 0) continue;
+    const Index count = graph.type(id).shape.elements() / rows->width;
+    if (const Index others = std::exchange(rows_[rows->axis], count);
+        others != 0 && others != count)
+      throw Error('"' + node.name + "\" cannot take tiles of operands whose rows differ");
     Operand& operand = operands_.emplace_back(index, *rows);
     const auto stream =
         std::ranges::find(tiled.streams, id, is_input ? &Stream::input : &Stream::output);

@@ -183,17 +183,17 @@ fs::path Output::save(const TrainerCore& trainer, const config::Settings& settin
   File::create_folder(snapshots_in(folder_));  // it may have been moved or removed
   fs::path file = snapshot_in(folder_, trainer.progress().step);
   const FrozenBase* base = trainer.base();
-  const bool needs_base = base != nullptr && !base->outlasts(file);
-  if (needs_base)
+  const bool holds_base = base != nullptr && !base->outlasts(file);
+  if (holds_base)
     listener_.notice(
         std::format("the base in {} has moved or changed, so this snapshot holds it too",
                     base->record.folder.string()));
-  const Bytes needed = footprint_.snapshot + (needs_base ? footprint_.base : 0) + footprint_.model;
+  const Bytes needed = footprint_.snapshot + (holds_base ? footprint_.base : 0) + footprint_.model;
   for (auto files = snapshot_files(folder_); files.size() > 1 && free_bytes(folder_) < needed;)
     if (const auto oldest = files.extract(std::prev(files.end())); oldest.key() != best_step_)
       fs::remove(oldest.mapped());
   metrics_->sync();  // a snapshot vouches for the lines up to its step
-  trainer.write_snapshot(file, settings, needs_base ? nullptr : base, validations);
+  trainer.write_snapshot(file, settings, holds_base ? nullptr : base, validations);
   if (run_.train.keeps_best && validations.best) keep_as_best(validations.best_step);
   return file;
 }

@@ -2,6 +2,7 @@
 // the one that is fastest once its transfers are added wins.
 module;
 #include <algorithm>
+#include <cstddef>
 #include <functional>
 #include <optional>
 #include <set>
@@ -18,16 +19,24 @@ import :selector;
 namespace snug {
 namespace {
 
-/// What a write costs in wear, as a multiple of its time. Without it, plans would write every
-/// activation that a disk can take beside the ops, and soon wear an SSD out.
-constexpr double wear = 3;
-
-/// Adds an offload to a choice whose cost is that of its ops alone.
-void adopt(Choice& choice, Offload found, Bytes outside, const Link& link) {
-  choice.bytes = found.bytes + outside;
-  choice.cost += found.traffic.seconds +
-                 wear * static_cast<double>(found.traffic.written) / link.bytes_per_second;
-  choice.offload = std::move(found);
+/// What a plan's writes cost in wear, in seconds. Without it, plans would write every activation
+/// that a disk can take beside the ops. Writes are free up to an allowance that no budget changes,
+/// so within it plans are ranked by time alone, and more budget is not slower.
+double wear_of(const Traffic& traffic, const Problem& problem, double least_cost,
+               const Link& link) {
+  constexpr double share_of_state = 1.5;
+  constexpr double share_of_time = 1.0 / 16;
+  constexpr double price = 8;  // of each further second of writing
+  Bytes state = 0;
+  for (const TensorId id : problem.tensors.ids())
+    if (const Problem::Tensor& tensor = problem.tensors[id];
+        tensor.replaces && tensor.persistent && tensor.kind != TensorKind::Gradient)
+      state += tensor.bytes;
+  const auto seconds = [&](Bytes bytes) {
+    return static_cast<double>(bytes) / link.bytes_per_second;
+  };
+  const double allowance = std::max(share_of_state * seconds(state), share_of_time * least_cost);
+  return price * std::max(seconds(traffic.written) - allowance, 0.0);
 }
 
 }  // namespace
@@ -45,12 +54,21 @@ OffloadRequest offload_request(const PlanRequest& request, Index micro_batch, By
           .passes = divide_up(request.batch, micro_batch),
           .carries = request.tier->carries,
           .may_be_layer_major = request.tier->may_be_layer_major,
-          .least_tile_bytes = request.tier->least_tile_bytes};
+          .least_tile_bytes = request.tier->least_tile_bytes,
+          .free_bytes = request.tier->free_bytes};
 }
 
 OffloadRequest PlanSelector::offload_request_for(const Choice& choice, Bytes outside) const {
   return offload_request(request_, choice.micro_batch,
                          goal_ == Goal::Smallest ? 0 : request_.budget - outside);
+}
+
+void PlanSelector::adopt(Choice& choice, const Problem& problem, Offload found, Bytes outside) {
+  const double least_cost = candidates_.size(candidates_.micro_batches.back()).least_cost;
+  choice.bytes = found.bytes + outside;
+  choice.cost +=
+      found.traffic.seconds + wear_of(found.traffic, problem, least_cost, request_.tier->link);
+  choice.offload = std::move(found);
 }
 
 std::vector<Choice> PlanSelector::answers_for_tier(Index micro_batch, bool is_survey) {
@@ -60,7 +78,7 @@ std::vector<Choice> PlanSelector::answers_for_tier(Index micro_batch, bool is_su
   const Bytes plain = peak_of(problem, baseline(problem));
   const auto sixteenths = goal_ == Goal::Smallest ? std::vector<Bytes>{32}
                           : is_survey             ? std::vector<Bytes>{32, 3}
-                                                  : std::vector<Bytes>{32, 12, 10, 8, 6, 3};
+                                                  : std::vector<Bytes>{32, 12, 10, 8, 6, 4, 3};
 
   std::vector<Choice> choices;
   const auto ask_for = [&](const Plugin& strategy, Bytes budget) {
@@ -83,14 +101,13 @@ void PlanSelector::try_offloaded(Index micro_batch, bool is_survey) {
   std::vector<Choice> choices = answers_for_tier(micro_batch, is_survey);
   const auto [problem, overhead] = on_tier(candidates_.take_workload(micro_batch), *request_.tier);
   std::optional<OffloadMethod> hint;
-  if (!is_survey) hint = best_->offload->method;
   for (Choice& choice : choices) {
     choice.schedule = request_.reorder ? updating_early(problem, choice.answer) : choice.answer;
     choice.cost = batch_cost(problem, choice.schedule, request_.batch, micro_batch);
     if (goal_ == Goal::Fastest && !is_faster(choice.cost)) continue;
     const Bytes outside = overhead + request_.bytes_per_step * std::ssize(choice.schedule);
-    adopt(choice, offload(problem, choice.schedule, offload_request_for(choice, outside), hint),
-          outside, request_.tier->link);
+    adopt(choice, problem,
+          offload(problem, choice.schedule, offload_request_for(choice, outside), hint), outside);
     // The least arena hardly depends on the schedule, since all else can go to the tier.
     if (goal_ == Goal::Fastest && !hint && choice.bytes > request_.budget) return;
     if (goal_ == Goal::Fastest) hint = choice.offload->method;
@@ -108,7 +125,7 @@ Choice PlanSelector::place_offloaded_best() {
       place_offloaded(problem, choice.schedule, offload_request_for(choice, outside));
   choice.plan = std::move(plan);
   choice.cost = batch_cost(problem, choice.schedule, request_.batch, choice.micro_batch);
-  adopt(choice, std::move(found), outside, request_.tier->link);
+  adopt(choice, problem, std::move(found), outside);
   return choice;
 }
 
@@ -127,14 +144,19 @@ Choice find_offloaded(const PlanRequest& request, Candidates& candidates) {
   bounded.workspace = request.workspace.value_or(workspace_within(spare));
 
   // Large micro-batches move the weights less often, and small ones leave them room to stay.
-  PlanSelector fastest(bounded, candidates, PlanSelector::Goal::Fastest);
+  std::vector<std::pair<double, Index>> surveyed;
   for (auto size = sizes.rbegin(); size != sizes.rend();) {
-    fastest.try_offloaded(*size, /*is_survey=*/true);
+    PlanSelector survey(bounded, candidates, PlanSelector::Goal::Fastest);
+    survey.try_offloaded(*size, /*is_survey=*/true);
+    if (survey.best()) surveyed.emplace_back(survey.best()->cost, *size);
     size = std::find_if(size + 1, sizes.rend(),
                         [&](Index samples) { return samples <= divide_up(*size, 2); });
   }
+  std::ranges::sort(surveyed);
+  PlanSelector fastest(bounded, candidates, PlanSelector::Goal::Fastest);
+  for (std::size_t rank = 0; rank < std::min<std::size_t>(surveyed.size(), 2); ++rank)
+    fastest.try_offloaded(surveyed[rank].second, /*is_survey=*/false);
   if (!fastest.best()) return fallback;
-  fastest.try_offloaded(fastest.best()->micro_batch, /*is_survey=*/false);
   Choice best = fastest.place_offloaded_best();
   return std::move(best.bytes <= request.budget && best.cost < fallback.cost ? best : fallback);
 }

@@ -31,7 +31,7 @@ struct TierTerms {
   bool carries = false;           ///< gradients are read even after a batch's last micro-batch
   bool may_be_layer_major = false;
   Bytes least_tile_bytes = OffloadRequest{}.least_tile_bytes;
-  std::optional<Bytes> free_bytes;  ///< a plan that needs more is the last resort
+  std::optional<Bytes> free_bytes;  ///< a plan that fits in memory beats one that needs more
 };
 
 struct PlanRequest {

@@ -49,6 +49,8 @@ class PlanSelector {
   Choice plan_in_memory(const Plugin& strategy, Index micro_batch, const Schedule& answer);
   /// Distinct answers, each with the first strategy that gave it.
   std::vector<Choice> answers_for_tier(Index micro_batch, bool is_survey);
+  /// Adds an offload to a choice whose cost is that of its ops alone.
+  void adopt(Choice& choice, const Problem& problem, Offload found, Bytes outside);
   OffloadRequest offload_request_for(const Choice& choice, Bytes outside) const;
 
   /// The same ops in another order cost the same, whatever their sums round to.

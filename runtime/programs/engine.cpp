@@ -129,7 +129,7 @@ void Engine::predict(const Feed& feed, const StepContext& whole,
 }
 
 data::MicroBatch Engine::fill(const Feed& feed, StepContext& context, Index end) const {
-  if (feed.tick) feed.tick(context.first_sample);
+  if (feed.tick) feed.tick(progress_at(0, context.first_sample));
   const data::MicroBatch part =
       feed.next(end - context.first_sample, executor_.micro_batch(), may_split_);
   context.samples = part.samples;
@@ -174,11 +174,19 @@ void Engine::remember(StepContext context) {
   sweep_.push_back(context);
 }
 
+Index Engine::progress_at(std::size_t segment, Index sample) const {
+  if (sweep_.empty()) return sample;
+  const Index first = sweep_.front().first_sample;
+  const Index samples = sweep_.back().first_sample + sweep_.back().samples - first;
+  return first + (static_cast<Index>(segment) * samples + sample - first) /
+                     static_cast<Index>(executor_.segments());
+}
+
 void Engine::finish_sweep(const Feed& feed, Totals& totals) {
   for (std::size_t segment = 1; segment < executor_.segments(); ++segment)
     for (Index index = 0; index < std::ssize(sweep_); ++index) {
       // Once some weights have changed, to stop would lose them all.
-      if (feed.tick && !is_updating_) feed.tick(sweep_.back().first_sample);
+      if (feed.tick && !is_updating_) feed.tick(progress_at(segment, sweep_[index].first_sample));
       run_segment(sweep_[index], {segment, index, index + 1 == std::ssize(sweep_)}, totals);
     }
   sweep_.clear();

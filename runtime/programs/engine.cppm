@@ -60,7 +60,8 @@ struct Batch {
 /// Throws InputError if no target counts.
 Evaluation evaluation_of(const config::Run& run, const Totals& totals, Index samples);
 
-/// Is told how many samples have begun, before each micro-batch and its segments. It may throw
+/// Is told how many samples are done, before each micro-batch, and in layer-major order before each
+/// of its segments until the update begins. It may throw
 /// Cancelled.
 using Tick = std::function<void(Index done)>;
 
@@ -110,6 +111,8 @@ class Engine {
   void run_segment(const StepContext& context, SegmentRun part, Totals& totals);
   /// Keeps a micro-batch for the later segments of its sweep.
   void remember(StepContext context);
+  /// The samples' worth of work that is done when that one begins that segment.
+  Index progress_at(std::size_t segment, Index sample) const;
   void finish_sweep(const Feed& feed, Totals& totals);
   void measure_probe(Totals& totals);
   void finish_with_others(const Batch& batch, StepContext context, Totals& totals);

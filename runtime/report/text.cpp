@@ -54,11 +54,12 @@ std::string disk_table(const PlanReport& plan) {
     table += row("frozen weights", disk.source_bytes, "stay in the model's files");
   table += row("read", disk.read_per_update,
                disk.segments > 1 ? "per update, in layer-major order" : "per update");
-  table += row("written", disk.written_per_update,
-               std::format("per update; {} over the run's {}, which wears an SSD",
-                           format_bytes(disk.written_in_all()), disk.updates));
+  if (disk.written_per_update > 0)
+    table += row("written", disk.written_per_update,
+                 std::format("per update; {} over the run's {}, which wears an SSD",
+                             format_bytes(disk.written_in_all()), disk.updates));
   if (disk.bytes_per_second == 0) return table;
-  return table + std::format("  {:<17}{:>9.1f} s  per update, with the disk {} at {:.2f} GB/s\n",
+  return table + std::format("  {:<17}{:>9.2f} s  per update, with the disk {} at {:.2f} GB/s\n",
                              "estimated time", plan.estimated_seconds,
                              disk.is_measured ? "measured" : "taken", disk.bytes_per_second / 1e9);
 }

@@ -39,7 +39,7 @@ void Fingerprint::add(const Graph::Tensor& weight, Index first, const TensorView
   if (values.dtype != DType::F32 && values.dtype != DType::BF16)
     throw Error("a fingerprint is of F32 or BF16 weights");
   const RandomKey key = RandomKey(0).fork(weight.name);
-  if (weight.tile) first += weight.first_row() * weight.type.shape.without_front().elements();
+  first += weight.first_element();
   for (Index at = 0; at < values.elements();) {
     const Index place = (first + at) % block;
     const TensorView part = values.part(at, std::min(block - place, values.elements() - at));

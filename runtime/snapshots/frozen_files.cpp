@@ -17,9 +17,10 @@ struct FrozenFiles::Stored {
 
   void require_unchanged() const {
     if (array.file().version() != version)
-      throw InputError(array.name() +
-                       " has changed during the run, which reads its frozen weights from there; "
-                       "put the file back as it was, and start again or resume");
+      throw InputError(
+          array.name() +
+          " has changed during the run (its size or its time of modification), and the run "
+          "reads its frozen weights from there; a snapshot resumes if the weights are the same");
   }
 };
 
@@ -28,7 +29,7 @@ class FrozenFiles::TileSource final : public Source {
   TileSource(std::shared_ptr<const Stored> stored, const Graph::Tensor& tensor)
       : stored_(std::move(stored)),
         count_(tensor.type.shape.elements()),
-        first_(tensor.tile ? tensor.first_row() * (count_ / tensor.type.shape[0]) : 0),
+        first_(tensor.first_element()),
         dtype_(tensor.type.dtype) {}
 
   void read(Bytes offset, std::span<std::byte> into) const override {
@@ -55,6 +56,10 @@ void FrozenFiles::set(const std::string& weight, const data::Array& stored) {
     *known = {stored};
   else
     known = std::make_shared<Stored>(Stored{stored});
+}
+
+void FrozenFiles::require_unchanged() const {
+  for (const auto& [name, stored] : weights_) stored->require_unchanged();
 }
 
 void FrozenFiles::attach_to(Graph& graph) const {

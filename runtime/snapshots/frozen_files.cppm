@@ -16,11 +16,12 @@ class FrozenFiles {
  public:
   /// It replaces an earlier file of that weight, also for the graphs that already read it.
   void set(const std::string& weight, const data::Array& stored);
-  void erase(const std::string& weight) { weights_.erase(weight); }
   bool contains(const std::string& weight) const { return weights_.contains(weight); }
 
+  /// Throws InputError if a file has changed since it was set.
+  void require_unchanged() const;
   /// Gives each of these weights its source, for the dtype that it now has, and the others none.
-  /// A source throws InputError if its file has changed since it was set.
+  /// A source checks its file likewise, at each read.
   void attach_to(Graph& graph) const;
 
  private:

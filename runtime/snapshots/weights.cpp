@@ -76,9 +76,7 @@ TensorView own_part(const Graph::Tensor& tensor, Index first, const TensorView& 
 /// A piece of a tensor, or of a tile, from its element `first` on.
 void read_checked(const Graph::Tensor& tensor, const std::vector<data::Array>& copies, Index first,
                   const TensorView& piece) {
-  const Shape& shape = tensor.full_shape();
-  const Index start = first + tensor.slice().first +
-                      (tensor.tile ? tensor.first_row() * (shape.elements() / shape[0]) : 0);
+  const Index start = tensor.first_element() + tensor.slice().first + first;
   const TensorView values = own_part(tensor, first, piece);
   if (copies.size() > 1 || !copies[0].is_stored_as(values.dtype)) {
     convert_checked(tensor, copies, start, values);

@@ -51,9 +51,9 @@ struct PlanChange {
   std::optional<Bytes> budget;  ///< without one, it plans as for an earlier micro-batch
   std::optional<Task> task;     ///< to add, or to give another input
   Shape input;
-  bool widens = false;                ///< every weight to float32
-  std::vector<std::string> detached;  ///< frozen weights that may now differ from their files
-  bool is_optional = false;           ///< it is refused if it needs another micro-batch
+  bool widens = false;       ///< every weight to float32
+  bool detaches = false;     ///< the frozen weights from their files, so that they can change
+  bool is_optional = false;  ///< it is refused if it needs another micro-batch
 };
 
 /// Owns a model's programs, their plan, the arena and the update. It is given its batches and its

@@ -179,6 +179,7 @@ void TrainerCore::bind() {
 
 void TrainerCore::replan(const PlanChange& change) {
   const bool widens = change.widens && is_narrow();
+  model_.files.require_unchanged();  // now, since the new plan may have to read them
   std::optional<Spill> spill;
   if (widens || run_.memory.offload_dir) spill.emplace(run_.memory, graph(), executor());
   // Between updates the rest of the arena holds nothing, and planning needs the room.
@@ -191,8 +192,8 @@ void TrainerCore::replan(const PlanChange& change) {
   try {
     terms.share->budget = change.budget.value_or(terms.share->budget);
     if (widens) model_.narrow.clear();
-    for (const std::string& name : change.detached) model_.files.erase(name);
-    if (widens || !change.detached.empty()) rebuild();
+    if (change.detaches) model_.files = {};
+    if (widens || change.detaches) rebuild();
     if (change.task) add(*change.task, change.input);
     const auto earlier = change.budget ? std::nullopt : std::optional(report().micro_batch);
     Fit next = fastest_fit(earlier, change.is_optional);

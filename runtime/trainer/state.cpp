@@ -8,7 +8,6 @@ module;
 #include <string>
 #include <utility>
 #include <variant>
-#include <vector>
 
 module snug.trainer;
 
@@ -29,8 +28,8 @@ std::optional<PlanChange> TrainerCore::change_to_hold(const StartingWeights& wei
   for (const TensorId id : graph().persistent_tensors())
     if (const Graph::Tensor& tensor = graph().tensors()[id];
         tensor.source && !arrays.contains(tensor.name))
-      change.detached.push_back(tensor.name);
-  return change.widens || !change.detached.empty() ? std::optional(change) : std::nullopt;
+      change.detaches = true;
+  return change.widens || change.detaches ? std::optional(change) : std::nullopt;
 }
 
 void TrainerCore::load(StartingWeights weights, const Progress& progress, BatchSchedule schedule) {

@@ -65,18 +65,24 @@ Spill::Spill(const config::Memory& memory, const Graph& graph, const Executor& e
 }
 
 void Spill::restore(const Graph& graph, const Executor& executor) const {
+  const std::vector<TensorId> ids = graph.persistent_tensors();
+  const auto write = [&](std::size_t index, const auto& read) {
+    const DType dtype = kept_[index].type.dtype;
+    executor.write(ids[index], [&](Index first, const TensorView& values) {
+      read_as(read, bytes_of(dtype, first), dtype, values);
+    });
+  };
   Bytes start = 0;
-  for (auto next = kept_.begin(); const TensorId id : graph.persistent_tensors()) {
-    const Kept& kept = *next++;
-    const auto read = [&](Bytes offset, std::span<std::byte> into) {
-      kept.source ? kept.source->read(offset, into) : file_.read(start + offset, into);
-    };
-    if (!executor.reads_from_source(id))
-      executor.write(id, [&](Index first, const TensorView& values) {
-        read_as(read, bytes_of(kept.type.dtype, first), kept.type.dtype, values);
-      });
-    if (!kept.source) start += kept.type.bytes_for(1);
+  for (std::size_t index = 0; index < kept_.size(); ++index) {
+    if (kept_[index].source) continue;
+    write(index,
+          [&](Bytes offset, std::span<std::byte> into) { file_.read(start + offset, into); });
+    start += kept_[index].type.bytes_for(1);
   }
+  // These come last, so that a fault in their files loses nothing that was learned.
+  for (std::size_t index = 0; index < kept_.size(); ++index)
+    if (const auto& source = kept_[index].source; source && !executor.reads_from_source(ids[index]))
+      write(index, [&](Bytes offset, std::span<std::byte> into) { source->read(offset, into); });
 }
 
 }  // namespace snug

@@ -68,7 +68,7 @@ class Fitting(OffloadTest):
             for budget in (least, (least + in_memory) // 2 - 2 * MIB):
                 with self.subTest(name, budget=budget):
                     tight = self.train_within(run, max(budget, least), *settings)
-                    self.assertGreater(tight["offload_bytes"], 0)
+                    self.assertGreater(tight["offload_bytes"] + tight["model_file_bytes"], 0)
                     self.assertEqual(self.weights(f"{name}-tight"), self.weights(name))
                     self.assertEqual(tight["validation_loss"], plain["validation_loss"])
 
@@ -88,7 +88,9 @@ class Fitting(OffloadTest):
     def test_layer_major_order_takes_rows_of_mixed_lengths(self):
         self.write_rows({"text": "ab" * (3 + 7 * row % 60)} for row in range(24))
         model = gpt2(n_layer=6, n_embd=256, n_head=4, n_positions=128)
-        run = {"model": model, "data": {"path": "rows.jsonl"}, "train": {"batch": 12, "steps": 2}}
+        run = synthetic_run(
+            model, batch=12, steps=2, data={"format": "jsonl", "path": "rows.jsonl"}
+        )
         self.snug("train", run, "output.dir=plain")
         settings = [self.offload, OUT, "accumulation.micro_batch=4"]
         plan = self.train_within(run, self.minimum(run, *settings) + 24 * MIB, *settings)
@@ -221,10 +223,11 @@ class FrozenWeights(OffloadTest):
 
     def test_they_stay_in_their_file_whatever_its_dtype(self):
         weights = self.base.stat().st_size
+        least = self.minimum(self.lora, *self.tight)
         for convert in (lambda: None, self.as_halves):
             convert()
             self.snug("train", self.lora, "output.dir=plain", flags=["--overwrite"])
-            plan = self.train_within(self.lora, self.minimum(self.lora, *self.tight), *self.tight)
+            plan = self.train_within(self.lora, least, *self.tight)
             self.assertGreater(plan["model_file_bytes"], 0.95 * weights)
             self.assertLess(plan["offload_bytes"], weights / 4)
             self.assertEqual(self.weights(), self.weights("plain"))

@@ -31,7 +31,8 @@ class Map(RecordingTest):
 
     @measures_memory
     def test_with_offload(self):
-        for run, spare in ((WIDE, 0), (WIDE, 16 * MIB), (WIDE | {"accumulation": {"steps": 4}}, 0)):
+        split = WIDE | {"accumulation": {"steps": 4}}
+        for run, spare in ((WIDE, 0), (WIDE, 16 * MIB), (split, 0), (split, 24 * MIB)):
             plan = self.record("plan", run, *self.offloading(run, spare))
             self.assert_map_is_the_plan(plan)
             on_disk = sum(activations + weights for _, activations, weights in self.part("layers"))

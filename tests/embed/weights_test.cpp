@@ -1,4 +1,5 @@
 // Weights that are on disk or in BF16.
+#include <chrono>
 #include <cmath>
 #include <filesystem>
 #include <fstream>
@@ -207,43 +208,60 @@ TEST_F(Offloading, ItGoesOnAfterAStepThatFailedHalfway) {
   EXPECT_EQ(copies_of(trainer), copies_of(plain));
 }
 
-TEST(FrozenFiles, AHostMayStillWriteLoadAndReplan) {
-  const Workspace folder;
-  const std::vector<TextRow> rows = some_rows();
-  const std::string base = folder.write("base.safetensors", "");
-  const std::string other = folder.write("other.safetensors", "");
-  Trainer maker({.json = large_gpt_json()});
-  maker.save_weights(base);
-  maker.step(rows);
-  maker.save_weights(other);
-  const auto frozen = [&](const std::string& more) {
-    std::string json = large_gpt_json(more);
-    return json.insert(json.find(R"("type": "transformer")"),
+/// Its blocks are frozen, and come from a file.
+class FrozenFiles : public testing::Test {
+ protected:
+  std::string saved(const char* name) {
+    const std::string file = folder.write(name, "");
+    maker.step(rows);
+    maker.save_weights(file);
+    return file;
+  }
+
+  std::string json(const std::string& more) const {
+    std::string text = large_gpt_json(more);
+    text.insert(text.find(R"("n_layer")"), R"("snug_tokenizer": "bytes", )");
+    return text.insert(text.find(R"("type")"),
                        R"("freeze": "*.h.*", "weights": ")" + base + R"(", )");
-  };
-  const Bytes least = minimum_budget(frozen(with_offload()));
-  Trainer trainer({.budget = least + mib, .json = frozen(with_offload())});
-  Trainer plain({.json = frozen("")});
-  const auto expect_the_same = [&](const char* after) {
+  }
+
+  void expect_the_same(const char* after) {
     EXPECT_EQ(trainer.step(rows).loss, plain.step(rows).loss) << after;
     EXPECT_TRUE(copies_of(trainer) == copies_of(plain)) << after;
-  };
-  EXPECT_GT(trainer.plan().disk.source_bytes, mib);
-  expect_the_same("the start");
+  }
 
+  const Workspace folder;
+  const std::vector<TextRow> rows = some_rows();
+  Trainer maker{{.json = large_gpt_json()}};
+  const std::string base = saved("base.safetensors");
+  const Bytes tight = minimum_budget(json(with_offload())) + mib;
+  Trainer trainer{{.budget = tight, .json = json(with_offload())}};
+  Trainer plain{{.json = json("")}};
+};
+
+TEST_F(FrozenFiles, AHostMayStillLoadReplanAndWrite) {
+  const std::string other = saved("other.safetensors");
   for (Trainer* each : {&trainer, &plain}) each->load_weights(other);
   std::filesystem::remove(other);
-  expect_the_same("another file");
+  for (const Bytes budget : {gib, tight}) {
+    expect_the_same("another file or plan");
+    trainer.set_budget(budget);
+  }
+  EXPECT_GT(trainer.plan().disk.source_bytes, mib);
 
   const char* name = "transformer.h.0.mlp.c_fc.weight";
   const std::vector<float> values(plain.read_weight(name).values.size(), 0.01F);
   for (Trainer* each : {&trainer, &plain}) each->write_weight(name, values);
   expect_the_same("a write");
-  for (const Bytes budget : {gib, least + mib}) {
-    trainer.set_budget(budget);
-    expect_the_same("a new plan");
-  }
-  EXPECT_GT(trainer.plan().disk.source_bytes, mib);
+}
+
+TEST_F(FrozenFiles, ANewPlanIsRefusedIfTheFileHasChangedAndNothingIsLost) {
+  trainer.set_budget(gib);
+  expect_the_same("the start");
+  std::filesystem::last_write_time(
+      base, std::filesystem::file_time_type::clock::now() + std::chrono::hours(1));
+  EXPECT_ERROR(trainer.set_budget(tight), "has changed during the run");
+  expect_the_same("the refusal");
 }
 
 TEST(OffloadFolder, ANewPlanCreatesItIfNoPlanHasYet) {

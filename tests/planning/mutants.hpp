@@ -22,10 +22,11 @@ namespace snug {
 inline constexpr Bytes alignment = 64;
 
 /// No two of its tensors or ops have one name, so a message shows which is meant.
-inline Problem named_problem(Index seed) {
-  Problem problem = aligned_to(seed % 5 == 0 ? gpt_problem(2, seed % 3 > 0)
-                                             : random_model_problem(RandomKey(seed), 8 + seed % 9),
-                               alignment);
+inline Problem named_problem(Index seed, Index layers = 8) {
+  Problem problem =
+      aligned_to(seed % 5 == 0 ? gpt_problem(2, seed % 3 > 0)
+                               : random_model_problem(RandomKey(seed), layers + seed % 9),
+                 alignment);
   for (const TensorId id : problem.tensors.ids())
     problem.tensors[id].name += std::format(" {}", static_cast<Index>(id));
   for (const OpId id : problem.ops.ids())
@@ -61,7 +62,7 @@ inline Plan sound_plan(const Problem& problem, Index seed) {
 /// Every op can take its weights in tiles, and every other one its activations too. Frozen weights
 /// have sources.
 inline Problem cut_problem(Index seed) {
-  Problem problem = named_problem(seed);
+  Problem problem = named_problem(seed, 24);
   for (const TensorId id : problem.tensors.ids())  // or segments would gain nothing
     if (problem.tensors[id].kind < TensorKind::Activation) problem.tensors[id].bytes *= 512;
   Table<TensorId, bool> changes(problem.tensors.size());

@@ -165,6 +165,8 @@ std::optional<std::string> stream_left_out(Mutant& mutant, Index step) {
   TiledStep* tiled = tiled_at(mutant, step);
   if (!tiled || tiled->streams.size() > 1 || tiled->streams[0].output) return {};
   const TensorId id = *tiled->streams[0].input;
+  if (std::ranges::count(mutant.plan.offloading.transfers, id, &Transfer::tensor) > 0)
+    return {};  // the arena may still have a good copy
   std::erase_if(mutant.plan.offloading.tiled_steps,
                 [&](const TiledStep& each) { return each.step == step; });
   return std::format(R"(step {} ("{}") reads {} while it is offloaded)", step, mutant.op(step).name,

@@ -123,6 +123,21 @@ TEST_F(Transfers, AnOpStreamsOnlyWhatItCanCut) {
   EXPECT_ERROR(check(), R"(streams tensor "w", which it needs whole)");
 }
 
+TEST(Segments, DoNotPartTheTermsOfAGradient) {
+  Problem problem;
+  const TensorId first = problem.tensors.add({"g", 8, TensorKind::Gradient, true});
+  const TensorId both = problem.tensors.add({"g", 8, TensorKind::Gradient, true, false, first});
+  problem.ops.add({.name = "one term", .outputs = {first}});
+  problem.ops.add({.name = "another", .inputs = {first}, .outputs = {both}});
+  Plan plan{.steps = {{OpId{0}, {0}}, {OpId{1}, {0}}},
+            .homes = Table<TensorId, std::optional<Bytes>>(2, 0),
+            .floor = 8,
+            .arena_bytes = 8};
+  VerifiedPlan::verify(problem, plan);
+  plan.offloading = {.segment_starts = {1}, .sweep = 2};
+  EXPECT_ERROR(VerifiedPlan::verify(problem, plan), R"(adds to tensor "g" in a later segment)");
+}
+
 TEST_F(Transfers, ALoadSparesWhatIsStillNeeded) {
   transfers[4].address = 0;
   EXPECT_ERROR(check(), R"(reads tensor "h" while it is offloaded)");

@@ -91,6 +91,29 @@ TEST(Offload, InLayerMajorOrderMoreMicroBatchesMoveNoMoreWeights) {
   EXPECT_LT(weights_loaded(16, true), weights_loaded(16, false) / 4);
 }
 
+TEST(Offload, ALongBatchIsCutIntoSweepsThatFitTheTier) {
+  constexpr Index samples = 101;
+  const Program program = program_of(synthetic_run(model));
+  const auto dataset = data::synthetic_dataset(samples, RandomKey(0), program.format);
+  PlanRequest request = request_for(program, samples, 1, "all");
+  Rig plain(program, request);
+  request.tier = {.link = {1e9, 0},
+                  .alignment = tensor_alignment,
+                  .may_be_layer_major = true,
+                  .free_bytes = 6 * mib};
+  request.budget = 3 * mib / 2;
+  Rig rig(program, request);
+  const Offloading& offloading = rig.choice().plan.offloading;
+  EXPECT_GT(offloading.sweep, 1);
+  EXPECT_LT(offloading.sweep, samples / 2);
+  EXPECT_LE(offloading.bytes, 6 * mib);
+
+  rig.tier().read = 0;
+  for (Rig* each : {&plain, &rig}) each->update(*dataset, 0, samples);
+  EXPECT_EQ(rig.tier().read, rig.choice().offload->traffic.read);
+  EXPECT_TRUE(rig.state() == plain.state());
+}
+
 TEST(Offload, AFastTierIsTakenWhereRecomputingWouldFit) {
   const Program program = program_of(synthetic_run(model));
   PlanRequest request = request_for(program, 64, 64, "all");

@@ -90,7 +90,7 @@ std::vector<Residency> choose_residency(const Holdings& holdings, const Boundari
 
 /// A buffer for each stay in the arena, and the transfers between them. None overlaps an op yet.
 Lifetimes with_transfers(const Holdings& holdings, const Boundaries& boundaries,
-                         const std::vector<Residency>& residency, Index passes);
+                         const std::vector<Residency>& residency, const OffloadRequest& request);
 
 /// Starts loads earlier and awaits stores later, as far as `room` for the buffers allows and with
 /// about `window` bytes under way. It leaves the transfers in the order in which they start.

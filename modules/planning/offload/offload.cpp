@@ -37,13 +37,13 @@ class Search {
   /// Large tiles are quicker, and small ones leave more room.
   void try_tilings() {
     if (request_.capacity <= 0) return;
-    std::optional<Index> streams_before;
+    bool has_tried_no_streams = false;
     for (const bool cuts_activations : {false, true})
       for (const Bytes parts : {4, 12, 32}) {
         const Tiling tiling{std::max(request_.capacity / parts, request_.least_tile_bytes),
                             cuts_activations};
         use(tiling);
-        if (std::exchange(streams_before, streams_) == 0 && streams_ == 0) continue;
+        if (streams_ == 0 && std::exchange(has_tried_no_streams, true)) continue;
         try_method({tiling});
         if (request_.may_be_layer_major && request_.passes > 1) try_method({tiling, true});
       }
@@ -84,7 +84,7 @@ class Search {
                                       : Boundaries{{0, holdings_->steps()}};
     const auto residency =
         choose_residency(*holdings_, boundaries, request_, room - window, method.time_weight);
-    Offload result{.lifetimes = with_transfers(*holdings_, boundaries, residency, request_.passes),
+    Offload result{.lifetimes = with_transfers(*holdings_, boundaries, residency, request_),
                    .method = method};
     const Offloading& offloading = result.lifetimes.offloading;
     for (const TensorId id : persistent_order(problem_))
@@ -101,8 +101,8 @@ class Search {
   const OffloadRequest& request_;
   Lifetimes plain_ = lifetimes_of(problem_, schedule_, request_.sharing);
   std::optional<Holdings> holdings_;
-  Index streams_ = 0;    ///< the uses that those may stream
-  Index transfers_ = 0;  ///< the most that they can need
+  Index streams_ = 0;    ///< how many uses of the holdings may be streamed
+  Index transfers_ = 0;  ///< a bound on the transfers and streams of any plan for them
   std::optional<Offload> best_;
 };
 

@@ -48,6 +48,7 @@ struct OffloadRequest {
   std::optional<Table<TensorId, bool>> pinned;
   bool may_be_layer_major = false;
   Bytes least_tile_bytes = 256 * kib;
+  std::optional<Bytes> free_bytes;  ///< of the tier, which may shorten a sweep
 };
 
 /// Over one batch.

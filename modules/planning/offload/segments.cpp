@@ -6,6 +6,7 @@ module;
 #include <cstddef>
 #include <limits>
 #include <optional>
+#include <utility>
 #include <vector>
 
 module snug.offload;
@@ -93,7 +94,8 @@ Boundaries choose_segments(const Holdings& holdings, const OffloadRequest& reque
     Bytes weights = 0;
     Bytes most_working = 0;
     double seconds = least[lower];
-    for (Index upper = lower + 1, ends = 0; upper <= steps; ++upper) {
+    bool has_an_end = false;
+    for (Index upper = lower + 1; upper <= steps; ++upper) {
       most_working = std::max(most_working, working[upper - 1]);
       for (const auto& [holding, previous, is_dirty] : touches[upper - 1]) {
         if (previous >= lower || (holding->buffer && previous < 0)) continue;
@@ -102,7 +104,8 @@ Boundaries choose_segments(const Holdings& holdings, const OffloadRequest& reque
         if (!holding->buffer) weights += holding->size;
       }
       if (upper < steps && !allowed[upper]) continue;
-      if (ends++ > 0 && weights > 2 * limit) break;
+      const bool is_far_too_long = weights > 2 * limit;
+      if (std::exchange(has_an_end, true) && is_far_too_long) break;
       // What does not fit goes out and in again for each micro-batch.
       const Bytes excess = std::clamp<Bytes>(weights + most_working - limit, 0, weights);
       const double total =

@@ -59,6 +59,18 @@ std::optional<When> when_stored(const Holding& holding, const Stay& stay) {
   return when == When::Updating ? When::UpdatingAndCarrying : When::Carrying;
 }
 
+/// The micro-batches in a sweep, where the tier has one's slots so far. Once theirs take a few
+/// times the weights' space, a longer sweep saves little. It also leaves half of the free space
+/// alone.
+Index sweep_for(const Offloading& offloading, const OffloadRequest& request) {
+  const Bytes shared = offloading.bytes - offloading.micro_batch_bytes;
+  Bytes room = checked_multiply(4, shared);
+  if (request.free_bytes)
+    room = std::min(room, (*request.free_bytes - (shared - offloading.source_bytes)) / 2);
+  return std::clamp<Index>(room / std::max<Bytes>(offloading.micro_batch_bytes, 1), 1,
+                           request.passes);
+}
+
 /// Moves holdings to the tier, one slot after another.
 class Mover {
  public:
@@ -147,7 +159,7 @@ class Mover {
 }  // namespace
 
 Lifetimes with_transfers(const Holdings& holdings, const Boundaries& boundaries,
-                         const std::vector<Residency>& residency, Index passes) {
+                         const std::vector<Residency>& residency, const OffloadRequest& request) {
   const Problem& problem = holdings.problem;
   Mover mover(holdings, boundaries);
   Offloading& offloading = mover.offloading();
@@ -159,12 +171,14 @@ Lifetimes with_transfers(const Holdings& holdings, const Boundaries& boundaries,
   const std::size_t buffers = holdings.plain.buffers.size();
   const std::vector<TensorId> persistent = persistent_order(problem);
   offloading.slots = Table<TensorId, std::optional<Bytes>>(problem.tensors.size());
-  for (const bool has_source : {true, false}) {
-    offloading.source_bytes = offloading.bytes;
+  const auto move_persistent = [&](bool has_source) {
     for (std::size_t index = 0; index < persistent.size(); ++index)
       if (problem.tensors[persistent[index]].has_source == has_source)
         offloading.slots[persistent[index]] = move(buffers + index);
-  }
+  };
+  move_persistent(/*has_source=*/true);
+  offloading.source_bytes = offloading.bytes;
+  move_persistent(/*has_source=*/false);
   for (const TensorId id : problem.tensors.ids())
     if (const auto earlier = problem.tensors[id].replaces)
       offloading.slots[id] = offloading.slots[*earlier];
@@ -173,9 +187,9 @@ Lifetimes with_transfers(const Holdings& holdings, const Boundaries& boundaries,
   for (std::size_t index = 0; index < buffers; ++index) move(index);
   if (boundaries.is_layer_major()) {
     offloading.segment_starts.assign(boundaries.steps.begin() + 1, boundaries.steps.end() - 1);
-    offloading.sweep = passes;
     offloading.micro_batch_bytes = offloading.bytes - shared;
-    offloading.bytes = checked_add(shared, checked_multiply(passes, offloading.micro_batch_bytes));
+    offloading.sweep = sweep_for(offloading, request);
+    offloading.bytes = shared + offloading.sweep * offloading.micro_batch_bytes;
   }
   return mover.take();
 }

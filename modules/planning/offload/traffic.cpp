@@ -1,6 +1,7 @@
 module;
 #include <algorithm>
 #include <cstddef>
+#include <utility>
 #include <vector>
 
 module snug.offload;
@@ -91,26 +92,32 @@ class Simulation {
   double link_free_ = 0;
 };
 
+/// One of each kind among `count` things in a row, and how many there are of that kind.
+std::vector<std::pair<Index, Index>> first_middle_and_last(Index count) {
+  std::vector<std::pair<Index, Index>> kinds{{count - 1, 1}};
+  if (count > 1) kinds.emplace_back(0, 1);
+  if (count > 2) kinds.emplace_back(1, count - 2);
+  return kinds;
+}
+
 }  // namespace
 
 Traffic traffic_of(const Problem& problem, const Schedule& schedule, const Offloading& offloading,
                    const OffloadRequest& request) {
   Traffic total;
   const std::vector<Segment> segments = offloading.segments(std::ssize(schedule));
-  const auto add = [&](Index micro_batch, Index times) {
-    if (times <= 0) return;
-    const Occasion occasion =
-        Occasion{.carries = request.carries}.within(micro_batch, request.passes);
-    for (const Segment& segment : segments) {
-      const Traffic one =
-          Simulation(problem, request.link, occasion).run(schedule, offloading, segment);
-      total = {total.read + times * one.read, total.written + times * one.written,
-               total.seconds + static_cast<double>(times) * one.seconds};
-    }
-  };
-  add(0, std::min<Index>(request.passes - 1, 1));
-  add(1, request.passes - 2);
-  add(request.passes - 1, 1);
+  const Index sweeps = divide_up(request.passes, offloading.sweep);
+  for (const auto [sweep, like_sweeps] : first_middle_and_last(sweeps)) {
+    const Occasion whole = Occasion{.carries = request.carries}.within(sweep, sweeps);
+    const Index count = std::min(offloading.sweep, request.passes - sweep * offloading.sweep);
+    for (const auto [micro_batch, like_it] : first_middle_and_last(count))
+      for (const Index times = like_sweeps * like_it; const Segment& segment : segments) {
+        const Traffic one = Simulation(problem, request.link, whole.within(micro_batch, count))
+                                .run(schedule, offloading, segment);
+        total = {total.read + times * one.read, total.written + times * one.written,
+                 total.seconds + static_cast<double>(times) * one.seconds};
+      }
+  }
   return total;
 }
 

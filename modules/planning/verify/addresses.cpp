@@ -109,6 +109,11 @@ void Replay::renew(TensorId id) {
   if (const auto earlier = problem_.tensors[id].replaces) {
     if (problem_.tensors[*earlier].has_source)
       refuse(std::format("changes {}, which has a source", name(earlier)));
+    // The micro-batches' terms would be added in another order than in one segment.
+    if (producer_[*earlier] && producer_[id] && problem_.tensors[id].persistent &&
+        problem_.ops[*producer_[id]].phase != Phase::Update && plan_.offloading.is_layer_major() &&
+        std::ranges::count(written_, *earlier) == 0)
+      refuse(std::format("adds to {} in a later segment", name(earlier)));
     latest_[*earlier] = false;
   }
 }
