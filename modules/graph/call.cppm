@@ -59,8 +59,8 @@ struct Call {
   /// spare.
   std::byte* packed_weight = nullptr;
   bool is_packed = false;  ///< an earlier run filled them, and the weight is still the same
-  std::optional<Tile>
-      tile;  ///< that the weights among its operands are; see OpTraits::weight_tiles
+  /// Which rows it has of its weights, if it takes them in tiles; see OpTraits::weight_tiles.
+  std::optional<Tile> tile;
 
   const float* in(std::size_t index) const { return inputs[index].floats(); }
   float* out(std::size_t index = 0) const { return outputs[index].floats(); }

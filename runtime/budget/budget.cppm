@@ -94,6 +94,9 @@ PlanRequest plan_request(const config::Run& run, const FitRequest& request, Byte
 Fit verified_fit(const FitRequest& request, const PlanRequest& search, const Choice& choice,
                  Bytes outside);
 
+/// The problem at the alignment that the plan was made for.
+Problem aligned_for(const Plan& plan, Problem problem);
+
 /// Checks that the disk has room for a plan that uses it. Unless the run gives its speed, this
 /// measures it for the estimate of time. The plan does not depend on that, so that it repeats.
 void time_the_disk(const config::Run& run, const FitRequest& fit_request, const PlanRequest& search,

@@ -6,9 +6,12 @@ import os
 import shutil
 import struct
 from array import array
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from random import Random
+from threading import Event, Thread, get_native_id
 from typing import Any
 
 from measure import MIB, PEAK, SECONDS, Bench, fitting, in_turns, ratio_of, scratch
@@ -76,10 +79,33 @@ def write_random_bf16(folder: Path, config: Any) -> None:
         os.fsync(file.fileno())
 
 
+@contextmanager
+def uncached() -> Iterator[None]:
+    """Keeps the large files of child processes out of the page cache, as a small machine would."""
+    done, children = Event(), Path(f"/proc/self/task/{get_native_id()}/children")
+
+    def evict() -> None:
+        while not done.wait(0.5):
+            with suppress(OSError):  # the child has ended
+                for child in children.read_text().split():
+                    for link in Path(f"/proc/{child}/fd").iterdir():
+                        if link.stat().st_nlink > 0 and link.stat().st_size > GIB:
+                            with link.open("rb") as file:
+                                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+    thread = Thread(target=evict)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
 def snug(bench: Bench, verb: str, model: Any, budget: int | None, tokens: tuple[int, int]) -> Any:
-    """Two updates. Without a budget, there is no disk."""
+    """Two updates on the same samples. Without a budget, there is no disk."""
     batch, length = tokens
-    with scratch() as folder:
+    with scratch() as folder, uncached():
         run = {
             "model": {"type": "transformer"} | model,
             "data": {"format": "synthetic", "samples": batch, "sequence": length},
@@ -97,6 +123,8 @@ def train(
     result = snug(bench, "train", model, budget, tokens)
     figure = f"peak {result[PEAK] / MIB:.1f} MiB, {result[SECONDS]:.0f} s a step"
     bench.report(what, figure, f"{budget // MIB} MiB", result[PEAK] <= budget)
+    losses = result["first_loss"], result["loss"]
+    bench.report("  loss", "{:.3f} to {:.3f}".format(*losses), "falls", losses[1] < losses[0])
     keys = ("offload_bytes", "read_bytes_per_update", "written_bytes_per_update")
     sizes = ", ".join(f"{result[key] / GIB:.2f}" for key in keys)
     bench.report("  held, read, written", f"{sizes} GiB", "", True)

@@ -88,10 +88,9 @@ class Chooser {
     using enum Candidate::Kind;
     const std::vector<Holding::Use>& uses = holdings_.all[candidate.holding].uses;
     const Index step = uses[candidate.use].step;
-    const Buffer span = candidate.kind == UntilNext
-                            ? Buffer{0, step, uses[candidate.use + 1].step + 1}
-                        : candidate.kind == ForTheSweep ? boundaries_.around(step)
-                                                        : Buffer{0, 0, holdings_.steps()};
+    Buffer span{0, 0, holdings_.steps()};
+    if (candidate.kind == UntilNext) span = {0, step, uses[candidate.use + 1].step + 1};
+    if (candidate.kind == ForTheSweep) span = boundaries_.around(step);
     if (!fill(absences_[candidate.holding], span, limit)) return;
 
     Residency& residency = residency_[candidate.holding];

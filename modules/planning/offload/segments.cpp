@@ -37,8 +37,9 @@ std::vector<bool> allowed_starts(const Holdings& holdings) {
       steps.push_back(use.step);
       changes = changes || use.output;
     }
-    if (!steps.empty() &&
-        (holding.buffer ? holding.is_per_micro_batch() && !holding.movable : changes))
+    const bool cannot_pass = holding.is_per_micro_batch() && !holding.movable;
+    const bool is_summed = !holding.buffer && changes;
+    if (!steps.empty() && (cannot_pass || is_summed))
       std::fill(allowed.begin() + steps.front() + 1, allowed.begin() + steps.back() + 1, false);
   }
   return allowed;

@@ -59,16 +59,17 @@ std::optional<When> when_stored(const Holding& holding, const Stay& stay) {
   return when == When::Updating ? When::UpdatingAndCarrying : When::Carrying;
 }
 
-/// The micro-batches in a sweep, where the tier has one's slots so far. Once theirs take a few
-/// times the weights' space, a longer sweep saves little. It also leaves half of the free space
-/// alone.
+/// How many micro-batches a sweep may have. `offloading` has the slots of just one so far.
 Index sweep_for(const Offloading& offloading, const OffloadRequest& request) {
+  // Past either bound, a longer sweep saves little. The first also bounds the engine's list of
+  // them.
+  constexpr Index longest = 256;
   const Bytes shared = offloading.bytes - offloading.micro_batch_bytes;
   Bytes room = checked_multiply(4, shared);
-  if (request.free_bytes)
+  if (request.free_bytes)  // half is left for snapshots
     room = std::min(room, (*request.free_bytes - (shared - offloading.source_bytes)) / 2);
   return std::clamp<Index>(room / std::max<Bytes>(offloading.micro_batch_bytes, 1), 1,
-                           request.passes);
+                           std::min(request.passes, longest));
 }
 
 /// Moves holdings to the tier, one slot after another.
