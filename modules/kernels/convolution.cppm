@@ -1,11 +1,13 @@
 module;
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 export module snug.kernels:convolution;
 
 import snug.core;
 import :memory;
+import :ordered_sums;
 
 export namespace snug::kernels {
 
@@ -61,6 +63,7 @@ class Convolution {
     Bytes library = 0;           ///< a bound on what oneDNN allocates for itself during a call
     Bytes code = 0;              ///< and on the code and descriptors that it keeps
     bool whole_samples = false;  ///< threads share nothing smaller
+    std::optional<Terms> terms;  ///< of one sample, whose scratch comes on top
   };
 
   virtual ~Convolution() = default;

@@ -125,10 +125,10 @@ class Direct final : public Convolution {
 
     packed_floats_ = size_of(packed) / Bytes{sizeof(float)};
     needs_ = {.flops = shape_.direct_flops(),
-              .scratch = rooms_bytes() + size_of(packed) +
-                         (learns ? terms_of(INT32_MAX).scratch_bytes(cpu_) : 0),
+              .scratch = rooms_bytes() + size_of(packed),
               .code = 256 * kib + 8 * kib * cpu_.threads,
               .whole_samples = true};
+    if (learns) needs_.terms = terms_of(1);
     // Its fallback for odd shapes copies the operands of a matrix product to the heap.
     if (std::string_view(description.impl_info_str()).find("gemm:") != std::string_view::npos)
       needs_.library =
@@ -147,7 +147,8 @@ class Direct final : public Convolution {
   /// memory is still to be measured. Large operands would themselves endanger the budget.
   void probe_layer() const {
     const Index operand = std::max(image_floats(), shape_.weight_size());
-    const Bytes bytes = 2 * Scratch::bytes_for(operand) + needs_.scratch;
+    const Bytes bytes = 2 * Scratch::bytes_for(operand) + needs_.scratch +
+                        (needs_.terms ? needs_.terms->scratch_bytes(cpu_) : 0);
     if (bytes > 4 * mib) return;
     struct alignas(tensor_alignment) Line {
       std::byte first;

@@ -33,7 +33,8 @@ void add_rows(const Cpu& cpu, const Matrix& x, Sum sum) {
 Index Terms::stride() const { return align_up(width, simd::widest_vector); }
 
 Index Terms::at_once(const Cpu& cpu) const {
-  constexpr Index thread_floats = 4 * float_grain;  // which repay the threads' meeting
+  // In a single round, each thread has the samples that the ops before left in its cache.
+  constexpr Index thread_floats = 32 * float_grain;
   return std::min(count, cpu.threads * std::max<Index>(thread_floats / stride(), 1));
 }
 

@@ -37,15 +37,23 @@ void add_terms(const Cpu& cpu, const Terms& terms, std::span<const Sum> sums, Sc
   const Index stride = terms.stride();
   const Index width = terms.width / std::ssize(sums);
   float* waiting = scratch.floats(at_once * stride);
+  const auto add = [&](const Cpu& by, const float* rows, Index count, bool has_sums) {
+    for (Index i = 0; i < std::ssize(sums); ++i)
+      add_rows(by, Matrix::of(rows + i * width, count, width, stride),
+               {sums[i].data, sums[i].add || has_sums});
+  };
   for (Index first = 0; first < terms.count; first += at_once) {
     const Index count = std::min(at_once, terms.count - first);
+    Index added = 0;
     split(cpu, count, terms.work, [&](Part part) {
-      for (Index i = part.begin; i < part.end; ++i)
-        write(first + i, waiting + i * stride, part.index);
+      // The first thread's terms are next in order, so they need not wait.
+      for (Index i = part.begin; i < part.end; ++i) {
+        write(first + i, waiting + (part.index == 0 ? 0 : i * stride), part.index);
+        if (part.index == 0) add({1, cpu.isa}, waiting, 1, first + i > 0);
+      }
+      if (part.index == 0) added = part.end;
     });
-    for (Index i = 0; i < std::ssize(sums); ++i)
-      add_rows(cpu, Matrix::of(waiting + i * width, count, width, stride),
-               {sums[i].data, sums[i].add || first > 0});
+    if (added < count) add(cpu, waiting + added * stride, count - added, true);
   }
 }
 

@@ -6,6 +6,7 @@ module;
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "simd/table.hpp"
@@ -71,7 +72,7 @@ class Winograd final : public Convolution {
     Index block = 4 * simd::float_strip_rows;
     if (product == Product::WeightGradient) {
       // The tiles are the depth of this product, which a short one would slow.
-      term_tiles_ = even_pieces(tiles(), 128);
+      term_tiles_ = even_pieces(tiles(), 256);
       block = has_short_terms() ? deepest / tiles() * tiles() : even_pieces(term_tiles_, deepest);
       if (has_short_terms())
         filters_ = {std::min(from_.channels, 4 * simd::float_strip_rows),
@@ -85,11 +86,10 @@ class Winograd final : public Convolution {
     Needs needs{.flops = checked_multiply(tiles(), tile_flops()),
                 .thread_scratch = inputs_.bytes() + outputs_.bytes() + filters_.bytes()};
     if (product_ != Product::WeightGradient) return needs;
-    Terms terms = terms_of(1);
+    const Terms terms = terms_of(1);
     needs.flops = checked_add(needs.flops, terms.count * 100 * from_.channels * to_.channels);
-    terms.count = INT32_MAX;  // for any micro-batch
-    needs.scratch =
-        Scratch::bytes_for(terms.width) + (shares_channels() ? 0 : terms.scratch_bytes(cpu_));
+    needs.scratch = Scratch::bytes_for(terms.width);
+    if (!shares_channels()) needs.terms = terms;
     return needs;
   }
 

@@ -61,7 +61,11 @@ struct Conv2d {
             .can_fuse = true};
   }
   Demand demand(const Operands& of) const {
-    const kernels::Convolution::Needs needs = compiled->needs();
+    kernels::Convolution::Needs needs = compiled->needs();
+    if (needs.terms) {
+      needs.terms->count = checked_multiply(needs.terms->count, of.samples);
+      needs.scratch += needs.terms->scratch_bytes(of.cpu);
+    }
     const auto count = static_cast<double>(of.samples);
     // Each call rearranges the weights or their gradient, on each thread.
     const double set_up = 200 * static_cast<double>(shape.weight_size());
