@@ -57,30 +57,36 @@ Executor::Executor(const Graph& graph, Index micro_batch, const VerifiedPlan& pl
 
   Table<OpId, bool> has_run(graph.nodes().size());
   for (std::size_t index = 0; index < layout.steps.size(); ++index) {
-    const Plan::Step& placed = layout.steps[index];
-    const Graph::Node& node = graph.nodes()[placed.op];
-    const Demand demand = graph.demand(placed.op, micro_batch);
-    const TiledStep* tiled = layout.offloading.tiled_step(static_cast<Index>(index));
-    const Bytes for_tiles = tiled && tiled->units.weights > 0 ? demand.tile_scratch : 0;
-    Step step{BoundNode(graph, placed.op), addresses_.size(),
-              arena.subspan(placed.scratch, demand.scratch + for_tiles), placed.op};
-    step.is_repeat = std::exchange(has_run[placed.op], true);
-    if (tiled) step.tiled = std::make_unique<TiledKernel>(graph, node, *tiled, step.scratch.data());
-    for (const Bytes offset : plan.inputs(index))
-      addresses_.push_back(offset < 0 ? nullptr : arena.data() + offset);
-    for (const Bytes offset : placed.outputs) addresses_.push_back(arena.data() + offset);
-    views_.resize(std::max(views_.size(), addresses_.size() - step.first_address));
-
-    for (std::size_t output = 0; output < node.outputs.size(); ++output) {
-      const Graph::Tensor& tensor = graph.tensors()[node.outputs[output]];
-      final_address_[node.outputs[output]] = arena.data() + placed.outputs[output];
-      if (tensor.kind == TensorKind::Gradient)
-        (tensor.replaces ? step.later_terms : step.first_terms) |= 1U << output;
-      if (node.phase == Phase::Forward && (node.op.traits().once || tensor.replaces))
-        step.forward_effect = true;
-    }
-    steps_.push_back(std::move(step));
+    Step& step = steps_.emplace_back(bind(plan, index, arena));
+    step.is_repeat = std::exchange(has_run[step.op], true);
   }
+}
+
+Executor::Step Executor::bind(const VerifiedPlan& plan, std::size_t index,
+                              std::span<std::byte> arena) {
+  const Graph& graph = *graph_;
+  const Plan::Step& placed = plan.plan().steps[index];
+  const Graph::Node& node = graph.nodes()[placed.op];
+  const Demand demand = graph.demand(placed.op, micro_batch_);
+  const TiledStep* tiled = plan.plan().offloading.tiled_step(static_cast<Index>(index));
+  const Bytes for_tiles = tiled && tiled->units.weights > 0 ? demand.tile_scratch : 0;
+  Step step{BoundNode(graph, placed.op), addresses_.size(),
+            arena.subspan(placed.scratch, demand.scratch + for_tiles), placed.op};
+  if (tiled) step.tiled = std::make_unique<TiledKernel>(graph, node, *tiled, step.scratch.data());
+  for (const Bytes offset : plan.inputs(index))
+    addresses_.push_back(offset < 0 ? nullptr : arena.data() + offset);
+  for (const Bytes offset : placed.outputs) addresses_.push_back(arena.data() + offset);
+  views_.resize(std::max(views_.size(), addresses_.size() - step.first_address));
+
+  for (std::size_t output = 0; output < node.outputs.size(); ++output) {
+    const Graph::Tensor& tensor = graph.tensors()[node.outputs[output]];
+    final_address_[node.outputs[output]] = arena.data() + placed.outputs[output];
+    if (tensor.kind == TensorKind::Gradient)
+      (tensor.replaces ? step.later_terms : step.first_terms) |= 1U << output;
+    if (node.phase == Phase::Forward && (node.op.traits().once || tensor.replaces))
+      step.forward_effect = true;
+  }
+  return step;
 }
 
 TensorView Executor::view(TensorId id, const StepContext& context) const {

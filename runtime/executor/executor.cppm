@@ -119,6 +119,7 @@ class Executor {
     bool checkpoint = false;
   };
 
+  Step bind(const VerifiedPlan& plan, std::size_t index, std::span<std::byte> arena);
   void visit(TensorId id, bool loads, bool stores, const Piece& piece) const;
   void start(const StepContext& context, SegmentRun part);
   void advance(const StepContext& context);

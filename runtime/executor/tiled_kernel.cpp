@@ -69,6 +69,16 @@ void TiledKernel::fetch(Buffers& buffers, Index number, const Call& call,
     copy(buffers, Transfer::Kind::Load, number, transfers);
 }
 
+void TiledKernel::point_at(ByAxis<Index> number, std::span<TensorView> views) const {
+  for (const auto& [index, rows, stream, whole] : operands_) {
+    const auto [first, count] = rows_of(rows.axis, number[rows.axis]);
+    TensorView& view = views[index];
+    view.shape = {count, rows.width};
+    view.data = stream ? buffer(streams_[*stream], number[rows.axis]).data()
+                       : whole + bytes_of(view.dtype, first * rows.width);
+  }
+}
+
 void TiledKernel::run(const BoundNode& kernel, Call call, std::span<TensorView> views,
                       TransferQueue& transfers) {
   for (Operand& operand : operands_) {
@@ -81,13 +91,7 @@ void TiledKernel::run(const BoundNode& kernel, Call call, std::span<TensorView> 
   for (Index turn = 0; turn < tiles(Activations) * tiles(Weights); ++turn) {
     const ByAxis<Index> number{turn / tiles(Weights), turn};
     for (const Buffers& buffers : streams_) transfers.wait(buffers.ready[number[buffers.axis] % 2]);
-    for (const auto& [index, rows, stream, whole] : operands_) {
-      const auto [first, count] = rows_of(rows.axis, number[rows.axis]);
-      TensorView& view = views[index];
-      view.shape = {count, rows.width};
-      view.data = stream ? buffer(streams_[*stream], number[rows.axis]).data()
-                         : whole + bytes_of(view.dtype, first * rows.width);
-    }
+    point_at(number, views);
     if (tile_rows_.weights > 0) call.tile = Tile{rows_of(Weights, turn).first, rows_.weights};
     if (number.activations > 0) call.adding |= sums_;
     kernel.run(call);

@@ -53,6 +53,8 @@ class TiledKernel {
   std::span<std::byte> buffer(const Buffers& buffers, Index number) const;
   void copy(Buffers& buffers, Transfer::Kind kind, Index number, TransferQueue& transfers) const;
   void fetch(Buffers& buffers, Index number, const Call& call, TransferQueue& transfers) const;
+  /// Makes the views those of the tiles with these numbers.
+  void point_at(ByAxis<Index> number, std::span<TensorView> views) const;
 
   std::vector<Operand> operands_;
   std::vector<Buffers> streams_;

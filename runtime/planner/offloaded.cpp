@@ -76,9 +76,9 @@ std::vector<Choice> PlanSelector::answers_for_tier(Index micro_batch, bool is_su
   for (const TensorId id : problem.tensors.ids())
     if (problem.tensors[id].kind == TensorKind::Gradient) problem.tensors[id].persistent = true;
   const Bytes plain = peak_of(problem, baseline(problem));
-  const auto sixteenths = goal_ == Goal::Smallest ? std::vector<Bytes>{32}
-                          : is_survey             ? std::vector<Bytes>{32, 3}
-                                                  : std::vector<Bytes>{32, 12, 10, 8, 6, 4, 3};
+  std::vector<Bytes> sixteenths{32, 12, 10, 8, 6, 4, 3};
+  if (is_survey) sixteenths = {32, 3};
+  if (goal_ == Goal::Smallest) sixteenths = {32};
 
   std::vector<Choice> choices;
   const auto ask_for = [&](const Plugin& strategy, Bytes budget) {

@@ -6,7 +6,7 @@ module;
 
 export module snug.snapshots:frozen_files;
 
-import snug.graph;
+import snug.executor;
 import snug.weights;
 
 export namespace snug {

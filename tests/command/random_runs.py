@@ -57,6 +57,20 @@ def transformer(random):
     return {"type": "transformer", "config": config} | lora, random.randint(1, 10)
 
 
+def wide_run(random, disk):
+    """Its matrices are large enough for tiles, and its split batch for layer-major order."""
+    config = {"model_type": "llama", "vocab_size": random.choice([256, 5000]), "hidden_size": 256}
+    config |= {"num_hidden_layers": random.randint(2, 4), "num_attention_heads": 4}
+    config |= {"intermediate_size": random.randint(1500, 3000)}
+    config |= {"max_position_embeddings": random.randint(8, 100)}
+    model = {"type": "transformer", "config": config}
+    run = synthetic_run(model, random.randint(4, 8), steps=2, threads=random.randint(1, 3))
+    run["optimizer"] = random.choice([{}, {"clip_norm": 1}])
+    run["precision"] = random.choice(["float32", "bf16"])
+    run["accumulation"] = {"micro_batch": random.randint(1, 2)}
+    return run | {"memory": {"offload": {"dir": str(disk)}}}
+
+
 def random_run(random, disk):
     def chance(share):
         return random.random() < share

@@ -60,7 +60,8 @@ class Budget(CommandTest):
         for name in ("cnn", "gpt"):
             settings = ["accumulation.steps=1", "output.dir=out"]
             least = self.minimum(RUNS[name], *settings, verb="plan")
-            most = self.snug("plan", RUNS[name], *settings).json["predicted_peak_bytes"] + 2 * MIB
+            # The runtime's share can be 2 MiB more at another start, so Snug itself advises 3.
+            most = self.snug("plan", RUNS[name], *settings).json["predicted_peak_bytes"] + 3 * MIB
             files, recomputed = set(), []
             for budget in (least, (least + most) // 2, most):
                 recomputed.append(

@@ -59,29 +59,29 @@ inline Plan sound_plan(const Problem& problem, Index seed) {
       .plan;
 }
 
+inline void add_cuts(const Problem& problem, Problem::Op& op, bool of_activations) {
+  for (const auto* operands : {&op.inputs, &op.outputs})
+    for (const TensorId id : *operands)
+      if (problem.tensors[id].kind < TensorKind::Activation)
+        op.cuts.push_back({id, TileAxis::Weights, alignment});
+      else if (of_activations)
+        op.cuts.push_back({id, TileAxis::Activations, alignment});
+}
+
 /// Every op can take its weights in tiles, and every other one its activations too. Frozen weights
 /// have sources.
 inline Problem cut_problem(Index seed) {
   Problem problem = named_problem(seed, 24);
-  for (const TensorId id : problem.tensors.ids())  // or segments would gain nothing
-    if (problem.tensors[id].kind < TensorKind::Activation) problem.tensors[id].bytes *= 512;
-  Table<TensorId, bool> changes(problem.tensors.size());
-  for (const OpId id : problem.ops.ids()) {
-    Problem::Op& op = problem.ops[id];
-    for (const auto* operands : {&op.inputs, &op.outputs})
-      for (const TensorId tensor : *operands) {
-        const Problem::Tensor& operand = problem.tensors[tensor];
-        if (operand.kind == TensorKind::Gradient) problem.tensors[tensor].persistent = true;
-        if (operand.replaces) changes[*operand.replaces] = true;
-        const bool is_weight = operand.kind < TensorKind::Activation;
-        if (is_weight || static_cast<Index>(id) % 2 == 0)
-          op.cuts.push_back(
-              {tensor, is_weight ? TileAxis::Weights : TileAxis::Activations, alignment});
-      }
+  for (const TensorId id : problem.tensors.ids()) {
+    Problem::Tensor& tensor = problem.tensors[id];
+    if (tensor.kind < TensorKind::Activation)
+      tensor.bytes *= 512;  // or segments would gain nothing
+    if (tensor.kind == TensorKind::Gradient) tensor.persistent = true;
+    tensor.has_source = tensor.kind == TensorKind::Parameter && !tensor.replaces;
+    if (tensor.replaces) problem.tensors[*tensor.replaces].has_source = false;
   }
-  for (const TensorId id : problem.tensors.ids())
-    if (Problem::Tensor& tensor = problem.tensors[id]; tensor.kind == TensorKind::Parameter)
-      tensor.has_source = !tensor.replaces && !changes[id];
+  for (const OpId id : problem.ops.ids())
+    add_cuts(problem, problem.ops[id], static_cast<Index>(id) % 2 == 0);
   return problem;
 }
 

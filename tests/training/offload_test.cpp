@@ -100,13 +100,13 @@ TEST(Offload, ALongBatchIsCutIntoSweepsThatFitTheTier) {
   request.tier = {.link = {1e9, 0},
                   .alignment = tensor_alignment,
                   .may_be_layer_major = true,
-                  .free_bytes = 6 * mib};
+                  .free_bytes = 5 * mib};
   request.budget = 3 * mib / 2;
   Rig rig(program, request);
   const Offloading& offloading = rig.choice().plan.offloading;
   EXPECT_GT(offloading.sweep, 1);
   EXPECT_LT(offloading.sweep, samples / 2);
-  EXPECT_LE(offloading.bytes, 6 * mib);
+  EXPECT_LE(offloading.bytes, 5 * mib);
 
   rig.tier().read = 0;
   for (Rig* each : {&plain, &rig}) each->update(*dataset, 0, samples);

@@ -64,23 +64,23 @@ PlanRequest request_with(const Program& program, Index batch, Index micro_batch,
   return request;
 }
 
-void count_actions(const Offloading& offloading, std::map<std::string, int>& seen) {
+void note_actions(const Offloading& offloading, std::map<std::string, bool>& seen) {
   const auto any_tiled = [&](bool activations, bool weights) {
     return std::ranges::any_of(offloading.tiled_steps, [&](const TiledStep& tiled) {
-      return tiled.units.activations > 0 == activations && tiled.units.weights > 0 == weights;
+      return (tiled.units.activations > 0) == activations && (tiled.units.weights > 0) == weights;
     });
   };
-  seen["tiles of weights"] += any_tiled(false, true);
-  seen["tiles of activations"] += any_tiled(true, false);
-  seen["tiles of both"] += any_tiled(true, true);
-  seen["layer-major order"] += offloading.is_layer_major();
-  seen["that order with tiles"] += offloading.is_layer_major() && !offloading.tiled_steps.empty();
+  seen["tiles of weights"] |= any_tiled(false, true);
+  seen["tiles of activations"] |= any_tiled(true, false);
+  seen["tiles of both"] |= any_tiled(true, true);
+  seen["layer-major order"] |= offloading.is_layer_major();
+  seen["that order with tiles"] |= offloading.is_layer_major() && !offloading.tiled_steps.empty();
 }
 
 class Streaming : public testing::TestWithParam<unsigned> {};
 
 TEST_P(Streaming, GivesOneResultHoweverTheWorkIsCut) {
-  std::map<std::string, int> seen;
+  std::map<std::string, bool> seen;
   for (unsigned seed = 20 * GetParam(); seed < 20 * GetParam() + 20; ++seed) {
     Draw draw(seed);
     const Sample sample(draw);
@@ -118,10 +118,10 @@ TEST_P(Streaming, GivesOneResultHoweverTheWorkIsCut) {
       ASSERT_LE(rig.choice().plan.arena_bytes, request.budget);
       ASSERT_TRUE(trained_state(rig, program, sample, probe) == expected) << sixteenths;
       EXPECT_EQ(rig.executor().counters(), rig.statistics().counters);
-      count_actions(rig.choice().plan.offloading, seen);
+      note_actions(rig.choice().plan.offloading, seen);
     }
   }
-  for (const auto& [action, plans] : seen) EXPECT_GT(plans, 0) << "no plan had " << action;
+  for (const auto& [action, is_seen] : seen) EXPECT_TRUE(is_seen) << "no plan had " << action;
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, Streaming, testing::Range(0U, 3U));

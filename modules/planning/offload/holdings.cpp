@@ -21,6 +21,13 @@ void note(Holding& holding, const Holding::Use& use) {
   }
 }
 
+/// A micro-batch's own tensor must be able to pass between segments, however small it is.
+bool should_stay(const Holding& holding) {
+  if (holding.must_offload) return false;
+  if (holding.uses.empty()) return true;
+  return !holding.is_per_micro_batch() && (holding.is_small || holding.buffer);
+}
+
 void allow_streams(const Holdings& holdings, const std::vector<ByAxis<Index>>& units,
                    Holding& holding) {
   for (Holding::Use& use : holding.uses) {
@@ -95,9 +102,7 @@ Holdings::Holdings(const Problem& lowered, const Schedule& order, const Lifetime
 
   for (Holding& holding : all) {
     holding.is_small = holding.size <= problem.alignment;
-    if (!holding.must_offload && (holding.uses.empty() || (!holding.is_per_micro_batch() &&
-                                                           (holding.is_small || holding.buffer))))
-      holding.movable = false;
+    if (should_stay(holding)) holding.movable = false;
     if (holding.movable && holding.kind != TensorKind::Input) allow_streams(*this, units, holding);
   }
 }

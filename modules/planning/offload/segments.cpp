@@ -6,7 +6,6 @@ module;
 #include <cstddef>
 #include <limits>
 #include <optional>
-#include <utility>
 #include <vector>
 
 module snug.offload;
@@ -77,41 +76,58 @@ std::vector<std::vector<Touch>> touches_by_step(const Holdings& holdings) {
   return touches;
 }
 
+/// What a segment moves, as it grows by one step after another.
+struct SegmentTraffic {
+  const OffloadRequest& request;
+  Index lower;
+  Bytes weights = 0;
+  Bytes most_working = 0;
+  double unavoidable_seconds = 0;  ///< for its weights once, and for what each micro-batch brings
+
+  void add_step(const std::vector<Touch>& touches, Bytes working) {
+    most_working = std::max(most_working, working);
+    for (const auto& [holding, previous, is_dirty] : touches) {
+      if (previous >= lower) continue;
+      const double seconds = request.link.seconds_for(holding->size);
+      if (!holding->buffer) {
+        weights += holding->size;
+        unavoidable_seconds += seconds;
+      } else if (previous >= 0) {
+        unavoidable_seconds += static_cast<double>(request.passes * (is_dirty ? 2 : 1)) * seconds;
+      }
+    }
+  }
+
+  /// What does not fit in the `limit` goes out and in again for each micro-batch.
+  double seconds_within(Bytes limit) const {
+    const Bytes excess = std::clamp<Bytes>(weights + most_working - limit, 0, weights);
+    return unavoidable_seconds + 2 * static_cast<double>(request.passes) *
+                                     static_cast<double>(excess) / request.link.bytes_per_second;
+  }
+};
+
 }  // namespace
 
 Boundaries choose_segments(const Holdings& holdings, const OffloadRequest& request, Bytes limit) {
   const Index steps = holdings.steps();
-  const std::vector<bool> allowed = allowed_starts(holdings);
+  std::vector<bool> allowed = allowed_starts(holdings);
+  allowed.push_back(true);
+  allowed[0] = true;
   const std::vector<Bytes> working = working_bytes(holdings);
   const std::vector<std::vector<Touch>> touches = touches_by_step(holdings);
-  const auto passes = static_cast<double>(request.passes);
 
   // For each step, the link's least time up to there, and the start of the segment that ends there.
   std::vector<double> least(steps + 1, std::numeric_limits<double>::infinity());
   std::vector<Index> start(steps + 1);
   least[0] = 0;
   for (Index lower = 0; lower < steps; ++lower) {
-    if (lower > 0 && !allowed[lower]) continue;
-    Bytes weights = 0;
-    Bytes most_working = 0;
-    double seconds = least[lower];
-    bool has_an_end = false;
-    for (Index upper = lower + 1; upper <= steps; ++upper) {
-      most_working = std::max(most_working, working[upper - 1]);
-      for (const auto& [holding, previous, is_dirty] : touches[upper - 1]) {
-        if (previous >= lower || (holding->buffer && previous < 0)) continue;
-        const double copies = holding->buffer ? passes * (is_dirty ? 2 : 1) : 1;
-        seconds += copies * request.link.seconds_for(holding->size);
-        if (!holding->buffer) weights += holding->size;
-      }
-      if (upper < steps && !allowed[upper]) continue;
-      const bool is_far_too_long = weights > 2 * limit;
-      if (std::exchange(has_an_end, true) && is_far_too_long) break;
-      // What does not fit goes out and in again for each micro-batch.
-      const Bytes excess = std::clamp<Bytes>(weights + most_working - limit, 0, weights);
-      const double total =
-          seconds + 2 * passes * static_cast<double>(excess) / request.link.bytes_per_second;
-      if (total < least[upper]) {
+    SegmentTraffic traffic{request, lower};
+    bool goes_on = allowed[lower];
+    for (Index upper = lower + 1; upper <= steps && goes_on; ++upper) {
+      traffic.add_step(touches[upper - 1], working[upper - 1]);
+      if (!allowed[upper]) continue;
+      goes_on = traffic.weights <= 2 * limit;
+      if (const double total = least[lower] + traffic.seconds_within(limit); total < least[upper]) {
         least[upper] = total;
         start[upper] = lower;
       }

@@ -74,7 +74,7 @@ void Replay::check_overwrite(const Problem::Op& op, const Stream& stream) const 
   if (!stream.input) return;
   const Problem::Cut* from = op.cut_of(*stream.input);
   const Problem::Cut* to = op.cut_of(id);
-  bool may = to && to->axis == from->axis && to->unit_bytes == from->unit_bytes &&
+  bool may = to != nullptr && to->axis == from->axis && to->unit_bytes == from->unit_bytes &&
              tensor.bytes == problem_.tensors[*stream.input].bytes;
   const auto output =
       static_cast<std::uint32_t>(std::ranges::find(op.outputs, id) - op.outputs.begin());

@@ -2,7 +2,6 @@ module;
 #include <format>
 #include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 module snug.verify;
@@ -16,11 +15,10 @@ Range Replay::checked_slot(TensorId id, Bytes slot) const {
   const Range range = range_of(id, slot);
   const Offloading& offloading = plan_.offloading;
   const Bytes own = offloading.first_micro_batch_slot();
-  const auto [lower, upper] = problem_.tensors[id].has_source
-                                  ? std::pair(Bytes{0}, offloading.source_bytes)
-                              : is_own(id) ? std::pair(own, own + offloading.micro_batch_bytes)
-                                           : std::pair(offloading.source_bytes, own);
-  if (slot < lower || slot > upper - range.size)
+  Range part{offloading.source_bytes, own - offloading.source_bytes};
+  if (is_own(id)) part = {own, offloading.micro_batch_bytes};
+  if (problem_.tensors[id].has_source) part = {0, offloading.source_bytes};
+  if (slot < part.begin || slot - part.begin > part.size - range.size)
     refuse(std::format("puts {} outside the tier, or outside its part of it", name(id)));
   if (slot % problem_.alignment != 0) refuse(std::format("misaligns {}", name(id)));
   return range;
