@@ -6,6 +6,7 @@ module;
 #include <cstddef>
 #include <format>
 #include <map>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
