@@ -29,6 +29,7 @@ find_package(ZLIB REQUIRED)
 add_library(snug_xtensor INTERFACE)
 target_link_libraries(snug_xtensor INTERFACE xtensor xsimd)
 target_compile_definitions(snug_xtensor INTERFACE XTENSOR_USE_XSIMD)
+add_library(snug::xtensor ALIAS snug_xtensor)
 snug_precompile(xtensor FOR snug_xtensor IN ${xtensor_INCLUDE_DIRS} HEADERS
   xtensor/containers/xadapt.hpp xtensor/containers/xarray.hpp xtensor/containers/xtensor.hpp
   xtensor/core/xnoalias.hpp xtensor/views/xstrided_view.hpp xtensor/views/xview.hpp)

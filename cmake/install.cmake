@@ -24,6 +24,13 @@ install(DIRECTORY plugins/sdk/include/ runtime/api/include/ runtime/embed/includ
 install(DIRECTORY docs examples DESTINATION share/snug PATTERN out EXCLUDE PATTERN build EXCLUDE)
 install(FILES README.md CHANGELOG.md DESTINATION share/snug)
 
+# What an optimizer plugin compiles against, so that its author need install nothing.
+foreach(library xsimd xtensor xtl)
+  get_target_property(folder ${library} INTERFACE_INCLUDE_DIRECTORIES)
+  list(GET folder 0 folder)
+  install(DIRECTORY "${folder}/${library}" DESTINATION lib/snug/include)
+endforeach()
+
 # A host's compiler makes its own compiled interfaces, from these sources.
 foreach(module IN LISTS SNUG_PUBLIC_MODULES ITEMS api)
   get_target_property(units snug_${module} CXX_MODULE_SET)
@@ -53,5 +60,5 @@ configure_file(cmake/snug.pc.in snug.pc @ONLY)
 install(FILES "${PROJECT_BINARY_DIR}/snug.pc" DESTINATION lib/pkgconfig)
 write_basic_package_version_file(snug-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/snug-config.cmake cmake/snug-add-plugin.cmake cmake/plugin-exports.map
-              "${PROJECT_BINARY_DIR}/snug-config-version.cmake"
+              cmake/plugin-variant.cpp "${PROJECT_BINARY_DIR}/snug-config-version.cmake"
         DESTINATION lib/cmake/snug)

@@ -10,6 +10,9 @@ set_target_properties(snug::command PROPERTIES IMPORTED_LOCATION "${_snug}/bin/s
 
 add_library(snug::sdk INTERFACE IMPORTED)
 target_include_directories(snug::sdk INTERFACE "${_snug}/include")
+add_library(snug::xtensor INTERFACE IMPORTED)
+target_include_directories(snug::xtensor INTERFACE "${_snug}/lib/snug/include")
+target_compile_definitions(snug::xtensor INTERFACE XTENSOR_USE_XSIMD)
 include("${CMAKE_CURRENT_LIST_DIR}/snug-add-plugin.cmake")
 
 add_library(snug::c SHARED IMPORTED)

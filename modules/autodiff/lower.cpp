@@ -42,13 +42,15 @@ void add_cuts(const Graph& graph, const Problem& problem, const OpTraits& traits
   const bool sums_by_sequence =
       graph.cpu().multiplies_pairs() && samples > 1 && !graph.type(op.outputs[0]).per_sample;
   op.tile_cost = {seconds_per_call, seconds_per_call};
+  std::size_t operand = 0;
   for (const auto* operands : {&op.inputs, &op.outputs})
     for (const TensorId id : *operands) {
+      const bool is_whole = traits.needs_whole(operand++);
       const TensorType type = graph.type(id);
       op.tile_cost[type.per_sample ? TileAxis::Weights : TileAxis::Activations] +=
           static_cast<double>(problem.tensors[id].bytes) / bytes_per_second / graph.cpu().threads;
       if (const auto rows = rows_for_tiles(traits, type);
-          rows && !(type.per_sample && sums_by_sequence))
+          rows && !is_whole && !(type.per_sample && sums_by_sequence))
         op.cuts.push_back({id, rows->axis, bytes_of(type.dtype, rows->unit * rows->width)});
     }
 }

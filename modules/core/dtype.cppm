@@ -31,7 +31,7 @@ void encode_bf16(std::span<const float> values, std::byte* data, Index first);
 
 export namespace snug {
 
-enum class DType : std::uint8_t { F32, I32, I64, BF16 };
+enum class DType : std::uint8_t { F32, I32, I64, BF16, I8, U8, U16 };
 
 /// Elements are stored in blocks, which a plain dtype has one element long.
 struct DTypeTraits {
@@ -50,6 +50,9 @@ inline constexpr std::array dtype_traits{
     DTypeTraits{"I32", false, 1, 4, decode_plain<std::int32_t>, encode_plain<std::int32_t>},
     DTypeTraits{"I64", false, 1, 8, decode_plain<std::int64_t>, encode_plain<std::int64_t>},
     DTypeTraits{"BF16", true, 1, 2, decode_bf16, encode_bf16},
+    DTypeTraits{"I8", false, 1, 1, decode_plain<std::int8_t>, encode_plain<std::int8_t>},
+    DTypeTraits{"U8", false, 1, 1, decode_plain<std::uint8_t>, encode_plain<std::uint8_t>},
+    DTypeTraits{"U16", false, 1, 2, decode_plain<std::uint16_t>, encode_plain<std::uint16_t>},
 };
 
 constexpr const DTypeTraits& traits_of(DType dtype) {

@@ -7,6 +7,9 @@ import :bytes;
 
 export namespace snug {
 
+/// The elements of a weight that an optimizer is given at a time.
+inline constexpr Index piece_length = 2048;
+
 /// Some consecutive elements of a tensor.
 struct Slice {
   Index first = 0;
@@ -24,9 +27,9 @@ struct RankInfo {
   int rank = 0;
   int ranks = 1;
 
-  /// The most elements that any rank's slice has. Slices start on cache lines.
+  /// The most elements that any rank's slice has. Slices are made of whole pieces.
   Index widest_slice(Index elements) const {
-    return std::min(align_up(divide_up(elements, ranks), 16), elements);
+    return std::min(align_up(divide_up(elements, ranks), piece_length), elements);
   }
   Slice slice_of(Index elements) const {
     const Index first = std::min(rank * widest_slice(elements), elements);

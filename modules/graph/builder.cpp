@@ -15,6 +15,12 @@ module snug.graph;
 
 namespace snug {
 
+Slice Shard::slice_of(RankInfo owner) const {
+  // A block divides a piece, so filling up the last one adds no piece.
+  const auto [first, count] = owner.slice_of(whole.elements() * block);
+  return {first / block, count / block};
+}
+
 Graph Graph::sibling(Cpu cpu) const {
   Graph other(cpu);
   for (const TensorId id : persistent_tensors()) other.persistent(tensors_[id]);
@@ -61,13 +67,23 @@ TensorId Graph::buffer(const std::string& name, const Shape& shape, DType dtype,
                      .init = init});
 }
 
-TensorId Graph::state(const std::string& name, const Shape& shape, std::optional<Tile> tile,
-                      RankInfo rank_info) {
-  Tensor tensor{
-      .name = name, .type = {shape, DType::F32, false}, .kind = TensorKind::State, .tile = tile};
+TensorId Graph::state(const std::string& name, const Shape& shape, DType dtype) {
+  return persistent({.name = name, .type = {shape, dtype, false}, .kind = TensorKind::State});
+}
+
+TensorId Graph::state_of(TensorId weight, const std::string& name, DType dtype, Index block,
+                         RankInfo rank_info) {
+  const Tensor& owner = tensors_[weight];
+  Shape shape = owner.type.shape;
+  std::optional<Tile> tile = owner.tile;
+  if (block > 1 && tile)
+    tile = Tile{owner.first_element() / block,
+                divide_up(tile->whole_rows * shape.without_front().elements(), block)};
+  if (block > 1) shape = {divide_up(shape.elements(), block)};
+  Tensor tensor{.name = name, .type = {shape, dtype, false}, .kind = TensorKind::State, .tile = tile};
   if (rank_info.ranks > 1) {
-    tensor.shard = std::make_shared<const Shard>(Shard{shape, rank_info});
-    tensor.type.shape = {rank_info.widest_slice(shape.elements())};
+    tensor.shard = std::make_shared<const Shard>(Shard{shape, rank_info, block});
+    tensor.type.shape = {tensor.shard->slice_of({0, rank_info.ranks}).count};
   }
   return persistent(std::move(tensor));
 }

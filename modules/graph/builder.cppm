@@ -53,6 +53,10 @@ struct ParameterGradient {
 struct Shard {
   Shape whole;
   RankInfo rank_info;
+  Index block = 1;  ///< the elements of the weight for each of its own
+
+  /// Of the values that go with a rank's slice of the weight.
+  Slice slice_of(RankInfo owner) const;
 };
 
 /// A persistent tensor as files and users see it.
@@ -81,7 +85,7 @@ class Graph {
     /// Before it was sharded.
     const Shape& full_shape() const { return shard ? shard->whole : type.shape; }
     Slice slice() const {
-      return (shard ? shard->rank_info : RankInfo{}).slice_of(full_shape().elements());
+      return shard ? shard->slice_of(shard->rank_info) : Slice{0, type.shape.elements()};
     }
     Index first_row() const { return tile ? tile->first_row : 0; }
     /// Of the whole weight.
@@ -150,8 +154,10 @@ class Graph {
                                         Index tile_rows);
   TensorId buffer(const std::string& name, const Shape& shape, DType dtype, Init init);
   /// What only a snapshot holds. It starts as zeros.
-  TensorId state(const std::string& name, const Shape& shape, std::optional<Tile> tile = {},
-                 RankInfo rank_info = {});
+  TensorId state(const std::string& name, const Shape& shape, DType dtype = DType::F32);
+  /// The same, with a value for each `block` elements of a weight, or of this rank's slice of it.
+  TensorId state_of(TensorId weight, const std::string& name, DType dtype, Index block,
+                    RankInfo rank_info);
   void alias(TensorId tensor, const std::string& name);
 
   void begin_layer(std::string name, std::string type);

@@ -8,6 +8,7 @@
 //   static Kernels kernels();               unless it has only `run`, on F32 operands
 module;
 #include <any>
+#include <cstddef>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -45,6 +46,10 @@ struct OpTraits {
   /// then add to any other output.
   bool activation_tiles = false;
   WeightTiles weight_tiles = WeightTiles::None;
+  /// A bit for each input and then each output that it needs whole all the same.
+  std::uint64_t whole_operands = 0;
+
+  bool needs_whole(std::size_t operand) const { return operand < 64 && (whole_operands >> operand & 1) != 0; }
 };
 
 /// The shapes and dtypes of an op's operands for a micro-batch. The views have no data.

@@ -1,4 +1,4 @@
-// Layers, model families and optimizers, with the meaning, defaults and weight names of PyTorch.
+// Layers and model families, with the meaning, defaults and weight names of PyTorch.
 export module snug.models;
 
 export import snug.ops;

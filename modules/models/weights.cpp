@@ -1,5 +1,6 @@
 module;
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <format>
 #include <optional>
@@ -18,6 +19,8 @@ void initialize(const Graph::Tensor& tensor, std::uint64_t seed, Index first,
   const Index count = values.elements();
   if (values.dtype == DType::I64) {
     std::fill_n(values.as<std::int64_t>(), count, static_cast<std::int64_t>(scale));
+  } else if (!traits_of(values.dtype).is_float) {  // an optimizer's state
+    std::fill_n(values.data, values.bytes(), std::byte{});
   } else if (law == Init::Law::Constant) {
     std::fill_n(values.floats(), count, scale);
   } else {

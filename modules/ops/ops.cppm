@@ -5,10 +5,8 @@ module;
 #include <functional>
 #include <memory>
 #include <optional>
-#include <set>
 #include <span>
 #include <string>
-#include <variant>
 #include <vector>
 
 export module snug.ops;
@@ -144,33 +142,8 @@ Op host_call(std::string name, std::function<void(const Call&)> function);
 /// An op that adds its first input to whatever gradient its output already holds.
 Op accumulation();
 
-struct Sgd {
-  double momentum = 0;
-  double weight_decay = 0;
-};
-
-struct Adamw {
-  double beta1 = 0.9;
-  double beta2 = 0.999;
-  double epsilon = 1e-8;
-  double weight_decay = 0.01;
-};
-
-struct Optimizer {
-  std::variant<Adamw, Sgd> rule;
-  std::optional<double> clip_norm;
-  std::set<std::string> no_decay;  ///< the names of parameters
-};
-
-/// How ranks share the work of an update.
-struct Division {
-  RankInfo rank_info;
-  bool shards = false;  ///< each updates only its slices, and keeps only their state
-  std::function<double(double)> total;  ///< adds up a number over the ranks
-};
-
-/// Appends the update of each parameter. Returns the gradients' norm, if clipping measures it.
-std::optional<TensorId> update(Graph& graph, std::span<const ParameterGradient> gradients,
-                               const Optimizer& optimizer, const Division& division = {});
+/// The norm of all `gradients`. Each rank measures its slices, and `total` adds up over the ranks.
+TensorId global_norm(Graph& graph, std::span<const ParameterGradient> gradients,
+                     RankInfo rank_info = {}, const std::function<double(double)>& total = {});
 
 }  // namespace snug::ops

@@ -27,7 +27,7 @@ constexpr std::uint64_t largest_header = 100'000'000;
 constexpr Index most_values = 4'000'000;  // a tensor has about eight
 constexpr Bytes length_size = sizeof(std::uint64_t);
 
-constexpr std::array<std::pair<std::string_view, Encoding>, 10> encodings{
+constexpr std::array<std::pair<std::string_view, Encoding>, 11> encodings{
     {{"F32", {Float, 4}},
      {"F16", {Float, 2}},
      {"BF16", {BrainFloat, 2}},
@@ -36,6 +36,7 @@ constexpr std::array<std::pair<std::string_view, Encoding>, 10> encodings{
      {"I32", {Signed, 4}},
      {"I16", {Signed, 2}},
      {"I8", {Signed, 1}},
+     {"U16", {Unsigned, 2}},
      {"U8", {Unsigned, 1}},
      {"BOOL", {Unsigned, 1}}}};
 

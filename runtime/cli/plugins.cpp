@@ -1,6 +1,8 @@
 module;
 #include <algorithm>
+#include <array>
 #include <boost/json.hpp>
+#include <cstddef>
 #include <filesystem>
 #include <format>
 #include <optional>
@@ -22,8 +24,9 @@ json::object object_of(const Plugin& plugin) {
     if (option.default_json) entry["default"] = json::parse(*option.default_json, ignored);
     options.emplace_back(entry);
   }
+  constexpr std::array kinds{"checkpointing", "accumulation", "optimizer"};
   return {{"name", plugin.name},
-          {"kind", plugin.kind == PluginKind::Checkpointing ? "checkpointing" : "accumulation"},
+          {"kind", kinds.at(static_cast<std::size_t>(plugin.kind))},
           {"description", plugin.description},
           {"options", options},
           {"file", plugin.file.string()}};
@@ -34,6 +37,9 @@ void print(const Catalog& catalog, PluginKind kind, const char* heading) {
   for (const Plugin& plugin : catalog.plugins()) {
     if (plugin.kind != kind) continue;
     show(std::format("  {:<11} {}\n", plugin.name, plugin.description));
+    if (kind == PluginKind::Optimizer)
+      show(std::format("{:16}by default, lr is {} and weight_decay is {}\n", "",
+                       plugin.defaults.learning_rate, plugin.defaults.weight_decay));
     for (const PluginOption& option : plugin.options)
       show(std::format("{:16}{} ({}, {}): {}\n", "", option.name, option.type,
                        option.default_json ? "default " + *option.default_json : "required",
@@ -77,6 +83,7 @@ int plugins(const Arguments& arguments) {
   } else {
     print(catalog, PluginKind::Checkpointing, "Checkpointing strategies (checkpointing.strategy)");
     print(catalog, PluginKind::Accumulation, "Accumulation schedules (accumulation.schedule)");
+    print(catalog, PluginKind::Optimizer, "Optimizers (optimizer.type)");
   }
   return Done;
 }

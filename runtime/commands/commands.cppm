@@ -108,5 +108,9 @@ using Checker = std::function<bool(const std::string& name, const std::function<
 void check_strategy(const Catalog& catalog, const Plugin& plugin, const std::string& options,
                     const Checker& check);
 void check_schedule(const Plugin& plugin, const std::string& options, const Checker& check);
+// These two are of an optimizer. The first returns whether it passed.
+bool check_pieces(const Plugin& plugin, const std::string& options, const Checker& check);
+void check_training(const Plugin& plugin, const std::string& options,
+                    const std::filesystem::path& folder, const Checker& check);
 
 }  // namespace snug

@@ -3,8 +3,10 @@ module;
 #include <cstddef>
 #include <exception>
 #include <filesystem>
+#include <format>
 #include <functional>
 #include <optional>
+#include <random>
 #include <span>
 #include <string>
 #include <string_view>
@@ -16,7 +18,7 @@ namespace snug {
 namespace {
 
 void run_suite(const std::filesystem::path& file, const std::string& options,
-               const Checker& check) {
+               const std::filesystem::path& folder, const Checker& check) {
   std::optional<Catalog> catalog;
   const Plugin* plugin = nullptr;
   const bool loads = check("loads", [&] {
@@ -34,17 +36,22 @@ void run_suite(const std::filesystem::path& file, const std::string& options,
   });
   if (plugin->kind == PluginKind::Checkpointing)
     check_strategy(*catalog, *plugin, options, check);
-  else
+  else if (plugin->kind == PluginKind::Accumulation)
     check_schedule(*plugin, options, check);
+  else if (check_pieces(*plugin, options, check))
+    check_training(*plugin, options, folder, check);
 }
 
 }  // namespace
 
 std::vector<CheckResult> check_plugin(const std::filesystem::path& file, const std::string& options,
                                       double seconds) {
+  // The child makes it if it trains, and may not live to remove it.
+  const std::filesystem::path folder = std::filesystem::temp_directory_path() /
+                                       std::format("snug-check-{:x}", std::random_device{}());
   // A check sends its name as it starts, so that a crash has one; then "+" or "-", and its detail.
   const auto job = [&](const SendMessage& send) {
-    run_suite(file, options,
+    run_suite(file, options, folder,
               [&](const std::string& name, const std::function<std::string()>& body) {
                 send(name);
                 try {
@@ -57,6 +64,7 @@ std::vector<CheckResult> check_plugin(const std::filesystem::path& file, const s
               });
   };
   const auto [messages, failure] = run_in_child(job, seconds);
+  std::filesystem::remove_all(folder);
 
   std::vector<CheckResult> results;
   for (std::size_t i = 0; i + 1 < messages.size(); i += 2)

@@ -41,12 +41,12 @@ constexpr std::array samples{
     Sample{"one layer", R"({"type": "sequential", "input": [4], "layers": [
       {"type": "linear", "out": 2}]})"}};
 
-Problem problem_of(const Sample& sample) {
+Problem problem_of(const Sample& sample, const Catalog& catalog) {
   constexpr Index batch = 1024;
   const config::Run run =
       config::parse_host_run(std::format(R"({{"model": {}}})", sample.model), {}, {}, {}).run;
   const Network network = network_of(run.model, input_shape(run, run.data.source));
-  return lower(with_update(gradient_program(run, network, {}), run.optimizer).graph, batch, true);
+  return lower(with_update(gradient_program(run, network, {}), run.optimizer, catalog).graph, batch, true);
 }
 
 struct Quality {
@@ -119,7 +119,7 @@ class Examiner {
 void check_strategy(const Catalog& catalog, const Plugin& plugin, const std::string& options,
                     const Checker& check) {
   const Examiner examiner(catalog, plugin, options);
-  const Problem first = problem_of(samples[0]);
+  const Problem first = problem_of(samples[0], catalog);
   const bool starts = check("answers with its options", [&] {
     examiner.answer(first, 0);
     return "";
@@ -134,7 +134,7 @@ void check_strategy(const Catalog& catalog, const Plugin& plugin, const std::str
     }
   };
   for (const Sample& sample : samples)
-    check(sample.name, [&] { return examine(problem_of(sample)); });
+    check(sample.name, [&] { return examine(problem_of(sample, catalog)); });
   check("a graph with no layers", [&] {
     Problem graph = first;
     graph.layers.clear();

@@ -87,18 +87,16 @@ enum class Loss : std::uint8_t { CrossEntropy, Mse, BceWithLogits };
 /// Auto is bf16 where the processor has instructions for it.
 enum class Precision : std::uint8_t { Float32, Bf16, Auto };
 
+/// See adopt_optimizer_defaults for a rate or a decay that the file leaves out.
 struct Optimizer {
-  enum class Type : std::uint8_t { Adamw, Sgd };
   enum class Schedule : std::uint8_t { Constant, Linear, Cosine };
 
-  Type type = Type::Adamw;
+  std::string type = "adamw";
+  std::string options = "{}";  ///< of that plugin, with the keys that stand for some
   double lr = 1e-3;
   bool lr_is_default = true;
-  double weight_decay = 0.01;
+  std::optional<double> weight_decay;
   std::vector<std::string> no_decay;  ///< patterns of weights
-  double momentum = 0;
-  std::array<double, 2> betas{0.9, 0.999};
-  double eps = 1e-8;
   std::optional<double> clip_norm;
   Schedule schedule = Schedule::Constant;
   Index warmup_steps = 0;

@@ -1,5 +1,6 @@
 module;
 #include <algorithm>
+#include <boost/json.hpp>
 #include <array>
 #include <cstdint>
 #include <filesystem>
@@ -20,40 +21,41 @@ import snug.textio;
 namespace snug::config {
 namespace {
 
-/// At the usual rate, a few updates undo what a pretrained model knows.
-constexpr double fine_tuning_rate = 5e-5;
-
-bool tunes_every_weight(const Model& model) {
-  const auto* transformer = std::get_if<Transformer>(&model.family);
-  return transformer != nullptr && model.weights && !transformer->lora;
+/// Checks the keys that stand for options of the same name, and returns all options.
+std::string read_optimizer_options(const Field& field, const std::string& type) {
+  std::vector<std::string> keys{"type",     "options",      "lr",     "weight_decay", "clip_norm",
+                                "schedule", "warmup_steps", "min_lr", "no_decay"};
+  boost::json::object options = json::parse_value(field["options"].object_text()).as_object();
+  for (const auto& [key, owner] :
+       {std::pair{"momentum", "sgd"}, {"betas", "adamw"}, {"eps", "adamw"}}) {
+    const bool is_foreign = type != owner && (type == "adamw" || type == "sgd");
+    if (!is_foreign) keys.emplace_back(key);
+    if (!field[key]) continue;
+    if (is_foreign) field[key].reject(std::format(R"(is only for the type "{}")", owner));
+    if (!options.emplace(key, field[key].value()).second)
+      field[key].reject("is also in optimizer.options");
+  }
+  field.allow(keys);
+  if (field["momentum"]) field["momentum"].number(json::not_negative);
+  if (field["eps"])
+    field["eps"].number(json::positive);
+  if (field["betas"]) {
+    const std::vector<Field> betas = field["betas"].items();
+    if (betas.size() != 2) field["betas"].reject("must be a list of two numbers");
+    for (const Field& beta : betas) beta.number(json::below_one);
+  }
+  return Field(options).object_text();
 }
 
-Optimizer read_optimizer(const Field& field, const Model& model) {
+Optimizer read_optimizer(const Field& field) {
   Optimizer optimizer;
-  field["type"].choose(optimizer.type, {"adamw", "sgd"});
-  std::vector<std::string> keys{"type",     "lr",           "weight_decay", "clip_norm",
-                                "schedule", "warmup_steps", "min_lr",       "no_decay"};
-  const bool is_sgd = optimizer.type == Optimizer::Type::Sgd;
-  for (const auto& [key, of_sgd] : {std::pair{"momentum", true}, {"betas", false}, {"eps", false}})
-    if (of_sgd == is_sgd)
-      keys.emplace_back(key);
-    else if (field[key])
-      field[key].reject(std::format(R"(is only for the type "{}")", of_sgd ? "sgd" : "adamw"));
-  field.allow(keys);
-  if (is_sgd) optimizer.weight_decay = 0;
-
+  if (field["type"]) optimizer.type = field["type"].string();
+  optimizer.options = read_optimizer_options(field, optimizer.type);
   field["lr"].read(optimizer.lr, json::not_negative);
   optimizer.lr_is_default = !field["lr"];
   field["weight_decay"].read(optimizer.weight_decay, json::not_negative);
   for (const Field& pattern : field["no_decay"].one_or_many())
     optimizer.no_decay.push_back(pattern.string());
-  field["momentum"].read(optimizer.momentum, json::not_negative);
-  field["eps"].read(optimizer.eps, json::positive);
-  if (field["betas"]) {
-    const std::vector<Field> betas = field["betas"].items();
-    if (betas.size() != 2) field["betas"].reject("must be a list of two numbers");
-    optimizer.betas = {betas[0].number(json::below_one), betas[1].number(json::below_one)};
-  }
   field["clip_norm"].read(optimizer.clip_norm, json::positive);
   field["schedule"].choose(optimizer.schedule, {"constant", "linear", "cosine"});
   if (const Field warmup = field["warmup_steps"]; warmup.whole())
@@ -61,12 +63,10 @@ Optimizer read_optimizer(const Field& field, const Model& model) {
   else
     warmup.read(optimizer.warmup_fraction,
                 json::Range{0, 1, "a whole number of updates, or a fraction of the run below 1"});
-  field["min_lr"].read(optimizer.min_lr,
-                       json::Range{0, optimizer.lr, "a number from 0 to optimizer.lr"});
+  const double peak = optimizer.lr_is_default ? json::largest_float : optimizer.lr;
+  field["min_lr"].read(optimizer.min_lr, json::Range{0, peak, "a number from 0 to optimizer.lr"});
   if (optimizer.min_lr > 0 && optimizer.schedule == Optimizer::Schedule::Constant)
     field["min_lr"].reject(R"(needs optimizer.schedule "linear" or "cosine")");
-  if (optimizer.lr_is_default && !is_sgd && tunes_every_weight(model))
-    optimizer.lr = std::max(fine_tuning_rate, optimizer.min_lr);
   return optimizer;
 }
 
@@ -112,7 +112,7 @@ Run read_training(const Field& root, bool with_model) {
   root["loss"].choose(run.loss, {"cross_entropy", "mse", "bce_with_logits"});
   if (takes_tokens(run) && run.loss != Loss::CrossEntropy)
     root["loss"].reject(R"(must be "cross_entropy" for a transformer)");
-  run.optimizer = read_optimizer(root["optimizer"], run.model);
+  run.optimizer = read_optimizer(root["optimizer"]);
   static_cast<PlanOptions&>(run) = read_plan_options(root);
   return run;
 }

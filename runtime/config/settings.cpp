@@ -23,6 +23,22 @@ std::string text_of(const Columns::Column& column) {
   return std::visit([](const auto& name) { return std::format("{}", name); }, column);
 }
 
+/// Snapshots of adamw and sgd name the options of both, given or not.
+Settings option_settings(const Optimizer& optimizer) {
+  if (optimizer.type != "adamw" && optimizer.type != "sgd")
+    return {{"optimizer.options", optimizer.options}};
+  const json::Field options = json::parse(optimizer.options);
+  const auto number = [](const json::Field& field, double usual) {
+    return std::format("{}", field ? field.number(json::any_number) : usual);
+  };
+  std::string betas;
+  for (const json::Field& beta : options["betas"].one_or_many())
+    betas += (betas.empty() ? "" : ", ") + number(beta, 0);
+  return {{"optimizer.momentum", number(options["momentum"], 0)},
+          {"optimizer.betas", '[' + (betas.empty() ? "0.9, 0.999" : betas) + ']'},
+          {"optimizer.eps", number(options["eps"], 1e-8)}};
+}
+
 }  // namespace
 
 Settings settings_of(const Run& run) {
@@ -42,12 +58,10 @@ Settings settings_of(const Run& run) {
   if (run.train.keeps_best) set("train.keep", "best");
 
   const Optimizer& optimizer = run.optimizer;
-  set("optimizer.type", word(optimizer.type, {"adamw", "sgd"}));
+  set("optimizer.type", optimizer.type);
   set("optimizer.lr", optimizer.lr);
-  set("optimizer.weight_decay", optimizer.weight_decay);
-  set("optimizer.momentum", optimizer.momentum);
-  set("optimizer.betas", std::format("[{}, {}]", optimizer.betas[0], optimizer.betas[1]));
-  set("optimizer.eps", optimizer.eps);
+  if (optimizer.weight_decay) set("optimizer.weight_decay", *optimizer.weight_decay);
+  settings.merge(option_settings(optimizer));
   if (optimizer.clip_norm) set("optimizer.clip_norm", *optimizer.clip_norm);
   for (const std::string& pattern : std::set(optimizer.no_decay.begin(), optimizer.no_decay.end()))
     extend("optimizer.no_decay", pattern);

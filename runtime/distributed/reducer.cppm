@@ -23,6 +23,9 @@ class Reducer {
   std::vector<ParameterGradient> add_sums(Graph& graph,
                                           std::span<const ParameterGradient> gradients,
                                           TensorId scores);
+  /// Adds an op that talks to other ranks, after the last that did. It writes over `changed`, and has
+  /// one more operand at the end of each list.
+  std::vector<TensorId> add_in_turn(Graph& graph, Op op, std::vector<TensorId> changed);
   /// If it shards, adds the ops that pass the updated slices round.
   void add_spreading(Graph& graph);
 
@@ -46,8 +49,6 @@ class Reducer {
 
   void work(std::size_t job);
   void sum(std::size_t bucket, const Call& call);
-  /// Adds an op that writes over some tensors, after the last that talked to other ranks.
-  std::vector<TensorId> add_in_turn(Graph& graph, Op op, std::vector<TensorId> changed);
 
   Ranks& ranks_;
   bool shards_;

@@ -18,6 +18,7 @@ module snug.embed;
 
 import snug.config;
 import snug.models;
+import snug.optimizer;
 import snug.os;
 import snug.programs;
 import snug.ranks;
@@ -110,6 +111,7 @@ HostTrainer::HostTrainer(const Model* model, TrainerOptions given, std::shared_p
       }),
       run(run_of(model, options, notice)) {
   refuse_conflicts();
+  adopt_optimizer_defaults(run);
   if (options.keep_gradients) run.memory.shard = false;
   const std::optional<nn::Layer> last = model ? ModelReader::last_layer(*model) : std::nullopt;
   if (!options.own_loss) require_logits(run.loss, last ? &*last : final_activation(run.model));

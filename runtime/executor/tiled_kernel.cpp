@@ -32,7 +32,7 @@ TiledKernel::TiledKernel(const Graph& graph, const Graph::Node& node, const Tile
     const TensorId id = is_input ? node.inputs[index] : node.outputs[index - node.inputs.size()];
     if (!is_input && !graph.type(id).per_sample) sums_ |= 1U << (index - node.inputs.size());
     const std::optional<Rows> rows = rows_for_tiles(traits, graph.type(id));
-    if (!rows || tile_rows_[rows->axis] == 0) continue;
+    if (!rows || traits.needs_whole(index) || tile_rows_[rows->axis] == 0) continue;
     const Index count = graph.type(id).shape.elements() / rows->width;
     if (const Index others = std::exchange(rows_[rows->axis], count);
         others != 0 && others != count)

@@ -54,7 +54,7 @@ struct PredictionSink {
 // Each holds the whole process within the run's budget, or throws BudgetError before it starts.
 
 /// Allocates no model.
-PlanReport plan_run(const config::Run& run, Ranks& ranks, const Listener& listener = {});
+PlanReport plan_run(config::Run run, Ranks& ranks, const Listener& listener = {});
 
 /// Every one of `ranks` makes the call, and rank 0 alone writes. One that throws must then `fail`.
 TrainReport train_run(config::Run run, Ranks& ranks, TrainOptions options = {},

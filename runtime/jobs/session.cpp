@@ -13,6 +13,7 @@ module snug.jobs;
 
 import snug.budget;
 import snug.datasets;
+import snug.optimizer;
 import snug.plugins;
 import snug.programs;
 import snug.snapshots;
@@ -165,7 +166,8 @@ std::optional<Index> Session::resume(Snapshot resumed, const Notice& notice) {
   return resumed.micro_batch;
 }
 
-PlanReport plan_run(const config::Run& run, Ranks& ranks, const Listener& listener) {
+PlanReport plan_run(config::Run run, Ranks& ranks, const Listener& listener) {
+  adopt_optimizer_defaults(run);
   return Session(run, ranks, std::nullopt, std::nullopt, listener).trainer->report();
 }
 

@@ -18,6 +18,7 @@ module snug.jobs;
 import snug.datasets;
 import snug.loader;
 import snug.ops;
+import snug.optimizer;
 import snug.programs;
 import snug.snapshots;
 import snug.trainer;
@@ -322,6 +323,7 @@ std::optional<Snapshot> common_snapshot(Ranks& ranks, std::optional<Snapshot> fo
 
 TrainReport train_run(config::Run run, Ranks& ranks, TrainOptions options,
                       const Listener& listener) {
+  adopt_optimizer_defaults(run);
   const config::Run nowhere;
   Output output(ranks.leads() ? run : nowhere, ranks.leads() ? options : TrainOptions{}, listener);
   std::optional<Snapshot> resumed = common_snapshot(ranks, output.take_snapshot());

@@ -30,6 +30,23 @@ std::vector<bool> steps_that_free(const Problem& problem, const Schedule& schedu
   return frees;
 }
 
+/// An update frees its gradient, but cannot come before the passes that measure that gradient.
+void add_steps_that_measure(const Problem& problem, const Schedule& schedule,
+                            std::vector<bool>& moves) {
+  const auto is_gradient = [&](TensorId id) {
+    return problem.tensors[id].kind == TensorKind::Gradient && !problem.tensors[id].persistent;
+  };
+  Table<TensorId, bool> is_measure(problem.tensors.size());
+  for (std::size_t step = 0; step < schedule.size(); ++step) {
+    const Problem::Op& op = problem.ops[schedule[step]];
+    if (op.phase != Phase::Update || std::ranges::any_of(op.outputs, is_gradient) ||
+        std::ranges::none_of(op.inputs, [&](TensorId id) { return is_gradient(id) || is_measure[id]; }))
+      continue;
+    moves[step] = true;
+    for (const TensorId id : op.outputs) is_measure[id] = !problem.tensors[id].persistent;
+  }
+}
+
 /// A step that `moves` comes to follow the last earlier one to touch any of its operands.
 Schedule hoisted(const Problem& problem, const Schedule& schedule, const std::vector<bool>& moves) {
   Table<TensorId, std::size_t> touched(problem.tensors.size());
@@ -60,7 +77,9 @@ Schedule updating_early(const Problem& problem, const Schedule& schedule) {
 }
 
 Schedule reordered(const Problem& problem, const Schedule& schedule) {
-  const Schedule moved = hoisted(problem, schedule, steps_that_free(problem, schedule));
+  std::vector<bool> moves = steps_that_free(problem, schedule);
+  add_steps_that_measure(problem, schedule, moves);
+  const Schedule moved = hoisted(problem, schedule, moves);
   // A moved op's outputs briefly sit beside its inputs, which can make a new peak.
   return peak_of(problem, moved) < peak_of(problem, schedule) ? moved : schedule;
 }

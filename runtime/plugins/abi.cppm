@@ -20,11 +20,34 @@ inline const snug_plugin& entry_of(const Plugin& plugin) {
   return *static_cast<const snug_plugin*>(plugin.entry.get());
 }
 
+/// An optimizer with its entry, for an instruction set that the processor has.
+Plugin loaded_for(Plugin optimizer, Isa isa);
+
 /// "integer", "list" and so on; empty for a number that is no type.
 std::string_view type_name(std::uint32_t type);
 
 /// Throws InputError, naming the plugin, unless the status is one of an ordinary answer.
 void check_status(const Plugin& plugin, snug_status status, const std::string& explanation);
+
+/// The host's end of a call that is no plan's, and so has no answer but SNUG_OK.
+struct Explanation {
+  std::string text;
+
+  template <class Call>
+  Call addressed(Call call) {
+    call.size = sizeof(Call);
+    call.host = this;
+    call.explain = [](void* host, const char* message) noexcept {
+      static_cast<Explanation*>(host)->text = message ? message : "";
+    };
+    return call;
+  }
+
+  void check(const Plugin& plugin, snug_status status) const {
+    const bool no_plan = status == SNUG_INFEASIBLE || status == SNUG_NONE_FOUND;
+    check_status(plugin, no_plan ? snug_status{SNUG_INTERNAL_ERROR} : status, text);
+  }
+};
 
 /// Makes a call into a plugin, which `who` names. One that breaks the ABI's rule and throws gets an
 /// InputError, made while the code of its exception is still loaded.

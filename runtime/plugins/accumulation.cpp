@@ -22,31 +22,14 @@ namespace {
 
 const snug_accumulation& calls_of(const Plugin& plugin) { return *entry_of(plugin).accumulation; }
 
-/// The host's end of one call's callbacks.
-struct Reply {
-  std::string explanation;
+/// The host's end of a call that saves.
+struct Writer : Explanation {
   std::vector<std::byte> written;
 
-  template <class Call>
-  Call addressed(Call call) {
-    call.size = sizeof(Call);
-    call.host = this;
-    call.explain = [](void* host, const char* message) noexcept {
-      static_cast<Reply*>(host)->explanation = message ? message : "";
-    };
-    return call;
-  }
-
   static void write(void* host, const void* bytes, std::uint64_t count) noexcept {
-    std::vector<std::byte>& all = static_cast<Reply*>(host)->written;
+    std::vector<std::byte>& all = static_cast<Writer*>(static_cast<Explanation*>(host))->written;
     const auto* first = static_cast<const std::byte*>(bytes);
     all.insert(all.end(), first, first + count);
-  }
-
-  void check(const Plugin& plugin, snug_status status) const {
-    // Planning's "nothing fits" statuses mean nothing here, and leave no answer to use.
-    const bool no_plan = status == SNUG_INFEASIBLE || status == SNUG_NONE_FOUND;
-    check_status(plugin, no_plan ? snug_status{SNUG_INTERNAL_ERROR} : status, explanation);
   }
 };
 
@@ -74,7 +57,7 @@ BatchSchedule::BatchSchedule(const Plugin& plugin, std::string_view options, Ind
         std::format("a batch must have 1 to {} samples, not {}", SNUG_LARGEST_BATCH, batch));
   const snug_accumulation& calls = calls_of(plugin);
   const AbiOptions values(plugin, options);
-  Reply reply;
+  Explanation reply;
   const auto setup = reply.addressed(
       snug_accumulation_setup{.options = values.get(),
                               .batch = static_cast<std::uint64_t>(batch),
@@ -92,7 +75,7 @@ BatchSchedule::BatchSchedule(const Plugin& plugin, std::string_view options, Ind
 }
 
 Index BatchSchedule::next_batch(Index update) {
-  Reply reply;
+  Explanation reply;
   const auto query =
       reply.addressed(snug_batch_query{.update = static_cast<std::uint64_t>(update)});
   std::uint64_t samples = 0;
@@ -103,7 +86,7 @@ Index BatchSchedule::next_batch(Index update) {
 
 void BatchSchedule::observe(const UpdateObservation& observation) {
   if (!calls_of(plugin_).observe) return;
-  Reply reply;
+  Explanation reply;
   const auto report = reply.addressed(
       snug_update_report{.update = static_cast<std::uint64_t>(observation.update),
                          .samples = static_cast<std::uint64_t>(observation.samples),
@@ -119,8 +102,8 @@ void BatchSchedule::observe(const UpdateObservation& observation) {
 std::vector<std::byte> BatchSchedule::save() const {
   if (!calls_of(plugin_).save) return {};
   const std::span<const std::byte> label = label_of(plugin_);
-  Reply reply{.written = {label.begin(), label.end()}};
-  const auto request = reply.addressed(snug_save_request{.write = Reply::write});
+  Writer reply{.written = {label.begin(), label.end()}};
+  const auto request = reply.addressed(snug_save_request{.write = Writer::write});
   reply.check(plugin_, call(plugin_.name, calls_of(plugin_).save, state_.get(), &request));
   return std::move(reply.written);
 }
@@ -136,12 +119,12 @@ void BatchSchedule::restore(std::span<const std::byte> saved) {
       !std::ranges::equal(label, saved.first(label.size())))
     throw refusal("another schedule saved it");
 
-  Reply reply{.explanation = "it is not recognised"};
+  Explanation reply{"it is not recognised"};
   const std::span<const std::byte> own = saved.subspan(label.size());
   const auto request =
       reply.addressed(snug_restore_request{.bytes = own.data(), .count = own.size()});
   if (call(plugin_.name, calls_of(plugin_).restore, state_.get(), &request) != SNUG_OK)
-    throw refusal(reply.explanation);
+    throw refusal(reply.text);
 }
 
 }  // namespace snug

@@ -3,7 +3,10 @@ module;
 #include <snug/plugin.h>
 
 #include <algorithm>
+#include <array>
 #include <boost/dll/shared_library.hpp>
+#include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
@@ -69,13 +72,22 @@ bool is_whole(const Struct* given) {
   return given && given->size >= sizeof(Struct);
 }
 
+bool is_complete(const snug_optimizer* calls) {
+  const auto is_rate = [](double value) { return value >= 0 && std::isfinite(value); };
+  return is_whole(calls) && calls->create != nullptr && calls->destroy != nullptr &&
+         calls->lay_out != nullptr && calls->update != nullptr && is_rate(calls->learning_rate) &&
+         is_rate(calls->fine_tuning_rate) && is_rate(calls->weight_decay);
+}
+
 bool is_complete(const snug_plugin& plugin) {
-  if (!is_whole(&plugin) || !plugin.name || !plugin.description) return false;
+  if (plugin.size < offsetof(snug_plugin, optimizer) || !plugin.name || !plugin.description)
+    return false;
   if (plugin.option_count > 0 && !plugin.options) return false;
   for (const snug_option* option : std::span(plugin.options, plugin.option_count))
     if (!is_whole(option) || option->name == nullptr || option->meaning == nullptr ||
         type_name(option->type).empty())
       return false;
+  if (plugin.kind == SNUG_OPTIMIZER) return is_whole(&plugin) && is_complete(plugin.optimizer);
   if (plugin.kind == SNUG_CHECKPOINTING)
     return is_whole(plugin.checkpointing) && plugin.checkpointing->plan != nullptr;
   const snug_accumulation* calls = plugin.accumulation;
@@ -84,38 +96,52 @@ bool is_complete(const snug_plugin& plugin) {
          calls->next_batch != nullptr && (calls->save == nullptr) == (calls->restore == nullptr);
 }
 
-std::shared_ptr<const snug_plugin> open_entry(const fs::path& file) {
-  const auto fault = [&](const std::string& what) {
-    return InputError(std::format("{} {}", file.string(), what));
-  };
-  if (is_cut_short(file)) throw fault("cannot be loaded: the file is cut short");
+using Library = std::shared_ptr<boost::dll::shared_library>;
+
+InputError fault(const fs::path& file, const std::string& what) {
+  return InputError(std::format("{} {}", file.string(), what));
+}
+
+Library open_library(const fs::path& file) {
+  if (is_cut_short(file)) throw fault(file, "cannot be loaded: the file is cut short");
   const auto library = std::make_shared<boost::dll::shared_library>();
   try {
     library->load(file, boost::dll::load_mode::rtld_now);
   } catch (const std::system_error& error) {
-    throw fault(std::format("cannot be loaded: {}", error.what()));
+    throw fault(file, std::format("cannot be loaded: {}", error.what()));
   }
-  if (!library->has("snug_plugin_entry")) throw fault("is no plugin: it lacks snug_plugin_entry");
-  const snug_plugin* entry =
-      call(file.string(), library->get<decltype(snug_plugin_entry)>("snug_plugin_entry"),
-           SNUG_ABI_VERSION);
+  return library;
+}
+
+/// The entry for that instruction set, or else the nearest below it.
+std::shared_ptr<const snug_plugin> open_entry(const fs::path& file, Isa isa) {
+  const Library library = open_library(file);
+  constexpr std::array names{"snug_plugin_entry", "snug_plugin_entry_avx2",
+                             "snug_plugin_entry_avx512"};
+  if (!library->has(names[0])) throw fault(file, "is no plugin: it lacks snug_plugin_entry");
+  auto index = static_cast<std::size_t>(isa);
+  while (!library->has(names.at(index))) --index;
+  const snug_plugin* entry = call(
+      file.string(), library->get<decltype(snug_plugin_entry)>(names[index]), SNUG_ABI_VERSION);
   if (!entry || entry->abi_version != SNUG_ABI_VERSION)
-    throw fault(std::format("does not speak version {} of the plugin ABI", SNUG_ABI_VERSION));
-  if (!is_complete(*entry)) throw fault("gives an incomplete description of itself");
+    throw fault(file, std::format("does not speak version {} of the plugin ABI", SNUG_ABI_VERSION));
+  if (!is_complete(*entry)) throw fault(file, "gives an incomplete description of itself");
   return {library, entry};
 }
 
 Plugin load(const fs::path& file) {
-  const auto entry = open_entry(file);
-  const bool checkpointing = entry->kind == SNUG_CHECKPOINTING;
-  const auto flags = checkpointing ? entry->checkpointing->flags : 0;
+  const auto entry = open_entry(file, Isa::Baseline);
+  const auto flags = entry->kind == SNUG_CHECKPOINTING ? entry->checkpointing->flags : 0;
   Plugin plugin{.name = entry->name,
-                .kind = checkpointing ? PluginKind::Checkpointing : PluginKind::Accumulation,
+                .kind = static_cast<PluginKind>(entry->kind - SNUG_CHECKPOINTING),
                 .description = entry->description,
                 .file = file,
                 .uses_budget = (flags & SNUG_USES_BUDGET) != 0,
                 .refines = (flags & SNUG_REFINES) != 0,
-                .entry = entry};
+                .entry = entry->kind == SNUG_OPTIMIZER ? nullptr : entry};
+  if (plugin.kind == PluginKind::Optimizer)
+    plugin.defaults = {entry->optimizer->learning_rate, entry->optimizer->fine_tuning_rate,
+                       entry->optimizer->weight_decay};
   for (const snug_option* option : std::span(entry->options, entry->option_count)) {
     plugin.options.push_back(
         {option->name, std::string(type_name(option->type)), {}, option->meaning});
@@ -136,6 +162,14 @@ std::vector<fs::path> standard_folders() {
 }
 
 }  // namespace
+
+Plugin loaded_for(Plugin optimizer, Isa isa) {
+  const auto entry = open_entry(optimizer.file, isa);
+  if (entry->kind != SNUG_OPTIMIZER || entry->name != optimizer.name)
+    throw fault(optimizer.file, std::format(R"(is no longer the optimizer "{}")", optimizer.name));
+  optimizer.entry = entry;
+  return optimizer;
+}
 
 fs::path install_prefix() { return own_binary().parent_path().parent_path(); }
 
@@ -176,7 +210,6 @@ void Catalog::add_folder(const fs::path& folder) {
 }
 
 const Plugin& Catalog::find(PluginKind kind, std::string_view name) const {
-  const bool checkpointing = kind == PluginKind::Checkpointing;
   const Plugin* found = nullptr;
   std::vector<std::string> names;
   for (const Plugin& plugin : plugins_) {
@@ -189,10 +222,11 @@ const Plugin& Catalog::find(PluginKind kind, std::string_view name) const {
     found = &plugin;
   }
   if (found) return *found;
-  if (checkpointing) names.emplace_back("auto");
+  if (kind == PluginKind::Checkpointing) names.emplace_back("auto");
+  constexpr std::array kinds{"checkpointing strategy", "accumulation schedule", "optimizer"};
   std::string message =
       std::format(R"(no {} is named "{}"; {})",
-                  checkpointing ? "checkpointing strategy" : "accumulation schedule", name,
+                  kinds.at(static_cast<std::size_t>(kind)), name,
                   suggest(name, names));
   for (const std::string& problem : problems_) message += "; note that " + problem;
   throw InputError(message);

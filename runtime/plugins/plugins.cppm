@@ -1,5 +1,6 @@
 // Finding and loading plugins, and calling them in the host's own types.
 module;
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -18,7 +19,14 @@ import snug.schedule;
 
 export namespace snug {
 
-enum class PluginKind { Checkpointing, Accumulation };
+enum class PluginKind { Checkpointing, Accumulation, Optimizer };
+
+/// What a run gets from its optimizer if its file does not say; snug_optimizer explains the fields.
+struct OptimizerDefaults {
+  double learning_rate = 0;
+  double fine_tuning_rate = 0;
+  double weight_decay = 0;
+};
 
 struct PluginOption {
   std::string name;
@@ -35,7 +43,9 @@ struct Plugin {
   std::filesystem::path file;
   bool uses_budget = false;
   bool refines = false;
-  /// Its snug_plugin. The library stays loaded while this is shared.
+  OptimizerDefaults defaults;
+  /// Its snug_plugin. The library stays loaded while this is shared. Null for an optimizer in a
+  /// catalog: those are large, and a run needs just one.
   std::shared_ptr<const void> entry;
 };
 
@@ -128,6 +138,58 @@ class BatchSchedule {
   std::shared_ptr<void> state_;
   Index largest_batch_ = 0;
   Index probe_samples_ = 0;
+};
+
+/// What an optimizer needs for one weight; snug_layout_request explains the fields.
+struct WeightLayout {
+  static constexpr std::size_t most_states = 8;
+
+  struct State {
+    std::string name;
+    DType dtype;
+    Index block;
+    Shape shape;
+
+    bool is_whole() const { return block == 0; }
+  };
+
+  Shape shape;
+  std::vector<State> states;
+  Index passes = 0;
+  Index statistics = 0;
+};
+
+/// What an optimizer is given; snug_piece explains the fields.
+struct WeightPiece {
+  const WeightLayout* layout;
+  Index pass = 0;
+  Index update = 1;
+  double learning_rate = 0;
+  double weight_decay = 0;
+  float gradient_scale = 1;
+  Slice elements;
+  const float* gradient = nullptr;
+  float* weight = nullptr;
+  std::array<std::byte*, WeightLayout::most_states> states{};
+  float* statistics = nullptr;
+  float* sums = nullptr;
+};
+
+/// A running optimizer plugin, for any number of threads. Its failures are InputErrors that name it.
+class UpdateRule {
+ public:
+  /// `options` is a JSON object.
+  UpdateRule(const Plugin& plugin, std::string_view options, Isa isa);
+
+  const Plugin& plugin() const { return plugin_; }
+  WeightLayout lay_out(const Shape& weight) const;
+  void measure(const WeightPiece& piece) const;
+  void conclude(const WeightPiece& piece) const;
+  void update(const WeightPiece& piece) const;
+
+ private:
+  Plugin plugin_;
+  std::shared_ptr<void> self_;
 };
 
 }  // namespace snug

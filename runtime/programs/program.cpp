@@ -6,7 +6,6 @@ module;
 #include <functional>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 #include <utility>
 #include <variant>
@@ -15,18 +14,11 @@ module;
 module snug.programs;
 
 import snug.autodiff;
+import snug.optimizer;
 import snug.passes;
 
 namespace snug {
 namespace {
-
-ops::Optimizer optimizer_of(const config::Optimizer& options, const Graph& graph) {
-  const auto no_decay = nn::matching_weights(graph, options.no_decay, "optimizer.no_decay");
-  if (options.type == config::Optimizer::Type::Sgd)
-    return {ops::Sgd{options.momentum, options.weight_decay}, options.clip_norm, no_decay};
-  return {ops::Adamw{options.betas[0], options.betas[1], options.eps, options.weight_decay},
-          options.clip_norm, no_decay};
-}
 
 void add_backward(Program& program, const config::Run& run) {
   nn::freeze(program.graph, run.model.freeze);
@@ -143,21 +135,19 @@ Program handover_program(const config::Run& run, const Network& network, const C
   return after_passes(std::move(program));
 }
 
-Program with_update(Program program, const config::Optimizer& optimizer) {
+Program with_update(Program program, const config::Optimizer& optimizer, const Catalog& catalog) {
   if (!program.gradients.empty())
-    program.gradient_norm =
-        ops::update(program.graph, program.gradients, optimizer_of(optimizer, program.graph));
+    program.gradient_norm = add_update(program.graph, program.gradients, optimizer, catalog);
   return program;
 }
 
-Program with_update(Program program, const config::Optimizer& optimizer, Ranks& ranks,
-                    bool shards) {
-  if (ranks.alone()) return with_update(std::move(program), optimizer);
+Program with_update(Program program, const config::Optimizer& optimizer, const Catalog& catalog,
+                    Ranks& ranks, bool shards) {
+  if (ranks.alone()) return with_update(std::move(program), optimizer, catalog);
   program.reducer = std::make_shared<Reducer>(ranks, shards);
   const auto sums = program.reducer->add_sums(program.graph, program.gradients, program.scores);
-  const auto total = [&ranks](double own) { return ranks.sum({own})[0]; };
-  program.gradient_norm = ops::update(program.graph, sums, optimizer_of(optimizer, program.graph),
-                                      {ranks.rank_info(), shards, total});
+  program.gradient_norm =
+      add_update(program.graph, sums, optimizer, catalog, program.reducer.get());
   program.reducer->add_spreading(program.graph);
   return program;
 }

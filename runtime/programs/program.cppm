@@ -11,6 +11,7 @@ import snug.dataset;
 import snug.distributed;
 import snug.graph;
 import snug.models;
+import snug.plugins;
 import snug.ranks;
 import :network;
 
@@ -49,9 +50,9 @@ Program handover_program(const config::Run& run, const Network& network, const C
                          const std::function<void(const Call&)>& receive);
 
 /// Ends either of those with the update.
-Program with_update(Program program, const config::Optimizer& optimizer);
+Program with_update(Program program, const config::Optimizer& optimizer, const Catalog& catalog);
 /// The same, from the gradients of all `ranks`, which must outlive the program.
-Program with_update(Program program, const config::Optimizer& optimizer, Ranks& ranks, bool shards);
+Program with_update(Program program, const config::Optimizer& optimizer, const Catalog& catalog, Ranks& ranks, bool shards);
 
 /// Forward and loss, with dropout off and batch norm fixed, added to `graph`. To share the weights
 /// of a training program, pass the sibling of its graph.

@@ -60,6 +60,8 @@ void convert_checked(const Graph::Tensor& tensor, const std::vector<data::Array>
     }
     if (traits_of(values.dtype).is_float) {
       encode(first, values, at);
+    } else if (values.dtype != DType::I64) {
+      refuse(tensor, copies[0], "has another dtype than the optimizer keeps it in");
     } else {  // batch norm's count, which a float may not hold
       double count = 0;
       copies[0].read(0, std::span(&count, 1));
@@ -233,10 +235,11 @@ void ask(Ranks& ranks, int rank, TensorId id) {
   ranks.send(std::as_bytes(std::span(&id, 1)), rank);
 }
 
-void put_other_slices(Ranks& ranks, TensorId id, const Shard& shard, const data::ByteSink& put) {
+void put_other_slices(Ranks& ranks, const Graph& graph, TensorId id, const data::ByteSink& put) {
+  const Shard& shard = *graph.tensors()[id].shard;
   for (RankInfo other{1, shard.rank_info.ranks}; other.rank < other.ranks; ++other.rank) {
     ask(ranks, other.rank, id);
-    for (Bytes left = bytes_of(DType::F32, other.slice_of(shard.whole.elements()).count); left > 0;
+    for (Bytes left = bytes_of(graph.type(id).dtype, shard.slice_of(other).count); left > 0;
          left -= staging_bytes)
       ranks.receive(std::min(left, staging_bytes), other.rank, put);
   }
@@ -396,8 +399,7 @@ std::vector<data::NamedTensor> tensors_to_save(const Graph& graph, const Executo
                         tiles = std::move(whole.tiles)](const data::ByteSink& put) {
       for (const TensorId tile : tiles) {
         put_own_values(graph, executor, tile, put);
-        if (const auto& shard = graph.tensors()[tile].shard)
-          put_other_slices(*ranks, tile, *shard, put);
+        if (graph.tensors()[tile].shard) put_other_slices(*ranks, graph, tile, put);
       }
     };
     tensors.push_back({tensor.name, whole.shape, tensor.type.dtype, write});

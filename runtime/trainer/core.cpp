@@ -59,7 +59,7 @@ Program TrainerCore::program_for(Task task, const Shape& input) const {
             ? handover_program(run_, network, cpu_, setup_.deliver_outputs, setup_.receive_gradient)
             : gradient_program(run_, network, cpu_, model_.keeps_logits);
     if (!setup_.has_optimizer) return program;
-    return with_update(std::move(program), run_.optimizer, ranks_, shards_);
+    return with_update(std::move(program), run_.optimizer, catalog_, ranks_, shards_);
   }
   // Generation is bound by reading the weights, so bf16 would gain nothing.
   const Cpu cpu{cpu_.threads, cpu_.isa,

@@ -16,6 +16,7 @@ import snug.datasets;
 import snug.hub;
 import snug.json;
 import snug.models;
+import snug.plugins;
 import snug.snapshots;
 import :draft;
 import :recipe;
@@ -124,8 +125,13 @@ std::string norms_and_biases(config::Transformer model) {
 void choose_optimizer(Draft& draft) {
   const config::Run run = provisional(draft);
   const config::Transformer& model = model_of(run);
-  const double rate =
-      (model.lora ? 4e-4 : 4e-5) * std::sqrt(2048 / static_cast<double>(model.width));
+  // These are AdamW's rates. Another optimizer's stand to them as its default does to AdamW's.
+  const Catalog catalog(run.plugins);
+  const auto usual = [&](const std::string& type) {
+    return catalog.find(PluginKind::Optimizer, type).defaults.learning_rate;
+  };
+  const double rate = (model.lora ? 4e-4 : 4e-5) * std::sqrt(2048 / static_cast<double>(model.width)) *
+                      usual(run.optimizer.type) / usual("adamw");
   draft.set_default("optimizer.lr", std::format("{:.1e}", rate));
   draft.set_default("optimizer.schedule", R"("cosine")");
   draft.set_default("optimizer.warmup_steps", "0.05");

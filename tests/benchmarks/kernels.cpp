@@ -228,21 +228,6 @@ void normalize(State& state) {
   measure(state, "elements", elements, [&] { split(machine(), elements / width, width, rows); });
 }
 
-void update(State& state) {
-  Operands operands;
-  const float* gradient = operands.random(elements);
-  float* weight = operands.random(elements);
-  float* moments = operands.random(2 * elements);
-  std::fill_n(moments, 2 * elements, 0.0F);
-  const simd::AdamwStep step{1, 1 - 1e-6F, 1e-3F, 31.6F, 1e-8F, 0.1F, 0.001F};
-  const auto piece = [&](Part part) {
-    const Index at = part.begin;
-    routines(machine()).adamw(step, gradient + at, weight + at, moments + at,
-                              moments + elements + at, part.size());
-  };
-  measure(state, "elements", elements, [&] { split(machine(), elements, 1, piece); });
-}
-
 BENCHMARK(peak)->UseRealTime();
 BENCHMARK(linear_snug)->Apply(linear_shapes);
 BENCHMARK(linear_bf16)->Apply(linear_shapes);
@@ -261,7 +246,6 @@ BENCHMARK(activate)
     ->DenseRange(0, static_cast<int>(Activation::Sigmoid))
     ->UseRealTime();
 BENCHMARK(normalize)->UseRealTime();
-BENCHMARK(update)->UseRealTime();
 
 }  // namespace
 }  // namespace snug::kernels

@@ -13,6 +13,7 @@ import snug.pack;
 import snug.schedule;
 import snug.textio;
 import snug.datasets;
+import snug.plugins;
 import snug.programs;
 
 namespace snug::fuzz {
@@ -25,7 +26,8 @@ void build_graph(const config::Run& run, std::size_t settings) {
     return;
   const Shape input = transformer ? Shape{run.data.source.sequence.value_or(transformer->positions)}
                                   : std::get<config::Sequential>(run.model.family).input;
-  with_update(gradient_program(run, network_of(run.model, input), {.threads = 1}), run.optimizer);
+  static const Catalog catalog;
+  with_update(gradient_program(run, network_of(run.model, input), {.threads = 1}), run.optimizer, catalog);
 }
 
 }  // namespace

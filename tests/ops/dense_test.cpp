@@ -140,50 +140,16 @@ TEST(Op, LogisticLoss) {
   });
 }
 
-/// The weights after update 3, with half the gradient, from state that is all ones.
-Values updated(const Cpu& cpu, const ops::Optimizer& optimizer, const Values& start,
-               const Values& gradient) {
-  Graph graph(cpu);
-  const Shape shape{std::ssize(start)};
-  const ParameterGradient target{graph.parameter("w", shape, {}),
-                                 graph.input("g", {shape, DType::F32, false})};
-  ops::update(graph, {&target, 1}, optimizer);
-  const Problem problem = lower(graph, 1, false);
-  const auto plan = VerifiedPlan::verify(problem, place(problem, baseline(problem)));
-  const Arena arena(plan.plan().arena_bytes);
-  Executor executor(graph, 1, plan, arena.bytes());
-  for (const TensorId id : graph.persistent_tensors())
-    std::fill_n(executor.view(id).floats(), shape[0], 1.0F);
-  float* weights = executor.view(target.parameter).floats();
-  std::ranges::copy(start, weights);
-  std::ranges::copy(gradient, executor.view(target.gradient).floats());
-  executor.run({.update = 3, .learning_rate = 0.1, .gradient_scale = 0.5});
-  return {weights, weights + shape[0]};
-}
-
-TEST(Op, OptimizersFollowTheirFormulas) {
+TEST(SumSquares, MatchesItsFormula) {
   constexpr Index n = 30'011;
   std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): tests repeat.
-  const Values start = normal_values(n, random);
-  const Values gradient = normal_values(n, random);
-  Values by_sgd(n);
-  Values by_adamw(n);
-  for (Index i = 0; i < n; ++i) {
-    const double g = gradient[i] / 2;
-    by_sgd[i] = start[i] - 0.1 * (0.9 * 1 + g + 0.01 * start[i]);
-    const double mean = (0.9 * 1 + 0.1 * g) / (1 - std::pow(0.9, 3));
-    const double variance = (0.999 * 1 + 0.001 * g * g) / (1 - std::pow(0.999, 3));
-    by_adamw[i] = start[i] * (1 - 0.1 * 0.01) - 0.1 * mean / (std::sqrt(variance) + 1e-8);
-  }
-
-  const std::vector<float> g(gradient.begin(), gradient.end());
+  const Values values = normal_values(n, random);
+  const std::vector<float> floats(values.begin(), values.end());
   for (const Isa isa : kernels::supported_isas()) {
     const Cpu cpu{3, isa};
-    expect_close(updated(cpu, {ops::Sgd{0.9, 0.01}}, start, gradient), by_sgd);
-    expect_close(updated(cpu, {ops::Adamw{}}, start, gradient), by_adamw);
     const Arena scratch(kernels::sum_squares_scratch(cpu));
-    expect_close({kernels::sum_squares(cpu, g.data(), n, kernels::Scratch(scratch.bytes()))},
-                 {dot(gradient, gradient)});
+    expect_close({kernels::sum_squares(cpu, floats.data(), n, kernels::Scratch(scratch.bytes()))},
+                 {dot(values, values)});
   }
 }
 

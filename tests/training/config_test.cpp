@@ -16,9 +16,7 @@ config::Run with(const std::vector<std::string>& overrides) { return run_of(mini
 
 TEST(Config, FillsInDefaults) {
   const config::Run run = with({});
-  EXPECT_EQ(run.optimizer.type, config::Optimizer::Type::Adamw);
-  EXPECT_EQ(run.optimizer.weight_decay, 0.01);
-  EXPECT_EQ(with({"optimizer.type=sgd"}).optimizer.weight_decay, 0);
+  EXPECT_EQ(run.optimizer.type, "adamw");
   EXPECT_TRUE(run.data.shuffle);
   EXPECT_FALSE(run.memory.budget || run.checkpointing.strategy || run.accumulation.micro_batch);
 }

@@ -61,13 +61,13 @@ TensorId times(Graph& graph, TensorId x, const std::string& name, float value) {
 TensorId one_weight(Graph& graph, TensorId x) { return times(graph, x, "w", 1); }
 
 Program program_for(const std::function<TensorId(Graph&, TensorId)>& model,
-                    const ops::Optimizer& optimizer = {ops::Sgd{}}) {
+                    const config::Optimizer& optimizer = {"sgd"}) {
   Program program{Graph(Cpu{})};
   program.inputs = {program.graph.input("x", {{1}})};
   program.target = program.graph.input("target", {{}, DType::I32});
   program.scores = total(program.graph, model(program.graph, program.inputs[0]));
   program.gradients = differentiate(program.graph, program.scores);
-  program.gradient_norm = ops::update(program.graph, program.gradients, optimizer);
+  program.gradient_norm = add_update(program.graph, program.gradients, optimizer, Catalog());
   return program;
 }
 
@@ -135,7 +135,7 @@ TEST(Recomputation, AFrozenWeightStopsNoOtherGradient) {
 TEST(Recomputation, TiedWeightsHaveOneGradientAndOneState) {
   const Program program = program_for(
       [](Graph& graph, TensorId x) { return times(graph, times(graph, x, "w", 3), "w", 3); },
-      {ops::Sgd{.momentum = 0.9}});
+      {"sgd", R"({"momentum": 0.9})"});
   EXPECT_EQ(program.graph.persistent_tensors().size(), 2U);
   for_each_plan(program, {2},
                 [](const Rig& rig, const Totals&) { EXPECT_EQ(rig.scalar("w/velocity"), 12); });
@@ -159,7 +159,7 @@ TEST(Recomputation, AnInPlaceOpKeepsItsGradient) {
 
 /// The gradient of w, when an item's loss is w x.
 float gradient_of(const Items& items, Index micro_batch,
-                  const ops::Optimizer& optimizer = {ops::Sgd{}}) {
+                  const config::Optimizer& optimizer = {"sgd"}) {
   // An ignored item has x = 0, so it adds nothing to the sum.
   const Program program = program_for(one_weight, optimizer);
   Rig rig(program, request_for(program, items.size(), micro_batch, "none"));
@@ -170,16 +170,16 @@ float gradient_of(const Items& items, Index micro_batch,
 
 TEST(Accumulation, IsNoMeanOfMeans) { EXPECT_EQ(gradient_of({0, 0, 0, 8}, 3), 2); }
 
-TEST(Accumulation, ClipsTheSum) { EXPECT_EQ(gradient_of({10, -9}, 1, {ops::Sgd{}, 1}), 0.5); }
+TEST(Accumulation, ClipsTheSum) { EXPECT_EQ(gradient_of({10, -9}, 1, {.type = "sgd", .clip_norm = 1}), 0.5); }
 
 TEST(Accumulation, PassesOverIgnoredTargets) {
   EXPECT_EQ(gradient_of({ignored, ignored, 2, 4}, 2), 3);
   EXPECT_EQ(gradient_of({2, 4, ignored}, 2), 3);
-  EXPECT_EQ(gradient_of({ignored, ignored}, 1, {ops::Adamw{}}), 0);
+  EXPECT_EQ(gradient_of({ignored, ignored}, 1, {"adamw"}), 0);
 }
 
 TEST(Accumulation, DecaysOncePerUpdate) {
-  const Program program = program_for(one_weight, {ops::Adamw{.weight_decay = 0.1}});
+  const Program program = program_for(one_weight, {.weight_decay = 0.1});
   Rig rig(program, request_for(program, 3, 1, "none"));
   rig.update(Items{1, 2, 3}, 0, 3, 0.1);
   EXPECT_FLOAT_EQ(rig.scalar("w"), 0.89F);
@@ -211,7 +211,7 @@ TEST(Accumulation, ProbesTheSameSamplesAtAnyMicroBatch) {
   for (const bool mean : {true, false})
     for (const auto clip : {std::optional<double>(), std::optional(0.1)})
       for (Index micro_batch = 1; micro_batch < 6; ++micro_batch) {
-        const Program program = program_for(one_weight, {ops::Sgd{}, clip});
+        const Program program = program_for(one_weight, {.type = "sgd", .clip_norm = clip});
         Rig rig(program, request_for(program, 6, micro_batch, "none"));
         const Totals totals = rig.run(Items{2, ignored, 4, 9, 5, 0}, 0, {6, mean, 3}, 1);
         EXPECT_EQ(totals.probe_counted, 2);

@@ -67,7 +67,7 @@ class OneOrder : public testing::TestWithParam<unsigned> {
   Outcome train(const data::Dataset& dataset, Cut cut) {
     cpu.threads = cut.threads;
     const Program program =
-        with_update(gradient_program(run, network, cpu, draw.chance(50)), run.optimizer);
+        with_update(gradient_program(run, network, cpu, draw.chance(50)), run.optimizer, Catalog());
     const Index batch = dataset.size() / 2;
     Rig rig(program, request_for(program, batch, cut.micro_batch, "none"));
     rig.poison_dead_space();

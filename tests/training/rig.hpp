@@ -25,6 +25,7 @@ import snug.models;
 import snug.planner;
 import snug.datasets;
 import snug.jobs;
+import snug.optimizer;
 import snug.programs;
 import snug.snapshots;
 
@@ -45,7 +46,7 @@ inline Program program_of(const config::Run& run, int threads = 2,
                           Arithmetic arithmetic = Arithmetic::Float32, bool keeps_logits = false) {
   const Network network = network_of(run.model, input_shape(run, run.data.source));
   const Cpu cpu{threads, kernels::supported_isas().back(), arithmetic};
-  return with_update(gradient_program(run, network, cpu, keeps_logits), run.optimizer);
+  return with_update(gradient_program(run, network, cpu, keeps_logits), run.optimizer, Catalog());
 }
 
 inline PlanRequest request_for(const Program& program, Index batch, Index micro_batch,

@@ -90,7 +90,17 @@ void Array::read(Index first, std::span<double> out) const { decode(first, out, 
 
 bool Array::is_stored_as(DType dtype) const {
   if (encoding_.big_endian || encoding_.size != size_of(dtype)) return false;
-  return dtype == DType::BF16 ? is_bf16() : dtype == DType::F32 && encoding_.kind == Kind::Float;
+  switch (encoding_.kind) {
+    case Kind::Unsigned:
+      return dtype == DType::U8 || dtype == DType::U16;
+    case Kind::Signed:
+      return dtype == DType::I8;
+    case Kind::Float:
+      return dtype == DType::F32;
+    case Kind::BrainFloat:
+      return dtype == DType::BF16;
+  }
+  return false;
 }
 
 void Array::copy(Index first, const TensorView& out) const {

@@ -37,7 +37,7 @@ class Array {
   /// Converts the elements from number `first` on.
   void read(Index first, std::span<float> out, float scale = 1) const;
   void read(Index first, std::span<double> out) const;
-  /// Whether the file has its elements as a tensor of that floating dtype has them.
+  /// Whether the file has its elements as a weight or an optimizer's state of that dtype has them.
   bool is_stored_as(DType dtype) const;
   /// Copies the elements from number `first` on, which must be stored as `out` has them.
   void copy(Index first, const TensorView& out) const;

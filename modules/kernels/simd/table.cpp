@@ -3,7 +3,6 @@
 
 #include "elementwise.hpp"
 #include "normalization.hpp"
-#include "optimizers.hpp"
 #include "packing.hpp"
 #include "pooling.hpp"
 #include "probability.hpp"
@@ -61,8 +60,6 @@ constinit const Table SNUG_SIMD_TABLE{
     .patch_max_gradient = patch_max_gradient,
     .patch_mean = patch_mean,
     .patch_mean_gradient = patch_mean_gradient,
-    .sgd = sgd,
-    .adamw = adamw,
     .float_summation = summation<float>,
     .double_summation = summation<double>,
 };

@@ -80,15 +80,6 @@ struct ScoreRow {
   Count n;  ///< a whole number of vectors
 };
 
-struct SgdStep {
-  float gradient_scale, learning_rate, weight_decay, momentum;
-};
-
-struct AdamwStep {
-  float gradient_scale, decay_factor, step_size, variance_correction, epsilon;
-  float beta1_complement, beta2_complement;
-};
-
 /// A weighted sum of arrays that grows a term at a time.
 template <class T>
 struct Summation {
@@ -170,9 +161,6 @@ struct Table {
   void (*patch_mean_gradient)(Patch patch, float scale, const float* dy, float* dx);
 
   /// `velocity` is null without momentum.
-  void (*sgd)(SgdStep step, const float* gradient, float* weight, float* velocity, Count n);
-  void (*adamw)(AdamwStep step, const float* gradient, float* weight, float* mean, float* variance,
-                Count n);
 
   Summation<float> float_summation;
   Summation<double> double_summation;

@@ -35,7 +35,7 @@ class Accumulation : public detail::Description {
  public:
   Accumulation(const char* name, const char* description,
                std::initializer_list<Option> options = {})
-      : Description(name, description, options, nullptr, table()) {}
+      : Description(name, description, options, table()) {}
 
  private:
   /// The limits are read as the schedule is made, where a failure can be explained.

@@ -98,7 +98,7 @@ class Checkpointing : public detail::Description {
  public:
   Checkpointing(const char* name, const char* description,
                 std::initializer_list<Option> options = {})
-      : Description(name, description, options, &table, nullptr) {}
+      : Description(name, description, options, &table) {}
 
  private:
   static snug_status plan(const snug_plan_request* request) noexcept {

@@ -1,7 +1,7 @@
 /* The Snug plugin ABI. This header is its specification.
  *
- * A plugin is a shared library that exports snug_plugin_entry and nothing else. It is native code
- * and runs with the user's rights.
+ * A plugin is a shared library that exports the entries at the end of this file and nothing else.
+ * It is native code and runs with the user's rights.
  *
  * Growth.   A struct that starts with `size` may gain fields at its end. Whoever fills it sets
  *           `size` to its sizeof; whoever reads it leaves alone what lies beyond. Lists of such
@@ -292,9 +292,108 @@ typedef struct snug_accumulation {
   snug_status (*restore)(void* state, const snug_restore_request* request);
 } snug_accumulation;
 
-/* ---- The entry ---- */
+/* ---- Optimizers ----
+ *
+ * The host cuts each weight, in row-major order, into pieces that its shape alone decides. It hands
+ * them over in any order and at any address, on several threads at once and perhaps in several
+ * processes. So every plan gives the same bits, provided that a call
+ *   - computes only from the options and from what it is given,
+ *   - writes only what its description allows, and
+ *   - allocates nothing. It may use 64 KiB of stack. */
 
-enum { SNUG_CHECKPOINTING = 1, SNUG_ACCUMULATION = 2 };
+#define SNUG_PIECE_LENGTH 2048 /* of every piece but a weight's last */
+#define SNUG_MOST_STATES 8
+#define SNUG_MOST_PASSES 8
+
+enum { SNUG_FLOAT32 = 0, SNUG_INT8 = 1, SNUG_UINT8 = 2, SNUG_UINT16 = 3 };
+
+typedef struct snug_optimizer_setup {
+  uint32_t size;
+  const snug_value* options;
+  void* host;
+  void (*explain)(void* host, const char* message);
+} snug_optimizer_setup;
+
+typedef struct snug_shape {
+  const uint64_t* extents;
+  uint64_t rank;
+} snug_shape;
+
+/* A tensor that lasts from one update of a weight to the next. It starts as zeros. */
+typedef struct snug_state {
+  uint32_t size;
+  uint32_t dtype;
+  const char* name; /* letters, digits and underscores; a snapshot calls it "WEIGHT/NAME" */
+  /* It has one value for so many elements of the weight, and is cut into pieces with it: a power of
+   * two up to SNUG_PIECE_LENGTH. Or else 0: it is whole in every call, and only `conclude` writes
+   * it. */
+  uint64_t block;
+  snug_shape shape; /* of a whole state */
+} snug_state;
+
+typedef struct snug_layout_request {
+  uint32_t size;
+  snug_shape shape; /* of the weight */
+  void* host;
+  void (*add_state)(void* host, const snug_state* state);
+  /* Asks for so many passes over the weight before its update, to gather so many statistics. */
+  void (*ask_passes)(void* host, uint64_t passes, uint64_t statistics);
+  void (*explain)(void* host, const char* message);
+} snug_layout_request;
+
+typedef struct snug_array {
+  void* data;
+  uint64_t count;
+  uint32_t dtype;
+} snug_array;
+
+typedef struct snug_piece {
+  uint32_t size;
+  uint32_t pass;   /* from 0; in `update`, the number of passes */
+  uint64_t update; /* from 1 */
+  double learning_rate;
+  double weight_decay; /* 0 for a weight that is spared */
+  snug_shape shape;    /* of the whole weight */
+  uint64_t first;      /* a multiple of SNUG_PIECE_LENGTH */
+  uint64_t count;
+  float gradient_scale;  /* to multiply `gradient` by, which then is the batch's, after clipping */
+  const float* gradient; /* aligned to 64 bytes, as is `weight` */
+  float* weight;
+  const snug_array* state; /* in the order in which it was added */
+  uint64_t state_count;
+  /* Zeros before the first pass. After each pass the host adds that pass's `sums` to them. */
+  float* statistics;
+  float* sums; /* in `measure` alone; they may hold other pieces' terms, so only add to them */
+  uint64_t statistic_count;
+  void* host;
+  void (*explain)(void* host, const char* message);
+} snug_piece;
+
+typedef struct snug_optimizer {
+  uint32_t size;
+  /* The defaults of the run file's keys. */
+  double learning_rate;
+  double fine_tuning_rate; /* in place of that, where all of a pretrained transformer trains */
+  double weight_decay;
+
+  snug_status (*create)(const snug_optimizer_setup* setup, void** self);
+  void (*destroy)(void* self);
+  /* Declares what a weight of that shape needs. */
+  snug_status (*lay_out)(const void* self, const snug_layout_request* request);
+  /* For each piece, after the passes. It writes the weight, and the state that is not whole. */
+  snug_status (*update)(const void* self, const snug_piece* piece);
+
+  /* The rest may be null. */
+
+  /* For each piece, in each pass. It writes only `sums`. */
+  snug_status (*measure)(const void* self, const snug_piece* piece);
+  /* After each pass, with a piece of no elements. It writes `statistics` and the whole state. */
+  snug_status (*conclude)(const void* self, const snug_piece* piece);
+} snug_optimizer;
+
+/* ---- The entries ---- */
+
+enum { SNUG_CHECKPOINTING = 1, SNUG_ACCUMULATION = 2, SNUG_OPTIMIZER = 3 };
 
 typedef struct snug_plugin {
   uint32_t size;
@@ -306,10 +405,21 @@ typedef struct snug_plugin {
   uint64_t option_count;
   const snug_checkpointing* checkpointing; /* null for another kind */
   const snug_accumulation* accumulation;   /* null for another kind */
+
+  /* An older plugin's description ends here. */
+
+  const snug_optimizer* optimizer; /* null for another kind */
 } snug_plugin;
 
 /* Returns null if the plugin speaks no version up to `host_abi_version`. */
 __attribute__((visibility("default"))) const snug_plugin* snug_plugin_entry(
+    uint32_t host_abi_version);
+
+/* An optimizer may also export these: the same plugin, compiled for AVX2 with FMA, and for AVX-512
+ * F, CD, DQ and BW. The host calls one only where the processor has those instructions. */
+__attribute__((visibility("default"))) const snug_plugin* snug_plugin_entry_avx2(
+    uint32_t host_abi_version);
+__attribute__((visibility("default"))) const snug_plugin* snug_plugin_entry_avx512(
     uint32_t host_abi_version);
 
 #ifdef __cplusplus

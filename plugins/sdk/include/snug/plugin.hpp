@@ -1,4 +1,4 @@
-// What both kinds of plugin share in C++: options, errors and the description. Header-only.
+// What all kinds of plugin share in C++: options, errors and the description. Header-only.
 #pragma once
 
 #include <snug/plugin.h>
@@ -68,25 +68,37 @@ class Description {
   }
 
  protected:
+  template <class Calls>
   Description(const char* name, const char* description, std::initializer_list<Option> options,
-              const snug_checkpointing* checkpointing, const snug_accumulation* accumulation) {
+              const Calls* calls) {
     for (const Option& option : options)
       options_.push_back(
           {sizeof(snug_option), option.type, option.name, option.default_json, option.meaning});
     for (const snug_option& option : options_) pointers_.push_back(&option);
-    plugin_ = {.size = sizeof(snug_plugin),
-               .abi_version = SNUG_ABI_VERSION,
-               .kind = checkpointing ? SNUG_CHECKPOINTING : SNUG_ACCUMULATION,
-               .name = name,
-               .description = description,
-               .options = pointers_.data(),
-               .option_count = pointers_.size(),
-               .checkpointing = checkpointing,
-               .accumulation = accumulation};
+    plugin_.size = sizeof(snug_plugin);
+    plugin_.abi_version = SNUG_ABI_VERSION;
+    plugin_.name = name;
+    plugin_.description = description;
+    plugin_.options = pointers_.data();
+    plugin_.option_count = pointers_.size();
+    set(calls);
   }
   ~Description() = default;
 
  private:
+  void set(const snug_checkpointing* calls) {
+    plugin_.kind = SNUG_CHECKPOINTING;
+    plugin_.checkpointing = calls;
+  }
+  void set(const snug_accumulation* calls) {
+    plugin_.kind = SNUG_ACCUMULATION;
+    plugin_.accumulation = calls;
+  }
+  void set(const snug_optimizer* calls) {
+    plugin_.kind = SNUG_OPTIMIZER;
+    plugin_.optimizer = calls;
+  }
+
   std::vector<snug_option> options_;
   std::vector<const snug_option*> pointers_;
   snug_plugin plugin_{};

@@ -1,0 +1,46 @@
+// AdamW's formulas, which are PyTorch's, over moments in float32.
+#pragma once
+
+#include <snug/optimizer.hpp>
+
+#include <array>
+#include <cmath>
+#include <tuple>
+
+namespace snug::adamw {
+
+inline constexpr sdk::Option betas_option{"betas", SNUG_LIST, "[0.9, 0.999]",
+                                          "how much of the mean and of the variance an update keeps"};
+inline constexpr sdk::Option eps_option{"eps", SNUG_NUMBER, "1e-8",
+                                        "added to the root of the variance"};
+inline constexpr sdk::Defaults defaults{
+    .learning_rate = 1e-3, .weight_decay = 0.01, .fine_tuning_rate = 5e-5};
+
+class Formulas {
+ public:
+  explicit Formulas(const sdk::Options& options)
+      : betas_(options.pair("betas", sdk::fraction)),
+        eps_(static_cast<float>(options.number("eps", sdk::positive))) {}
+
+  void apply(const sdk::Piece& piece, sdk::View<float> mean, sdk::View<float> variance) const {
+    const auto unbiased = [&](double beta) {
+      return 1 / (1 - std::pow(beta, static_cast<double>(piece.update())));
+    };
+    const auto kept = static_cast<float>(1 - piece.learning_rate() * piece.weight_decay());
+    const auto step = static_cast<float>(piece.learning_rate() * unbiased(betas_[0]));
+    const auto correction = static_cast<float>(std::sqrt(unbiased(betas_[1])));
+
+    const auto gradient = piece.gradient();
+    auto weight = piece.weight();
+    sdk::assign(std::tie(mean, variance, weight),
+                mean + (gradient - mean) * static_cast<float>(1 - betas_[0]),
+                variance + (xt::square(gradient) - variance) * static_cast<float>(1 - betas_[1]),
+                weight * kept - mean / (xt::sqrt(variance) * correction + eps_) * step);
+  }
+
+ private:
+  std::array<double, 2> betas_;
+  float eps_;
+};
+
+}  // namespace snug::adamw

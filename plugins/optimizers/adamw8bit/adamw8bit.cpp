@@ -1,0 +1,95 @@
+// AdamW with each moment in a byte, scaled by the largest in its block, after Dettmers et al.,
+// "8-bit Optimizers via Block-wise Quantization", 2022. The codes are roots, so that small values
+// keep their precision: the square root of the mean, and the fourth root of the variance.
+#include "../adamw/adamw.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <numbers>
+#include <tuple>
+
+namespace {
+
+using namespace snug;
+using sdk::View;
+
+constexpr std::size_t block = 256;
+constexpr float most_mean = 127;
+constexpr float most_variance = 255;
+
+/// An update moves the variance by far less than one code, so rounding to the nearest would lose
+/// it. Adding this before rounding down is right on average. It fills [0, 1) evenly over updates.
+float dither(std::uint64_t update, std::size_t block_number) {
+  const double sum = static_cast<double>(update) * std::numbers::phi +
+                     static_cast<double>(block_number) * std::numbers::sqrt2;
+  return static_cast<float>(0.999 * (sum - std::floor(sum)));
+}
+
+/// One block of the state.
+struct Block {
+  View<std::int8_t> mean;
+  View<std::uint8_t> variance;
+  float& mean_scale;
+  float& variance_scale;
+
+  void decode(View<float> means, View<float> variances) const {
+    const auto root = mean * (1 / most_mean);
+    sdk::assign(std::tie(means, variances), root * xt::abs(root) * mean_scale,
+                xt::square(xt::square(variance * (1 / most_variance))) * variance_scale);
+  }
+
+  void encode(const View<float>& means, const View<float>& variances, float offset) {
+    mean_scale = sdk::largest(xt::abs(means));
+    variance_scale = sdk::largest(variances);
+    const auto per_unit = [](float most, float root) { return root > 0 ? most / root : 0; };
+    const auto mean_code = xt::sign(means) * xt::sqrt(xt::abs(means)) *
+                           per_unit(most_mean, std::sqrt(mean_scale));
+    const auto variance_code = xt::sqrt(xt::sqrt(variances)) *
+                               per_unit(most_variance, std::sqrt(std::sqrt(variance_scale)));
+    // A variance is never rounded to zero: beside a mean that is not, that would make a huge step.
+    sdk::assign(std::tie(mean, variance), xt::floor(mean_code + offset),
+                xt::maximum(variance_code + offset, xt::sign(variances)));
+  }
+};
+
+struct Adamw8bit : adamw::Formulas {
+  using Formulas::Formulas;
+
+  static void lay_out(const sdk::Layout& layout) {
+    layout.add_state<std::int8_t>("mean");
+    layout.add_state<std::uint8_t>("variance");
+    layout.add_state("mean_scale", block);
+    layout.add_state("variance_scale", block);
+  }
+
+  void update(const sdk::Piece& piece) const {
+    const View<float> means = piece.scratch(0);
+    const View<float> variances = piece.scratch(1);
+    const auto for_each_block = [&](const auto& visit) {
+      for (std::size_t first = 0; first < piece.size(); first += block) {
+        const std::size_t size = std::min(block, piece.size() - first);
+        visit(Block{piece.state<std::int8_t>(0).part(first, size),
+                    piece.state<std::uint8_t>(1).part(first, size), piece.state(2)(first / block),
+                    piece.state(3)(first / block)},
+              means.part(first, size), variances.part(first, size),
+              (piece.first() + first) / block);
+      }
+    };
+    for_each_block([](const Block& codes, auto m, auto v, std::size_t) { codes.decode(m, v); });
+    apply(piece, means, variances);
+    for_each_block([&](Block codes, auto m, auto v, std::size_t number) {
+      codes.encode(m, v, dither(piece.update(), number));
+    });
+  }
+};
+
+}  // namespace
+
+const snug_plugin* snug_plugin_entry(std::uint32_t host_abi_version) {
+  static const sdk::Optimizer<Adamw8bit> plugin(
+      "adamw8bit", "AdamW with its moments in 8 bits. It keeps 2 bytes for each weight.",
+      {adamw::betas_option, adamw::eps_option}, adamw::defaults);
+  return plugin.offer(host_abi_version);
+}

@@ -1,0 +1,148 @@
+// Evaluates xtensor expressions of one axis, an xsimd batch at a time. xtensor's own loops load every
+// pointer and scalar again after each store, and choose their batches by address. Header-only.
+#pragma once
+
+#include <cstddef>
+#include <stdexcept>
+#include <tuple>
+#include <type_traits>
+#include <xsimd/xsimd.hpp>
+#include <xtensor/core/xmath.hpp>
+
+namespace snug::sdk::detail {
+
+using Batch = xsimd::batch<float>;
+
+// A reader is an expression with its pointers and scalars held by value. It gives one value, and if
+// it can, a batch.
+
+template <class T>
+struct Constant {
+  T value;
+
+  T one(std::size_t) const { return value; }
+  Batch batch(std::size_t) const { return static_cast<float>(value); }
+};
+
+template <class T>
+struct Elements {
+  const T* data;
+
+  T one(std::size_t at) const { return data[at]; }
+  Batch batch(std::size_t at) const {
+    if constexpr (std::is_same_v<T, float>)
+      return Batch::load_unaligned(data + at);
+    else
+      return widened(data + at);
+  }
+
+ private:
+  static Batch widened(const T* values) {
+    float lanes[Batch::size];
+    for (std::size_t lane = 0; lane < Batch::size; ++lane) lanes[lane] = static_cast<float>(values[lane]);
+    return Batch::load_unaligned(lanes);
+  }
+};
+
+/// Of any other kind of expression.
+template <class E>
+struct Indexed {
+  const E& values;
+
+  auto one(std::size_t at) const { return values(at); }
+};
+
+template <class Reader>
+concept Vectorised = requires(const Reader& reader) { reader.batch(0); };
+
+template <class Functor, class... Operands>
+struct Function {
+  Functor functor;
+  std::tuple<Operands...> operands;
+
+  auto one(std::size_t at) const {
+    return std::apply([&](const auto&... each) { return functor(each.one(at)...); }, operands);
+  }
+  auto batch(std::size_t at) const
+    requires requires(const Operands&... each) { functor.simd_apply(each.batch(at)...); }
+  {
+    return std::apply([&](const auto&... each) { return functor.simd_apply(each.batch(at)...); },
+                      operands);
+  }
+  /// xtensor has no batches of signs, and xsimd does.
+  Batch batch(std::size_t at) const
+    requires(Vectorised<Operands> && ...) && std::is_same_v<Functor, xt::math::sign_fun>
+  {
+    return xsimd::sign(std::get<0>(operands).batch(at));
+  }
+};
+
+template <class E>
+auto reader_of(const E& values, std::size_t count) {
+  if constexpr (xt::is_xscalar<E>::value) {
+    return Constant{values()};
+  } else if constexpr (requires { values.functor(), values.arguments(); }) {
+    const auto with = [&](const auto&... arguments) {
+      return Function{values.functor(), std::tuple{reader_of(arguments, count)...}};
+    };
+    return std::apply(with, values.arguments());
+  } else {
+    if (values.dimension() != 1 || values.size() != count)
+      throw std::length_error("the views in an expression must have one length");
+    if constexpr (E::contiguous_layout && xt::has_data_interface<E>::value)
+      return Elements{values.data() + values.data_offset()};
+    else
+      return Indexed<E>{values};
+  }
+}
+
+/// Only arithmetic in float32 gives the same in batches.
+template <class Reader>
+constexpr bool has_float_batches =
+    Vectorised<Reader> && std::is_same_v<decltype(std::declval<Reader>().one(0)), float>;
+
+template <class T, class Reader>
+struct Assignment {
+  static_assert(!std::is_const_v<T>, "that view can only be read");
+
+  T* to;
+  Reader from;
+
+  void one(std::size_t at) const { to[at] = static_cast<T>(from.one(at)); }
+  void batch(std::size_t at) const {
+    if constexpr (!has_float_batches<Reader>) {
+      for (std::size_t lane = 0; lane < Batch::size; ++lane) one(at + lane);
+    } else if constexpr (std::is_same_v<T, float>) {
+      from.batch(at).store_unaligned(to + at);
+    } else {
+      int lanes[Batch::size];
+      xsimd::to_int(from.batch(at)).store_unaligned(lanes);
+      for (std::size_t lane = 0; lane < Batch::size; ++lane) to[at + lane] = static_cast<T>(lanes[lane]);
+    }
+  }
+};
+
+template <class... Assignments>
+void run(std::size_t count, const Assignments... each) {
+  std::size_t at = 0;
+  for (; at + Batch::size <= count; at += Batch::size) (each.batch(at), ...);
+  for (; at < count; ++at) (each.one(at), ...);
+}
+
+float reduce(const auto& values, float start, auto combine) {
+  const std::size_t count = values.size();
+  const auto reader = reader_of(values, count);
+  float result = start;
+  std::size_t at = 0;
+  if constexpr (has_float_batches<decltype(reader)>) {
+    Batch batches(start);
+    for (; at + Batch::size <= count; at += Batch::size) batches = combine(batches, reader.batch(at));
+    float lanes[Batch::size];
+    batches.store_unaligned(lanes);
+    for (const float lane : lanes) result = combine(result, lane);
+  }
+  for (; at < count; ++at) result = combine(result, static_cast<float>(reader.one(at)));
+  return result;
+}
+
+}  // namespace snug::sdk::detail
