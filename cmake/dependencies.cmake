@@ -31,5 +31,6 @@ target_link_libraries(snug_xtensor INTERFACE xtensor xsimd)
 target_compile_definitions(snug_xtensor INTERFACE XTENSOR_USE_XSIMD)
 add_library(snug::xtensor ALIAS snug_xtensor)
 snug_precompile(xtensor FOR snug_xtensor IN ${xtensor_INCLUDE_DIRS} HEADERS
-  xtensor/containers/xadapt.hpp xtensor/containers/xarray.hpp xtensor/containers/xtensor.hpp
+  xtensor/containers/xadapt.hpp xtensor/containers/xarray.hpp
+  xtensor/containers/xbuffer_adaptor.hpp xtensor/containers/xtensor.hpp xtensor/core/xmath.hpp
   xtensor/core/xnoalias.hpp xtensor/views/xstrided_view.hpp xtensor/views/xview.hpp)

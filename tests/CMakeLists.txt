@@ -33,6 +33,7 @@ file(GLOB sdk_files CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/plugins/sdk/include
 foreach(file IN LISTS sdk_files)
   get_filename_component(name "${file}" NAME)
   set(check -fsyntax-only -Wall -Wextra -Wpedantic -Werror
+      -isystem "${xtensor_INCLUDE_DIRS}" -DXTENSOR_USE_XSIMD
       -I "${PROJECT_SOURCE_DIR}/plugins/sdk/include" -include "${file}" /dev/null)
   if(name MATCHES "[.][ch]$")
     add_test(NAME Sdk.CompilesCleanly.C.${name} COMMAND "${CMAKE_C_COMPILER}" -xc -std=c11 ${check})
@@ -109,10 +110,18 @@ foreach(name throwing unwelcoming crashing exiting hanging fickle amnesic)
     OUTPUT_NAME ${name} FOLDER "${plugin_folder}/unruly")
   target_compile_definitions(fixture_${name} PRIVATE NAME="${name}")
 endforeach()
+snug_add_plugin(fixture_descent plugins/descent.c
+  OUTPUT_NAME descent FOLDER "${plugin_folder}/optimizers")
+target_link_libraries(fixture_descent PRIVATE m)
+snug_add_plugin(fixture_variants plugins/variants.cpp OPTIMIZER
+  OUTPUT_NAME variants FOLDER "${plugin_folder}/optimizers")
+target_compile_definitions(fixture_variants PRIVATE SUFFIX="_with_its_definitions")
+add_dependencies(training_tests fixture_variants)
 add_library(nameless MODULE plugins/nameless.c)
 set_target_properties(nameless PROPERTIES
   PREFIX "" LIBRARY_OUTPUT_DIRECTORY "${plugin_folder}/unruly")
-set_source_files_properties(planning/batch_schedule_test.cpp accumulate/scheduled_test.cpp PROPERTIES
+set_source_files_properties(planning/batch_schedule_test.cpp accumulate/scheduled_test.cpp
+  training/optimizer_test.cpp PROPERTIES
   COMPILE_DEFINITIONS SNUG_TEST_PLUGINS="${plugin_folder}")
 file(GLOB scripts CONFIGURE_DEPENDS command/test_*.py)
 foreach(script IN LISTS scripts)

@@ -80,7 +80,8 @@ TensorId Graph::state_of(TensorId weight, const std::string& name, DType dtype, 
     tile = Tile{owner.first_element() / block,
                 divide_up(tile->whole_rows * shape.without_front().elements(), block)};
   if (block > 1) shape = {divide_up(shape.elements(), block)};
-  Tensor tensor{.name = name, .type = {shape, dtype, false}, .kind = TensorKind::State, .tile = tile};
+  Tensor tensor{
+      .name = name, .type = {shape, dtype, false}, .kind = TensorKind::State, .tile = tile};
   if (rank_info.ranks > 1) {
     tensor.shard = std::make_shared<const Shard>(Shard{shape, rank_info, block});
     tensor.type.shape = {tensor.shard->slice_of({0, rank_info.ranks}).count};

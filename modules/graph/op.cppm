@@ -49,7 +49,9 @@ struct OpTraits {
   /// A bit for each input and then each output that it needs whole all the same.
   std::uint64_t whole_operands = 0;
 
-  bool needs_whole(std::size_t operand) const { return operand < 64 && (whole_operands >> operand & 1) != 0; }
+  bool needs_whole(std::size_t operand) const {
+    return operand < 64 && (whole_operands >> operand & 1) != 0;
+  }
 };
 
 /// The shapes and dtypes of an op's operands for a micro-batch. The views have no data.

@@ -58,8 +58,7 @@ TensorId global_norm(Graph& graph, std::span<const ParameterGradient> gradients,
   std::vector<TensorId> norms;
   for (const ParameterGradient& target : gradients) {
     graph.site().scope = graph.tensors()[target.parameter].name;
-    norms.push_back(
-        graph.apply(GradientNorm{rank_info}, {target.gradient}, {{scalar}})[0]);
+    norms.push_back(graph.apply(GradientNorm{rank_info}, {target.gradient}, {{scalar}})[0]);
   }
   graph.site().scope.clear();
   const TensorId norm = graph.apply(GlobalNorm{total}, norms, {{scalar}})[0];

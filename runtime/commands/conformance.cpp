@@ -17,8 +17,10 @@ module snug.commands;
 namespace snug {
 namespace {
 
+constexpr const char* folder_check = "has a folder to train in";
+
 void run_suite(const std::filesystem::path& file, const std::string& options,
-               const std::filesystem::path& folder, const Checker& check) {
+               const std::string& folder_name, const Checker& check) {
   std::optional<Catalog> catalog;
   const Plugin* plugin = nullptr;
   const bool loads = check("loads", [&] {
@@ -34,11 +36,17 @@ void run_suite(const std::filesystem::path& file, const std::string& options,
     catalog->find(plugin->kind, plugin->name);
     return "";
   });
+  std::filesystem::path folder;
+  const auto make_folder = [&] {
+    folder = absolute(temporary_folder() / folder_name);
+    if (!create_directory(folder)) throw Error(folder.string() + " exists");
+    return folder.string();
+  };
   if (plugin->kind == PluginKind::Checkpointing)
     check_strategy(*catalog, *plugin, options, check);
   else if (plugin->kind == PluginKind::Accumulation)
     check_schedule(*plugin, options, check);
-  else if (check_pieces(*plugin, options, check))
+  else if (check_pieces(*plugin, options, check) && check(folder_check, make_folder))
     check_training(*plugin, options, folder, check);
 }
 
@@ -46,12 +54,10 @@ void run_suite(const std::filesystem::path& file, const std::string& options,
 
 std::vector<CheckResult> check_plugin(const std::filesystem::path& file, const std::string& options,
                                       double seconds) {
-  // The child makes it if it trains, and may not live to remove it.
-  const std::filesystem::path folder = std::filesystem::temp_directory_path() /
-                                       std::format("snug-check-{:x}", std::random_device{}());
+  const std::string folder_name = std::format("snug-check-{:x}", std::random_device{}());
   // A check sends its name as it starts, so that a crash has one; then "+" or "-", and its detail.
   const auto job = [&](const SendMessage& send) {
-    run_suite(file, options, folder,
+    run_suite(file, options, folder_name,
               [&](const std::string& name, const std::function<std::string()>& body) {
                 send(name);
                 try {
@@ -64,7 +70,8 @@ std::vector<CheckResult> check_plugin(const std::filesystem::path& file, const s
               });
   };
   const auto [messages, failure] = run_in_child(job, seconds);
-  std::filesystem::remove_all(folder);
+  // The child may not have lived to do it.
+  if (std::ranges::count(messages, folder_check) > 0) remove_all(temporary_folder() / folder_name);
 
   std::vector<CheckResult> results;
   for (std::size_t i = 0; i + 1 < messages.size(); i += 2)

@@ -35,9 +35,9 @@ std::span<float> floats_of(std::span<std::byte> bytes) {
 
 /// What differs between runs, and must not change a bit.
 struct Variation {
-  bool reverses = false;      ///< the order of the pieces
-  bool starts_anew = false;   ///< the plugin, for each call
-  float gradient_scale = 1;   ///< a power of two
+  bool reverses = false;     ///< the order of the pieces
+  bool starts_anew = false;  ///< the plugin, for each call
+  float gradient_scale = 1;  ///< a power of two
   std::byte guard{0x3B};
 };
 
@@ -45,7 +45,10 @@ struct Variation {
 class Guarded {
  public:
   Guarded(std::string name, std::span<std::byte> home, bool is_writable, std::byte guard)
-      : name_(std::move(name)), home_(home), is_writable_(is_writable), guard_(guard),
+      : name_(std::move(name)),
+        home_(home),
+        is_writable_(is_writable),
+        guard_(guard),
         space_(2 * guard_bytes + std::ssize(home)) {
     std::ranges::fill(space_.bytes(), guard);
     std::ranges::copy(home, inside().begin());
@@ -81,8 +84,9 @@ class Trial {
         variation_(variation),
         weight_(normal(0, 1)) {
     for (const WeightLayout::State& state : layout_.states)
-      states_.emplace_back(bytes_of(state.dtype, state.is_whole() ? state.shape.elements()
-                                                    : divide_up(shape.elements(), state.block)));
+      states_.emplace_back(bytes_of(state.dtype, state.is_whole()
+                                                     ? state.shape.elements()
+                                                     : divide_up(shape.elements(), state.block)));
   }
 
   /// Returns the state, and last the weight.
@@ -138,7 +142,8 @@ class Trial {
         throw InputError("measure does something else to its sums than add to them");
     }
     const std::span total = floats_of(statistics_);
-    for (Buffer& each : terms) std::ranges::transform(total, floats_of(each), total.begin(), std::plus{});
+    for (Buffer& each : terms)
+      std::ranges::transform(total, floats_of(each), total.begin(), std::plus{});
   }
 
   void call(Call kind, Slice elements, std::span<std::byte> sums = {}) {
@@ -165,7 +170,8 @@ class Trial {
     for (std::size_t number = 0; number < states_.size(); ++number) {
       const auto& [name, dtype, block, shape] = layout_.states[number];
       piece.states[number] =
-          copy("the state \"" + name + '"', block == 0 ? states_[number] : part(states_[number], dtype, block),
+          copy("the state \"" + name + '"',
+               block == 0 ? states_[number] : part(states_[number], dtype, block),
                kind == (block == 0 ? Call::Conclude : Call::Update))
               .data();
     }
@@ -196,9 +202,10 @@ std::string bytes_for_each_weight(const UpdateRule& rule) {
   Bytes bytes = 0;
   for (const auto& [name, dtype, block, shape] : layout.states)
     bytes += bytes_of(dtype, block == 0 ? shape.elements() : layout.shape.elements() / block);
-  return std::format("{:.2f} bytes for each element of a {} matrix, and {} passes before its update",
-                     static_cast<double>(bytes) / static_cast<double>(layout.shape.elements()),
-                     to_string(layout.shape), layout.passes);
+  return std::format(
+      "{:.2f} bytes for each element of a {} matrix, and {} passes before its update",
+      static_cast<double>(bytes) / static_cast<double>(layout.shape.elements()),
+      to_string(layout.shape), layout.passes);
 }
 
 }  // namespace
@@ -208,7 +215,8 @@ bool check_pieces(const Plugin& plugin, const std::string& options, const Checke
     std::vector<std::vector<Buffer>> all;
     for (const Isa isa : kernels::supported_isas())
       for (const Shape& shape : shapes)
-        all.push_back(Trial([&] { return UpdateRule(plugin, options, isa); }, shape, variation).run());
+        all.push_back(
+            Trial([&] { return UpdateRule(plugin, options, isa); }, shape, variation).run());
     return all;
   };
   std::vector<std::vector<Buffer>> usual;

@@ -46,7 +46,8 @@ Problem problem_of(const Sample& sample, const Catalog& catalog) {
   const config::Run run =
       config::parse_host_run(std::format(R"({{"model": {}}})", sample.model), {}, {}, {}).run;
   const Network network = network_of(run.model, input_shape(run, run.data.source));
-  return lower(with_update(gradient_program(run, network, {}), run.optimizer, catalog).graph, batch, true);
+  return lower(with_update(gradient_program(run, network, {}), run.optimizer, catalog).graph, batch,
+               true);
 }
 
 struct Quality {

@@ -5,14 +5,12 @@ module;
 #include <fstream>
 #include <functional>
 #include <iterator>
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 module snug.commands;
 
-import snug.os;
 import snug.ranks;
 import snug.snapshots;
 
@@ -74,17 +72,9 @@ class Runs {
 void check_training(const Plugin& plugin, const std::string& options,
                     const std::filesystem::path& folder, const Checker& check) {
   const Runs runs(plugin, options, folder);
-  const bool trains = check("tiles and offload", [&]() -> std::string {
-    if (!std::filesystem::create_directory(folder)) throw Error(folder.string() + " exists");
-    std::optional<std::string> obstacle;
-    try {
-      check_tier_folder(folder, 0);
-    } catch (const InputError& error) {
-      obstacle = error.what();
-    }
-    const PlanReport plan = obstacle ? PlanReport{} : runs.train_offloaded("offloaded");
+  const bool trains = check("tiles and offload", [&] {
+    const PlanReport plan = runs.train_offloaded("offloaded");
     runs.train("plain", {});
-    if (obstacle) return "not run, so set TMPDIR to a folder on a disk: " + *obstacle;
     runs.require_same("offloaded", "plain");
     return std::format("{} ops ran in tiles", plan.disk.tiled_ops);
   });

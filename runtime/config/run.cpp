@@ -1,7 +1,7 @@
 module;
 #include <algorithm>
-#include <boost/json.hpp>
 #include <array>
+#include <boost/json.hpp>
 #include <cstdint>
 #include <filesystem>
 #include <format>
@@ -37,8 +37,7 @@ std::string read_optimizer_options(const Field& field, const std::string& type) 
   }
   field.allow(keys);
   if (field["momentum"]) field["momentum"].number(json::not_negative);
-  if (field["eps"])
-    field["eps"].number(json::positive);
+  if (field["eps"]) field["eps"].number(json::positive);
   if (field["betas"]) {
     const std::vector<Field> betas = field["betas"].items();
     if (betas.size() != 2) field["betas"].reject("must be a list of two numbers");

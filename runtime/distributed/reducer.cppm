@@ -23,8 +23,8 @@ class Reducer {
   std::vector<ParameterGradient> add_sums(Graph& graph,
                                           std::span<const ParameterGradient> gradients,
                                           TensorId scores);
-  /// Adds an op that talks to other ranks, after the last that did. It writes over `changed`, and has
-  /// one more operand at the end of each list.
+  /// Adds an op that talks to other ranks, after the last that did. It writes over `changed`, and
+  /// has one more operand at the end of each list.
   std::vector<TensorId> add_in_turn(Graph& graph, Op op, std::vector<TensorId> changed);
   /// If it shards, adds the ops that pass the updated slices round.
   void add_spreading(Graph& graph);

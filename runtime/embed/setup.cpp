@@ -72,7 +72,7 @@ std::unique_ptr<HostTrainer> unplanned(const Model* model, const TrainerOptions&
 PlanReport estimate_of(const Model* model, const TrainerOptions& options) {
   const std::unique_ptr<HostTrainer> host = unplanned(model, options);
   host->core->plan();
-  return host->core->report();
+  return host->core->with_smaller_runs(host->core->report());
 }
 
 Index largest_micro_batch_of(const Model* model, const TrainerOptions& options) {

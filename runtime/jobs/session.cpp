@@ -168,7 +168,8 @@ std::optional<Index> Session::resume(Snapshot resumed, const Notice& notice) {
 
 PlanReport plan_run(config::Run run, Ranks& ranks, const Listener& listener) {
   adopt_optimizer_defaults(run);
-  return Session(run, ranks, std::nullopt, std::nullopt, listener).trainer->report();
+  const Session session(run, ranks, std::nullopt, std::nullopt, listener);
+  return session.trainer->with_smaller_runs(session.trainer->report());
 }
 
 }  // namespace snug

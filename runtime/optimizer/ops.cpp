@@ -92,8 +92,8 @@ class Pieces {
   WeightPiece common_;
 };
 
-/// Of an op whose first operands are a gradient, a weight and its states. It streams those that have
-/// a value for each element, but no shard: that is not cut where its weight is.
+/// Of an op whose first operands are a gradient, a weight and its states. It streams those that
+/// have a value for each element, but no shard: that is not cut where its weight is.
 OpTraits streaming_traits(const WeightUpdate& update, std::string name) {
   std::uint64_t streamed = 0b11;
   for (std::size_t operand = first_state; const auto& state : update.layout.states)
@@ -174,7 +174,8 @@ struct Update {
     const WeightLayout& layout = update->layout;
     OpTraits traits = streaming_traits(*update, update->rule->plugin().name);
     // Each output is streamed with the input that it replaces.
-    std::size_t output = statistics_operand() + (layout.passes > 0) + update->clip_limit.has_value();
+    std::size_t output =
+        statistics_operand() + (layout.passes > 0) + update->clip_limit.has_value();
     for (std::size_t input = 1; input < statistics_operand(); ++input) {
       if (input >= first_state && layout.states[input - first_state].is_whole()) continue;
       if (!traits.needs_whole(input)) traits.whole_operands &= ~(std::uint64_t{1} << output);

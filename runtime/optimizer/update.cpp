@@ -33,7 +33,8 @@ std::vector<Tiles> by_weight(const Graph& graph, std::span<const ParameterGradie
     weights[place->second].push_back(tile);
   }
   for (Tiles& tiles : weights)
-    std::ranges::sort(tiles, {}, [&](auto tile) { return graph.tensors()[tile.parameter].first_row(); });
+    std::ranges::sort(tiles, {},
+                      [&](auto tile) { return graph.tensors()[tile.parameter].first_row(); });
   return weights;
 }
 
@@ -74,7 +75,8 @@ class UpdateBuilder {
 
   std::vector<TensorId> inputs_of(ParameterGradient tile) {
     std::vector inputs{tile.gradient, tile.parameter};
-    for (const auto& state : update_->layout.states) inputs.push_back(latest(state, tile.parameter));
+    for (const auto& state : update_->layout.states)
+      inputs.push_back(latest(state, tile.parameter));
     for (const std::optional<TensorId> last : {statistics_, norm_})
       if (last) inputs.push_back(*last);
     return inputs;
@@ -83,8 +85,9 @@ class UpdateBuilder {
   void measure(ParameterGradient tile, Index pass) {
     const Graph::Output first_version{.type = {update_->statistics_shape(), DType::F32, false},
                                       .name = name_ + "/statistics"};
-    statistics_ = graph_.apply(measure_op(update_, first_of(tile), pass), inputs_of(tile),
-                               {statistics_ ? graph_.next_version(*statistics_) : first_version})[0];
+    statistics_ =
+        graph_.apply(measure_op(update_, first_of(tile), pass), inputs_of(tile),
+                     {statistics_ ? graph_.next_version(*statistics_) : first_version})[0];
   }
 
   void conclude(Index pass) {

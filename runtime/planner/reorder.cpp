@@ -40,7 +40,8 @@ void add_steps_that_measure(const Problem& problem, const Schedule& schedule,
   for (std::size_t step = 0; step < schedule.size(); ++step) {
     const Problem::Op& op = problem.ops[schedule[step]];
     if (op.phase != Phase::Update || std::ranges::any_of(op.outputs, is_gradient) ||
-        std::ranges::none_of(op.inputs, [&](TensorId id) { return is_gradient(id) || is_measure[id]; }))
+        std::ranges::none_of(op.inputs,
+                             [&](TensorId id) { return is_gradient(id) || is_measure[id]; }))
       continue;
     moves[step] = true;
     for (const TensorId id : op.outputs) is_measure[id] = !problem.tensors[id].persistent;

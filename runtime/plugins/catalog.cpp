@@ -225,8 +225,7 @@ const Plugin& Catalog::find(PluginKind kind, std::string_view name) const {
   if (kind == PluginKind::Checkpointing) names.emplace_back("auto");
   constexpr std::array kinds{"checkpointing strategy", "accumulation schedule", "optimizer"};
   std::string message =
-      std::format(R"(no {} is named "{}"; {})",
-                  kinds.at(static_cast<std::size_t>(kind)), name,
+      std::format(R"(no {} is named "{}"; {})", kinds.at(static_cast<std::size_t>(kind)), name,
                   suggest(name, names));
   for (const std::string& problem : problems_) message += "; note that " + problem;
   throw InputError(message);

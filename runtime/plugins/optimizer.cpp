@@ -96,7 +96,7 @@ void hand_over(const Plugin& plugin, PieceCall function, const void* self,
                const WeightPiece& piece) {
   if (function == nullptr) return;
   const WeightLayout& layout = *piece.layout;
-  std::array<snug_array, WeightLayout::most_states> arrays;
+  std::array<snug_state_values, WeightLayout::most_states> arrays;
   for (std::size_t index = 0; const WeightLayout::State& state : layout.states) {
     const Index count =
         state.is_whole() ? state.shape.elements() : divide_up(piece.elements.count, state.block);
@@ -127,7 +127,8 @@ void hand_over(const Plugin& plugin, PieceCall function, const void* self,
 
 }  // namespace
 
-UpdateRule::UpdateRule(const Plugin& plugin, std::string_view options, Isa isa) : plugin_(loaded_for(plugin, isa)) {
+UpdateRule::UpdateRule(const Plugin& plugin, std::string_view options, Isa isa)
+    : plugin_(loaded_for(plugin, isa)) {
   const snug_optimizer& calls = calls_of(plugin_);
   const AbiOptions values(plugin, options);
   Explanation reply;
@@ -147,7 +148,8 @@ WeightLayout UpdateRule::lay_out(const Shape& weight) const {
                           .ask_passes = Declaration::callback<&Declaration::ask_passes>});
   declared.check(plugin_, call(plugin_.name, calls.lay_out, self_.get(), &request));
   const WeightLayout& layout = declared.layout;
-  if (declared.fault.empty() && std::ranges::any_of(layout.states, &WeightLayout::State::is_whole) &&
+  if (declared.fault.empty() &&
+      std::ranges::any_of(layout.states, &WeightLayout::State::is_whole) &&
       (layout.passes == 0 || calls.conclude == nullptr))
     declared.fault = "a whole state is written only by conclude, after a pass";
   if (!declared.fault.empty())

@@ -175,7 +175,8 @@ struct WeightPiece {
   float* sums = nullptr;
 };
 
-/// A running optimizer plugin, for any number of threads. Its failures are InputErrors that name it.
+/// A running optimizer plugin, for any number of threads. Its failures are InputErrors that name
+/// it.
 class UpdateRule {
  public:
   /// `options` is a JSON object.

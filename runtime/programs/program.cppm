@@ -52,7 +52,8 @@ Program handover_program(const config::Run& run, const Network& network, const C
 /// Ends either of those with the update.
 Program with_update(Program program, const config::Optimizer& optimizer, const Catalog& catalog);
 /// The same, from the gradients of all `ranks`, which must outlive the program.
-Program with_update(Program program, const config::Optimizer& optimizer, const Catalog& catalog, Ranks& ranks, bool shards);
+Program with_update(Program program, const config::Optimizer& optimizer, const Catalog& catalog,
+                    Ranks& ranks, bool shards);
 
 /// Forward and loss, with dropout off and batch norm fixed, added to `graph`. To share the weights
 /// of a training program, pass the sibling of its graph.

@@ -73,7 +73,7 @@ std::string to_use_less(const PlanReport& plan) {
        Part{plan.packed_weights, "packed copies of weights", "lower memory.budget"},
        Part{held(Parameter) + held(Gradient), "weights and gradients", to_hold_less(plan)},
        Part{plan.trains ? held(State) : 0, "the optimizer's tensors",
-            std::format(R"({} or use "sgd" without momentum)", to_train_less(plan))},
+            std::format("{} or choose an optimizer.type that keeps less", to_train_less(plan))},
        Part{plan.threads > 1 ? held(Scratch) : 0, "scratch buffers", "use fewer threads"}},
       {}, &Part::bytes);
   if (largest.bytes < plan.predicted_peak / 10)
@@ -83,12 +83,22 @@ std::string to_use_less(const PlanReport& plan) {
 
 }  // namespace
 
+std::string list_smaller_runs(const PlanReport& plan) {
+  if (plan.smaller_runs.empty()) return "";
+  std::string text = "\nThese settings change what is learned, and each would fit in less:";
+  for (const auto& [setting, minimum] : plan.smaller_runs)
+    text += std::format("\n  {:<26} {:>6}MiB", setting, minimum / mib);
+  return text;
+}
+
 std::string advice(const PlanReport& plan) {
   if (plan.predicted_peak > plan.budget)
-    return std::format("Raise memory.budget: this is the smallest plan.{}{}",
-                       plan.disk.advisable ? " " : "", plan.disk.advisable ? try_offload : "");
+    return std::format("Raise memory.budget: this is the smallest plan.{}{}{}",
+                       plan.disk.advisable ? " " : "", plan.disk.advisable ? try_offload : "",
+                       list_smaller_runs(plan));
   return to_go_faster(plan).value_or("More memory would gain little speed. To use less, " +
-                                     to_use_less(plan));
+                                     to_use_less(plan)) +
+         list_smaller_runs(plan);
 }
 
 }  // namespace snug

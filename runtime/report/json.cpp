@@ -74,6 +74,9 @@ json::object object_of(const PlanReport& plan) {
                       {"written_bytes_per_update", plan.disk.written_per_update},
                       {"written_bytes_over_run", plan.disk.written_in_all()}};
   add(object, statistics.counters);
+  json::object smaller;
+  for (const auto& [setting, minimum] : plan.smaller_runs) smaller[setting] = minimum;
+  if (!smaller.empty()) object["minimum_budget_bytes_with"] = smaller;
   return object;
 }
 

@@ -32,6 +32,12 @@ struct PlanReport {
     Bytes bytes = 0;
   };
 
+  /// A setting that changes what is learned, and the least budget with it.
+  struct SmallerRun {
+    std::string setting;  ///< as --set takes it
+    Bytes minimum = 0;
+  };
+
   /// The use of the offload folder.
   struct Disk {
     bool advisable = false;  ///< there is no such folder, and one would lower the least budget
@@ -87,6 +93,7 @@ struct PlanReport {
   double slowdown = 0;           ///< of the whole plan against the plain one, as a share
   std::vector<Saving> savings;
   std::vector<Layer> layers;
+  std::vector<SmallerRun> smaller_runs;  ///< only in a refusal, or a plan that is not run
 
   Bytes runtime() const { return predicted_peak - arena - prefetch - packed_weights; }
   Bytes fragmentation() const { return arena - statistics.peak; }
@@ -109,6 +116,9 @@ std::string to_json(const PlanReport& plan);
 }  // namespace snug
 
 namespace snug {
+
+/// Lines that each start with a line break. Empty if there are none.
+std::string list_smaller_runs(const PlanReport& plan);
 
 inline constexpr const char* try_offload =
     "To go lower, name a folder on a disk in memory.offload.dir.";

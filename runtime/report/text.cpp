@@ -75,6 +75,7 @@ std::string refusal(const PlanReport& plan, Bytes minimum) {
   std::string table = byte_table(plan);
   table.pop_back();
   if (plan.disk.advisable) table += '\n' + std::string(try_offload);
+  table += list_smaller_runs(plan);
   if (plan.address_space && minimum > *plan.address_space)
     table += std::format("\nThe limit on address space (ulimit -v or -d) must also rise by {}MiB.",
                          divide_up(minimum - *plan.address_space, mib));

@@ -85,6 +85,10 @@ class TrainerCore {
   /// For a trainer whose terms have a share of a host. It keeps all that it has learned.
   void replan(const PlanChange& change);
 
+  /// Adds what would fit in less, at the price of other results. It plans for each, so the memory
+  /// that this leaves behind is in no budget: call it only if the trainer will not start.
+  PlanReport with_smaller_runs(PlanReport plan) const;
+
   // Running, in core.cpp.
 
   /// The samples that the accumulation schedule asks of the next update.
@@ -169,6 +173,8 @@ class TrainerCore {
   Fit fit_like(std::optional<Index> earlier) const;
   Fit fastest_fit(std::optional<Index> earlier, bool must_keep_it);
   void keep_logits(bool keeps);
+  /// None unless that run's weights and state take at least `saving` less than this one's.
+  std::optional<Bytes> least_budget_of(config::Run other, Bytes saving) const;
   void bind();
   void require_same_start();
   Batch batch_of(Index own) const;

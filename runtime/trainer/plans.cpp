@@ -138,12 +138,16 @@ Fit TrainerCore::fastest_fit(std::optional<Index> earlier, bool must_keep_it) {
 }
 
 void TrainerCore::plan(std::optional<Index> earlier) {
-  plan_sharding(run_, ranks_, [&](bool shards) {
-    fit_ = {};
-    if (!ranks_.alone() && std::exchange(shards_, shards) != shards) rebuild();
-    fit_ = fastest_fit(earlier, /*must_keep_it=*/false);
-    return report().disk.read_per_update + report().disk.written_per_update;
-  });
+  try {
+    plan_sharding(run_, ranks_, [&](bool shards) {
+      fit_ = {};
+      if (!ranks_.alone() && std::exchange(shards_, shards) != shards) rebuild();
+      fit_ = fastest_fit(earlier, /*must_keep_it=*/false);
+      return report().disk.read_per_update + report().disk.written_per_update;
+    });
+  } catch (const BudgetError& refusal) {
+    throw BudgetError(with_smaller_runs(refusal.smallest), refusal.minimum);
+  }
   if (mixes_lengths && report().batch > 1 && !fit_.programs[0].may_split &&
       earlier != report().micro_batch)
     setup_.notice(

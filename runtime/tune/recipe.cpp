@@ -130,7 +130,8 @@ void choose_optimizer(Draft& draft) {
   const auto usual = [&](const std::string& type) {
     return catalog.find(PluginKind::Optimizer, type).defaults.learning_rate;
   };
-  const double rate = (model.lora ? 4e-4 : 4e-5) * std::sqrt(2048 / static_cast<double>(model.width)) *
+  const double rate = (model.lora ? 4e-4 : 4e-5) *
+                      std::sqrt(2048 / static_cast<double>(model.width)) *
                       usual(run.optimizer.type) / usual("adamw");
   draft.set_default("optimizer.lr", std::format("{:.1e}", rate));
   draft.set_default("optimizer.schedule", R"("cosine")");

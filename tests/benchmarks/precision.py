@@ -59,8 +59,8 @@ def bf16_gradient(bench: Bench) -> None:
         bench.report(f"{name}: bf16", f"{found['bf16']:.3%}", target, found["bf16"] <= most)
 
 
-def bf16_training(bench: Bench) -> None:
-    """bf16_training: SmolLM2's held-out loss, before and after 200 updates on Snug's docs"""
+def held_out_loss(bench: Bench, key: str, usual: str, other: str) -> None:
+    """Tunes SmolLM2 on Snug's docs with two values of a key, and compares the losses."""
     run = {
         "threads": 2,
         "model": {"type": "transformer", "path": str(folder_of(SMOL, "BF16"))},
@@ -74,12 +74,17 @@ def bf16_training(bench: Bench) -> None:
         pages = sorted(ROOT.glob("docs/**/*.md"))
         Path(work, "docs.txt").write_bytes(b"\n".join(page.read_bytes() for page in pages))
         path = Path(work, "run.json")
-        for precision in PRECISIONS:
-            path.write_text(json.dumps(run | {"precision": precision}))
-            before = fitting(bench.snug("eval", path))["loss"]
-            trained = fitting(bench.snug("train", path))
+        path.write_text(json.dumps(run))
+        for value in (usual, other):
+            before = fitting(bench.snug("eval", path, "--set", f"{key}={value}"))["loss"]
+            trained = fitting(bench.snug("train", path, "--set", f"{key}={value}"))
             ends.append(trained["validation_loss"])
             figure = f"{before:.4f} to {ends[-1]:.4f}, in {trained['seconds']:.0f} s"
-            bench.report(precision, figure, "falls", ends[-1] < before)
+            bench.report(value, figure, "falls", ends[-1] < before)
     excess = ends[1] / ends[0] - 1
-    bench.report("bf16 against float32", f"{excess:+.3%}", "within 0.5%", abs(excess) <= 0.005)
+    bench.report(f"{other} against {usual}", f"{excess:+.3%}", "within 0.5%", abs(excess) <= 0.005)
+
+
+def bf16_training(bench: Bench) -> None:
+    """bf16_training: SmolLM2's held-out loss, before and after 200 updates on Snug's docs"""
+    held_out_loss(bench, "precision", *PRECISIONS)

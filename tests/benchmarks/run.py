@@ -15,16 +15,17 @@ from adapter import adapter
 from generating import generating
 from kernels import kernels
 from measure import WORKLOADS, Bench, processor
+from optimizers import adamw8bit_training, optimizers
 from ranking import ranking
 from ranks import ranks
 from speed import memory, speed
 
 SELF_CONTAINED = [tools.optimum, planner.chain, accumulator, kernels, adapter]
 SELF_CONTAINED += [generating, precision.bf16_gradient, precision.bf16_training]
-SELF_CONTAINED += [large.large, large.large_speed]
+SELF_CONTAINED += [large.large, large.large_speed, adamw8bit_training]
 WITH_DATA = [speed, memory, precision.bf16, scaling.threads, scaling.scaling, ranking, ranks]
 WITH_DATA += [tools.solve, tools.pack, planner.auto, planner.depth, planner.recomputing]
-WITH_DATA += [finetune.finetune, finetune.offload, finetune.lora, finetune.disk]
+WITH_DATA += [finetune.finetune, finetune.offload, finetune.lora, finetune.disk, optimizers]
 
 
 def main() -> int:

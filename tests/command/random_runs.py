@@ -4,6 +4,8 @@ from support import linear, repeat, sequential, synthetic_run
 
 ACTIVATIONS = ["relu", "gelu", "silu", "tanh", "sigmoid"]
 
+OPTIMIZERS = ["adamw", "adamw", "sgd", "adamw8bit", "adafactor", "lion"]
+
 
 def dense(random):
     width = random.choice([24, 96, 200, 384, 768])
@@ -65,7 +67,7 @@ def wide_run(random, disk):
     config |= {"max_position_embeddings": random.randint(8, 100)}
     model = {"type": "transformer", "config": config}
     run = synthetic_run(model, random.randint(4, 8), steps=2, threads=random.randint(1, 3))
-    run["optimizer"] = random.choice([{}, {"clip_norm": 1}])
+    run["optimizer"] = random.choice([{}, {"clip_norm": 1}]) | {"type": random.choice(OPTIMIZERS)}
     run["precision"] = random.choice(["float32", "bf16"])
     run["accumulation"] = {"micro_batch": random.randint(1, 2)}
     return run | {"memory": {"offload": {"dir": str(disk)}}}
@@ -77,7 +79,7 @@ def random_run(random, disk):
 
     model, batch = random.choice([dense, convolutional, transformer])(random)
     run = synthetic_run(model, batch, steps=2, threads=random.choice([1, 1, 2, 3, 8]))
-    run["optimizer"] = random.choice([{}, {"clip_norm": 1}, {"type": "sgd", "momentum": 0.9}])
+    run["optimizer"] = random.choice([{}, {"clip_norm": 1}]) | {"type": random.choice(OPTIMIZERS)}
     run["data"] |= {"prefetch": random.choice([0, 2, 8])}
     run["memory"] = {"offload": {"dir": str(disk)}} if chance(0.25) else {}
     strategies = ["none", "all", "sqrt", "uniform", "cost_based", "adaptive", "optimal", "anneal"]

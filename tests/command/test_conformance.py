@@ -48,6 +48,31 @@ class Check(CommandTest):
             self.assertIn(says, self.check(file)["error"])
         self.assertIn("after 1 s", self.check(UNRULY / "hanging.so", "--seconds", 1)["error"])
 
+    def test_each_fault_of_an_optimizer_is_named(self):
+        descent = PLUGINS / "optimizers/descent.so"
+        self.assertTrue(self.check(descent, status=0)["passed"])
+        for fault, says in (
+            ("past", 'update writes outside its piece of the state "count"'),
+            ("before", "update writes outside its piece of the weight"),
+            ("absolute", "of [4099], update writes outside its piece of the weight"),
+            ("gradient", "update writes the gradient, which it may only read"),
+            ("early", "measure writes the weight, which it may only read"),
+            ("assigns", "something else to its sums than add to them"),
+            ("peeks", "depends on what lies beside a piece"),
+            ("remembers", "keeps nothing but its state"),
+            ("unscaled", "does not multiply the gradient"),
+            ("infinite", "does not stay finite"),
+            ("fails", "out of steam"),
+            ("name", "a name of letters"),
+            ("twice", '"count" is added twice'),
+            ("dtype", "unknown dtype"),
+            ("block", "a power of two"),
+            ("whole", "written only by conclude"),
+            ("passes", "99 passes are more than 8"),
+        ):
+            options = json.dumps({"fault": fault})
+            self.assertIn(says, self.check(descent, "--options", options)["error"])
+
     def test_a_name_that_is_taken_fails(self):
         shipped = self.command("plugins", "--json").json["plugins"][0]["file"]
         self.assertIn(

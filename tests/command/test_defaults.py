@@ -18,6 +18,16 @@ class Rates(FolderTest):
         self.job["model"] = gpt2(n_layer=1, n_embd=8, n_head=1)
         self.assertEqual(self.rate(), 0.001)
 
+    def test_each_optimizer_has_its_own(self):
+        for kind, full, lora in (
+            ("sgd", 1e-3, 1e-3),
+            ("adamw8bit", 5e-5, 1e-3),
+            ("adafactor", 5e-4, 1e-2),
+            ("lion", 5e-6, 1e-4),
+        ):
+            self.assertAlmostEqual(self.rate(f"optimizer.type={kind}"), full, places=12)
+            self.assertEqual(self.rate(f"optimizer.type={kind}", "model.lora={}"), lora)
+
 
 class Sequences(CommandTest):
     def test_the_longest_row_sets_the_length(self):

@@ -73,11 +73,11 @@ class Fitting(OffloadTest):
                     self.assertEqual(tight["validation_loss"], plain["validation_loss"])
 
     def test_tiles_and_layer_major_order_give_the_default_weights(self):
-        wide = gpt2(n_layer=2, n_embd=384, n_inner=8192, n_head=4, n_positions=256)
+        wide = gpt2(n_layer=2, n_embd=288, n_inner=8192, n_head=4, n_positions=256)
         run = synthetic_run(wide, batch=6, steps=2, optimizer={"clip_norm": 0.1})
         self.snug("train", run, "output.dir=plain", "threads=1")
         least = self.minimum(run, self.offload, OUT)
-        self.assertLess(least, 4 * 4 * 384 * 8192, "a matrix with its gradient and state")
+        self.assertLess(least, 4 * 4 * 288 * 8192, "a matrix with its gradient and state")
         seen = set()
         for budget in (least, least + 12 * MIB, least + 50 * MIB):
             plan = self.train_within(run, budget, self.offload, OUT)

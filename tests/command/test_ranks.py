@@ -5,7 +5,18 @@ import math
 import struct
 
 from ranks import RanksTest
-from support import MIB, OUT, gpt2, linear, measures_memory, npy, repeat, sequential, synthetic_run
+from support import (
+    MIB,
+    OUT,
+    PLUGINS,
+    gpt2,
+    linear,
+    measures_memory,
+    npy,
+    repeat,
+    sequential,
+    synthetic_run,
+)
 
 SGD = {"type": "sgd", "lr": 0.1, "momentum": 0.9}  # Adam would hide a wrong scale
 # Batches of 8, 8 and 1, so that shares are uneven and a rank may have none.
@@ -85,6 +96,20 @@ class SameResult(RanksTest):
                     for out in ("out", "plain")
                 )
             )
+
+    def test_every_kind_of_state_is_sharded_and_resumes(self):
+        # Its biases and its token table have several slices, as do the matrices' sums.
+        model = gpt2(n_layer=1, n_embd=10, n_inner=4500, n_head=2, vocab_size=2700)
+        plugins = [str(PLUGINS / "optimizers/descent.so")]
+        for kind in ("adamw8bit", "adafactor", "descent"):
+            with self.subTest(kind):
+                run = GPT | {"model": model, "optimizer": {"type": kind}, "plugins": plugins}
+                self.on(3, run, "output.dir=plain", "memory.shard=false")
+                self.on(3, run, OUT, "memory.shard=true", "train.steps=2")
+                result = self.on(3, run, OUT, "memory.shard=true", flags=["--resume"])
+                self.assertTrue(result.json["sharded"])
+                self.assert_ends_as("plain")
+        self.assert_close(self.trained(1, run), self.values("plain"))
 
     def test_a_schedule_decides_on_the_gradient_of_all(self):
         schedule = 'accumulation={"schedule": "noise_scale", "options": {"window": 3, "probe": 2}}'

@@ -42,6 +42,7 @@ PARTS = [
     (PLAIN, {"data": {"format": "csv", "path": "t", "standardize": True} | TABLE}),
     (PLAIN, {"optimizer": {"betas": [0.5, 0.5], "eps": 0.1, "lr": 1, "weight_decay": 0}}),
     (PLAIN, {"optimizer": {"type": "sgd", "momentum": 0, "clip_norm": 1, "warmup_steps": 1}}),
+    (PLAIN, {"optimizer": {"type": "lion", "betas": [0.5, 0.5], "options": {}}}),
     (PLAIN, {"optimizer": {"schedule": "cosine", "min_lr": 0, "no_decay": ["*.bias"]}}),
     (PLAIN, {"train": {"steps": 1, "batch": 2}}),
     (PLAIN | {"data": PLAIN["data"] | LOADING}, {"train": {"epochs": 1, "validate_every": 1}}),
@@ -181,7 +182,11 @@ class Schema(CommandTest):
 
     def test_it_suggests_the_shipped_plugins(self):
         shipped = self.command("plugins", "--json").json["plugins"]
-        for kind, key in (("checkpointing", "strategy"), ("accumulation", "schedule")):
+        for kind, key in (
+            ("checkpointing", "strategy"),
+            ("accumulation", "schedule"),
+            ("optimizer", "type"),
+        ):
             suggested = set(SCHEMA["properties"][kind]["properties"][key]["examples"]) - {"auto"}
             self.assertEqual(suggested, {each["name"] for each in shipped if each["kind"] == kind})
 

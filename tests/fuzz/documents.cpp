@@ -27,7 +27,8 @@ void build_graph(const config::Run& run, std::size_t settings) {
   const Shape input = transformer ? Shape{run.data.source.sequence.value_or(transformer->positions)}
                                   : std::get<config::Sequential>(run.model.family).input;
   static const Catalog catalog;
-  with_update(gradient_program(run, network_of(run.model, input), {.threads = 1}), run.optimizer, catalog);
+  with_update(gradient_program(run, network_of(run.model, input), {.threads = 1}), run.optimizer,
+              catalog);
 }
 
 }  // namespace

@@ -120,10 +120,61 @@ TEST(PluginAbi, KeepsItsLayout) {
   }
   {
     using Struct = snug_plugin;
-    EXPECT_EQ(sizeof(Struct), 64);
-    EXPECT_THAT((std::array{AT(size), AT(abi_version), AT(kind), AT(name), AT(description),
-                            AT(options), AT(option_count), AT(checkpointing), AT(accumulation)}),
-                ElementsAre(0, 4, 8, 16, 24, 32, 40, 48, 56));
+    EXPECT_EQ(sizeof(Struct), 72);
+    EXPECT_THAT(
+        (std::array{AT(size), AT(abi_version), AT(kind), AT(name), AT(description), AT(options),
+                    AT(option_count), AT(checkpointing), AT(accumulation), AT(optimizer)}),
+        ElementsAre(0, 4, 8, 16, 24, 32, 40, 48, 56, 64));
+  }
+}
+
+TEST(PluginAbi, KeepsTheLayoutForOptimizers) {
+  {
+    using Struct = snug_optimizer_setup;
+    EXPECT_EQ(sizeof(Struct), 32);
+    EXPECT_THAT((std::array{AT(size), AT(options), AT(host), AT(explain)}),
+                ElementsAre(0, 8, 16, 24));
+  }
+  {
+    using Struct = snug_shape;
+    EXPECT_EQ(sizeof(Struct), 16);
+    EXPECT_THAT((std::array{AT(extents), AT(rank)}), ElementsAre(0, 8));
+  }
+  {
+    using Struct = snug_state;
+    EXPECT_EQ(sizeof(Struct), 40);
+    EXPECT_THAT((std::array{AT(size), AT(dtype), AT(name), AT(block), AT(shape)}),
+                ElementsAre(0, 4, 8, 16, 24));
+  }
+  {
+    using Struct = snug_layout_request;
+    EXPECT_EQ(sizeof(Struct), 56);
+    EXPECT_THAT(
+        (std::array{AT(size), AT(shape), AT(host), AT(add_state), AT(ask_passes), AT(explain)}),
+        ElementsAre(0, 8, 24, 32, 40, 48));
+  }
+  {
+    using Struct = snug_state_values;
+    EXPECT_EQ(sizeof(Struct), 24);
+    EXPECT_THAT((std::array{AT(data), AT(count), AT(dtype)}), ElementsAre(0, 8, 16));
+  }
+  {
+    using Struct = snug_piece;
+    EXPECT_EQ(sizeof(Struct), 144);
+    EXPECT_THAT(
+        (std::array{AT(size), AT(pass), AT(update), AT(learning_rate), AT(weight_decay), AT(shape),
+                    AT(first), AT(count), AT(gradient_scale), AT(gradient), AT(weight), AT(state),
+                    AT(state_count), AT(statistics), AT(sums), AT(statistic_count), AT(host),
+                    AT(explain)}),
+        ElementsAre(0, 4, 8, 16, 24, 32, 48, 56, 64, 72, 80, 88, 96, 104, 112, 120, 128, 136));
+  }
+  {
+    using Struct = snug_optimizer;
+    EXPECT_EQ(sizeof(Struct), 80);
+    EXPECT_THAT(
+        (std::array{AT(size), AT(learning_rate), AT(fine_tuning_rate), AT(weight_decay), AT(create),
+                    AT(destroy), AT(lay_out), AT(update), AT(measure), AT(conclude)}),
+        ElementsAre(0, 8, 16, 24, 32, 40, 48, 56, 64, 72));
   }
 }
 

@@ -170,7 +170,9 @@ float gradient_of(const Items& items, Index micro_batch,
 
 TEST(Accumulation, IsNoMeanOfMeans) { EXPECT_EQ(gradient_of({0, 0, 0, 8}, 3), 2); }
 
-TEST(Accumulation, ClipsTheSum) { EXPECT_EQ(gradient_of({10, -9}, 1, {.type = "sgd", .clip_norm = 1}), 0.5); }
+TEST(Accumulation, ClipsTheSum) {
+  EXPECT_EQ(gradient_of({10, -9}, 1, {.type = "sgd", .clip_norm = 1}), 0.5);
+}
 
 TEST(Accumulation, PassesOverIgnoredTargets) {
   EXPECT_EQ(gradient_of({ignored, ignored, 2, 4}, 2), 3);

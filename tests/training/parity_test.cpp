@@ -96,7 +96,9 @@ TEST_P(Parity, AnyNumberOfThreadsGivesPyTorchsWeights) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(PyTorch, Parity, testing::Values("mlp", "cnn", "gpt2", "mse", "bce"),
+INSTANTIATE_TEST_SUITE_P(PyTorch, Parity,
+                         testing::Values("mlp", "cnn", "gpt2", "mse", "bce", "adafactor",
+                                         "adafactor_tiles", "lion"),
                          [](const auto& test) { return test.param; });
 
 class SplitParity : public Parity {};
@@ -110,7 +112,8 @@ TEST_P(SplitParity, MicroBatchesGiveTheWholeBatchsWeights) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(PyTorch, SplitParity, testing::Values("mlp", "gpt2", "bce"),
+INSTANTIATE_TEST_SUITE_P(PyTorch, SplitParity,
+                         testing::Values("mlp", "gpt2", "bce", "adafactor_tiles"),
                          [](const auto& test) { return test.param; });
 
 }  // namespace

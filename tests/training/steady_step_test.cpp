@@ -42,9 +42,9 @@ Usage usage_now() {
 }
 
 /// What twenty updates add, each with a short last micro-batch, after a few to settle.
-Usage usage_of(const std::string& model, int threads = 2) {
-  const Program program =
-      program_of(synthetic_run(model, R"(, "optimizer": {"clip_norm": 1})"), threads);
+Usage usage_of(const std::string& model, int threads = 2, const std::string& type = "adamw") {
+  const Program program = program_of(
+      synthetic_run(model, R"(, "optimizer": {"clip_norm": 1, "type": ")" + type + "\"}"), threads);
   const auto dataset = data::synthetic_dataset(11, RandomKey(0), program.format);
   Rig rig(program, request_for(program, 11, 4, "sqrt"));
   for (int i = 0; i < 5; ++i) rig.update(*dataset, 0, 11, 1e-3);
@@ -74,6 +74,17 @@ TEST(SteadyStep, AllocatesNothing) {
       EXPECT_EQ(usage.heap, 0);
       EXPECT_LT(usage.page_faults, stray_faults);
     }
+  }
+}
+
+TEST(SteadyStep, NoOptimizerAllocates) {
+  const Catalog catalog;
+  for (const Plugin& plugin : catalog.plugins()) {
+    if (plugin.kind != PluginKind::Optimizer) continue;
+    const Usage usage = usage_of(R"({"type": "sequential", "input": [300], "layers": [
+        {"type": "linear", "out": 70}]})",
+                                 2, plugin.name);
+    EXPECT_EQ(usage.allocations, 0) << plugin.name;
   }
 }
 

@@ -85,10 +85,10 @@ TEST_P(Streaming, GivesOneResultHoweverTheWorkIsCut) {
     Draw draw(seed);
     const Sample sample(draw);
     SCOPED_TRACE(std::format("seed {}: {}", seed, sample.model));
-    const config::Run run =
-        synthetic_run(sample.model, std::format(R"(, "optimizer": {{"type": "{}"{}}})",
-                                                draw.chance(70) ? "adamw" : "sgd",
-                                                draw.chance(40) ? R"(, "clip_norm": 0.1)" : ""));
+    const config::Run run = synthetic_run(
+        sample.model, std::format(R"(, "optimizer": {{"type": "{}"{}}})",
+                                  draw.one_of({"adamw", "sgd", "adamw8bit", "adafactor"}),
+                                  draw.chance(40) ? R"(, "clip_norm": 0.1)" : ""));
     const std::vector bf16 = bf16_arithmetics();
     const Arithmetic arithmetic =
         seed % 2 == 0 ? Arithmetic::Float32 : bf16[seed / 2 % bf16.size()];

@@ -4,7 +4,6 @@
 #include <snug/optimizer.hpp>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -48,8 +47,13 @@ class Adafactor {
  public:
   explicit Adafactor(const Options& options)
       : decay_(options.number("beta2_decay", {-unlimited, positive.least, "at most 0"})),
-        eps_(options.pair("eps", not_negative)),
-        clip_(options.number("d", {1, unlimited, "at least 1"})) {}
+        clip_(options.number("d", {1, unlimited, "at least 1"})) {
+    const auto eps = items(options["eps"]);
+    if (eps.size() != 2) throw BadOptions("\"eps\" must have two numbers");
+    if (eps[0]->type != SNUG_NULL)
+      least_spread_ = static_cast<float>(number_of(*eps[0], "eps", {1e-37, unlimited, "above 0"}));
+    least_rms_ = number_of(*eps[1], "eps", not_negative);
+  }
 
   static void lay_out(const Layout& layout) {
     if (!is_factored(layout.shape())) {
@@ -95,7 +99,7 @@ class Adafactor {
     blend(piece.state(1), matrices.of_columns(piece.statistics()), matrices.rows);
     for (std::size_t matrix = 0; matrix < matrices.count; ++matrix) {
       View<float> rows = all_rows.part(matrix * matrices.rows, matrices.rows);
-      rows /= std::max(total(rows) / static_cast<float>(matrices.rows), least_spread());
+      rows /= std::max(total(rows) / static_cast<float>(matrices.rows), least_spread_);
     }
   }
 
@@ -104,7 +108,8 @@ class Adafactor {
         std::reduce(piece.shape().begin(), piece.shape().end(), 1UL, std::multiplies{}));
     const auto rms = [&](Norm norm) { return std::sqrt(piece.statistics()(norm) / elements); };
     const double rate = std::min(piece.learning_rate(), 1 / std::sqrt(piece.update()));
-    const double step = std::max(eps_[1], rms(OfWeight)) * rate / std::max(1.0, rms(OfStep) / clip_);
+    const double step =
+        std::max(least_rms_, rms(OfWeight)) * rate / std::max(1.0, rms(OfStep) / clip_);
     const auto kept = static_cast<float>(1 - piece.learning_rate() * piece.weight_decay());
     auto weight = piece.weight();
     weight = weight * kept - direction(piece) * static_cast<float>(step);
@@ -117,16 +122,12 @@ class Adafactor {
     return static_cast<float>(std::pow(piece.update(), decay_));
   }
 
-  float least_spread() const {
-    return std::max(static_cast<float>(eps_[0]), std::sqrt(std::numeric_limits<float>::min()));
-  }
-
   /// As of this update.
   View<float> variance(const Piece& piece) const {
     View<float> result = piece.scratch(0);
     if (!is_factored(piece.shape()))
-      return result = piece.state(0) +
-                      (xt::square(piece.gradient()) - piece.state(0)) * novelty(piece);
+      return result =
+                 piece.state(0) + (xt::square(piece.gradient()) - piece.state(0)) * novelty(piece);
     const Matrices matrices(piece.shape());
     const View<float> factors = piece.statistics();
     piece.for_each_row([&](Piece::Row row) {
@@ -137,12 +138,13 @@ class Adafactor {
 
   View<float> direction(const Piece& piece) const {
     return piece.scratch(1) =
-               piece.gradient() / xt::maximum(xt::sqrt(variance(piece)), least_spread());
+               piece.gradient() / xt::maximum(xt::sqrt(variance(piece)), least_spread_);
   }
 
   double decay_;
-  std::array<double, 2> eps_;
   double clip_;
+  float least_spread_ = std::numeric_limits<float>::epsilon();
+  double least_rms_ = 0;
 };
 
 }  // namespace
@@ -150,10 +152,12 @@ class Adafactor {
 const snug_plugin* snug_plugin_entry(std::uint32_t host_abi_version) {
   static const Optimizer<Adafactor> plugin(
       "adafactor", "Keeps a matrix's variance by rows and columns, in next to no memory.",
-      {{"beta2_decay", SNUG_NUMBER, "-0.8", "the gradient's share of the variance is the update's "
-                                            "number to this power"},
-       {"eps", SNUG_LIST, "[1.1920929e-7, 1e-3]",
-        "the least root of the variance, and the least size that a weight counts as"},
+      {{"beta2_decay", SNUG_NUMBER, "-0.8",
+        "the gradient's share of the variance is the update's "
+        "number to this power"},
+       {"eps", SNUG_LIST, "[null, 1e-3]",
+        "the least root of the variance, with null for float32's epsilon; and the least root mean "
+        "square that a weight counts as"},
        {"d", SNUG_NUMBER, "1", "the largest root mean square of a step, before the rate"}},
       {.learning_rate = 1e-2});
   return plugin.offer(host_abi_version);

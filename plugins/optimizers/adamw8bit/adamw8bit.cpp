@@ -1,7 +1,7 @@
 // AdamW with each moment in a byte, scaled by the largest in its block, after Dettmers et al.,
 // "8-bit Optimizers via Block-wise Quantization", 2022. The codes are roots, so that small values
 // keep their precision: the square root of the mean, and the fourth root of the variance.
-#include "../adamw/adamw.hpp"
+#include <snug/adamw.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -12,8 +12,7 @@
 
 namespace {
 
-using namespace snug;
-using sdk::View;
+using namespace snug::sdk;
 
 constexpr std::size_t block = 256;
 constexpr float most_mean = 127;
@@ -36,35 +35,35 @@ struct Block {
 
   void decode(View<float> means, View<float> variances) const {
     const auto root = mean * (1 / most_mean);
-    sdk::assign(std::tie(means, variances), root * xt::abs(root) * mean_scale,
-                xt::square(xt::square(variance * (1 / most_variance))) * variance_scale);
+    assign(std::tie(means, variances), root * xt::abs(root) * mean_scale,
+           xt::square(xt::square(variance * (1 / most_variance))) * variance_scale);
   }
 
   void encode(const View<float>& means, const View<float>& variances, float offset) {
-    mean_scale = sdk::largest(xt::abs(means));
-    variance_scale = sdk::largest(variances);
+    mean_scale = largest(xt::abs(means));
+    variance_scale = largest(variances);
     const auto per_unit = [](float most, float root) { return root > 0 ? most / root : 0; };
-    const auto mean_code = xt::sign(means) * xt::sqrt(xt::abs(means)) *
-                           per_unit(most_mean, std::sqrt(mean_scale));
+    const auto mean_code =
+        xt::sign(means) * xt::sqrt(xt::abs(means)) * per_unit(most_mean, std::sqrt(mean_scale));
     const auto variance_code = xt::sqrt(xt::sqrt(variances)) *
                                per_unit(most_variance, std::sqrt(std::sqrt(variance_scale)));
     // A variance is never rounded to zero: beside a mean that is not, that would make a huge step.
-    sdk::assign(std::tie(mean, variance), xt::floor(mean_code + offset),
-                xt::maximum(variance_code + offset, xt::sign(variances)));
+    assign(std::tie(mean, variance), xt::floor(mean_code + offset),
+           xt::maximum(variance_code + offset, xt::sign(variances)));
   }
 };
 
 struct Adamw8bit : adamw::Formulas {
   using Formulas::Formulas;
 
-  static void lay_out(const sdk::Layout& layout) {
+  static void lay_out(const Layout& layout) {
     layout.add_state<std::int8_t>("mean");
     layout.add_state<std::uint8_t>("variance");
     layout.add_state("mean_scale", block);
     layout.add_state("variance_scale", block);
   }
 
-  void update(const sdk::Piece& piece) const {
+  void update(const Piece& piece) const {
     const View<float> means = piece.scratch(0);
     const View<float> variances = piece.scratch(1);
     const auto for_each_block = [&](const auto& visit) {
@@ -88,7 +87,7 @@ struct Adamw8bit : adamw::Formulas {
 }  // namespace
 
 const snug_plugin* snug_plugin_entry(std::uint32_t host_abi_version) {
-  static const sdk::Optimizer<Adamw8bit> plugin(
+  static const Optimizer<Adamw8bit> plugin(
       "adamw8bit", "AdamW with its moments in 8 bits. It keeps 2 bytes for each weight.",
       {adamw::betas_option, adamw::eps_option}, adamw::defaults);
   return plugin.offer(host_abi_version);

@@ -1,13 +1,17 @@
-// Evaluates xtensor expressions of one axis, an xsimd batch at a time. xtensor's own loops load every
-// pointer and scalar again after each store, and choose their batches by address. Header-only.
+// Evaluates xtensor expressions of one axis, an xsimd batch at a time. xtensor's own loops load
+// every pointer and scalar again after each store, and choose their batches by address.
+// Header-only.
 #pragma once
 
 #include <cstddef>
 #include <stdexcept>
 #include <tuple>
 #include <type_traits>
-#include <xsimd/xsimd.hpp>
 #include <xtensor/core/xmath.hpp>
+
+#ifndef XTENSOR_USE_XSIMD
+#error "An optimizer needs XTENSOR_USE_XSIMD, which snug_add_plugin(... OPTIMIZER) defines."
+#endif
 
 namespace snug::sdk::detail {
 
@@ -39,7 +43,8 @@ struct Elements {
  private:
   static Batch widened(const T* values) {
     float lanes[Batch::size];
-    for (std::size_t lane = 0; lane < Batch::size; ++lane) lanes[lane] = static_cast<float>(values[lane]);
+    for (std::size_t lane = 0; lane < Batch::size; ++lane)
+      lanes[lane] = static_cast<float>(values[lane]);
     return Batch::load_unaligned(lanes);
   }
 };
@@ -55,6 +60,11 @@ struct Indexed {
 template <class Reader>
 concept Vectorised = requires(const Reader& reader) { reader.batch(0); };
 
+/// Arithmetic in any other type would round otherwise in a batch of floats.
+template <class T>
+concept FloatOrBool =
+    std::is_same_v<std::decay_t<T>, float> || std::is_same_v<std::decay_t<T>, bool>;
+
 template <class Functor, class... Operands>
 struct Function {
   Functor functor;
@@ -64,7 +74,10 @@ struct Function {
     return std::apply([&](const auto&... each) { return functor(each.one(at)...); }, operands);
   }
   auto batch(std::size_t at) const
-    requires requires(const Operands&... each) { functor.simd_apply(each.batch(at)...); }
+    requires requires(const Operands&... each) {
+      functor.simd_apply(each.batch(at)...);
+      { functor(each.one(at)...) } -> FloatOrBool;
+    }
   {
     return std::apply([&](const auto&... each) { return functor.simd_apply(each.batch(at)...); },
                       operands);
@@ -96,7 +109,6 @@ auto reader_of(const E& values, std::size_t count) {
   }
 }
 
-/// Only arithmetic in float32 gives the same in batches.
 template <class Reader>
 constexpr bool has_float_batches =
     Vectorised<Reader> && std::is_same_v<decltype(std::declval<Reader>().one(0)), float>;
@@ -117,7 +129,8 @@ struct Assignment {
     } else {
       int lanes[Batch::size];
       xsimd::to_int(from.batch(at)).store_unaligned(lanes);
-      for (std::size_t lane = 0; lane < Batch::size; ++lane) to[at + lane] = static_cast<T>(lanes[lane]);
+      for (std::size_t lane = 0; lane < Batch::size; ++lane)
+        to[at + lane] = static_cast<T>(lanes[lane]);
     }
   }
 };
@@ -136,7 +149,8 @@ float reduce(const auto& values, float start, auto combine) {
   std::size_t at = 0;
   if constexpr (has_float_batches<decltype(reader)>) {
     Batch batches(start);
-    for (; at + Batch::size <= count; at += Batch::size) batches = combine(batches, reader.batch(at));
+    for (; at + Batch::size <= count; at += Batch::size)
+      batches = combine(batches, reader.batch(at));
     float lanes[Batch::size];
     batches.store_unaligned(lanes);
     for (const float lane : lanes) result = combine(result, lane);

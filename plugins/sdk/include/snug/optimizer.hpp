@@ -62,13 +62,13 @@ namespace detail {
 
 template <class T>
 constexpr std::uint32_t dtype_of() {
-  if constexpr (std::is_same_v<T, std::int8_t>) return SNUG_INT8;
-  if constexpr (std::is_same_v<T, std::uint8_t>) return SNUG_UINT8;
-  if constexpr (std::is_same_v<T, std::uint16_t>) return SNUG_UINT16;
+  if constexpr (std::is_same_v<T, std::int8_t>) return SNUG_STATE_INT8;
+  if constexpr (std::is_same_v<T, std::uint8_t>) return SNUG_STATE_UINT8;
+  if constexpr (std::is_same_v<T, std::uint16_t>) return SNUG_STATE_UINT16;
   static_assert(std::is_same_v<T, float> || std::is_same_v<T, std::int8_t> ||
                     std::is_same_v<T, std::uint8_t> || std::is_same_v<T, std::uint16_t>,
                 "a state holds float, int8_t, uint8_t or uint16_t");
-  return SNUG_FLOAT32;
+  return SNUG_STATE_FLOAT32;
 }
 
 }  // namespace detail

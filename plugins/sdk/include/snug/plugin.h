@@ -305,7 +305,7 @@ typedef struct snug_accumulation {
 #define SNUG_MOST_STATES 8
 #define SNUG_MOST_PASSES 8
 
-enum { SNUG_FLOAT32 = 0, SNUG_INT8 = 1, SNUG_UINT8 = 2, SNUG_UINT16 = 3 };
+enum { SNUG_STATE_FLOAT32 = 0, SNUG_STATE_INT8 = 1, SNUG_STATE_UINT8 = 2, SNUG_STATE_UINT16 = 3 };
 
 typedef struct snug_optimizer_setup {
   uint32_t size;
@@ -341,11 +341,11 @@ typedef struct snug_layout_request {
   void (*explain)(void* host, const char* message);
 } snug_layout_request;
 
-typedef struct snug_array {
+typedef struct snug_state_values {
   void* data;
   uint64_t count;
   uint32_t dtype;
-} snug_array;
+} snug_state_values;
 
 typedef struct snug_piece {
   uint32_t size;
@@ -359,7 +359,7 @@ typedef struct snug_piece {
   float gradient_scale;  /* to multiply `gradient` by, which then is the batch's, after clipping */
   const float* gradient; /* aligned to 64 bytes, as is `weight` */
   float* weight;
-  const snug_array* state; /* in the order in which it was added */
+  const snug_state_values* state; /* in the order in which it was added */
   uint64_t state_count;
   /* Zeros before the first pass. After each pass the host adds that pass's `sums` to them. */
   float* statistics;

@@ -9,7 +9,6 @@
 #include <stdexcept>
 #include <tuple>
 #include <type_traits>
-#include <xsimd/xsimd.hpp>
 #include <xtensor/containers/xbuffer_adaptor.hpp>
 #include <xtensor/containers/xtensor.hpp>
 
@@ -21,7 +20,8 @@ class View;
 // xtensor gives no batches of a const type, so a view's storage is never that.
 template <class T>
 struct xt::xcontainer_inner_types<snug::sdk::View<T>>
-    : xcontainer_inner_types<xtensor_adaptor<xbuffer_adaptor<std::remove_const_t<T>*, no_ownership>, 1>> {};
+    : xcontainer_inner_types<
+          xtensor_adaptor<xbuffer_adaptor<std::remove_const_t<T>*, no_ownership>, 1>> {};
 
 template <class T>
 struct xt::xiterable_inner_types<snug::sdk::View<T>>
@@ -29,7 +29,8 @@ struct xt::xiterable_inner_types<snug::sdk::View<T>>
 
 namespace snug::sdk {
 
-/// Assigns each view its expression, in order. It gives what separate assignments would, in one loop.
+/// Assigns each view its expression, in order. It gives what separate assignments would, in one
+/// loop.
 template <class... T, class... E>
 void assign(std::tuple<View<T>&...> views, const E&... expressions) {
   const std::size_t count = std::get<0>(views).size();

@@ -1,0 +1,45 @@
+// AdamW's formulas, which are PyTorch's, over moments in float32. Experimental, and header-only.
+#pragma once
+
+#include <snug/optimizer.hpp>
+
+#include <array>
+#include <cmath>
+#include <tuple>
+
+namespace snug::sdk::adamw {
+
+inline constexpr Option betas_option{"betas", SNUG_LIST, "[0.9, 0.999]",
+                                     "how much of the mean and of the variance an update keeps"};
+inline constexpr Option eps_option{"eps", SNUG_NUMBER, "1e-8", "added to the root of the variance"};
+inline constexpr Defaults defaults{
+    .learning_rate = 1e-3, .weight_decay = 0.01, .fine_tuning_rate = 5e-5};
+
+class Formulas {
+ public:
+  explicit Formulas(const Options& options)
+      : betas_(options.pair("betas", fraction)),
+        eps_(static_cast<float>(options.number("eps", positive))) {}
+
+  void apply(const Piece& piece, View<float> mean, View<float> variance) const {
+    const auto unbiased = [&](double beta) {
+      return 1 / (1 - std::pow(beta, static_cast<double>(piece.update())));
+    };
+    const auto kept = static_cast<float>(1 - piece.learning_rate() * piece.weight_decay());
+    const auto step = static_cast<float>(piece.learning_rate() * unbiased(betas_[0]));
+    const auto correction = static_cast<float>(std::sqrt(unbiased(betas_[1])));
+
+    const auto gradient = piece.gradient();
+    auto weight = piece.weight();
+    assign(std::tie(mean, variance, weight),
+           mean + (gradient - mean) * static_cast<float>(1 - betas_[0]),
+           variance + (xt::square(gradient) - variance) * static_cast<float>(1 - betas_[1]),
+           weight * kept - mean / (xt::sqrt(variance) * correction + eps_) * step);
+  }
+
+ private:
+  std::array<double, 2> betas_;
+  float eps_;
+};
+
+}  // namespace snug::sdk::adamw
