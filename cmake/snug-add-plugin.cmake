@@ -56,13 +56,13 @@ function(_snug_add_variant target isa sources)
   add_library(${variant} OBJECT ${sources} "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/plugin-variant.cpp")
   _snug_compile_plugin(${variant})
   set_target_properties(${variant} PROPERTIES
-    SNUG_PLAIN_HEADERS ON INTERPROCEDURAL_OPTIMIZATION OFF EXPORT_COMPILE_COMMANDS OFF)
+    SNUG_PLAIN_HEADERS ON EXPORT_COMPILE_COMMANDS OFF)
   target_include_directories(${variant} SYSTEM PRIVATE
     "$<TARGET_PROPERTY:${target},INCLUDE_DIRECTORIES>")
   target_compile_definitions(${variant} PRIVATE
     "$<TARGET_PROPERTY:${target},COMPILE_DEFINITIONS>" SNUG_VARIANT=${isa})
   set_property(TARGET ${variant} PROPERTY COMPILE_OPTIONS
-    "$<TARGET_PROPERTY:${target},COMPILE_OPTIONS>" ${ARGN}
+    "$<TARGET_PROPERTY:${target},COMPILE_OPTIONS>" ${ARGN} -fno-lto
     $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
 
   set(object "${CMAKE_CURRENT_BINARY_DIR}/${variant}.o")

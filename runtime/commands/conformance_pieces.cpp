@@ -202,10 +202,9 @@ std::string bytes_for_each_weight(const UpdateRule& rule) {
   Bytes bytes = 0;
   for (const auto& [name, dtype, block, shape] : layout.states)
     bytes += bytes_of(dtype, block == 0 ? shape.elements() : layout.shape.elements() / block);
-  return std::format(
-      "{:.2f} bytes for each element of a {} matrix, and {} passes before its update",
-      static_cast<double>(bytes) / static_cast<double>(layout.shape.elements()),
-      to_string(layout.shape), layout.passes);
+  return std::format("{:.2f} bytes for each element of a {} matrix; passes before the update: {}",
+                     static_cast<double>(bytes) / static_cast<double>(layout.shape.elements()),
+                     to_string(layout.shape), layout.passes);
 }
 
 }  // namespace
@@ -228,7 +227,7 @@ bool check_pieces(const Plugin& plugin, const std::string& options, const Checke
   };
   return check("declares its state",
                [&] { return bytes_for_each_weight({plugin, options, Isa::Baseline}); }) &&
-         check("writes only its piece",
+         check("updates, and writes only its piece",
                [&] {
                  usual = outcomes({});
                  return std::format("on {} instruction sets", kernels::supported_isas().size());

@@ -31,13 +31,14 @@ std::string read_optimizer_options(const Field& field, const std::string& type) 
     const bool is_foreign = type != owner && (type == "adamw" || type == "sgd");
     if (!is_foreign) keys.emplace_back(key);
     if (!field[key]) continue;
-    if (is_foreign) field[key].reject(std::format(R"(is only for the type "{}")", owner));
+    if (is_foreign)
+      field[key].reject(std::format(R"(is for the type "{}", not "{}")", owner, type));
     if (!options.emplace(key, field[key].value()).second)
       field[key].reject("is also in optimizer.options");
   }
   field.allow(keys);
   if (field["momentum"]) field["momentum"].number(json::not_negative);
-  if (field["eps"]) field["eps"].number(json::positive);
+  if (field["eps"] && !field["eps"].is(json::Kind::List)) field["eps"].number(json::positive);
   if (field["betas"]) {
     const std::vector<Field> betas = field["betas"].items();
     if (betas.size() != 2) field["betas"].reject("must be a list of two numbers");

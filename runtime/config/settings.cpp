@@ -1,5 +1,6 @@
 // Snapshots store this text and a resumed run compares it, so the wording of a key is for keeps.
 module;
+#include <boost/json.hpp>
 #include <cstddef>
 #include <format>
 #include <map>
@@ -23,20 +24,26 @@ std::string text_of(const Columns::Column& column) {
   return std::visit([](const auto& name) { return std::format("{}", name); }, column);
 }
 
-/// Snapshots of adamw and sgd name the options of both, given or not.
+std::string text_of(const json::Field& value) {
+  if (value.is(json::Kind::Number)) return std::format("{}", value.value().to_number<double>());
+  if (!value.is(json::Kind::List)) return value ? boost::json::serialize(value.value()) : "null";
+  std::string items;
+  for (const json::Field& item : value.items())
+    items += (items.empty() ? "" : ", ") + text_of(item);
+  return '[' + items + ']';
+}
+
 Settings option_settings(const Optimizer& optimizer) {
-  if (optimizer.type != "adamw" && optimizer.type != "sgd")
-    return {{"optimizer.options", optimizer.options}};
+  // Snapshots of adamw and sgd name the options of both.
+  const Settings keys{
+      {"optimizer.betas", "[0.9, 0.999]"}, {"optimizer.eps", "1e-08"}, {"optimizer.momentum", "0"}};
+  Settings settings = optimizer.type == "adamw" || optimizer.type == "sgd" ? keys : Settings{};
   const json::Field options = json::parse(optimizer.options);
-  const auto number = [](const json::Field& field, double usual) {
-    return std::format("{}", field ? field.number(json::any_number) : usual);
-  };
-  std::string betas;
-  for (const json::Field& beta : options["betas"].one_or_many())
-    betas += (betas.empty() ? "" : ", ") + number(beta, 0);
-  return {{"optimizer.momentum", number(options["momentum"], 0)},
-          {"optimizer.betas", '[' + (betas.empty() ? "0.9, 0.999" : betas) + ']'},
-          {"optimizer.eps", number(options["eps"], 1e-8)}};
+  for (const std::string& name : options.keys()) {
+    const std::string key = "optimizer." + name;
+    settings[keys.contains(key) ? key : "optimizer.options." + name] = text_of(options[name]);
+  }
+  return settings;
 }
 
 }  // namespace

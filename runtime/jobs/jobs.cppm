@@ -40,6 +40,7 @@ struct TrainOptions {
   bool new_data = false;         ///< the data need not be the snapshot's
   bool only_plans = false;       ///< it ends once all is checked and planned, and writes nothing
   bool validates_first = false;  ///< before the first update too
+  bool may_retry = false;        ///< the caller will try another way if it does not fit
 };
 
 /// A label, a class or an output.

@@ -117,6 +117,7 @@ Session::Session(const config::Run& run, Ranks& ranks, const std::optional<Train
     if (trainer->progress().step == 0)
       terms.later_resident = saving_bytes(graph, trainer->origin()) - saving_bytes(graph, {});
   }
+  trainer->refusal_is_final = !options || !options->may_retry;
   trainer->plan(earlier_micro_batch);
 }
 

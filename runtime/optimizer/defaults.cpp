@@ -21,8 +21,9 @@ bool tunes_every_weight(const config::Model& model) {
 
 void adopt_optimizer_defaults(config::Run& run) {
   config::Optimizer& optimizer = run.optimizer;
-  const OptimizerDefaults defaults =
-      Catalog(run.plugins).find(PluginKind::Optimizer, optimizer.type).defaults;
+  const Plugin plugin = Catalog(run.plugins).find(PluginKind::Optimizer, optimizer.type);
+  const OptimizerDefaults& defaults = plugin.defaults;
+  optimizer.options = with_defaults(plugin, optimizer.options);
   optimizer.weight_decay = optimizer.weight_decay.value_or(defaults.weight_decay);
   if (!optimizer.lr_is_default) return;
   if (optimizer.min_lr > defaults.learning_rate)

@@ -12,7 +12,7 @@ export import snug.plugins;
 
 export namespace snug {
 
-/// Gives the rate and the decay that the run leaves out the defaults of its optimizer.
+/// Gives the options, the rate and the decay that the run leaves out the defaults of its optimizer.
 void adopt_optimizer_defaults(config::Run& run);
 
 /// Appends the update of each parameter, with the sums of `reducer` if there are several ranks.

@@ -49,6 +49,27 @@ json::value value_of(const Plugin& plugin, const PluginOption& option, const jso
   return value;
 }
 
+json::value completed(const Plugin& plugin, std::string_view text) {
+  boost::system::error_code error;
+  const json::value parsed = json::parse(text, error);
+  if (error || !parsed.is_object())
+    throw InputError(
+        std::format(R"(the options of "{}" must be a JSON object, not {})", plugin.name, text));
+  const json::object& given = parsed.get_object();
+  std::vector<std::string> names;
+  names.reserve(plugin.options.size());
+  for (const PluginOption& option : plugin.options) names.push_back(option.name);
+  for (const auto& item : given)
+    if (const std::string key(item.key()); std::ranges::count(names, key) == 0)
+      throw InputError(
+          std::format(R"("{}" has no option "{}"; {})", plugin.name, key, suggest(key, names)));
+
+  json::object complete;
+  for (const PluginOption& option : plugin.options)
+    complete[option.name] = value_of(plugin, option, given);
+  return complete;
+}
+
 }  // namespace
 
 std::string_view type_name(std::uint32_t type) {
@@ -76,25 +97,11 @@ const snug_value* AbiOptions::convert(const Json& source, std::string_view key) 
   return &values_.emplace_back(value);
 }
 
-AbiOptions::AbiOptions(const Plugin& plugin, std::string_view text) {
-  boost::system::error_code error;
-  const json::value parsed = json::parse(text, error);
-  if (error || !parsed.is_object())
-    throw InputError(
-        std::format(R"(the options of "{}" must be a JSON object, not {})", plugin.name, text));
-  const json::object& given = parsed.get_object();
-  std::vector<std::string> names;
-  names.reserve(plugin.options.size());
-  for (const PluginOption& option : plugin.options) names.push_back(option.name);
-  for (const auto& item : given)
-    if (const std::string key(item.key()); std::ranges::count(names, key) == 0)
-      throw InputError(
-          std::format(R"("{}" has no option "{}"; {})", plugin.name, key, suggest(key, names)));
-
-  json::object complete;
-  for (const PluginOption& option : plugin.options)
-    complete[option.name] = value_of(plugin, option, given);
-  root_ = convert(json::value(complete), "");
+std::string with_defaults(const Plugin& plugin, std::string_view options) {
+  return json::serialize(completed(plugin, options));
 }
+
+AbiOptions::AbiOptions(const Plugin& plugin, std::string_view text)
+    : root_(convert(completed(plugin, text), "")) {}
 
 }  // namespace snug

@@ -73,6 +73,9 @@ class Catalog {
   std::vector<std::string> problems_;
 };
 
+/// A JSON object of all its options. Throws InputError for one that is unknown or of a wrong type.
+std::string with_defaults(const Plugin& plugin, std::string_view options);
+
 /// A plugin's own refusal: with those options, it does not apply to this problem.
 class OptionsRefused : public InputError {
  public:

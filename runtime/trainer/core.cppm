@@ -72,7 +72,8 @@ class TrainerCore {
   BudgetTerms terms;
   /// Those of an epoch, or of the one pass that another task makes. None if batches just come.
   std::optional<Index> samples;
-  bool mixes_lengths = false;  ///< the training samples do; see data::are_mixed
+  bool mixes_lengths = false;    ///< the training samples do; see data::are_mixed
+  bool refusal_is_final = true;  ///< so it lists the smaller runs
 
   void add(Task task, const Shape& input);
   /// It allocates nothing. It keeps an `earlier` micro-batch that fits, if the result depends on
@@ -87,7 +88,7 @@ class TrainerCore {
 
   /// Adds what would fit in less, at the price of other results. It plans for each, so the memory
   /// that this leaves behind is in no budget: call it only if the trainer will not start.
-  PlanReport with_smaller_runs(PlanReport plan) const;
+  PlanReport with_smaller_runs(PlanReport plan, std::optional<Bytes> minimum = {}) const;
 
   // Running, in core.cpp.
 
@@ -173,8 +174,8 @@ class TrainerCore {
   Fit fit_like(std::optional<Index> earlier) const;
   Fit fastest_fit(std::optional<Index> earlier, bool must_keep_it);
   void keep_logits(bool keeps);
-  /// None unless that run's weights and state take at least `saving` less than this one's.
-  std::optional<Bytes> least_budget_of(config::Run other, Bytes saving) const;
+  /// With the tasks and the terms of another trainer.
+  Bytes least_budget_like(const TrainerCore& original);
   void bind();
   void require_same_start();
   Batch batch_of(Index own) const;

@@ -146,7 +146,8 @@ void TrainerCore::plan(std::optional<Index> earlier) {
       return report().disk.read_per_update + report().disk.written_per_update;
     });
   } catch (const BudgetError& refusal) {
-    throw BudgetError(with_smaller_runs(refusal.smallest), refusal.minimum);
+    if (!refusal_is_final) throw;
+    throw BudgetError(with_smaller_runs(refusal.smallest, refusal.minimum), refusal.minimum);
   }
   if (mixes_lengths && report().batch > 1 && !fit_.programs[0].may_split &&
       earlier != report().micro_batch)

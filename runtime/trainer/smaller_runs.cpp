@@ -14,55 +14,64 @@ module snug.trainer;
 namespace snug {
 namespace {
 
+/// With what it takes to describe and to save each tensor.
 Bytes persistent_bytes_of(const Graph& graph) {
   Bytes bytes = 0;
-  for (const TensorId id : graph.persistent_tensors()) bytes += graph.type(id).bytes_for(1);
+  for (const TensorId id : graph.persistent_tensors())
+    bytes += graph.type(id).bytes_for(1) + 2 * kib;
   return bytes;
 }
 
-/// Each takes a search of its own, so one that could save less than this is left out.
+/// A setting that would save less is not worth the mention, nor the search.
 Bytes least_saving(const PlanReport& plan) { return std::max(plan.predicted_peak / 10, 4 * mib); }
 
 }  // namespace
 
-std::optional<Bytes> TrainerCore::least_budget_of(config::Run other, Bytes saving) const {
-  TrainerSetup setup = setup_;
-  setup.notice = [](const std::string&) {};
-  other.memory.budget = 0;
+Bytes TrainerCore::least_budget_like(const TrainerCore& original) {
+  for (const Task task : original.further_tasks()) add(task, original.input(task));
+  samples = original.samples;
+  mixes_lengths = original.mixes_lengths;
+  terms = original.terms;
+  terms.laid_out = nullptr;
+  if (terms.share) terms.share = Share{};
   try {
-    TrainerCore trainer(other, ranks_, std::move(setup));
-    if (persistent_bytes_of(trainer.graph()) > persistent_bytes_of(graph()) - saving)
-      return std::nullopt;
-    for (const Task task : further_tasks()) trainer.add(task, input(task));
-    trainer.samples = samples;
-    trainer.mixes_lengths = mixes_lengths;
-    trainer.terms = terms;
-    trainer.terms.laid_out = nullptr;
-    if (terms.share) trainer.terms.share = Share{};
-    trainer.fit({});
+    return fit({}).report.predicted_peak;
   } catch (const BudgetError& refusal) {
     return refusal.minimum;
-  } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): it does not apply to this run.
   }
-  return std::nullopt;
 }
 
-PlanReport TrainerCore::with_smaller_runs(PlanReport plan) const {
+PlanReport TrainerCore::with_smaller_runs(PlanReport plan, std::optional<Bytes> minimum) const {
   // A disk takes the weights and their state anyway, and a resumed run must stay as it was.
   if (plan.may_offload || !ranks_.alone() || setup_.contents != Contents::Weights) return plan;
-  const Bytes saving = least_saving(plan);
-  const auto add = [&](const std::string& setting, const config::Run& other) {
-    if (const auto least = least_budget_of(other, saving); least && *least < plan.predicted_peak)
-      plan.smaller_runs.push_back({setting, *least});
-  };
-  if (plan.trains && plan.statistics.at_peak[static_cast<std::size_t>(TensorKind::State)] >= saving)
-    for (const Plugin& plugin : catalog_.plugins()) {
-      if (plugin.kind != PluginKind::Optimizer || plugin.name == run_.optimizer.type) continue;
-      config::Run other = run_;
-      other.optimizer.type = plugin.name;
-      other.optimizer.options = "{}";
-      add("optimizer.type=" + plugin.name, other);
+  const Bytes own = persistent_bytes_of(graph());
+  // Graphs that differ only in their optimizer's state need the same beside it, and so one search.
+  std::optional<Bytes> beside = minimum ? std::optional(*minimum - own) : std::nullopt;
+  TrainerSetup quiet = setup_;
+  quiet.notice = [](const std::string&) {};
+  const auto add = [&](const std::string& setting, config::Run other) {
+    other.memory.budget = 0;
+    try {
+      TrainerCore trainer(other, ranks_, quiet);
+      const Bytes held = persistent_bytes_of(trainer.graph());
+      if (own - held < least_saving(plan)) return;
+      const bool is_alike = trainer.graph().nodes().size() == graph().nodes().size();
+      if (is_alike && !beside) beside = trainer.least_budget_like(*this) - held;
+      const Bytes least =
+          is_alike ? align_up(*beside + held, mib) : trainer.least_budget_like(*this);
+      if (least < plan.predicted_peak) plan.smaller_runs.push_back({setting, least});
+    } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): it does not apply to this run.
     }
+  };
+
+  const Bytes state = plan.statistics.at_peak[static_cast<std::size_t>(TensorKind::State)];
+  for (const Plugin& plugin : catalog_.plugins()) {
+    if (plugin.kind != PluginKind::Optimizer || state < least_saving(plan)) continue;
+    config::Run other = run_;
+    other.optimizer.type = plugin.name;
+    other.optimizer.options = "{}";
+    if (plugin.name != run_.optimizer.type) add("optimizer.type=" + plugin.name, other);
+  }
   std::ranges::stable_sort(plan.smaller_runs, std::greater{}, &PlanReport::SmallerRun::minimum);
   return plan;
 }

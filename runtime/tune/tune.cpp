@@ -127,6 +127,7 @@ TuneReport tune_run(const TuneOptions& options, Ranks& ranks, const Listener& li
   };
   TrainOptions training = options.training;
   training.validates_first = true;
+  training.may_retry = !draft.is_given("memory.offload") && !memory_behind(options.out);
   const auto train = [&] {
     return train_recorded(run = draft.run(), ranks, training, options.recordings, own);
   };

@@ -66,6 +66,14 @@ class Optimizer(CommandTest):
             self.assertNotIn("warning", resumed.err)
             self.assertIn("betas", self.snug("train", run, OUT, "train.steps=4", **RESUME).err)
 
+    def test_resuming_warns_only_of_options_that_differ(self):
+        run = synthetic_run(optimizer={"type": "adafactor"})
+        self.learned(run)
+        usual = ['optimizer.options={"d": 1.0, "beta2_decay": -0.8}', "optimizer.eps=[null, 0.001]"]
+        self.assertNotIn("warning", self.snug("train", run, OUT, *usual, **RESUME).err)
+        changed = self.snug("train", run, OUT, "optimizer.options.d=2.5", **RESUME)
+        self.assertIn('optimizer.options.d was "1", and is now "2.5"', changed.err)
+
     def test_faults_are_named(self):
         for optimizer, says in (
             ({"type": "adamw8"}, 'no optimizer is named "adamw8"; did you mean'),

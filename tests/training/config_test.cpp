@@ -66,7 +66,7 @@ TEST(Config, NamesTheKeyAtFault) {
            {"train.steps=1.5", "train.steps must be a whole number"},
            {"train.epochs=2", "steps or epochs, not both"},
            {"optimizer.lr=-1", "optimizer.lr must be a number that is not negative"},
-           {"optimizer.momentum=0.9", R"(optimizer.momentum is only for the type "sgd")"},
+           {"optimizer.momentum=0.9", R"(optimizer.momentum is for the type "sgd", not "adamw")"},
            {"data.sequence=8", "data.sequence is only for a transformer"},
            {"memory.budget=lots", R"(memory.budget: "lots" is not a size)"},
            {"memory=3", "memory must be an object"},

@@ -122,6 +122,23 @@ TEST(Adamw8bit, FollowsGradientsOfVeryDifferentSizesInOneBlock) {
   }
 }
 
+TEST(Adamw8bit, MovesNoWeightFartherForHavingATinyGradient) {
+  const auto distances = [](const char* type) {
+    Weight weight(type, 2048, kernels::supported_isas().back());
+    for (Index update = 1; update <= 300; ++update)
+      weight.update(1e-3, 0, [&](Index at) {
+        return std::pow(0.1F, static_cast<float>(at % 8)) * noise(update, at);
+      });
+    std::array<double, 8> squares{};
+    for (std::size_t at = 0; const float value : weight.values())
+      squares[at++ % 8] += std::pow(value - 1, 2);
+    return squares;
+  };
+  const std::array exact = distances("adamw");
+  for (std::size_t size = 0; const double rounded : distances("adamw8bit"))
+    EXPECT_LT(std::sqrt(rounded / exact[size++]), 1.25) << size;
+}
+
 // Each update takes a thousandth from the variance, which rounding to the nearest code would lose.
 TEST(Adamw8bit, ForgetsAnOldVariance) {
   const auto gradient = [](Index update, Index at) {

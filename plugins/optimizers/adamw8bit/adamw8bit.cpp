@@ -1,6 +1,8 @@
 // AdamW with each moment in a byte, scaled by the largest in its block, after Dettmers et al.,
-// "8-bit Optimizers via Block-wise Quantization", 2022. The codes are roots, so that small values
-// keep their precision: the square root of the mean, and the fourth root of the variance.
+// "8-bit Optimizers via Block-wise Quantization", 2022. The variance is coded by its fourth root,
+// so that small ones keep their precision. The mean is coded as a share of the variance's root,
+// which is about the step that it makes: no rounding then moves a weight far, however small its
+// gradient.
 #include <snug/adamw.hpp>
 
 #include <algorithm>
@@ -19,11 +21,12 @@ constexpr float most_mean = 127;
 constexpr float most_variance = 255;
 
 /// An update moves the variance by far less than one code, so rounding to the nearest would lose
-/// it. Adding this before rounding down is right on average. It fills [0, 1) evenly over updates.
+/// it. Adding this before rounding down is right on average. Over the updates it fills 0 to 1
+/// evenly, short of the ends, where a code could pass its largest.
 float dither(std::uint64_t update, std::size_t block_number) {
   const double sum = static_cast<double>(update) * std::numbers::phi +
                      static_cast<double>(block_number) * std::numbers::sqrt2;
-  return static_cast<float>(0.999 * (sum - std::floor(sum)));
+  return static_cast<float>(0.0005 + 0.999 * (sum - std::floor(sum)));
 }
 
 /// One block of the state.
@@ -34,22 +37,26 @@ struct Block {
   float& variance_scale;
 
   void decode(View<float> means, View<float> variances) const {
-    const auto root = mean * (1 / most_mean);
-    assign(std::tie(means, variances), root * xt::abs(root) * mean_scale,
-           xt::square(xt::square(variance * (1 / most_variance))) * variance_scale);
+    const auto spread = xt::square(variance * (1 / most_variance)) * std::sqrt(variance_scale);
+    assign(std::tie(means, variances), mean * spread * (mean_scale / most_mean),
+           xt::square(spread));
   }
 
-  void encode(const View<float>& means, const View<float>& variances, float offset) {
-    mean_scale = largest(xt::abs(means));
+  /// It uses up the two views.
+  void encode(View<float> means, View<float> variances, float offset) {
     variance_scale = largest(variances);
-    const auto per_unit = [](float most, float root) { return root > 0 ? most / root : 0; };
-    const auto mean_code =
-        xt::sign(means) * xt::sqrt(xt::abs(means)) * per_unit(most_mean, std::sqrt(mean_scale));
-    const auto variance_code = xt::sqrt(xt::sqrt(variances)) *
-                               per_unit(most_variance, std::sqrt(std::sqrt(variance_scale)));
-    // A variance is never rounded to zero: beside a mean that is not, that would make a huge step.
-    assign(std::tie(mean, variance), xt::floor(mean_code + offset),
-           xt::maximum(variance_code + offset, xt::sign(variances)));
+    View<float>& spreads = variances;
+    assign(std::tie(spreads, means), xt::sqrt(variances),
+           xt::where(spreads > 0.0F, means / spreads, 0.0F));
+    mean_scale = largest(xt::abs(means));
+    const auto per_unit = [](float most, float scale) {
+      return scale > 1e-30F ? most / scale : 0;  // any smaller, and the quotient would overflow
+    };
+    const auto root =
+        xt::sqrt(spreads) * per_unit(most_variance, std::sqrt(std::sqrt(variance_scale)));
+    // A variance is never rounded to zero, which would take the mean with it.
+    assign(std::tie(mean, variance), xt::floor(means * per_unit(most_mean, mean_scale) + offset),
+           xt::maximum(root + offset, xt::sign(spreads)));
   }
 };
 

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cmath>
+#include <cstddef>
 #include <tuple>
 
 namespace snug::sdk::adamw {
@@ -19,15 +20,16 @@ class Formulas {
  public:
   explicit Formulas(const Options& options)
       : betas_(options.pair("betas", fraction)),
+        log_betas_{std::log(betas_[0]), std::log(betas_[1])},
         eps_(static_cast<float>(options.number("eps", positive))) {}
 
   void apply(const Piece& piece, View<float> mean, View<float> variance) const {
-    const auto unbiased = [&](double beta) {
-      return 1 / (1 - std::pow(beta, static_cast<double>(piece.update())));
+    const auto unbiased = [&](std::size_t moment) {
+      return 1 / (1 - std::exp(log_betas_[moment] * static_cast<double>(piece.update())));
     };
     const auto kept = static_cast<float>(1 - piece.learning_rate() * piece.weight_decay());
-    const auto step = static_cast<float>(piece.learning_rate() * unbiased(betas_[0]));
-    const auto correction = static_cast<float>(std::sqrt(unbiased(betas_[1])));
+    const auto step = static_cast<float>(piece.learning_rate() * unbiased(0));
+    const auto correction = static_cast<float>(std::sqrt(unbiased(1)));
 
     const auto gradient = piece.gradient();
     auto weight = piece.weight();
@@ -39,6 +41,7 @@ class Formulas {
 
  private:
   std::array<double, 2> betas_;
+  std::array<double, 2> log_betas_;  ///< each piece needs their powers, and exp is quicker than pow
   float eps_;
 };
 

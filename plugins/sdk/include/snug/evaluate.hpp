@@ -3,15 +3,16 @@
 // Header-only.
 #pragma once
 
+#ifndef XTENSOR_USE_XSIMD
+#error "Build an optimizer with snug_add_plugin(... OPTIMIZER), which adds xtensor and xsimd."
+#endif
+
 #include <cstddef>
+#include <cstdint>
 #include <stdexcept>
 #include <tuple>
 #include <type_traits>
 #include <xtensor/core/xmath.hpp>
-
-#ifndef XTENSOR_USE_XSIMD
-#error "An optimizer needs XTENSOR_USE_XSIMD, which snug_add_plugin(... OPTIMIZER) defines."
-#endif
 
 namespace snug::sdk::detail {
 
@@ -121,6 +122,14 @@ struct Assignment {
   Reader from;
 
   void one(std::size_t at) const { to[at] = static_cast<T>(from.one(at)); }
+  void batches(std::size_t at, std::size_t count) const {
+    // The processor's own prefetcher would stop at the end of each page.
+    constexpr std::size_t ahead = 1024;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the array.
+    __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(to + at) + ahead),
+                       1);
+    for (std::size_t done = 0; done < count; done += Batch::size) batch(at + done);
+  }
   void batch(std::size_t at) const {
     if constexpr (!has_float_batches<Reader>) {
       for (std::size_t lane = 0; lane < Batch::size; ++lane) one(at + lane);
@@ -137,7 +146,9 @@ struct Assignment {
 
 template <class... Assignments>
 void run(std::size_t count, const Assignments... each) {
+  constexpr std::size_t line = 16;  // the floats in a line of the cache
   std::size_t at = 0;
+  for (; at + line <= count; at += line) (each.batches(at, line), ...);
   for (; at + Batch::size <= count; at += Batch::size) (each.batch(at), ...);
   for (; at < count; ++at) (each.one(at), ...);
 }

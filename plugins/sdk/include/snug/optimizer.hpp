@@ -71,6 +71,10 @@ constexpr std::uint32_t dtype_of() {
   return SNUG_STATE_FLOAT32;
 }
 
+[[noreturn, gnu::noinline]] inline void refuse_state(std::size_t number, const char* why) {
+  throw std::out_of_range("state " + std::to_string(number) + ' ' + why);
+}
+
 }  // namespace detail
 
 using Shape = std::span<const std::uint64_t>;
@@ -89,6 +93,10 @@ class Layout {
   template <class T = float>
   void add_whole_state(const char* name, Shape extents) const {
     add({sizeof(snug_state), detail::dtype_of<T>(), name, 0, {extents.data(), extents.size()}});
+  }
+  template <class T = float>
+  void add_whole_state(const char* name, std::initializer_list<std::uint64_t> extents) const {
+    add_whole_state<T>(name, Shape(extents));
   }
   void ask_passes(std::uint64_t passes, std::uint64_t statistics) const {
     request_.ask_passes(request_.host, passes, statistics);
@@ -118,8 +126,9 @@ class Piece {
   View<float> weight() const { return {piece_.weight, size()}; }
   template <class T = float>
   View<T> state(std::size_t number) const {
-    if (number >= piece_.state_count || piece_.state[number].dtype != detail::dtype_of<T>())
-      throw std::out_of_range("it has no state of that number and type");
+    if (number >= piece_.state_count) detail::refuse_state(number, "was not added");
+    if (piece_.state[number].dtype != detail::dtype_of<T>())
+      detail::refuse_state(number, "is read as another type than it was added with");
     return {static_cast<T*>(piece_.state[number].data), piece_.state[number].count};
   }
   View<float> statistics() const { return {piece_.statistics, piece_.statistic_count}; }
