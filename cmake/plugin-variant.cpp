@@ -1,20 +1,17 @@
 // The entry of a plugin's copy for the instruction set SNUG_VARIANT; see snug-add-plugin.cmake.
 #include <snug/plugin.h>
 
-#define SNUG_JOIN_TOKENS(left, right) left##right
-#define SNUG_JOIN(left, right) SNUG_JOIN_TOKENS(left, right)
-
 using Constructor = void (*)();
 
-// The linker marks the ends of the section, if there is one.
-extern "C" [[gnu::weak, gnu::visibility("hidden")]] const Constructor
-    SNUG_JOIN(__start_snug_init_, SNUG_VARIANT)[], SNUG_JOIN(__stop_snug_init_, SNUG_VARIANT)[];
+// The linker marks the ends of the section of constructors, if there is one.
+[[gnu::weak, gnu::visibility("hidden")]] extern const Constructor first_constructor[] asm(
+    "__start_snug_init_" SNUG_VARIANT);
+[[gnu::weak, gnu::visibility("hidden")]] extern const Constructor constructors_end[] asm(
+    "__stop_snug_init_" SNUG_VARIANT);
 
-const snug_plugin* SNUG_JOIN(snug_plugin_entry_, SNUG_VARIANT)(uint32_t host_abi_version) {
+const snug_plugin* SNUG_VARIANT_ENTRY(uint32_t host_abi_version) {
   [[maybe_unused]] static const bool constructed = [] {
-    for (const Constructor* next = SNUG_JOIN(__start_snug_init_, SNUG_VARIANT);
-         next != SNUG_JOIN(__stop_snug_init_, SNUG_VARIANT); ++next)
-      (*next)();
+    for (const Constructor* next = first_constructor; next != constructors_end; ++next) (*next)();
     return true;
   }();
   return snug_plugin_entry(host_abi_version);

@@ -55,12 +55,12 @@ function(_snug_add_variant target isa sources)
   set(variant ${target}_${isa})
   add_library(${variant} OBJECT ${sources} "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/plugin-variant.cpp")
   _snug_compile_plugin(${variant})
-  set_target_properties(${variant} PROPERTIES
-    SNUG_PLAIN_HEADERS ON EXPORT_COMPILE_COMMANDS OFF)
+  set_target_properties(${variant} PROPERTIES SNUG_PLAIN_HEADERS ON)
   target_include_directories(${variant} SYSTEM PRIVATE
     "$<TARGET_PROPERTY:${target},INCLUDE_DIRECTORIES>")
   target_compile_definitions(${variant} PRIVATE
-    "$<TARGET_PROPERTY:${target},COMPILE_DEFINITIONS>" SNUG_VARIANT=${isa})
+    "$<TARGET_PROPERTY:${target},COMPILE_DEFINITIONS>"
+    SNUG_VARIANT="${isa}" SNUG_VARIANT_ENTRY=snug_plugin_entry_${isa})
   set_property(TARGET ${variant} PROPERTY COMPILE_OPTIONS
     "$<TARGET_PROPERTY:${target},COMPILE_OPTIONS>" ${ARGN} -fno-lto
     $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
