@@ -55,6 +55,12 @@ struct Shard {
   RankInfo rank_info;
 };
 
+/// The values that a quantised weight was made from. Files get these.
+struct Original {
+  DType dtype;
+  std::unique_ptr<const Source> values;
+};
+
 /// A persistent tensor as files and users see it.
 struct WholeTensor {
   Shape shape;
@@ -77,7 +83,9 @@ class Graph {
     std::shared_ptr<const Shard> shard;  ///< null for most
     /// Of a frozen weight that an offloading plan reads from the model's own file.
     std::shared_ptr<const Source> source;
+    std::shared_ptr<const Original> original;  ///< null unless it is quantised
 
+    DType saved_dtype() const { return original ? original->dtype : type.dtype; }
     /// Before it was sharded.
     const Shape& full_shape() const { return shard ? shard->whole : type.shape; }
     Slice slice() const {

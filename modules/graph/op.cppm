@@ -81,6 +81,7 @@ constexpr bool f32(DType dtype) { return dtype == DType::F32; }
 constexpr bool i32(DType dtype) { return dtype == DType::I32; }
 constexpr bool i64(DType dtype) { return dtype == DType::I64; }
 constexpr bool floats(DType dtype) { return traits_of(dtype).is_float; }
+constexpr bool floats_or_quantized(DType dtype) { return floats(dtype) || is_quantized(dtype); }
 constexpr bool not_bf16(DType dtype) { return dtype != DType::BF16; }
 }  // namespace dtypes
 

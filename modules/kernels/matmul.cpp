@@ -13,6 +13,7 @@ module;
 module snug.kernels;
 
 import :factors;
+import :patches;
 
 namespace snug::kernels {
 namespace {
@@ -49,6 +50,18 @@ struct Blocks : Products {
 bool packs_left(const Cpu& cpu, const Products& products, const Matrix& a) {
   return cpu.arithmetic == Arithmetic::Bf16Widened || a.column_stride != 1 ||
          !products.reads_in_place(a.row_range(0, products.strip_rows));
+}
+
+simd::Panels pack_right(const Cpu& cpu, const Products& products, const Matrix& b, float* space) {
+  if (!is_quantized(b.dtype)) return products.pack_right(b, space);
+  const simd::Panels panels = products.panels_at(space, b.rows);
+  // A patch must start a panel, and a unit of depth in any arithmetic.
+  const Index lines = b.column_stride == 1 ? 32 : products.panel_columns;
+  for_patches(cpu, b, lines, [&](const Matrix& patch, Index row, Index column) {
+    float* place = space + (products.from(panels, row, column).data - space);
+    products.pack_panels(factor(patch), place, panels.panel_stride);
+  });
+  return panels;
 }
 
 /// The strips of a left factor. The last may have been packed by itself.
@@ -156,7 +169,7 @@ struct Slab {
 
   simd::Panels pack(Index column, Index columns, float* space) const {
     return packed_b.data ? blocks.from(packed_b, 0, column)
-                         : blocks.pack_right(b.column_range(column, columns), space);
+                         : pack_right(cpu, blocks, b.column_range(column, columns), space);
   }
 
   /// One strip. `space` takes its sums if c is BF16.
@@ -225,7 +238,8 @@ simd::Panels keep_packed(const Cpu& cpu, const Products& products, const Matrix&
   split(cpu, divide_up(b.columns, products.panel_columns), panels.panel_stride, [&](Part part) {
     const Index first = part.begin * products.panel_columns;
     const Index columns = std::min(part.end * products.panel_columns, b.columns) - first;
-    products.pack_right(b.column_range(first, columns), space + part.begin * panels.panel_stride);
+    pack_right(cpu, products, b.column_range(first, columns),
+               space + part.begin * panels.panel_stride);
   });
   return panels;
 }
@@ -265,7 +279,8 @@ struct PackedMatmul {
     const Matrix bias =
         Matrix::of(options.bias ? options.bias + i * options.bias_stride + j : nullptr, rows,
                    columns, options.bias_stride);
-    for_pieces(a.columns, blocks.block_depth, blocks.depth_unit, [&](Index k, Index depth) {
+    const Index unit = std::max(blocks.depth_unit, traits_of(b.dtype).block_length);
+    for_pieces(a.columns, blocks.block_depth, unit, [&](Index k, Index depth) {
       const Matrix left = a.row_range(i, rows).column_range(k, depth);
       const bool is_last = k + depth == a.columns;
       Slab{.cpu = cpu,

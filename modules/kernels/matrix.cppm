@@ -7,7 +7,8 @@ import snug.core;
 
 export namespace snug::kernels {
 
-/// A view of a matrix of F32 or BF16, in which one of the two strides is 1.
+/// A view of a matrix of F32 or BF16, in which one of the two strides is 1. The right factor of a
+/// product may also be quantised.
 struct Matrix {
   std::byte* data;
   DType dtype;
@@ -15,6 +16,7 @@ struct Matrix {
   Index columns;
   Index row_stride;
   Index column_stride = 1;
+  Index skipped = 0;  ///< the elements of the block at `data` that come before the first
 
   // In a module these are not inline unless they say so, and attention calls them for each row.
   // NOLINTBEGIN(readability-redundant-inline-specifier)
@@ -34,15 +36,20 @@ struct Matrix {
   }
 
   inline Matrix transposed() const {
-    return {data, dtype, columns, rows, column_stride, row_stride};
+    return {data, dtype, columns, rows, column_stride, row_stride, skipped};
   }
   inline Matrix row_range(Index first, Index count) const {
-    std::byte* start = data + first * row_stride * size_of(dtype);
-    return {start, dtype, count, columns, row_stride, column_stride};
+    return part(first * row_stride, count, columns);
   }
   inline Matrix column_range(Index first, Index count) const {
-    std::byte* start = data + first * column_stride * size_of(dtype);
-    return {start, dtype, rows, count, row_stride, column_stride};
+    return part(first * column_stride, rows, count);
+  }
+  /// It starts so many `elements` later.
+  inline Matrix part(Index elements, Index height, Index width) const {
+    const Index start = skipped + elements;
+    const Index blocks = is_quantized(dtype) ? start / quantized_block_length : start;
+    const Index rest = is_quantized(dtype) ? start % quantized_block_length : 0;
+    return {data + blocks * size_of(dtype), dtype, height, width, row_stride, column_stride, rest};
   }
   // NOLINTEND(readability-redundant-inline-specifier)
 };

@@ -89,7 +89,7 @@ struct Embedding {
       }
     });
   }
-  static Kernels kernels() { return {kernel<Embedding>({i32, floats, f32})}; }
+  static Kernels kernels() { return {kernel<Embedding>({i32, floats_or_quantized, f32})}; }
   void gradient(Backward& back) const {
     const TokenTerm term{tile, padding};
     std::vector reads{back.upstream(), back.input(0)};

@@ -83,7 +83,9 @@ struct Linear {
     kernels::matmul(call.cpu, x.column_range(first, weight.rows), weight, is_last ? y : sums,
                     options, scratch);
   }
-  static Kernels kernels() { return {kernel<Linear>({floats, floats, f32}, {floats})}; }
+  static Kernels kernels() {
+    return {kernel<Linear>({floats, floats_or_quantized, f32}, {floats})};
+  }
   // The weight's gradient goes first: it is the last reader of x, whose space dx can then take.
   void gradient(Backward& back) const {
     const TensorId x = back.input(0);

@@ -58,7 +58,7 @@ struct AddPositions {
         }
     });
   }
-  static Kernels kernels() { return {kernel<AddPositions>({f32, floats})}; }
+  static Kernels kernels() { return {kernel<AddPositions>({f32, floats_or_quantized})}; }
   static void gradient(Backward& back) {
     back.emit({1}, PositionGradient{}, {back.upstream()});
     back.pass(0, back.upstream());

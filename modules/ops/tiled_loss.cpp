@@ -244,7 +244,7 @@ struct TileLogits {
       }
     });
   }
-  static Kernels kernels() { return {kernel<TileLogits>({floats, i32, floats, f32})}; }
+  static Kernels kernels() { return {kernel<TileLogits>({floats, i32, floats_or_quantized, f32})}; }
   // What is passed back as the gradient of a running softmax is the whole one, which determines it.
   void gradient(Backward& back) const {
     const bool has_logits = back.node().outputs.size() > 2;

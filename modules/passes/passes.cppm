@@ -1,4 +1,4 @@
-// Rewrites of a graph, one file each. In float32, none changes a bit of any result.
+// Rewrites of a graph, one file each. In float32, only quantising changes a bit of any result.
 module;
 #include <set>
 #include <string>
@@ -22,5 +22,12 @@ void narrow_activations(Graph& graph);
 /// Stores the weights of those names, which the graph must not change, in a `dtype` that holds
 /// their values exactly. A weight stays as it is if an op that reads it has no kernel for that.
 void narrow_weights(Graph& graph, const std::set<std::string>& names, DType dtype);
+
+/// The matrices that are not trainable, and that every op that reads them can take quantised.
+std::set<std::string> quantizable_weights(const Graph& graph);
+
+/// Stores some of those in a quantised `dtype`. Heads, and tables of tokens and of positions, get
+/// Q8 in any case: they are a small part of a large model, and lose the most from fewer bits.
+void quantize_weights(Graph& graph, const std::set<std::string>& names, DType dtype);
 
 }  // namespace snug::passes

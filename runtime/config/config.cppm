@@ -33,6 +33,7 @@ struct Model {
   /// If the model is that of an output folder, the local folder of the base that it was trained on.
   std::optional<Path> trained_on;
   std::vector<std::string> freeze;
+  std::optional<DType> quantize;  ///< of the frozen matrices
 };
 
 /// How to read a CSV file. What is not given is detected.
@@ -187,6 +188,7 @@ using json::Field;
 /// A run that only applies its model, and so needs no data. Any that it has is for validation.
 Run read_model_run(const Field& root);
 Model read_model(const Field& model);
+std::optional<DType> read_quantize(const Field& field);
 std::optional<bool> read_chat(const Field& field);
 Data read_data(const Field& data, bool tokens);
 

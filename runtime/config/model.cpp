@@ -1,5 +1,6 @@
 module;
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <format>
@@ -93,15 +94,20 @@ void read_weights(const Field& field, hub::Part part, Model& model) {
 
 }  // namespace
 
+std::optional<DType> read_quantize(const Field& field) {
+  constexpr std::array<std::optional<DType>, 3> dtypes{std::nullopt, DType::Q8, DType::Q4};
+  return field ? dtypes.at(field.choice({"none", "int8", "int4"})) : std::nullopt;
+}
+
 Model read_model(const Field& model) {
   if (!model) model.reject("is required");
   Model result;
   if (model["type"].choice({"sequential", "transformer"}) == 0) {
-    model.allow({"type", "input", "layers", "weights", "freeze"});
+    model.allow({"type", "input", "layers", "weights", "freeze", "quantize"});
     result.family = nn::read_sequential(model["input"], model["layers"]);
     read_weights(model["weights"], hub::Part::Weights, result);
   } else {
-    model.allow({"type", "path", "config", "lora", "weights", "freeze"});
+    model.allow({"type", "path", "config", "lora", "weights", "freeze", "quantize"});
     // Without a path, the tokenizer lies beside the weights.
     read_weights(model["weights"], model["path"] ? hub::Part::Weights : hub::Part::Model, result);
     const auto& read = result.family.emplace<Transformer>(read_transformer(model, result.weights));
@@ -109,6 +115,7 @@ Model read_model(const Field& model) {
   }
   for (const Field& pattern : model["freeze"].one_or_many())
     result.freeze.push_back(pattern.string());
+  result.quantize = read_quantize(model["quantize"]);
   return result;
 }
 

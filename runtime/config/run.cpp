@@ -107,6 +107,9 @@ Run read_training(const Field& root, bool with_model) {
   root["precision"].choose(run.precision, {"float32", "bf16", "auto"});
   if (with_model)
     run.model = read_model(root["model"]);
+  else if (root["model"].is(json::Kind::Object) &&
+           root["model"].keys() == std::vector<std::string>{"quantize"})
+    run.model.quantize = read_quantize(root["model"]["quantize"]);
   else if (root["model"])
     root["model"].reject("is a second model, beside the one built in C++");
   root["loss"].choose(run.loss, {"cross_entropy", "mse", "bce_with_logits"});

@@ -36,6 +36,7 @@ Settings settings_of(const Run& run) {
   };
   for (const std::string& pattern : std::set(run.model.freeze.begin(), run.model.freeze.end()))
     extend("model.freeze", pattern);
+  if (run.model.quantize) set("model.quantize", run.model.quantize == DType::Q8 ? "int8" : "int4");
   set("seed", run.seed);
   set("loss", word(run.loss, {"cross_entropy", "mse", "bce_with_logits"}));
   set("train.batch", run.train.batch);

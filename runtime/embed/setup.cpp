@@ -151,7 +151,7 @@ void HostTrainer::add_forward_tasks() {
     core->add(Task::Evaluate, input);
   // A view must outlast a prediction. Where there is none yet, a language model's large outputs get
   // their room only when they are asked for.
-  const bool has_views = !core->is_narrow() && !run.memory.offload_dir;
+  const bool has_views = !core->is_narrow() && !run.model.quantize && !run.memory.offload_dir;
   if (has_views || core->program(Task::Train).format.input.ids == 0)
     core->add(Task::Predict, input);
 }

@@ -44,9 +44,17 @@ config::Settings lasting_settings(const config::Run& run) {
   config::Settings settings = config::settings_of(run);
   std::erase_if(settings, [](const auto& setting) {
     return setting.first != "optimizer.lr" && setting.first != "model.lora.alpha" &&
-           setting.first != "model.lora.scaling";
+           setting.first != "model.lora.scaling" && setting.first != "model.quantize";
   });
   return settings;
+}
+
+void require_same_quantization(const Snapshot& snapshot, const config::Run& run) {
+  for (const std::string& change : changes_since(snapshot, lasting_settings(run)))
+    if (change.starts_with("model.quantize"))
+      throw InputError(std::format(
+          "cannot go on from {} with another model: {}; change it back, or use load_weights",
+          snapshot.file.string(), change));
 }
 
 /// A host may have changed a frozen weight through a view, so their values are compared.
@@ -113,6 +121,7 @@ Units HostTrainer::units_for(const Provenance& origin) const {
 void HostTrainer::load(const std::filesystem::path& file, Contents contents) {
   const bool whole = contents == Contents::WeightsAndOptimizer;
   const Snapshot snapshot = whole ? read_snapshot(file) : Snapshot{};
+  if (whole) require_same_quantization(snapshot, run);
   BatchSchedule batches = schedule_of(run, core->catalog());
   if (whole) batches.restore(snapshot.schedule_state);
   StartingWeights start = core->open(file, contents);

@@ -35,6 +35,9 @@ DenseArray<float> joined(const Executor& executor, std::span<const TensorId> til
   return dense(whole, shape);
 }
 
+constexpr std::array<Index, 1> no_elements{0};
+constexpr DenseArray<float> no_view{{}, no_elements};
+
 bool holds_exactly(DType dtype, std::span<const float> values) {
   std::array<float, 256> stored;
   std::array<float, 256> back;
@@ -80,7 +83,8 @@ void HostTrainer::list_weights() {
   for (std::size_t i = 0; i < wholes.size(); ++i) {
     const auto& [name, shape, trained] = weights[i];
     std::vector<TensorId> tiles = wholes[i].tiles;
-    listed_views.push_back({name, joined(core->executor(), tiles, shape)});
+    const bool has_view = !is_quantized(program.graph.type(tiles[0]).dtype);
+    listed_views.push_back({name, has_view ? joined(core->executor(), tiles, shape) : no_view});
     if (!trained || !shows_gradients()) continue;
     for (TensorId& tile : tiles) tile = gradients.at(tile);
     listed_views.back().gradient = joined(core->executor(), tiles, shape);
@@ -122,6 +126,8 @@ const std::vector<Weight>& Trainer::weights() const { return state_->views(); }
 
 DenseArray<float> Trainer::weight(std::string_view name) const {
   const std::size_t index = state_->find(name);
+  if (is_quantized(state_->core->graph().type(state_->wholes[index].tiles[0]).dtype))
+    throw InputError(std::format(R"("{}" is quantised, so it has no view; use read_weight)", name));
   return weights()[index].values;
 }
 
@@ -164,6 +170,9 @@ void Trainer::write_weight(std::string_view name, std::span<const float> values)
   if (!std::ranges::all_of(values, [](float x) { return std::isfinite(x); }))
     throw InputError(std::format(R"(a new value of "{}" is not finite)", name));
   const Graph::Tensor& tensor = self.core->graph().tensors()[self.wholes[index].tiles[0]];
+  if (is_quantized(tensor.type.dtype))
+    throw InputError(std::format(
+        R"("{}" is quantised, and its original is kept in a file alone; use load_weights)", name));
   const PlanChange change{.widens = !holds_exactly(tensor.type.dtype, values),
                           .detaches = tensor.source != nullptr};
   if (change.widens || change.detaches) self.replan(change);

@@ -1,6 +1,7 @@
 // Replaying a verified plan over one arena.
 module;
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -58,8 +59,8 @@ class Executor {
   using Piece = std::function<void(Index first, const TensorView& values)>;
 
   /// Any persistent tensor, between runs. One in the arena comes as one piece. One in the tier
-  /// comes in pieces of `staging_bytes` and a rest, which overwrite the results of the last run and
-  /// each other, so these calls cannot be nested.
+  /// comes in pieces of `staged_elements` and a rest, which overwrite the results of the last run
+  /// and each other, so these calls cannot be nested.
   void read(TensorId id, const Piece& take) const;
   void write(TensorId id, const Piece& fill) const;
   /// Reads each piece, and writes it back.
@@ -146,8 +147,10 @@ class Executor {
   OpTimer timer_;
 };
 
+/// A power of two, so that each piece is aligned in the tier whatever the size of a block.
 constexpr Index staged_elements(DType dtype) {
-  return staging_bytes / size_of(dtype) * traits_of(dtype).block_length;
+  const auto blocks = static_cast<std::uint64_t>(staging_bytes / size_of(dtype));
+  return static_cast<Index>(std::bit_floor(blocks)) * traits_of(dtype).block_length;
 }
 
 /// Cuts a tensor in the arena as one in the tier is cut. A sum then has one order under every plan,

@@ -23,8 +23,8 @@ TiledKernel::TiledKernel(const Graph& graph, const Graph::Node& node, const Tile
     const TensorType type = graph.type(stream.tensor());
     const Rows rows = rows_for_tiles(traits, type).value();
     const auto output = std::ranges::find(node.outputs, stream.output) - node.outputs.begin();
-    streams_.push_back({stream, rows.axis, bytes_of(type.dtype, rows.width),
-                        scratch + stream.window, static_cast<std::size_t>(output)});
+    streams_.push_back({stream, rows.axis, type.dtype, rows.width, scratch + stream.window,
+                        static_cast<std::size_t>(output)});
     tile_rows_[rows.axis] = tiled.units[rows.axis] * rows.unit;
   }
   for (std::size_t index = 0; index < node.inputs.size() + node.outputs.size(); ++index) {
@@ -50,15 +50,15 @@ Slice TiledKernel::rows_of(TileAxis axis, Index tile) const {
 }
 
 std::span<std::byte> TiledKernel::buffer(const Buffers& buffers, Index number) const {
-  return {buffers.window + number % 2 * tile_rows_[buffers.axis] * buffers.row_bytes,
-          static_cast<std::size_t>(rows_of(buffers.axis, number).count * buffers.row_bytes)};
+  return {buffers.window + number % 2 * buffers.bytes_for(tile_rows_[buffers.axis]),
+          static_cast<std::size_t>(buffers.bytes_for(rows_of(buffers.axis, number).count))};
 }
 
 void TiledKernel::copy(Buffers& buffers, Transfer::Kind kind, Index number,
                        TransferQueue& transfers) const {
   buffers.ready[number % 2] = transfers.start(
       kind, buffers.stream.tensor(), buffers.stream.slot,
-      rows_of(buffers.axis, number).first * buffers.row_bytes, buffer(buffers, number));
+      buffers.bytes_for(rows_of(buffers.axis, number).first), buffer(buffers, number));
 }
 
 void TiledKernel::fetch(Buffers& buffers, Index number, const Call& call,

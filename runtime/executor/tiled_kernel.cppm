@@ -39,10 +39,13 @@ class TiledKernel {
   struct Buffers {
     Stream stream;
     TileAxis axis;
-    Bytes row_bytes;
+    DType dtype;
+    Index width;
     std::byte* window;
     std::size_t output;  ///< its number, if it is one
     std::array<Tier::Ticket, 2> ready{};
+
+    Bytes bytes_for(Index rows) const { return bytes_of(dtype, rows * width); }
   };
 
   Index tiles(TileAxis axis) const {

@@ -30,15 +30,10 @@ const config::Transformer& transformer_of(const config::Run& run) {
 std::optional<fs::path> smaller_snapshot(const config::Run& run, const fs::path& weights) {
   if (!run.output.dir || weights != weights_in(*run.output.dir)) return std::nullopt;
   const std::optional<Index> step = step_of(data::open_safetensors(weights).metadata);
-  fs::path snapshot = snapshot_in(*run.output.dir, step.value_or(0));
+  const fs::path snapshot = snapshot_in(*run.output.dir, step.value_or(0));
   if (std::error_code absent; fs::file_size(snapshot, absent) >= fs::file_size(weights))
     return std::nullopt;
-  try {
-    require_same_model(read_snapshot(snapshot), config::settings_of(run));
-    return snapshot;
-  } catch (const InputError&) {
-    return std::nullopt;
-  }
+  return snapshot_behind(run, weights);
 }
 
 }  // namespace
@@ -70,17 +65,22 @@ void Generator::open_weights(const std::optional<fs::path>& file, Index position
 }
 
 bool Generator::open_unmerged(Index positions) {
-  const auto snapshot = weights_ && !is_chosen_ ? smaller_snapshot(run_, *weights_) : std::nullopt;
-  if (!snapshot) return false;
+  if (!weights_ || is_chosen_) return false;
+  const auto snapshot = run_.model.quantize ? unmerged_if_quantized(run_, weights_, notice_)
+                                            : smaller_snapshot(run_, *weights_);
+  if (!snapshot || snapshot == weights_) return false;
   try {
     open_weights(snapshot, positions);
     const StartingWeights& weights = trainer_->starting_weights();
     if (!weights.needs_base()) return true;
-    if (!trainer_->is_narrow()) return false;
+    if (!trainer_->is_narrow() && !run_.model.quantize) return false;
     weights.check(trainer_->graph());
     return true;
   } catch (const InputError& error) {
-    notice_(std::format("using the merged weights, which may need more memory: {}", error.what()));
+    notice_(std::format("using the merged weights, which {}: {}",
+                        run_.model.quantize ? "lose much of the adapter as they are quantised"
+                                            : "may need more memory",
+                        error.what()));
     return false;
   }
 }

@@ -52,7 +52,9 @@ EvalReport evaluate_run(config::Run run, const std::optional<std::filesystem::pa
   if (!run.data.validates())
     throw InputError(
         "there is nothing to evaluate on: name a file of data, or set data.validation");
-  const auto trained = weights ? weights : trained_weights(run, listener.notice);
+  const auto trained =
+      weights ? weights
+              : unmerged_if_quantized(run, trained_weights(run, listener.notice), listener.notice);
   const auto file = trained ? trained : untrained_weights(run, listener.notice);
   if (file && (trained || run.file.empty())) keep_trained_chat(run.data, *file);
   std::optional<Sources> sources(std::in_place, run, listener.notice);

@@ -183,7 +183,8 @@ fs::path Output::save(const TrainerCore& trainer, const config::Settings& settin
   File::create_folder(snapshots_in(folder_));  // it may have been moved or removed
   fs::path file = snapshot_in(folder_, trainer.progress().step);
   const FrozenBase* base = trainer.base();
-  const bool holds_base = base != nullptr && !base->outlasts(file);
+  // A quantised base whose file was written over is lost, but the adapter need not be.
+  const bool holds_base = base != nullptr && !base->outlasts(file) && trainer.has_originals();
   if (holds_base)
     listener_.notice(
         std::format("the base in {} has moved or changed, so this snapshot holds it too",

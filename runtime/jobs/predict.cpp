@@ -121,7 +121,9 @@ void predict_run(const config::Run& run, const PredictOptions& options, const Pr
     require_logits(run.loss, final_activation(run.model));
   std::optional<data::Array> array = data::open_array(inputs);
   const Shape shape = input_shape(run, inputs, array);
-  const std::optional<Path> file = weights ? weights : latest_weights(run, listener.notice);
+  const std::optional<Path> file =
+      weights ? weights
+              : unmerged_if_quantized(run, latest_weights(run, listener.notice), listener.notice);
   Ranks alone;
   TrainerCore trainer(run, alone, {Task::Predict, shape, file, Contents::Weights, listener.notice});
   Provenance provenance = trainer.starting_weights().take_provenance();

@@ -48,7 +48,7 @@ Footprint footprint_of(const config::Run& run, const TrainerCore& trainer) {
   const Graph& graph = trainer.graph();
   for (const auto& [shape, tiles] : graph.whole_tensors()) {
     const Graph::Tensor& tensor = graph.tensors()[tiles[0]];
-    const Bytes bytes = shape.elements() * size_of(tensor.type.dtype);
+    const Bytes bytes = shape.elements() * size_of(tensor.saved_dtype());
     const bool is_left_out = trainer.base() != nullptr && trainer.base()->contains(tensor.name);
     (is_left_out ? footprint.base : footprint.snapshot) += bytes;
     if (tensor.stored) footprint.model += bytes;

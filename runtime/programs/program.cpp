@@ -39,7 +39,7 @@ void add_backward(Program& program, const config::Run& run) {
     throw InputError("there is nothing to train: the model has no weights that are not frozen");
 }
 
-Program after_passes(Program program) {
+Program after_passes(Program program, const config::Model& model) {
   const Table<TensorId, TensorId> renamed = passes::fuse(program.graph);
   for (TensorId& id : program.inputs) id = renamed[id];
   for (TensorId* id : {&program.target, &program.scores}) *id = renamed[*id];
@@ -47,6 +47,7 @@ Program after_passes(Program program) {
     for (ParameterGradient& pair : *gradients)
       pair = {renamed[pair.parameter], renamed[pair.gradient]};
   passes::narrow_activations(program.graph);
+  quantize_frozen_weights(program, model);
   return program;
 }
 
@@ -126,7 +127,7 @@ Program gradient_program(const config::Run& run, const Network& network, const C
     program.logit_bytes =
         bytes_of(DType::F32, checked_multiply(target.shape.elements(), target.ids));
   }
-  return after_passes(std::move(program));
+  return after_passes(std::move(program), run.model);
 }
 
 Program handover_program(const config::Run& run, const Network& network, const Cpu& cpu,
@@ -140,7 +141,7 @@ Program handover_program(const config::Run& run, const Network& network, const C
   graph.site().scope = "output";
   program.scores = ops::handover(graph, program.scores, deliver, receive);
   add_backward(program, run);
-  return after_passes(std::move(program));
+  return after_passes(std::move(program), run.model);
 }
 
 Program with_update(Program program, const config::Optimizer& optimizer) {
@@ -165,13 +166,13 @@ Program with_update(Program program, const config::Optimizer& optimizer, Ranks& 
 Program evaluation_program(const config::Run& run, const Network& network, Graph graph) {
   Program program{.graph = std::move(graph)};
   add_loss(program, run.loss, network, ops::Logits::NoGradient);
-  return after_passes(std::move(program));
+  return after_passes(std::move(program), run.model);
 }
 
-Program prediction_program(const Network& network, Graph graph) {
+Program prediction_program(const config::Run& run, const Network& network, Graph graph) {
   Program program = model_program(network, std::move(graph), nn::Mode::Evaluate);
   program.graph.tensor(program.scores).result = true;
-  return after_passes(std::move(program));
+  return after_passes(std::move(program), run.model);
 }
 
 }  // namespace snug

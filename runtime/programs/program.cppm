@@ -58,6 +58,6 @@ Program with_update(Program program, const config::Optimizer& optimizer, Ranks& 
 Program evaluation_program(const config::Run& run, const Network& network, Graph graph);
 
 /// Forward alone, likewise. Its scores are the model's outputs, and it has no target.
-Program prediction_program(const Network& network, Graph graph);
+Program prediction_program(const config::Run& run, const Network& network, Graph graph);
 
 }  // namespace snug

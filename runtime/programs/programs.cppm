@@ -4,4 +4,5 @@ export module snug.programs;
 export import :engine;
 export import :network;
 export import :program;
+export import :quantizing;
 export import :splitting;

@@ -92,8 +92,9 @@ bool FrozenBase::is_held_by(const Graph& graph, const Executor& executor) const 
   Fingerprint held;
   for (const TensorId id : graph.persistent_tensors())
     if (const Graph::Tensor& tensor = graph.tensors()[id]; contains(tensor.name))
-      executor.read(
-          id, [&](Index first, const TensorView& values) { held.add(tensor, first, values); });
+      read_original(graph, executor, id, [&](Index first, const TensorView& values) {
+        held.add(tensor, first, values);
+      });
   return held.text() == record.fingerprint;
 }
 

@@ -1,5 +1,7 @@
-// With offload, a frozen weight is read from the model's own file whenever it is needed.
+// With offload, a frozen weight is read from the model's own file whenever it is needed. So is a
+// quantised weight's original, whenever that is saved.
 module;
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <string>
@@ -18,11 +20,15 @@ class FrozenFiles {
   void set(const std::string& weight, const data::Array& stored);
   bool contains(const std::string& weight) const { return weights_.contains(weight); }
 
-  /// Throws InputError if a file has changed since it was set.
+  /// Whether every file is as it was when it was set.
+  bool are_unchanged() const;
+  /// Throws InputError if not.
   void require_unchanged() const;
   /// Gives each of these weights its source, for the dtype that it now has, and the others none.
   /// A source checks its file likewise, at each read.
   void attach_to(Graph& graph) const;
+  /// Gives each quantised weight its original: one of these, or else what the `seed` gives.
+  void attach_originals_to(Graph& graph, std::uint64_t seed) const;
 
  private:
   struct Stored;

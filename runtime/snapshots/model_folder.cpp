@@ -108,8 +108,8 @@ std::vector<float> transposed(const std::vector<float>& matrix, Index rows) {
   return result;
 }
 
-void write_merged(const Adapted& layer, const config::Transformer& model, const Executor& executor,
-                  const data::ByteSink& put) {
+void write_merged(const Adapted& layer, const config::Transformer& model, const Graph& graph,
+                  const Executor& executor, const data::ByteSink& put) {
   const Index rank = layer.size.rank;
   data::LowRank change{rank, model.lora->scale(layer.size), values_of(executor, layer.up),
                        values_of(executor, layer.down)};
@@ -119,7 +119,7 @@ void write_merged(const Adapted& layer, const config::Transformer& model, const 
     std::swap(change.left, change.right);
   }
   std::array<float, 8192> buffer;
-  executor.read(layer.weight, [&](Index first, const TensorView& piece) {
+  read_original(graph, executor, layer.weight, [&](Index first, const TensorView& piece) {
     for (Index at = 0; at < piece.elements(); at += std::ssize(buffer)) {
       const auto merged =
           std::span(buffer).first(std::min(std::ssize(buffer), piece.elements() - at));
@@ -160,9 +160,9 @@ Bytes widened_by_merging(const Graph& graph) {
   const std::map<std::string, TensorId> ids = ids_by_name(graph);
   Bytes bytes = 0;
   for (const auto& [name, id] : ids)
-    if (const TensorType type = graph.type(id);
+    if (const Graph::Tensor& weight = graph.tensors()[id];
         ids.contains(layer_of(name) + std::string(nn::lora_down)))
-      bytes += bytes_of(DType::F32, type.shape.elements()) - type.bytes_for(1);
+      bytes += weight.type.shape.elements() * (size_of(DType::F32) - size_of(weight.saved_dtype()));
   return bytes;
 }
 
@@ -196,8 +196,8 @@ std::vector<data::NamedTensor> complete_model_folder(const fs::path& folder,
       const Adapted adapted{ids[tensor.name], down->second, ids[layer + std::string(nn::lora_up)],
                             model.lora->layers.at(layer)};
       tensor.dtype = DType::F32;
-      tensor.write = [adapted, &model, &executor](const data::ByteSink& put) {
-        write_merged(adapted, model, executor, put);
+      tensor.write = [adapted, &model, &graph, &executor](const data::ByteSink& put) {
+        write_merged(adapted, model, graph, executor, put);
       };
     }
   }

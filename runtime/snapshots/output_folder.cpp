@@ -178,6 +178,34 @@ std::optional<fs::path> latest_weights(const config::Run& run, const Notice& not
   return untrained_weights(run, notice);
 }
 
+std::optional<fs::path> snapshot_behind(const config::Run& run, const fs::path& weights) {
+  if (!run.output.dir || weights != weights_in(*run.output.dir)) return std::nullopt;
+  const std::optional<Index> step = step_of(data::open_safetensors(weights).metadata);
+  try {
+    Snapshot snapshot = read_snapshot(snapshot_in(*run.output.dir, step.value_or(0)));
+    config::Settings now = config::settings_of(run);
+    for (config::Settings* each : {&now, &snapshot.settings}) each->erase("model.quantize");
+    require_same_model(snapshot, now);
+    return snapshot.file;
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
+std::optional<fs::path> unmerged_if_quantized(const config::Run& run,
+                                              const std::optional<fs::path>& weights,
+                                              const Notice& notice) {
+  const auto* model = std::get_if<config::Transformer>(&run.model.family);
+  if (!run.model.quantize || model == nullptr || !model->lora || !run.output.dir ||
+      weights != weights_in(*run.output.dir))
+    return weights;
+  if (auto snapshot = snapshot_behind(run, *weights)) return snapshot;
+  notice(
+      "warning: the last snapshot is missing, so the merged weights are quantised, which rounds "
+      "much of the adapter away");
+  return weights;
+}
+
 std::optional<fs::path> untrained_weights(const config::Run& run, const Notice& notice) {
   if (run.file.empty()) return run.model.weights;  // the model itself was named
   notice("found no trained weights in an output folder; using the model's starting weights" +

@@ -63,4 +63,15 @@ std::optional<std::filesystem::path> untrained_weights(const config::Run& run,
 /// Those, or else the model's starting ones. Throws InputError if they would be random.
 std::optional<std::filesystem::path> latest_weights(const config::Run& run, const Notice& notice);
 
+/// If `weights` are the model in the run's output folder, the whole snapshot of the same update and
+/// model. That has an adapter apart from its base.
+std::optional<std::filesystem::path> snapshot_behind(const config::Run& run,
+                                                     const std::filesystem::path& weights);
+
+/// That snapshot in place of `weights`, if the run has an adapter and is quantised. Quantising a
+/// merged weight would round much of the adapter away.
+std::optional<std::filesystem::path> unmerged_if_quantized(
+    const config::Run& run, const std::optional<std::filesystem::path>& weights,
+    const Notice& notice);
+
 }  // namespace snug

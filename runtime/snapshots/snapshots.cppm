@@ -5,6 +5,7 @@ export import :fingerprint;
 export import :frozen_base;
 export import :frozen_files;
 export import :model_folder;
+export import :originals;
 export import :output_folder;
 export import :provenance;
 export import :snapshot;

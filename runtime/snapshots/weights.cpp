@@ -135,8 +135,30 @@ std::set<std::string> frozen_names(const Program& program) {
   return names;
 }
 
-std::set<std::string> frozen_bf16_of(const Program& program, const Stored& stored) {
+std::set<std::string> quantized_names(const Graph& graph) {
+  std::set<std::string> names;
+  for (const TensorId id : graph.persistent_tensors())
+    if (is_quantized(graph.type(id).dtype)) names.insert(graph.tensors()[id].name);
+  return names;
+}
+
+/// The frozen weights that are held with the values of their file.
+std::set<std::string> exact_frozen_names(const Program& program) {
   std::set<std::string> names = frozen_names(program);
+  for (const std::string& name : quantized_names(program.graph)) names.erase(name);
+  return names;
+}
+
+Arrays arrays_of(const std::set<std::string>& names, const Stored& stored) {
+  Arrays arrays;
+  for (const std::string& name : names)
+    if (const auto found = stored.find(name); found != stored.end())
+      arrays.emplace(name, found->second[0]);
+  return arrays;
+}
+
+std::set<std::string> frozen_bf16_of(const Program& program, const Stored& stored) {
+  std::set<std::string> names = exact_frozen_names(program);
   std::erase_if(names, [&](const std::string& name) {
     const auto found = stored.find(name);
     return found == stored.end() || found->second[0].shape().rank() != 2 ||
@@ -214,8 +236,8 @@ void require_none_left(const Arrays& arrays, const std::filesystem::path& file) 
 void put_own_values(const Graph& graph, const Executor& executor, TensorId id,
                     const data::ByteSink& put) {
   const Graph::Tensor& tensor = graph.tensors()[id];
-  executor.read(
-      id, in_even_pieces([&](Index first, const TensorView& piece) {
+  read_original(
+      graph, executor, id, in_even_pieces([&](Index first, const TensorView& piece) {
         const TensorView values = own_part(tensor, first, piece);
         if (!all_finite(values))
           throw Error(
@@ -326,11 +348,11 @@ std::string StartingWeights::frozen_checksum(const Program& program) const {
 }
 
 std::map<std::string, data::Array> StartingWeights::frozen_arrays(const Program& program) const {
-  std::map<std::string, data::Array> arrays;
-  for (const std::string& name : frozen_names(program))
-    if (const auto found = stored_.find(name); found != stored_.end())
-      arrays.emplace(name, found->second[0]);
-  return arrays;
+  return arrays_of(exact_frozen_names(program), stored_);
+}
+
+std::map<std::string, data::Array> StartingWeights::quantized_arrays(const Program& program) const {
+  return arrays_of(quantized_names(program.graph), stored_);
 }
 
 void StartingWeights::require_base(Fingerprint found) const {
@@ -348,7 +370,7 @@ void StartingWeights::check(const Graph& graph) const {
     if (found == stored_.end()) continue;
     // A narrow weight is widened for a file that has it wider, so no value may be rounded here.
     const bool widens = tensor.type.dtype == DType::BF16 && !found->second[0].is_bf16();
-    const DType dtype = widens ? DType::F32 : tensor.type.dtype;
+    const DType dtype = widens || is_quantized(tensor.type.dtype) ? DType::F32 : tensor.type.dtype;
     const Index most = Bytes{sizeof buffer} / size_of(dtype);
     for (Index first = 0, count = tensor.slice().count; first < count; first += most) {
       const TensorView values{
@@ -369,14 +391,15 @@ std::optional<FrozenBase> StartingWeights::load(const Graph& graph, const Execut
     const auto found = stored_.find(tensor.name);
     const bool is_frozen = base_ && base_->contains(tensor.name);
     Fingerprint own;
-    // Small pieces are checked while they are still in the cache.
-    executor.write(id, in_even_pieces([&](Index first, const TensorView& values) {
-                     if (found != stored_.end())
-                       read_checked(tensor, found->second, first, values);
-                     else
-                       nn::initialize(tensor, seed_, first, values);
-                     if (is_frozen || is_borrowed(tensor.name)) own.add(tensor, first, values);
-                   }));
+    const auto fill = [&](Index first, const TensorView& values) {
+      if (found != stored_.end())
+        read_checked(tensor, found->second, first, values);
+      else
+        nn::initialize(tensor, seed_, first, values);
+    };
+    write_original(graph, executor, id, fill, [&](Index first, const TensorView& values) {
+      if (is_frozen || is_borrowed(tensor.name)) own.add(tensor, first, values);
+    });
     if (is_frozen) frozen.add(own);
     if (is_borrowed(tensor.name)) borrowed.add(own);
   }
@@ -400,7 +423,7 @@ std::vector<data::NamedTensor> tensors_to_save(const Graph& graph, const Executo
           put_other_slices(*ranks, tile, *shard, put);
       }
     };
-    tensors.push_back({tensor.name, whole.shape, tensor.type.dtype, write});
+    tensors.push_back({tensor.name, whole.shape, tensor.saved_dtype(), write});
   }
   return tensors;
 }
@@ -433,7 +456,7 @@ Bytes saving_bytes(const Graph& graph, const data::Metadata& metadata) {
   for (const TensorId id : graph.persistent_tensors())
     if (nn::is_adapter(graph.tensors()[id].name))
       adapter = std::max(adapter, graph.type(id).bytes_for(1));
-  return bytes + 3 * adapter;
+  return bytes + 3 * adapter + quantizing_bytes(graph);
 }
 
 }  // namespace snug

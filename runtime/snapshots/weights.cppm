@@ -43,11 +43,13 @@ class StartingWeights {
   /// Of just those parameters that the program does not train.
   std::string frozen_checksum(const Program& program) const;
 
-  /// The matrices that the file has in BF16, and that the program does not train.
+  /// The matrices that the file has in BF16, and that the program neither trains nor quantises.
   const std::set<std::string>& frozen_bf16() const { return frozen_bf16_; }
 
-  /// The parameters that a file has, and that the program does not train.
+  /// The parameters that a file has, and that the program neither trains nor quantises.
   std::map<std::string, data::Array> frozen_arrays(const Program& program) const;
+  /// Those that it quantises.
+  std::map<std::string, data::Array> quantized_arrays(const Program& program) const;
 
   /// Whether the file is a snapshot that leaves weights to its base.
   bool needs_base() const { return borrowed_.has_value(); }
@@ -93,7 +95,7 @@ std::vector<data::NamedTensor> tensors_to_save(const Graph& graph, const Executo
 void save_on_first_rank(Ranks& ranks, const Graph& graph, const Executor& executor,
                         const std::function<void()>& save);
 
-/// A bound on what saving the graph's tensors with that metadata allocates.
+/// A bound on what saving the graph's tensors with that metadata allocates, or loading them.
 Bytes saving_bytes(const Graph& graph, const data::Metadata& metadata);
 
 }  // namespace snug

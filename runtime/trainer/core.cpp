@@ -39,12 +39,15 @@ TrainerCore::TrainerCore(const config::Run& run, Ranks& ranks, TrainerSetup setu
   if (run.memory.offload_dir)
     for (const auto& [name, array] : starting_->frozen_arrays(program(setup_.task)))
       model_.files.set(name, array);
+  for (const auto& [name, array] : starting_->quantized_arrays(program(setup_.task)))
+    model_.originals.set(name, array);
   settle_weights(model_.programs[index(setup_.task)]->graph);
 }
 
 void TrainerCore::settle_weights(Graph& graph) const {
   passes::narrow_weights(graph, model_.narrow, DType::BF16);
   model_.files.attach_to(graph);
+  model_.originals.attach_originals_to(graph, run_.seed);
 }
 
 Program TrainerCore::program_for(Task task, const Shape& input) const {
@@ -66,9 +69,10 @@ Program TrainerCore::program_for(Task task, const Shape& input) const {
                 task == Task::Generate ? Arithmetic::Float32Unpacked : cpu_.arithmetic};
   Graph start = task == setup_.task ? Graph(cpu) : graph().sibling(cpu);
   for (const TensorId id : start.persistent_tensors())  // a model is built wide, and then narrowed
-    if (model_.narrow.contains(start.tensors()[id].name)) start.tensor(id).type.dtype = DType::F32;
+    if (Graph::Tensor& tensor = start.tensor(id); tensor.kind == TensorKind::Parameter)
+      tensor.type.dtype = DType::F32;
   if (task == Task::Evaluate) return evaluation_program(run_, network, std::move(start));
-  Program program = prediction_program(network, std::move(start));
+  Program program = prediction_program(run_, network, std::move(start));
   if (task == setup_.task && task == Task::Predict)  // the weights' table is checked against it
     program.format.target =
         target_for(run_.loss, network, program.graph.type(program.scores).shape);

@@ -118,6 +118,8 @@ class TrainerCore {
   void on_first_rank(const std::function<void()>& save) const;
   /// What it has read from its base's folder, and does not train. Null unless it has LoRA.
   const FrozenBase* base() const { return base_ ? &*base_ : nullptr; }
+  /// Whether the files that it quantised weights from still have them, so that they can be saved.
+  bool has_originals() const { return model_.originals.are_unchanged(); }
   /// The snapshot leaves out the weights of `base`, if that is not null.
   void write_snapshot(const std::filesystem::path& file, const config::Settings& settings,
                       const FrozenBase* base, const Validations& validations = {}) const;
@@ -153,6 +155,7 @@ class TrainerCore {
     std::array<std::shared_ptr<Program>, task_count> programs;
     std::set<std::string> narrow;  ///< the weights that are held in BF16
     FrozenFiles files;             ///< with offload
+    FrozenFiles originals;         ///< of the quantised weights
     bool keeps_logits = false;
   };
 

@@ -36,6 +36,9 @@ void TrainerCore::load(StartingWeights weights, const Progress& progress, BatchS
   ranks_.gather();  // a file that is bad on another rank changes nothing here
   for (const auto& [name, array] : weights.frozen_arrays(program(setup_.task)))
     if (model_.files.contains(name)) model_.files.set(name, array);
+  for (const auto& [name, array] : weights.quantized_arrays(program(setup_.task)))
+    model_.originals.set(name, array);
+  model_.originals.attach_originals_to(model_.programs[index(setup_.task)]->graph, run_.seed);
   if (auto base = weights.load(graph(), executor())) base_ = std::move(base);
   resume(progress, std::move(schedule));
   require_same_start();

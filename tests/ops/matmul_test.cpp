@@ -160,6 +160,17 @@ void check(const Case& test, const Values& expected, Isa isa, Arithmetic arithme
   }
 }
 
+void expect_rows_as_alone(const Case& test, const Cpu& cpu) {
+  const Stored c = test.start;  // NOLINT(performance-unnecessary-copy-initialization)
+  const Index rows = std::min<Index>(c.shape.rows, 7);
+  for (Index row = 0; row < rows; ++row)
+    multiply(cpu, test.a.matrix().row_range(row, 1), test.b.matrix(), c.matrix().row_range(row, 1),
+             test.options());
+  const Values one_by_one = c.values();
+  EXPECT_TRUE(std::equal(one_by_one.begin(), one_by_one.begin() + rows * c.shape.columns,
+                         test.run(cpu).begin()));
+}
+
 class Matmul : public testing::TestWithParam<int> {
  protected:
   static constexpr int rounds = 12;
@@ -186,15 +197,54 @@ TEST_P(Matmul, UnpackedGivesEachRowTheBitsThatItHasAlone) {
     const Values exact = test.expected(DType::F32);
     for (const Isa isa : kernels::supported_isas()) {
       check(test, exact, isa, Arithmetic::Float32Unpacked);
-      const Cpu cpu{2, isa, Arithmetic::Float32Unpacked};
-      const Stored c = test.start;  // NOLINT(performance-unnecessary-copy-initialization)
-      const Index rows = std::min<Index>(c.shape.rows, 7);
-      for (Index row = 0; row < rows; ++row)
-        multiply(cpu, test.a.matrix().row_range(row, 1), test.b.matrix(),
-                 c.matrix().row_range(row, 1), test.options());
-      const Values one_by_one = c.values();
-      EXPECT_TRUE(std::equal(one_by_one.begin(), one_by_one.begin() + rows * c.shape.columns,
-                             test.run(cpu).begin()));
+      expect_rows_as_alone(test, {2, isa, Arithmetic::Float32Unpacked});
+    }
+  }
+}
+
+/// Quantises b as it lies, gaps and all, so that its rows start anywhere in a block. Returns the
+/// same product with the decoded values.
+Case quantize_right(Case& test, DType dtype) {
+  std::vector<float> values(test.b.bytes.size() / size_of(test.b.shape.dtype));
+  traits_of(test.b.shape.dtype).decode(test.b.bytes.data(), 0, values);
+  std::ranges::replace_if(values, [](float x) { return std::isnan(x); }, 0.5F);
+  test.b.shape.dtype = dtype;
+  test.b.bytes = std::vector<std::byte>(bytes_of(dtype, std::ssize(values)));
+  traits_of(dtype).encode(values, test.b.bytes.data(), 0);
+  traits_of(dtype).decode(test.b.bytes.data(), 0, values);
+
+  Case decoded = test;
+  const std::span bytes = std::as_bytes(std::span(values));
+  decoded.b.shape.dtype = DType::F32;
+  decoded.b.bytes.assign(bytes.begin(), bytes.end());
+  return decoded;
+}
+
+TEST_P(Matmul, AQuantizedFactorGivesTheBitsOfItsDecodedValues) {
+  std::vector<Cpu> cpus;
+  for (const Isa isa : kernels::supported_isas())
+    cpus.insert(cpus.end(), {{1, isa, Arithmetic::Float32}, {1, isa, Arithmetic::Bf16Widened}});
+  for (const Arithmetic arithmetic : bf16_arithmetics())
+    if (arithmetic != Arithmetic::Bf16Widened)
+      cpus.push_back({1, kernels::supported_isas().back(), arithmetic});
+  for (int round = GetParam() * rounds / 2; round < (GetParam() + 1) * rounds / 2; ++round) {
+    Case test = draw(round, false);
+    const Case decoded = quantize_right(test, round % 5 < 2 ? DType::Q8 : DType::Q4);
+    for (const Cpu& cpu : cpus) {
+      const Values expected = decoded.run(cpu);
+      ASSERT_TRUE(test.run(cpu) == expected) << round;
+      check(test, expected, cpu.isa, cpu.arithmetic);
+    }
+  }
+}
+
+TEST_P(Matmul, UnpackedTakesAQuantizedFactor) {
+  for (int round = GetParam() * rounds; round < (GetParam() + 1) * rounds; ++round) {
+    Case test = draw(round, true);
+    const Case decoded = quantize_right(test, round % 5 < 2 ? DType::Q8 : DType::Q4);
+    for (const Isa isa : kernels::supported_isas()) {
+      check(test, decoded.run({1, isa}), isa, Arithmetic::Float32Unpacked);
+      expect_rows_as_alone(test, {2, isa, Arithmetic::Float32Unpacked});
     }
   }
 }

@@ -17,6 +17,7 @@ function(snug_add_simd name source)
   endif()
   target_compile_definitions(snug_simd_${name} PRIVATE
     SNUG_SIMD_TABLE=${name} SNUG_SIMD_NAMESPACE=${name}_routines)
+  target_include_directories(snug_simd_${name} PRIVATE ../../core)  # for quantized.hpp
   target_link_libraries(snug_simd_${name} PRIVATE xsimd)
   target_sources(snug_kernels PRIVATE $<TARGET_OBJECTS:snug_simd_${name}>)
 endfunction()

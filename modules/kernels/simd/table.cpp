@@ -1,6 +1,7 @@
 // Compiled once per instruction set; SNUG_SIMD_TABLE names the table that this copy defines.
 #include "table.hpp"
 
+#include "dequantization.hpp"
 #include "elementwise.hpp"
 #include "normalization.hpp"
 #include "optimizers.hpp"
@@ -29,6 +30,8 @@ constinit const Table SNUG_SIMD_TABLE{
     .dot = dot,
     .widen = convert<Bf16, float>,
     .narrow = convert<float, Bf16>,
+    .dequantize_q8 = dequantize_blocks<quantized::Q8Block>,
+    .dequantize_q4 = dequantize_blocks<quantized::Q4Block>,
     .lanes = lanes,
     .exact = float_multiplier<float>,
     .rounding = float_multiplier<Rounded>,

@@ -10,6 +10,9 @@ namespace snug::simd {
 
 using Pointwise = void (*)(const float* a, const float* b, float* y, Count n);
 
+/// Decodes `count` whole blocks, and fetches those that lie so many blocks `ahead` of them.
+using Dequantize = void (*)(const void* blocks, Count count, Count ahead, float* y);
+
 struct Activation {
   Pointwise forward;  ///< of a
   /// Of dy and a saved value: the output for relu, tanh and sigmoid, or else the input.
@@ -109,6 +112,7 @@ struct Table {
 
   void (*widen)(const Bf16* x, float* y, Count n);
   void (*narrow)(const float* x, Bf16* y, Count n);
+  Dequantize dequantize_q8, dequantize_q4;
 
   Count lanes;
   /// Both multiply floats. The second rounds its factors to bf16 as it packs them.

@@ -1,0 +1,241 @@
+// There is one encoder for all instruction sets, so a model is quantised alike on every machine.
+module;
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "quantized.hpp"
+
+module snug.core;
+
+namespace snug {
+namespace {
+
+using namespace quantized;
+using Values = std::span<const float, block_length>;
+
+static_assert(block_length == quantized_block_length);
+static_assert(size_of(DType::Q8) == sizeof(Q8Block) && size_of(DType::Q4) == sizeof(Q4Block));
+
+/// Blocks of smaller values become zeros, so that no scale is denormal or has no inverse.
+constexpr float negligible = 1e-30F;
+
+struct Range {
+  float middle;
+  float radius;
+
+  float magnitude() const { return std::abs(middle) + radius; }
+};
+
+Range range_of(Values values) {
+  std::array<float, 4> lows;
+  std::ranges::copy(values.first<4>(), lows.begin());
+  std::array highs = lows;
+  for (std::size_t at = 0; at < values.size(); at += lows.size())
+    for (std::size_t i = 0; i < lows.size(); ++i) {
+      lows[i] = std::min(lows[i], values[at + i]);
+      highs[i] = std::max(highs[i], values[at + i]);
+    }
+  const float low = std::ranges::min(lows) / 2;
+  const float high = std::ranges::max(highs) / 2;
+  return {high + low, high - low};
+}
+
+std::uint16_t to_bf16(float value) {
+  std::uint16_t bits = 0;
+  encode_bf16({&value, 1}, reinterpret_cast<std::byte*>(&bits), 0);
+  return bits;
+}
+
+constexpr float largest_byte = 127;
+
+std::int8_t to_byte(float value) {
+  return static_cast<std::int8_t>(
+      std::clamp(value + std::copysign(0.5F, value), -largest_byte, largest_byte));
+}
+
+// Eight bits: evenly spaced levels, up to the largest magnitude.
+
+float level_at(const Q8Block& block, Index at) { return block.levels[at]; }
+
+Q8Block q8_block(Values values) {
+  const float magnitude = range_of(values).magnitude();
+  if (magnitude < negligible) return {};
+  Q8Block block{to_bf16(magnitude / largest_byte)};
+  const float inverse = 1 / from_bf16(block.scale);
+  for (int i = 0; i < block_length; ++i) block.levels[i] = to_byte(values[i] * inverse);
+  return block;
+}
+
+// Four bits: the scale and the offset are searched for. Each trial lays the levels over the block's
+// range in its own way, rounds the values to them, and fits a line to that by least squares.
+
+constexpr float level_of(int code) {
+  const float place = static_cast<float>(code) - q4_middle;
+  return place * ((place < 0 ? -place : place) + q4_spacing);
+}
+
+constexpr float top = level_of(15);
+
+constexpr int nearest_code(float level) {
+  int code = 0;
+  while (code < 15 && 2 * level > level_of(code) + level_of(code + 1)) ++code;
+  return code;
+}
+
+/// By twice the distance from the lowest level, since two levels meet at a multiple of a half.
+constexpr auto nearest_codes = [] {
+  std::array<std::uint8_t, static_cast<std::size_t>(4 * top) + 1> codes{};
+  for (std::size_t i = 0; i < codes.size(); ++i)
+    codes[i] = static_cast<std::uint8_t>(nearest_code((static_cast<float>(i) + 0.5F) / 2 - top));
+  return codes;
+}();
+
+/// Where each trial has its lowest and its highest level, for a range from -1 to 1.
+constexpr std::array<std::array<float, 2>, 8> trial_ends{{{-1, 1},
+                                                          {-0.92F, 1},
+                                                          {-1, 0.92F},
+                                                          {-1.08F, 1},
+                                                          {-1, 1.08F},
+                                                          {-0.92F, 0.92F},
+                                                          {-1.08F, 0.92F},
+                                                          {-0.92F, 1.08F}}};
+using Trials = std::array<float, trial_ends.size()>;
+
+/// The level that each trial gives a value, by so many steps from the middle of the range to either
+/// end. One lookup then rounds a value for all trials.
+constexpr int steps = 128;
+constexpr auto trial_levels = [] {
+  std::array<Trials, 2 * steps + 1> levels{};
+  for (int step = -steps; step <= steps; ++step)
+    for (std::size_t trial = 0; const auto [low, high] : trial_ends) {
+      const float x = static_cast<float>(step) / steps;
+      levels[step + steps][trial++] =
+          level_of(nearest_code(top * (2 * x - low - high) / (high - low)));
+    }
+  return levels;
+}();
+
+/// The values are about `value + scale * (their level - level)`.
+struct Line {
+  float scale;
+  float value;
+  float level;
+};
+
+Line best_line(Values values, Values importance, Range range) {
+  // All sums are weighted, and x is a value as a share of the range's radius.
+  float total = 0;
+  float xs = 0;
+  Trials levels{};
+  Trials squares{};
+  Trials products{};
+  const float inverse = 1 / range.radius;
+  for (int i = 0; i < block_length; ++i) {
+    const float x = (values[i] - range.middle) * inverse;
+    total += importance[i];
+    xs += importance[i] * x;
+    const Trials& rounded = trial_levels[static_cast<int>(x * steps + (steps + 0.5F))];
+    for (std::size_t trial = 0; trial < rounded.size(); ++trial) {
+      const float term = importance[i] * rounded[trial];
+      levels[trial] += term;
+      squares[trial] += term * rounded[trial];
+      products[trial] += term * x;
+    }
+  }
+  // A slight pull towards the range's own slope decides it where all values have one level.
+  constexpr float pull = 256;
+  Trials slopes;
+  Trials explained;  // of the variance of x; the rest is the error
+  for (std::size_t trial = 0; trial < slopes.size(); ++trial) {
+    const float mean = levels[trial] / total;
+    const float covariance = products[trial] - mean * xs + pull / top;
+    slopes[trial] = covariance / (squares[trial] - mean * levels[trial] + pull);
+    explained[trial] = covariance * slopes[trial];
+  }
+  const auto best = std::ranges::max_element(explained) - explained.begin();
+  return {slopes[best] * range.radius, range.middle + xs / total * range.radius,
+          levels[best] / total};
+}
+
+float level_at(const Q4Block& block, Index at) {
+  constexpr int half = block_length / 2;
+  return level_of(block.codes[at % half] >> (at < half ? 0 : 4) & 15) +
+         static_cast<float>(block.offset);
+}
+
+Q4Block q4_block(Values values, Values importance) {
+  Range range = range_of(values);
+  if (range.magnitude() < negligible) return {};
+  // The offset must reach the middle, with some room for the trials.
+  range.radius = std::max(range.radius, std::abs(range.middle) * (1.125F * top / largest_byte));
+  const Line line = best_line(values, importance, range);
+  Q4Block block{to_bf16(line.scale)};
+  const float inverse = 1 / from_bf16(block.scale);
+  block.offset = to_byte(line.value * inverse - line.level);
+
+  const float lowest = static_cast<float>(block.offset) - top;
+  std::array<int, block_length> halves;
+  for (int i = 0; i < block_length; ++i)
+    halves[i] = static_cast<int>(2 * std::clamp(values[i] * inverse - lowest, 0.0F, 2 * top));
+  for (int i = 0; i < block_length / 2; ++i)
+    block.codes[i] = static_cast<std::uint8_t>(nearest_codes[halves[i]] |
+                                               nearest_codes[halves[i + block_length / 2]] << 4);
+  return block;
+}
+
+template <class Block>
+void decode_blocks(const std::byte* data, Index first, std::span<float> values) {
+  for (float& value : values) {
+    const Block& block = reinterpret_cast<const Block*>(data)[first / block_length];
+    value = level_at(block, first++ % block_length) * from_bf16(block.scale);
+  }
+}
+
+/// Calls `take` with the values of each block. Zeros fill the last.
+template <class Take>
+void for_blocks(std::span<const float> values, const Take& take) {
+  for (; values.size() >= block_length; values = values.subspan(block_length))
+    take(values.first<block_length>());
+  if (values.empty()) return;
+  std::array<float, block_length> padded{};
+  std::ranges::copy(values, padded.begin());
+  take(padded);
+}
+
+}  // namespace
+
+void decode_q8(const std::byte* data, Index first, std::span<float> values) {
+  decode_blocks<Q8Block>(data, first, values);
+}
+
+void encode_q8(std::span<const float> values, std::byte* data, Index first) {
+  Q8Block* next = reinterpret_cast<Q8Block*>(data) + first / block_length;
+  for_blocks(values, [&](Values own) { *next++ = q8_block(own); });
+}
+
+void decode_q4(const std::byte* data, Index first, std::span<float> values) {
+  decode_blocks<Q4Block>(data, first, values);
+}
+
+void encode_q4(std::span<const float> values, std::byte* data, Index first) {
+  encode_weighted_q4(values, std::array{1.0F}, 0, data + bytes_of(DType::Q4, first));
+}
+
+void encode_weighted_q4(std::span<const float> values, std::span<const float> importance,
+                        Index column, std::byte* blocks) {
+  auto* next = reinterpret_cast<Q4Block*>(blocks);
+  for_blocks(values, [&](Values own) {
+    std::array<float, block_length> weights;
+    for (float& weight : weights) {
+      weight = importance[column];
+      if (++column == std::ssize(importance)) column = 0;
+    }
+    *next++ = q4_block(own, weights);
+  });
+}
+
+}  // namespace snug

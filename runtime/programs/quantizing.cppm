@@ -1,0 +1,19 @@
+// Which of a program's weights model.quantize applies to.
+export module snug.programs:quantizing;
+
+import snug.config;
+import :program;
+
+export namespace snug {
+
+/// Whether it has a frozen matrix that is quantised, or could be.
+bool has_quantizable_weights(const Program& program);
+
+}  // namespace snug
+
+namespace snug {
+
+/// If the model asks for that. Throws InputError if there is nothing to quantise.
+void quantize_frozen_weights(Program& program, const config::Model& model);
+
+}  // namespace snug
