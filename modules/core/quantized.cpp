@@ -5,6 +5,8 @@ module;
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <limits>
 #include <span>
 
 #include "quantized.hpp"
@@ -30,17 +32,23 @@ struct Range {
   float magnitude() const { return std::abs(middle) + radius; }
 };
 
+/// As a tree, which the compiler may vectorise although floats do not associate.
+template <std::size_t N, class Combine>
+float fold(std::span<const float, N> values, Combine combine) {
+  if constexpr (N == 1) {
+    return values[0];
+  } else {
+    std::array<float, N / 2> pairs;
+    for (std::size_t i = 0; i < N / 2; ++i) pairs[i] = combine(values[i], values[i + N / 2]);
+    return fold<N / 2>(pairs, combine);
+  }
+}
+
+float sum_of(Values values) { return fold(values, std::plus{}); }
+
 Range range_of(Values values) {
-  std::array<float, 4> lows;
-  std::ranges::copy(values.first<4>(), lows.begin());
-  std::array highs = lows;
-  for (std::size_t at = 0; at < values.size(); at += lows.size())
-    for (std::size_t i = 0; i < lows.size(); ++i) {
-      lows[i] = std::min(lows[i], values[at + i]);
-      highs[i] = std::max(highs[i], values[at + i]);
-    }
-  const float low = std::ranges::min(lows) / 2;
-  const float high = std::ranges::max(highs) / 2;
+  const float low = fold(values, [](float a, float b) { return a < b ? a : b; }) / 2;
+  const float high = fold(values, [](float a, float b) { return a > b ? a : b; }) / 2;
   return {high + low, high - low};
 }
 
@@ -127,23 +135,27 @@ struct Line {
 };
 
 Line best_line(Values values, Values importance, Range range) {
-  // All sums are weighted, and x is a value as a share of the range's radius.
-  float total = 0;
-  float xs = 0;
-  Trials levels{};
-  Trials squares{};
-  Trials products{};
+  // x is a value's place in the range, from -1 to 1. All sums are weighted.
+  std::array<int, block_length> places;
+  std::array<float, block_length> weighted;
   const float inverse = 1 / range.radius;
   for (int i = 0; i < block_length; ++i) {
     const float x = (values[i] - range.middle) * inverse;
-    total += importance[i];
-    xs += importance[i] * x;
-    const Trials& rounded = trial_levels[static_cast<int>(x * steps + (steps + 0.5F))];
+    places[i] = static_cast<int>(x * steps + (steps + 0.5F));
+    weighted[i] = importance[i] * x;
+  }
+  const float total = sum_of(importance);
+  const float xs = sum_of(weighted);
+  Trials levels{};
+  Trials squares{};
+  Trials products{};
+  for (int i = 0; i < block_length; ++i) {
+    const Trials& rounded = trial_levels[places[i]];
     for (std::size_t trial = 0; trial < rounded.size(); ++trial) {
       const float term = importance[i] * rounded[trial];
       levels[trial] += term;
       squares[trial] += term * rounded[trial];
-      products[trial] += term * x;
+      products[trial] += weighted[i] * rounded[trial];
     }
   }
   // A slight pull towards the range's own slope decides it where all values have one level.
@@ -171,7 +183,8 @@ Q4Block q4_block(Values values, Values importance) {
   Range range = range_of(values);
   if (range.magnitude() < negligible) return {};
   // The offset must reach the middle, with some room for the trials.
-  range.radius = std::max(range.radius, std::abs(range.middle) * (1.125F * top / largest_byte));
+  range.radius = std::clamp(std::abs(range.middle) * (1.125F * top / largest_byte), range.radius,
+                            std::numeric_limits<float>::max());
   const Line line = best_line(values, importance, range);
   Q4Block block{to_bf16(line.scale)};
   const float inverse = 1 / from_bf16(block.scale);
@@ -228,13 +241,14 @@ void encode_q4(std::span<const float> values, std::byte* data, Index first) {
 void encode_weighted_q4(std::span<const float> values, std::span<const float> importance,
                         Index column, std::byte* blocks) {
   auto* next = reinterpret_cast<Q4Block*>(blocks);
+  const Index width = std::ssize(importance);
+  std::array<float, block_length> wrapped;  // for a block that runs on into the next row
   for_blocks(values, [&](Values own) {
-    std::array<float, block_length> weights;
-    for (float& weight : weights) {
-      weight = importance[column];
-      if (++column == std::ssize(importance)) column = 0;
-    }
-    *next++ = q4_block(own, weights);
+    const bool wraps = column + block_length > width;
+    for (Index i = 0; wraps && i < block_length; ++i) wrapped[i] = importance[(column + i) % width];
+    *next++ =
+        q4_block(own, wraps ? Values(wrapped) : importance.subspan(column).first<block_length>());
+    column = (column + block_length) % width;
   });
 }
 

@@ -15,17 +15,21 @@ import :routines;
 
 namespace snug::kernels {
 
+inline constexpr Index patch_floats = simd::widest_panel * simd::widest_panel;
+
+inline const simd::Dequantizer& dequantizer_of(const Cpu& cpu, DType dtype) {
+  return dtype == DType::Q8 ? routines(cpu).q8 : routines(cpu).q4;
+}
+
 /// Calls `take(patch, row, column)` for each patch of `b`, with where it starts. A patch has at
 /// most `lines` of the rows or columns, whichever are contiguous, and those are cut at multiples
 /// of 64. `lines` is a power of two, up to the widest panel.
 template <class Take>
 void for_patches(const Cpu& cpu, const Matrix& b, Index lines, const Take& take) {
   constexpr Index block = quantized_block_length;
-  constexpr Index patch_floats = simd::widest_panel * simd::widest_panel;
   const bool by_rows = b.column_stride == 1;
   const Matrix all = by_rows ? b : b.transposed();
-  const simd::Dequantize decode =
-      b.dtype == DType::Q8 ? routines(cpu).dequantize_q8 : routines(cpu).dequantize_q4;
+  const auto decode = dequantizer_of(cpu, b.dtype).decode;
   const Index ahead = lines * all.row_stride / block;
 
   // Only whole blocks are decoded, so each line has a block's room on either side.
@@ -38,7 +42,7 @@ void for_patches(const Cpu& cpu, const Matrix& b, Index lines, const Take& take)
                                       std::min(length, all.columns - first), length + block);
       for (Index i = 0; i < patch.rows; ++i) {
         const Matrix run = all.row_range(line + i, 1).column_range(first, patch.columns);
-        decode(run.data, divide_up(run.skipped + run.columns, block), ahead,
+        decode({run.data, divide_up(run.skipped + run.columns, block), ahead},
                patch.row(i) - run.skipped);
       }
       if (by_rows)

@@ -169,6 +169,7 @@ class Trainer {
   void write_weight(std::string_view name, std::span<const float> values);
 
   /// Views, which need every weight in the arena as float32. The first may plan anew for that.
+  /// A quantised weight stays as it is, and its view has no elements.
   const std::vector<Weight>& weights() const;
   DenseArray<float> weight(std::string_view name) const;
   /// Of the latest batch, before clipping.

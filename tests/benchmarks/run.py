@@ -15,13 +15,14 @@ from adapter import adapter
 from generating import generating
 from kernels import kernels
 from measure import WORKLOADS, Bench, processor
+from quantized import quantized
 from ranking import ranking
 from ranks import ranks
 from speed import memory, speed
 
 SELF_CONTAINED = [tools.optimum, planner.chain, accumulator, kernels, adapter]
 SELF_CONTAINED += [generating, precision.bf16_gradient, precision.bf16_training]
-SELF_CONTAINED += [large.large, large.large_speed]
+SELF_CONTAINED += [large.large, large.large_speed, quantized]
 WITH_DATA = [speed, memory, precision.bf16, scaling.threads, scaling.scaling, ranking, ranks]
 WITH_DATA += [tools.solve, tools.pack, planner.auto, planner.depth, planner.recomputing]
 WITH_DATA += [finetune.finetune, finetune.offload, finetune.lora, finetune.disk]

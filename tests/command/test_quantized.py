@@ -69,12 +69,12 @@ class Computing(QuantizedTest):
         self.write_ids("ids.npy", [5, 9, 200])
 
         def outputs(*flags):
-            self.command("predict", "out", "ids.npy", "--out", "logits.npy", *flags)
+            logits = self.command("predict", "out", "ids.npy", *flags).out
             words = ["--prompt", "The", "--tokens", 24, *flags]
             ids = self.snug("generate", "out", flags=words).json["token_ids"]
-            return (self.folder / "logits.npy").read_bytes(), ids
+            return logits, ids
 
-        self.assertEqual(outputs(), outputs(*apart))
+        self.assertTrue(outputs() == outputs(*apart))
         self.assertNotEqual(outputs()[0], outputs(*merged)[0])
         shutil.rmtree(self.folder / "out/snapshots")
         self.assertIn("the merged weights are quantised", self.snug("eval", "out").err)
@@ -99,14 +99,14 @@ class Memory(QuantizedTest):
         offload = f"memory.offload.dir={self.disk()}"
         gpt = gpt2(n_layer=1, n_embd=256, n_inner=49_152, n_head=4, n_positions=16) | {"lora": {}}
         # Its blocks run on from one row into the next.
-        mlp = sequential([4100], linear(4000), "relu", linear(3)) | {"freeze": "0.*"}
+        mlp = sequential([1040], linear(20_000), "relu", linear(3)) | {"freeze": "0.*"}
         for model, bits, precision in ((gpt, INT4, "bf16"), (mlp, INT8, "float32")):
             run = synthetic_run(model, batch=2, steps=2, precision=precision)
             self.snug("train", run, "output.dir=plain", bits, "threads=1", **OVERWRITE)
-            self.train_within(run, self.minimum(run, OUT, bits), OUT, bits)
+            self.train_within(run, self.minimum(run, OUT, bits, verb="plan"), OUT, bits)
             self.assertEqual(self.weights(), self.weights("plain"))
             settings = [OUT, bits, offload, "accumulation.micro_batch=1"]
-            plan = self.train_within(run, self.minimum(run, *settings), *settings)
+            plan = self.train_within(run, self.minimum(run, *settings, verb="plan"), *settings)
             self.assertGreater(plan["tiled_ops"], 0)
             self.assertEqual(self.weights(), self.weights("plain"))
 
@@ -195,7 +195,7 @@ class Refusing(QuantizedTest):
 
     def test_a_weight_that_is_not_finite(self):
         self.copy("gpt2")
-        start, _ = read_tensors(PRETRAINED / "gpt2")["transformer.wte.weight"].data_offsets
+        start, _ = read_tensors(PRETRAINED / "gpt2")["wte.weight"].data_offsets
         data = bytearray((self.folder / "m/model.safetensors").read_bytes())
         start += 8 + int.from_bytes(data[:8], "little")
         data[start : start + 4] = b"\0\0\x80\x7f"

@@ -220,6 +220,16 @@ Case quantize_right(Case& test, DType dtype) {
   return decoded;
 }
 
+/// Lays b out as most models have their weights: in contiguous columns of whole blocks.
+void use_whole_blocks(Case& test) {
+  const Index depth = test.b.shape.rows / quantized_block_length * quantized_block_length;
+  if (depth == 0) return;
+  test.b.shape = {nullptr, test.b.shape.dtype, depth, test.b.shape.columns, 1, depth};
+  std::mt19937 random(depth);
+  const Index rows = test.a.shape.rows;
+  test.a = {rows, depth, false, DType::F32, random};
+}
+
 TEST_P(Matmul, AQuantizedFactorGivesTheBitsOfItsDecodedValues) {
   std::vector<Cpu> cpus;
   for (const Isa isa : kernels::supported_isas())
@@ -241,6 +251,7 @@ TEST_P(Matmul, AQuantizedFactorGivesTheBitsOfItsDecodedValues) {
 TEST_P(Matmul, UnpackedTakesAQuantizedFactor) {
   for (int round = GetParam() * rounds; round < (GetParam() + 1) * rounds; ++round) {
     Case test = draw(round, true);
+    if (round % 3 == 2) use_whole_blocks(test);
     const Case decoded = quantize_right(test, round % 5 < 2 ? DType::Q8 : DType::Q4);
     for (const Isa isa : kernels::supported_isas()) {
       check(test, decoded.run({1, isa}), isa, Arithmetic::Float32Unpacked);

@@ -53,6 +53,9 @@ struct Product {
   bool distant = false;  ///< a and c may be outside the cache, so fetch them ahead
 };
 
+/// Of b at a time, in a product that does not pack it: each is a stream of its own from memory.
+inline constexpr Count dot_columns = 4;
+
 /// c += a b, for an a and a c whose rows are contiguous.
 struct UnpackedProduct {
   Count rows;

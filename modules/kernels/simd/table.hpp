@@ -10,9 +10,6 @@ namespace snug::simd {
 
 using Pointwise = void (*)(const float* a, const float* b, float* y, Count n);
 
-/// Decodes `count` whole blocks, and fetches those that lie so many blocks `ahead` of them.
-using Dequantize = void (*)(const void* blocks, Count count, Count ahead, float* y);
-
 struct Activation {
   Pointwise forward;  ///< of a
   /// Of dy and a saved value: the output for relu, tanh and sigmoid, or else the input.
@@ -103,6 +100,19 @@ struct Summation {
   T (*sum_squares)(const T* x, Count n);
 };
 
+/// Whole blocks of a quantised dtype. Those that lie so many blocks `ahead` are fetched meanwhile.
+struct BlockRun {
+  const void* data;
+  Count count, ahead;
+};
+
+struct Dequantizer {
+  void (*decode)(BlockRun run, float* y);
+  /// Adds to c the dot products of a with `dot_columns` runs that are `stride` blocks apart. They
+  /// have the bits that `unpacked_product` gives with the decoded values.
+  void (*dot)(BlockRun run, Count stride, const float* a, float* c);
+};
+
 struct Table {
   Activation relu, gelu, gelu_tanh, silu, tanh, sigmoid;
 
@@ -112,7 +122,7 @@ struct Table {
 
   void (*widen)(const Bf16* x, float* y, Count n);
   void (*narrow)(const float* x, Bf16* y, Count n);
-  Dequantize dequantize_q8, dequantize_q4;
+  Dequantizer q8, q4;
 
   Count lanes;
   /// Both multiply floats. The second rounds its factors to bf16 as it packs them.

@@ -6,8 +6,6 @@
 
 namespace snug::simd::SNUG_SIMD_NAMESPACE {
 
-/// Of b at a time: each is a stream of its own from memory.
-inline constexpr Count dot_columns = 4;
 inline constexpr Count dot_rows = lanes == 16 ? 5 : 3;
 
 /// The dot products of some rows of a with some contiguous columns of b.

@@ -36,7 +36,7 @@ typedef struct snug_array {
 } snug_array;
 
 /* Row-major, and in the trainer's own memory, so writing to it sets the weight. It is valid until
- * the trainer plans anew or is destroyed. */
+ * the trainer plans anew or is destroyed. A quantised weight has no values here. */
 typedef struct snug_weight {
   const char* name;
   float* values;
