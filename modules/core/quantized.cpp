@@ -102,16 +102,11 @@ constexpr auto nearest_codes = [] {
   return codes;
 }();
 
+using Trials = std::array<float, 8>;
+
 /// Where each trial has its lowest and its highest level, for a range from -1 to 1.
-constexpr std::array<std::array<float, 2>, 8> trial_ends{{{-1, 1},
-                                                          {-0.92F, 1},
-                                                          {-1, 0.92F},
-                                                          {-1.08F, 1},
-                                                          {-1, 1.08F},
-                                                          {-0.92F, 0.92F},
-                                                          {-1.08F, 0.92F},
-                                                          {-0.92F, 1.08F}}};
-using Trials = std::array<float, trial_ends.size()>;
+constexpr Trials trial_lows{-1, -0.92F, -1, -1.08F, -1, -0.92F, -1.08F, -0.92F};
+constexpr Trials trial_highs{1, 1, 0.92F, 1, 1.08F, 0.92F, 0.92F, 1.08F};
 
 /// The level that each trial gives a value, by so many steps from the middle of the range to either
 /// end. One lookup then rounds a value for all trials.
@@ -119,9 +114,11 @@ constexpr int steps = 128;
 constexpr auto trial_levels = [] {
   std::array<Trials, 2 * steps + 1> levels{};
   for (int step = -steps; step <= steps; ++step)
-    for (std::size_t trial = 0; const auto [low, high] : trial_ends) {
+    for (std::size_t trial = 0; trial < trial_lows.size(); ++trial) {
+      const float low = trial_lows[trial];
+      const float high = trial_highs[trial];
       const float x = static_cast<float>(step) / steps;
-      levels[step + steps][trial++] =
+      levels[step + steps][trial] =
           level_of(nearest_code(top * (2 * x - low - high) / (high - low)));
     }
   return levels;

@@ -77,10 +77,10 @@ bool Generator::open_unmerged(Index positions) {
     weights.check(trainer_->graph());
     return true;
   } catch (const InputError& error) {
-    notice_(std::format("using the merged weights, which {}: {}",
-                        run_.model.quantize ? "lose much of the adapter as they are quantised"
-                                            : "may need more memory",
-                        error.what()));
+    notice_(std::format(
+        "using the merged weights, which {}: {}",
+        run_.model.quantize ? "are quantised with the adapter in them" : "may need more memory",
+        error.what()));
     return false;
   }
 }

@@ -201,8 +201,8 @@ std::optional<fs::path> unmerged_if_quantized(const config::Run& run,
     return weights;
   if (auto snapshot = snapshot_behind(run, *weights)) return snapshot;
   notice(
-      "warning: the last snapshot is missing, so the merged weights are quantised, which rounds "
-      "much of the adapter away");
+      "warning: the run has no usable snapshot of these weights, so the merged weights are "
+      "quantised, and round the adapter's change too");
   return weights;
 }
 

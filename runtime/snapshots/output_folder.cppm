@@ -69,7 +69,7 @@ std::optional<std::filesystem::path> snapshot_behind(const config::Run& run,
                                                      const std::filesystem::path& weights);
 
 /// That snapshot in place of `weights`, if the run has an adapter and is quantised. Quantising a
-/// merged weight would round much of the adapter away.
+/// merged weight would round the adapter too, and give another model than the run trained.
 std::optional<std::filesystem::path> unmerged_if_quantized(
     const config::Run& run, const std::optional<std::filesystem::path>& weights,
     const Notice& notice);

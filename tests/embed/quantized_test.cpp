@@ -1,5 +1,6 @@
 // A host's trainer whose frozen matrices are quantised.
 #include <algorithm>
+#include <cmath>
 #include <format>
 #include <string>
 #include <vector>
@@ -26,8 +27,8 @@ TEST(Quantized, ItComputesWithTheValuesThatAHostReads) {
   for (int step = 0; step < 2; ++step)
     EXPECT_EQ(quantized.step(some_rows()).loss, wide.step(some_rows()).loss);
   EXPECT_EQ(quantized.predict(HostArray{{1, 2}}).values, wide.predict(HostArray{{1, 2}}).values);
-  EXPECT_EQ(quantized.generate("The", {.tokens = 8}).token_ids,
-            wide.generate("The", {.tokens = 8}).token_ids);
+  EXPECT_EQ(quantized.generate("The", {.tokens = 8}).text,
+            wide.generate("The", {.tokens = 8}).text);
 }
 
 TEST(Quantized, OnlyTheOtherWeightsHaveViews) {
@@ -72,6 +73,36 @@ TEST(Quantized, AModelBuiltInCppSavesTheWeightsThatItLoaded) {
   Trainer reader(model, {});
   reader.load_weights(folder / "saved");
   EXPECT_EQ(copies_of(reader), copies_of(source));
+}
+
+TEST(Quantized, ColumnsThatStandOutAreRoundedTheLeast) {
+  constexpr Index rows = 400;
+  constexpr Index width = 333;  // so pieces and blocks start anywhere in a row
+  constexpr Index small = 7;
+  constexpr Index peaked = 200;
+  std::vector<float> values = noise({rows, width}).values;
+  for (Index row = 0; row < rows; ++row) values[row * width + small] /= 4;
+  values[peaked] = 20;
+
+  const Workspace folder;
+  Model model({width}, {layers::linear(rows), layers::linear(2)});
+  model.freeze("0.weight");
+  Trainer source(model, {});
+  source.write_weight("0.weight", values);
+  source.save_weights(folder / "source");
+  const auto rounded_on = [&](int threads) {
+    Trainer trainer(model, {.json = std::format(
+                                R"({{"model": {{"quantize": "int4"}}, "threads": {}}})", threads)});
+    trainer.load_weights(folder / "source");
+    return trainer.read_weight("0.weight").values;
+  };
+  const std::vector<float> rounded = rounded_on(1);
+  EXPECT_TRUE(rounded_on(3) == rounded);
+  std::vector<double> errors(width);
+  for (Index at = width; at < rows * width; ++at)
+    errors[at % width] += std::pow(rounded[at] - values[at], 2);
+  EXPECT_LT(errors[small], errors[100] / 20);
+  EXPECT_LT(errors[peaked], errors[100] / 20);
 }
 
 }  // namespace
