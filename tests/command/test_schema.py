@@ -38,6 +38,7 @@ PARTS = [
     (PLAIN, {"version": 1, "seed": 1, "threads": 1, "loss": "mse", "plugins": ["."]}),
     (PLAIN, {"precision": "bf16"}),
     (PLAIN, {"model": sequential([4], *LAYERS) | {"weights": "w", "freeze": ["0.*"]}}),
+    (PLAIN, {"model": sequential([4], *LAYERS) | {"freeze": "0.*", "quantize": "int8"}}),
     (PLAIN, {"data": PLAIN["data"] | {"scale": 2} | LOADING}),
     (PLAIN, {"data": {"format": "csv", "path": "t", "standardize": True} | TABLE}),
     (PLAIN, {"optimizer": {"betas": [0.5, 0.5], "eps": 0.1, "lr": 1, "weight_decay": 0}}),
