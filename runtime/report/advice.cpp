@@ -85,7 +85,7 @@ std::string to_use_less(const PlanReport& plan) {
 
 std::string list_smaller_runs(const PlanReport& plan) {
   if (plan.smaller_runs.empty()) return "";
-  std::string text = "\nThese settings change what is learned, and each would fit in less:";
+  std::string text = "\nThese settings change the results, and each would fit in less:";
   for (const auto& [setting, minimum] : plan.smaller_runs)
     text += std::format("\n  {:<26} {:>6}MiB", setting, minimum / mib);
   return text;

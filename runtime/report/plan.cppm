@@ -32,7 +32,7 @@ struct PlanReport {
     Bytes bytes = 0;
   };
 
-  /// A setting that changes what is learned, and the least budget with it.
+  /// A setting that changes the results, and the least budget with it.
   struct SmallerRun {
     std::string setting;  ///< as --set takes it
     Bytes minimum = 0;

@@ -1,4 +1,4 @@
-// The settings that would lower the least budget by changing what is learned. The planner never
+// The settings that would lower the least budget, and change the results. The planner never
 // chooses one, so it tells the user what each would reach.
 module;
 #include <algorithm>
@@ -55,7 +55,8 @@ PlanReport TrainerCore::with_smaller_runs(PlanReport plan, std::optional<Bytes> 
       TrainerCore trainer(other, ranks_, quiet);
       const Bytes held = persistent_bytes_of(trainer.graph());
       if (own - held < least_saving(plan)) return;
-      const bool is_alike = trainer.graph().nodes().size() == graph().nodes().size();
+      const bool is_alike = other.model.quantize == run_.model.quantize &&
+                            trainer.graph().nodes().size() == graph().nodes().size();
       if (is_alike && !beside) beside = trainer.least_budget_like(*this) - held;
       const Bytes least =
           is_alike ? align_up(*beside + held, mib) : trainer.least_budget_like(*this);
@@ -71,6 +72,12 @@ PlanReport TrainerCore::with_smaller_runs(PlanReport plan, std::optional<Bytes> 
     other.optimizer.type = plugin.name;
     other.optimizer.options = "{}";
     if (plugin.name != run_.optimizer.type) add("optimizer.type=" + plugin.name, other);
+  }
+  for (const auto& [word, dtype] : {std::pair{"int8", DType::Q8}, {"int4", DType::Q4}}) {
+    if (plan.frozen_weights < least_saving(plan)) break;
+    config::Run other = run_;
+    other.model.quantize = dtype;
+    add(std::string("model.quantize=") + word, other);
   }
   std::ranges::stable_sort(plan.smaller_runs, std::greater{}, &PlanReport::SmallerRun::minimum);
   return plan;
