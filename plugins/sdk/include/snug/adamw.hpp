@@ -3,9 +3,11 @@
 
 #include <snug/optimizer.hpp>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstddef>
+#include <limits>
 #include <tuple>
 
 namespace snug::sdk::adamw {
@@ -21,28 +23,31 @@ class Formulas {
   explicit Formulas(const Options& options)
       : betas_(options.pair("betas", fraction)),
         log_betas_{std::log(betas_[0]), std::log(betas_[1])},
-        eps_(static_cast<float>(options.number("eps", positive))) {}
+        eps_(options.number("eps", positive)) {}
 
-  void apply(const Piece& piece, View<float> mean, View<float> variance) const {
-    const auto unbiased = [&](std::size_t moment) {
-      return 1 / (1 - std::exp(log_betas_[moment] * static_cast<double>(piece.update())));
+  [[gnu::always_inline]] void apply(const Piece& piece, View<float> mean,
+                                    View<float> variance) const {
+    // The moments start at zero, and so far hold only this share of their true size.
+    const auto share = [&](std::size_t moment) {
+      return 1 - std::exp(log_betas_[moment] * static_cast<double>(piece.update()));
     };
     const auto kept = static_cast<float>(1 - piece.learning_rate() * piece.weight_decay());
-    const auto step = static_cast<float>(piece.learning_rate() * unbiased(0));
-    const auto correction = static_cast<float>(std::sqrt(unbiased(1)));
+    const double root = std::sqrt(share(1));
+    const auto step = static_cast<float>(piece.learning_rate() * root / share(0));
+    const auto eps = std::max(static_cast<float>(eps_ * root), std::numeric_limits<float>::min());
 
     const auto gradient = piece.gradient();
     auto weight = piece.weight();
     assign(std::tie(mean, variance, weight),
-           mean + (gradient - mean) * static_cast<float>(1 - betas_[0]),
-           variance + (xt::square(gradient) - variance) * static_cast<float>(1 - betas_[1]),
-           weight * kept - mean / (xt::sqrt(variance) * correction + eps_) * step);
+           xt::fma(gradient - mean, static_cast<float>(1 - betas_[0]), mean),
+           xt::fma(xt::square(gradient) - variance, static_cast<float>(1 - betas_[1]), variance),
+           xt::fma(mean / (xt::sqrt(variance) + eps), -step, weight * kept));
   }
 
  private:
   std::array<double, 2> betas_;
   std::array<double, 2> log_betas_;  ///< each piece needs their powers, and exp is quicker than pow
-  float eps_;
+  double eps_;
 };
 
 }  // namespace snug::sdk::adamw

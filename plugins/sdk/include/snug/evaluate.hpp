@@ -124,7 +124,7 @@ struct Assignment {
   void one(std::size_t at) const { to[at] = static_cast<T>(from.one(at)); }
   void batches(std::size_t at, std::size_t count) const {
     // The processor's own prefetcher would stop at the end of each page.
-    constexpr std::size_t ahead = 1024;
+    constexpr std::size_t ahead = 512;
     // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the array.
     __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(to + at) + ahead),
                        1);
