@@ -11,6 +11,8 @@ module;
 
 module snug.trainer;
 
+import snug.os;
+
 namespace snug {
 namespace {
 
@@ -58,8 +60,10 @@ PlanReport TrainerCore::with_smaller_runs(PlanReport plan, std::optional<Bytes> 
       const bool is_alike = other.model.quantize == run_.model.quantize &&
                             trainer.graph().nodes().size() == graph().nodes().size();
       if (is_alike && !beside) beside = trainer.least_budget_like(*this) - held;
-      const Bytes least =
-          is_alike ? align_up(*beside + held, mib) : trainer.least_budget_like(*this);
+      // For a model of many small layers, planning itself may take more than the run.
+      const Bytes planning = terms.share ? 0 : ample_budget(peak_resident_bytes());
+      const Bytes least = is_alike ? std::max(align_up(*beside + held, mib), planning)
+                                   : trainer.least_budget_like(*this);
       if (least < plan.predicted_peak) plan.smaller_runs.push_back({setting, least});
     } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): it does not apply to this run.
     }

@@ -7,11 +7,13 @@
 #error "Build an optimizer with snug_add_plugin(... OPTIMIZER), which adds xtensor and xsimd."
 #endif
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <stdexcept>
 #include <tuple>
 #include <type_traits>
+#include <utility>
 #include <xtensor/core/xmath.hpp>
 
 namespace snug::sdk::detail {
@@ -43,10 +45,10 @@ struct Elements {
 
  private:
   static Batch widened(const T* values) {
-    float lanes[Batch::size];
+    std::array<float, Batch::size> lanes;
     for (std::size_t lane = 0; lane < Batch::size; ++lane)
       lanes[lane] = static_cast<float>(values[lane]);
-    return Batch::load_unaligned(lanes);
+    return Batch::load_unaligned(lanes.data());
   }
 };
 
@@ -136,8 +138,8 @@ struct Assignment {
     } else if constexpr (std::is_same_v<T, float>) {
       from.batch(at).store_unaligned(to + at);
     } else {
-      int lanes[Batch::size];
-      xsimd::to_int(from.batch(at)).store_unaligned(lanes);
+      std::array<int, Batch::size> lanes;
+      xsimd::to_int(from.batch(at)).store_unaligned(lanes.data());
       for (std::size_t lane = 0; lane < Batch::size; ++lane)
         to[at + lane] = static_cast<T>(lanes[lane]);
     }
@@ -162,8 +164,8 @@ float reduce(const auto& values, float start, auto combine) {
     Batch batches(start);
     for (; at + Batch::size <= count; at += Batch::size)
       batches = combine(batches, reader.batch(at));
-    float lanes[Batch::size];
-    batches.store_unaligned(lanes);
+    std::array<float, Batch::size> lanes;
+    batches.store_unaligned(lanes.data());
     for (const float lane : lanes) result = combine(result, lane);
   }
   for (; at < count; ++at) result = combine(result, static_cast<float>(reader.one(at)));
