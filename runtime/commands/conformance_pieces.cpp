@@ -25,8 +25,6 @@ constexpr Index updates = 3;
 /// Longer than any weight here, so that an index into the whole weight lands in a guard.
 constexpr Bytes guard_bytes = 64 * kib;
 
-const std::array shapes{Shape{5}, Shape{4099}, Shape{37, 301}, Shape{3000, 1}, Shape{6, 4, 3, 3}};
-
 using Buffer = std::vector<std::byte>;
 
 std::span<float> floats_of(std::span<std::byte> bytes) {
@@ -210,6 +208,7 @@ std::string bytes_for_each_weight(const UpdateRule& rule) {
 }  // namespace
 
 bool check_pieces(const Plugin& plugin, const std::string& options, const Checker& check) {
+  const std::array shapes{Shape{5}, Shape{4099}, Shape{37, 301}, Shape{3000, 1}, Shape{6, 4, 3, 3}};
   const auto outcomes = [&](Variation variation) {
     std::vector<std::vector<Buffer>> all;
     for (const Isa isa : kernels::supported_isas())

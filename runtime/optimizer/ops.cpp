@@ -78,8 +78,8 @@ class Pieces {
  private:
   Bytes bytes_before(const WeightLayout::State& state, Index offset) const {
     if (state.is_whole()) return 0;
-    // A shard starts with its rank's slice, and only a state with a value for each element streams.
-    const Index start = update_.shards ? own_.first : (state.block == 1 ? given_.first : 0);
+    Index start = state.block == 1 ? given_.first : 0;  // no other state is streamed
+    if (update_.shards) start = own_.first;
     return (given_.first + offset - start) / state.block * size_of(state.dtype);
   }
 
@@ -175,7 +175,7 @@ struct Update {
     OpTraits traits = streaming_traits(*update, update->rule->plugin().name);
     // Each output is streamed with the input that it replaces.
     std::size_t output =
-        statistics_operand() + (layout.passes > 0) + update->clip_limit.has_value();
+        statistics_operand() + (layout.passes > 0 ? 1 : 0) + (update->clip_limit ? 1 : 0);
     for (std::size_t input = 1; input < statistics_operand(); ++input) {
       if (input >= first_state && layout.states[input - first_state].is_whole()) continue;
       if (!traits.needs_whole(input)) traits.whole_operands &= ~(std::uint64_t{1} << output);

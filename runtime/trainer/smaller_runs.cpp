@@ -27,6 +27,28 @@ Bytes persistent_bytes_of(const Graph& graph) {
 /// A setting that would save less is not worth the mention, nor the search.
 Bytes least_saving(const PlanReport& plan) { return std::max(plan.predicted_peak / 10, 4 * mib); }
 
+/// Each setting, and the run with it.
+std::vector<std::pair<std::string, config::Run>> candidates_for(const config::Run& run,
+                                                                const Catalog& catalog,
+                                                                const PlanReport& plan) {
+  std::vector<std::pair<std::string, config::Run>> found;
+  const auto with = [&](const std::string& setting) -> config::Run& {
+    return found.emplace_back(setting, run).second;
+  };
+  if (plan.statistics.at_peak[static_cast<std::size_t>(TensorKind::State)] >= least_saving(plan))
+    for (const Plugin& plugin : catalog.plugins()) {
+      if (plugin.kind != PluginKind::Optimizer || plugin.name == run.optimizer.type) continue;
+      config::Optimizer& optimizer = with("optimizer.type=" + plugin.name).optimizer;
+      optimizer.type = plugin.name;
+      optimizer.options = "{}";
+    }
+  if (plan.frozen_weights >= least_saving(plan)) {
+    with("model.quantize=int8").model.quantize = DType::Q8;
+    with("model.quantize=int4").model.quantize = DType::Q4;
+  }
+  return found;
+}
+
 }  // namespace
 
 Bytes TrainerCore::least_budget_like(const TrainerCore& original) {
@@ -51,12 +73,12 @@ PlanReport TrainerCore::with_smaller_runs(PlanReport plan, std::optional<Bytes> 
   std::optional<Bytes> beside = minimum ? std::optional(*minimum - own) : std::nullopt;
   TrainerSetup quiet = setup_;
   quiet.notice = [](const std::string&) {};
-  const auto add = [&](const std::string& setting, config::Run other) {
+  for (auto& [setting, other] : candidates_for(run_, catalog_, plan)) {
     other.memory.budget = 0;
     try {
       TrainerCore trainer(other, ranks_, quiet);
       const Bytes held = persistent_bytes_of(trainer.graph());
-      if (own - held < least_saving(plan)) return;
+      if (own - held < least_saving(plan)) continue;
       const bool is_alike = other.model.quantize == run_.model.quantize &&
                             trainer.graph().nodes().size() == graph().nodes().size();
       if (is_alike && !beside) beside = trainer.least_budget_like(*this) - held;
@@ -67,21 +89,6 @@ PlanReport TrainerCore::with_smaller_runs(PlanReport plan, std::optional<Bytes> 
       if (least < plan.predicted_peak) plan.smaller_runs.push_back({setting, least});
     } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): it does not apply to this run.
     }
-  };
-
-  const Bytes state = plan.statistics.at_peak[static_cast<std::size_t>(TensorKind::State)];
-  for (const Plugin& plugin : catalog_.plugins()) {
-    if (plugin.kind != PluginKind::Optimizer || state < least_saving(plan)) continue;
-    config::Run other = run_;
-    other.optimizer.type = plugin.name;
-    other.optimizer.options = "{}";
-    if (plugin.name != run_.optimizer.type) add("optimizer.type=" + plugin.name, other);
-  }
-  for (const auto& [word, dtype] : {std::pair{"int8", DType::Q8}, {"int4", DType::Q4}}) {
-    if (plan.frozen_weights < least_saving(plan)) break;
-    config::Run other = run_;
-    other.model.quantize = dtype;
-    add(std::string("model.quantize=") + word, other);
   }
   std::ranges::stable_sort(plan.smaller_runs, std::greater{}, &PlanReport::SmallerRun::minimum);
   return plan;

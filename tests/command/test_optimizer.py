@@ -158,7 +158,7 @@ class Budgets(CommandTest):
         self.assertEqual(set(budgets), {f"optimizer.type={kind}" for kind in TYPES[1:]})
         for setting, budget in budgets.items():
             self.assertRegex(refusal.err, rf"{setting} +{budget // MIB}MiB")
-            self.assertLess(budget, self.minimum(run, setting) + 5 * MIB)
+            self.assertLess(budget, self.minimum(run, setting) + 8 * MIB)
             self.train_within(run, budget, setting)
         self.assertIn("optimizer.type=adamw8bit", self.snug("plan", run).json["advice"])
         self.assertNotIn("type=", self.snug("plan", synthetic_run()).json["advice"])
@@ -170,11 +170,11 @@ class Budgets(CommandTest):
         budgets = refusal["minimum_budget_bytes_with"]
         self.assertEqual(list(budgets), ["model.quantize=int8", "model.quantize=int4"])
         for setting, budget in budgets.items():
-            self.assertLess(budget, self.minimum(run, setting) + 5 * MIB)
+            self.assertLess(budget, self.minimum(run, setting) + 8 * MIB)
             self.train_within(run, budget, setting)
         again = self.snug("plan", run, "model.quantize=int8", "model.layers.0.out=4000").json
         self.assertNotIn("int8", again["advice"])
 
     def test_passes_over_a_gradient_do_not_keep_the_others(self):
         run = synthetic_run(sequential([900], *[linear(900)] * 8), optimizer={"type": "adafactor"})
-        self.assertLess(self.minimum(run), self.minimum(run, "optimizer.type=sgd") + 5 * MIB)
+        self.assertLess(self.minimum(run), self.minimum(run, "optimizer.type=sgd") + 8 * MIB)

@@ -5,7 +5,7 @@
 
 // Each copy must keep its own of these two, although the linker would merge them.
 [[gnu::noinline]] inline const char* instruction_set() {
-#if defined(__AVX512F__)
+#ifdef __AVX512F__
   return "avx512";
 #elif defined(__AVX2__)
   return "avx2";

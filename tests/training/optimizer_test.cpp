@@ -153,7 +153,7 @@ TEST(Adamw8bit, LetsAWeightRestWhoseGradientHasStopped) {
   std::vector<float> rested;
   for (Index update = 1; update <= 400; ++update) {
     weight.update(1e-3, 0, [&](Index at) {
-      return at == 0 ? 1 : (update < 5 ? std::pow(0.1F, static_cast<float>(at % 9)) : 0);
+      return at == 0 || update < 5 ? std::pow(0.1F, static_cast<float>(at % 9)) : 0;
     });
     if (update == 200) rested.assign(weight.values().begin() + 1, weight.values().end());
   }

@@ -27,8 +27,8 @@ template <class T>
 struct Constant {
   T value;
 
-  T one(std::size_t) const { return value; }
-  Batch batch(std::size_t) const { return static_cast<float>(value); }
+  T one(std::size_t /*at*/) const { return value; }
+  Batch batch(std::size_t /*at*/) const { return static_cast<float>(value); }
 };
 
 template <class T>
