@@ -27,6 +27,12 @@ Bytes persistent_bytes_of(const Graph& graph) {
 /// A setting that would save less is not worth the mention, nor the search.
 Bytes least_saving(const PlanReport& plan) { return std::max(plan.predicted_peak / 10, 4 * mib); }
 
+/// Whether a second graph like this one and its search could take a process past its budget.
+bool would_pass(Bytes budget, const Graph& graph) {
+  const Bytes peak = peak_resident_bytes();
+  return peak <= budget && budget < peak + mib + 8 * kib * static_cast<Index>(graph.nodes().size());
+}
+
 /// Each setting, and the run with it.
 std::vector<std::pair<std::string, config::Run>> candidates_for(const config::Run& run,
                                                                 const Catalog& catalog,
@@ -68,6 +74,7 @@ Bytes TrainerCore::least_budget_like(const TrainerCore& original) {
 PlanReport TrainerCore::with_smaller_runs(PlanReport plan, std::optional<Bytes> minimum) const {
   // A disk takes the weights and their state anyway, and a resumed run must stay as it was.
   if (plan.may_offload || !ranks_.alone() || setup_.contents != Contents::Weights) return plan;
+  if (!terms.share && would_pass(plan.budget, graph())) return plan;
   const Bytes own = persistent_bytes_of(graph());
   // Graphs that differ only in their optimizer's state need the same beside it, and so one search.
   std::optional<Bytes> beside = minimum ? std::optional(*minimum - own) : std::nullopt;

@@ -175,6 +175,14 @@ class Budgets(CommandTest):
         again = self.snug("plan", run, "model.quantize=int8", "model.layers.0.out=4000").json
         self.assertNotIn("int8", again["advice"])
 
+    def test_the_list_never_takes_a_refusal_past_its_budget(self):
+        run = synthetic_run(gpt2(n_layer=60, n_embd=128, n_head=2, n_positions=4))
+        run["checkpointing"] = {"strategy": "none"}
+        for megabytes in range(32, 72, 4):
+            result = self.snug("plan", run, f"memory.budget={megabytes}MiB", status=3)
+            self.assertLessEqual(result.peak, megabytes * MIB)
+        self.assertIn("minimum_budget_bytes_with", result.json)
+
     def test_passes_over_a_gradient_do_not_keep_the_others(self):
         run = synthetic_run(sequential([900], *[linear(900)] * 8), optimizer={"type": "adafactor"})
         self.assertLess(self.minimum(run), self.minimum(run, "optimizer.type=sgd") + 8 * MIB)
