@@ -6,6 +6,7 @@ module;
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <format>
 #include <functional>
 #include <span>
@@ -31,6 +32,10 @@ std::span<float> floats_of(std::span<std::byte> bytes) {
   return {reinterpret_cast<float*>(bytes.data()), bytes.size() / sizeof(float)};
 }
 
+bool is_all(std::span<const std::byte> bytes, std::byte value) {
+  return bytes[0] == value && std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0;
+}
+
 /// What differs between runs, and must not change a bit.
 struct Variation {
   bool reverses = false;     ///< the order of the pieces
@@ -48,7 +53,7 @@ class Guarded {
         is_writable_(is_writable),
         guard_(guard),
         space_(2 * guard_bytes + std::ssize(home)) {
-    std::ranges::fill(space_.bytes(), guard);
+    std::memset(space_.bytes().data(), std::to_integer<int>(guard), space_.bytes().size());
     std::ranges::copy(home, inside().begin());
   }
 
@@ -57,7 +62,7 @@ class Guarded {
   void put_back(const std::string& call) const {
     const std::span all = space_.bytes();
     for (const auto side : {all.first(guard_bytes), all.subspan(guard_bytes + home_.size())})
-      if (std::ranges::count(side, guard_) != std::ssize(side))
+      if (!is_all(side, guard_))
         throw InputError(std::format("{} writes outside its piece of {}", call, name_));
     if (!is_writable_ && !std::ranges::equal(inside(), home_))
       throw InputError(std::format("{} writes {}, which it may only read", call, name_));

@@ -44,13 +44,17 @@ class Runs {
 
   /// In the least budget. That counts the process's peak so far, so no larger run may come first.
   PlanReport train_offloaded(const std::string& name) const {
-    Settings settings{config::path_setting("memory.offload.dir", folder_), "memory.budget=1"};
-    try {
-      return train(name, settings).plan;
-    } catch (const BudgetError& refusal) {
-      settings.back() = std::format("memory.budget={}", refusal.minimum);
+    const std::string offload = config::path_setting("memory.offload.dir", folder_);
+    Bytes budget = 1;
+    // A refusal leaves this process a little larger, so its minimum may be refused in turn.
+    for (int tries = 1;; ++tries) {
+      try {
+        return train(name, {offload, std::format("memory.budget={}", budget)}).plan;
+      } catch (const BudgetError& refusal) {
+        if (tries == 4) throw;
+        budget = refusal.minimum;
+      }
     }
-    return train(name, settings).plan;
   }
 
   void require_same(const std::string& name, const std::string& other) const {

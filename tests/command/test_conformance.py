@@ -3,9 +3,10 @@
 import json
 import shutil
 
-from support import PLUGINS, CommandTest, synthetic_run
+from support import PLUGINS, CommandTest, measures_memory, synthetic_run
 
 UNRULY = PLUGINS / "unruly"
+DESCENT = PLUGINS / "optimizers/descent.so"
 OPTIONS = {
     "selective": {"layers": [0]},
     "rules": {"rules": [{"after": 5, "batch": 64}]},
@@ -18,12 +19,20 @@ class Check(CommandTest):
     def check(self, file, *words, status=2):
         return self.command("plugins", "--check", file, "--json", *words, status=status).json
 
-    def test_every_shipped_plugin_conforms(self):
-        for plugin in self.command("plugins", "--json").json["plugins"]:
+    def assert_conform(self, *kinds, others=()):
+        shipped = self.command("plugins", "--json").json["plugins"]
+        for plugin in [*(each for each in shipped if each["kind"] in kinds), *others]:
             with self.subTest(plugin["name"]):
                 options = json.dumps(OPTIONS.get(plugin["name"], {}))
                 words = ["--options", options, "--seconds", 500]
                 self.assertTrue(self.check(plugin["file"], *words, status=0)["passed"])
+
+    def test_every_shipped_strategy_and_schedule_conforms(self):
+        self.assert_conform("checkpointing", "accumulation")
+
+    @measures_memory  # since the check trains in the least budget
+    def test_every_optimizer_conforms(self):
+        self.assert_conform("optimizer", others=[{"name": "descent", "file": DESCENT}])
 
     def test_plans_are_compared_with_optimal(self):
         printed = self.command("plugins", "--check", PLUGINS / "listed.so").out
@@ -49,8 +58,6 @@ class Check(CommandTest):
         self.assertIn("after 1 s", self.check(UNRULY / "hanging.so", "--seconds", 1)["error"])
 
     def test_each_fault_of_an_optimizer_is_named(self):
-        descent = PLUGINS / "optimizers/descent.so"
-        self.assertTrue(self.check(descent, status=0)["passed"])
         for fault, says in (
             ("past", 'update writes outside its piece of the state "count"'),
             ("before", "update writes outside its piece of the weight"),
@@ -71,7 +78,7 @@ class Check(CommandTest):
             ("passes", "99 passes are more than 8"),
         ):
             options = json.dumps({"fault": fault})
-            self.assertIn(says, self.check(descent, "--options", options)["error"])
+            self.assertIn(says, self.check(DESCENT, "--options", options)["error"])
 
     def test_a_name_that_is_taken_fails(self):
         shipped = self.command("plugins", "--json").json["plugins"][0]["file"]

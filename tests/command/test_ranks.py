@@ -121,6 +121,7 @@ class SameResult(RanksTest):
         self.assertEqual(self.metrics("samples"), batches)
         self.assert_close({"norms": self.metrics("gradient_norm")}, {"norms": norms}, 1e-5)
 
+    @measures_memory
     def test_ranks_exchange_large_tensors_whether_or_not_they_offload_them(self):
         model = sequential([5], repeat(12, linear(701), "tanh"), linear(3))
         schedule = {"schedule": "noise_scale", "options": {"probe": 2}, "micro_batch": 1}
