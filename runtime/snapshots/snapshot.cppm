@@ -3,6 +3,7 @@ module;
 #include <cstddef>
 #include <filesystem>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 export module snug.snapshots:snapshot;
@@ -36,6 +37,9 @@ struct Snapshot {
   /// The first release did not record its data, and some of its defaults were others.
   bool knows_its_data = true;
 };
+
+// This declares its destructor here. Left to an importer, gcc 16 may take that for deleted.
+static_assert(std::is_nothrow_destructible_v<Snapshot>);
 
 class DamagedSnapshot : public InputError {
  public:
