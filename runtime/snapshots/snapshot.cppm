@@ -1,9 +1,9 @@
 // The snapshot format, which docs/guide/snapshots.md specifies.
 module;
+#include <concepts>
 #include <cstddef>
 #include <filesystem>
 #include <string>
-#include <type_traits>
 #include <vector>
 
 export module snug.snapshots:snapshot;
@@ -38,8 +38,8 @@ struct Snapshot {
   bool knows_its_data = true;
 };
 
-// This declares its destructor here. Left to an importer, gcc 16 may take that for deleted.
-static_assert(std::is_nothrow_destructible_v<Snapshot>);
+// This declares its special members here. Left to an importer, gcc 16 may take them for deleted.
+static_assert(std::copyable<Snapshot>);
 
 class DamagedSnapshot : public InputError {
  public:
