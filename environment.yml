@@ -21,6 +21,8 @@ dependencies:
   - zlib=1.3.2
   - pcre2=10.47
   - libutf8proc=2.11.3
+  - libjpeg-turbo=3.2.0
+  - libpng=1.6.59
   - openmpi=5.0.11
   # Tests and checks
   - gtest=1.18.0

@@ -9,3 +9,9 @@ dependencies:
   - safetensors=0.8.0
   - numpy=2.5.4
   - matplotlib-base=3.10.9
+  - pillow=12.3.0
+  - torchvision=0.28.0=cpu*
+  - scikit-learn=1.9.1
+  - pip
+  - pip:
+      - sentence-transformers==6.3.0  # conda-forge's does not accept Transformers 5
