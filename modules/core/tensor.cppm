@@ -15,6 +15,8 @@ export namespace snug {
 
 /// A class target that counts neither in the loss nor in its mean.
 inline constexpr std::int32_t ignored_target = -100;
+/// Fills up each text of a row of several.
+inline constexpr std::int32_t no_token = -1;
 
 /// The extents of a dense row-major tensor. A negative axis counts from the end.
 class Shape {

@@ -132,7 +132,8 @@ std::vector<TensorId> Graph::apply(Op op, std::vector<TensorId> inputs,
 }
 
 TensorId Graph::compute(Op op, std::vector<TensorId> inputs, const Shape& shape) {
-  return apply(std::move(op), std::move(inputs), {{TensorType{shape}}})[0];
+  const TensorType output{.shape = shape, .is_pooled = type(inputs.at(0)).is_pooled};
+  return apply(std::move(op), std::move(inputs), {{output}})[0];
 }
 
 Table<TensorId, TensorId> Graph::erase(const Table<OpId, bool>& nodes,

@@ -21,6 +21,7 @@ struct TensorType {
   Shape shape;
   DType dtype = DType::F32;
   bool per_sample = true;  ///< has one more axis in front, as long as the micro-batch
+  bool is_pooled = false;  ///< stands for a whole sequence, so its first axis is no length
 
   Shape shape_for(Index samples) const { return per_sample ? shape.with_front(samples) : shape; }
   TensorView view(std::byte* data, Index samples) const {
@@ -28,7 +29,7 @@ struct TensorType {
   }
   TensorView view(std::byte* data, const StepContext& context) const {
     TensorView whole = view(data, context.samples);
-    if (per_sample && context.length) whole.shape[1] = *context.length;
+    if (per_sample && !is_pooled && context.length) whole.shape[1] = *context.length;
     return whole;
   }
   Bytes bytes_for(Index samples) const { return view(nullptr, samples).bytes(); }
@@ -173,7 +174,7 @@ class Graph {
 
   /// Adds an op at the current site and returns its outputs.
   std::vector<TensorId> apply(Op op, std::vector<TensorId> inputs, std::vector<Output> outputs);
-  /// The same for an op with one output, an F32 activation.
+  /// The same for an op with one output, an F32 activation that is pooled if the first input is.
   TensorId compute(Op op, std::vector<TensorId> inputs, const Shape& shape);
   /// The output that writes over `tensor`.
   Output next_version(TensorId tensor) const;

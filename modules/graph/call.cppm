@@ -32,6 +32,10 @@ struct StepContext {
   std::span<const Index> shifts;
   std::span<const Index> lengths;  ///< of each sequence without its padding, where that is known
 
+  /// Without its padding, for sequences that are padded to `padded`.
+  Index length_of(Index sample, Index padded) const {
+    return lengths.empty() ? padded : lengths[sample];
+  }
   /// The place of its first sample in the batch of all ranks.
   Index first_place() const { return first_sample * rank_info.ranks + rank_info.rank; }
   /// The random bits of one op in this update.

@@ -14,8 +14,8 @@ std::optional<Rows> rows_for_tiles(const OpTraits& traits, const TensorType& ope
     if (traits.activation_tiles) return Rows{TileAxis::Activations, shape[-1], row_unit};
   } else if (traits.weight_tiles == WeightTiles::Elements) {
     return Rows{TileAxis::Weights, 1, element_unit};
-  } else if (traits.weight_tiles == WeightTiles::Rows && shape.rank() == 2) {
-    return Rows{TileAxis::Weights, shape[-1], row_unit};
+  } else if (traits.weight_tiles == WeightTiles::Rows && shape.rank() >= 2) {
+    return Rows{TileAxis::Weights, shape.without_front().elements(), row_unit};
   }
   return std::nullopt;
 }

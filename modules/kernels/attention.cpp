@@ -5,6 +5,7 @@ module;
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <limits>
 
 #include "simd/table.hpp"
@@ -74,15 +75,16 @@ struct Scores {
   Matrix values;
   Index first_query;
   Index first_key;
+  bool causal;
 
   Index visible(Index row) const {
-    return std::min(values.columns, first_query + row + 1 - first_key);
+    return causal ? std::min(values.columns, first_query + row + 1 - first_key) : values.columns;
   }
 
   /// Those rows, as far as the last of them sees.
   Scores rows(Index first, Index count) const {
     return {values.row_range(first, count).column_range(0, visible(first + count - 1)),
-            first_query + first, first_key};
+            first_query + first, first_key, causal};
   }
 };
 
@@ -94,6 +96,7 @@ struct Head {
   simd::Mask mask;
   Scratch scratch;
   const Attention& shape = products.shape;
+  Index length = shape.lengths ? shape.lengths[sample] : shape.length;
   const simd::Table& simd = routines(products.cpu);
   float* left_space = scratch.floats(products.left_words());
   float* vector_space = scratch.floats(products.vector_floats());
@@ -110,6 +113,12 @@ struct Head {
     return tokens.row_range(sample * shape.length, shape.length)
         .column_range(column, shape.head_width);
   }
+  void clear_padding(const Matrix& of) const {
+    for (Index row = length; row < shape.length; ++row)
+      std::fill_n(of.row_range(row, 1).data, bytes_of(of.dtype, of.columns), std::byte{});
+  }
+  /// The key after the last that a query before `end` sees.
+  Index seen_before(Index end) const { return shape.causal ? end : length; }
   Index first_log_sum() const { return (sample * shape.heads + index) * shape.length; }
 
   simd::Panels pack(const Matrix& b) {
@@ -122,7 +131,7 @@ struct Head {
   Scores scores(Index first_query, Index queries, Index first_key, Index count) {
     const Index stride = products.score_stride(count);
     return {Matrix::of(scratch.floats(queries * stride), queries, count, stride), first_query,
-            first_key};
+            first_key, shape.causal};
   }
 
   Index padded(const Scores& of) const { return align_up(of.values.columns, products.score_unit); }
@@ -142,9 +151,10 @@ struct Head {
   void drop(const Scores& of) const {
     simd::Mask row_mask = mask;
     for (Index row = 0; row < of.values.rows && mask.drop_probability > 0; ++row) {
-      // Numbered within the causal triangle, so that padding a sample changes none of its masks.
+      // Numbered among the keys that are seen, so that padding a sample changes none of its masks.
       const Index query = of.first_query + row;
-      row_mask.first_index = static_cast<std::uint32_t>(query * (query + 1) / 2 + of.first_key);
+      const Index earlier = shape.causal ? query * (query + 1) / 2 : query * length;
+      row_mask.first_index = static_cast<std::uint32_t>(earlier + of.first_key);
       simd.dropout(of.values.row(row), of.values.row(row), of.values.columns, row_mask);
     }
   }
@@ -153,13 +163,14 @@ struct Head {
   void attend(Index start, Index end, const Matrix& qkv, const Matrix& y, float* log_sums) const {
     Head run = *this;  // for its scratch
     const Index base = first_scored(shape, start);
-    const simd::Panels packed_keys = run.pack(keys(qkv).row_range(base, end - base).transposed());
-    const simd::Panels packed_values = run.pack(values(qkv).row_range(base, end - base));
+    const Index seen = seen_before(end) - base;
+    const simd::Panels packed_keys = run.pack(keys(qkv).row_range(base, seen).transposed());
+    const simd::Panels packed_values = run.pack(values(qkv).row_range(base, seen));
     for (Index first = start; first < end; first += products.step_queries) {
       Head step = run;
       const Index count = std::min(products.step_queries, end - first);
       const Index key = first_scored(shape, first);
-      const Scores weights = step.scores(first, count, key, first + count - key);
+      const Scores weights = step.scores(first, count, key, seen_before(first + count) - key);
       score(own(qkv).row_range(first, count), products.from(packed_keys, 0, key - base), weights);
       for (Index row = 0; row < count; ++row)
         log_sums[first_log_sum() + first + row] = simd.masked_softmax(masked(weights, row));
@@ -182,15 +193,15 @@ class KeyBlock {
         of_(of),
         dqkv_(dqkv),
         first_(first),
-        count_(std::min(block_keys, shape_.length - first)),
+        count_(std::min(block_keys, head.length - first)),
         transposed_keys_(head_.pack(keys(of.qkv).transposed())),
         keys_(head_.pack(keys(of.qkv))),
         transposed_values_(head_.pack(values(of.qkv).transposed())) {}
 
   /// Takes each step of queries in which one sees one of these keys.
   void take_queries() const {
-    const Index end = std::min(shape_.length, align_up(first_ + count_ - 1 + shape_.window, step_));
-    for (Index query = first_; query < end; query += block_queries)
+    const Index end = std::min(head_.length, align_up(first_ + count_ - 1 + shape_.window, step_));
+    for (Index query = shape_.causal ? first_ : 0; query < end; query += block_queries)
       take_block(query, std::min(block_queries, end - query));
   }
 
@@ -240,6 +251,11 @@ class KeyBlock {
   /// Adds to each key's row of `sums` the `vectors` of the queries that see it, weighted.
   void gather(const Scores& by, simd::Panels vectors, const Matrix& sums) const {
     const Matrix weights = by.values.transposed();
+    const bool follows_a_head = head_.index % shape_.group > 0;
+    if (!shape_.causal) {
+      head_.multiply(weights, vectors, sums, follows_a_head || by.first_query > 0);
+      return;
+    }
     const Index earlier = std::min(by.first_query - first_, count_);
     head_.multiply(weights.row_range(0, earlier), vectors, sums.row_range(0, earlier), true);
     // The rest are among these queries' own tokens, and no query before has reached them.
@@ -248,7 +264,7 @@ class KeyBlock {
       head_.multiply(
           weights.row_range(earlier + row, count).column_range(row, by.values.rows - row),
           head_.products.from(vectors, row, 0), sums.row_range(earlier + row, count),
-          head_.index % shape_.group > 0);
+          follows_a_head);
     }
   }
 
@@ -287,8 +303,9 @@ void attend(const Cpu& cpu, const Attention& shape, const Dropout& dropout, cons
   const auto products = HeadProducts::of(cpu, shape);
   const Index run = products.run_keys() < shape.length ? run_queries : shape.length;
   for_heads(products, dropout, qkv.rows, 1, scratch, [&](const Head& head) {
-    for (Index first = 0; first < shape.length; first += run)
-      head.attend(first, std::min(first + run, shape.length), qkv, y, log_sums);
+    for (Index first = 0; first < head.length; first += run)
+      head.attend(first, std::min(first + run, head.length), qkv, y, log_sums);
+    head.clear_padding(head.own(y));
   });
 }
 
@@ -296,8 +313,10 @@ void attention_gradient(const Cpu& cpu, const Attention& shape, const Dropout& d
                         const Attended& of, const Matrix& dqkv, Scratch scratch) {
   for_heads(HeadProducts::of(cpu, shape), dropout, dqkv.rows, shape.group, scratch,
             [&](const Head& head) {
-              for (Index key = 0; key < shape.length; key += block_keys)
+              for (Index key = 0; key < head.length; key += block_keys)
                 KeyBlock(head, of, dqkv, key).take_queries();
+              for (const Matrix& part : {head.own(dqkv), head.keys(dqkv), head.values(dqkv)})
+                head.clear_padding(part);
             });
 }
 

@@ -13,7 +13,7 @@ export namespace snug::kernels {
 
 inline constexpr Index no_window = INT32_MAX;
 
-/// Causal self-attention from qkv [samples, length, heads + 2 key heads, head_width], which holds
+/// Self-attention from qkv [samples, length, heads + 2 key heads, head_width], which holds
 /// the queries, the keys and the values, to y [samples, length, heads, head_width]. A thread holds
 /// the scores of a few queries of one head at a time, and the gradient computes them again.
 struct Attention {
@@ -23,6 +23,9 @@ struct Attention {
   float scale;
   Index group = 1;           ///< consecutive heads that share their keys and values
   Index window = no_window;  ///< a query sees so many keys, of which the last is its own
+  bool causal = true;        ///< if not, a query sees its whole sequence, and there is no window
+  /// Of each sequence without its padding, if it is not causal and has any. Padding gives zeros.
+  const Index* lengths = nullptr;
 
   Index width() const { return heads * head_width; }
   Index key_width() const { return width() / group; }

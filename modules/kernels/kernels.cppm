@@ -4,6 +4,7 @@ export module snug.kernels;
 
 export import snug.core;
 export import :attention;
+export import :contrastive;
 export import :conversion;
 export import :convolution;
 export import :elementwise;

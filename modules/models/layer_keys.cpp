@@ -4,6 +4,7 @@ module;
 #include <array>
 #include <cstddef>
 #include <format>
+#include <initializer_list>
 #include <iterator>
 #include <map>
 #include <string>
@@ -17,14 +18,6 @@ namespace {
 using json::Field;
 
 constexpr Index most_layers = 10'000;  // planning takes about 20 KiB for each
-
-/// A number for both axes, or [down, across].
-Layer::Pair read_pair(const Field& field, Index least) {
-  if (!field) field.reject("is required");
-  const std::vector<Field> items = field.one_or_many();
-  if (items.empty() || items.size() > 2) field.reject("must be a number, or a list of two");
-  return {items.front().integer(least, 1 << 16), items.back().integer(least, 1 << 16)};
-}
 
 /// Adds to the `count` of the whole model's layers, before they are made.
 void count_layers(const Field& field, Index more, Index& count) {
@@ -42,9 +35,10 @@ const LayerKind& read_kind(const Field& type, bool in_list) {
   return *std::ranges::find(layer_kinds(), types[type.choice(types)], &LayerKind::type);
 }
 
-std::vector<Layer> read_layers(const Field& list, Index& count);
+/// The last of a model's own list may leave its outputs to the data.
+std::vector<Layer> read_layers(const Field& list, Index& count, bool is_model = false);
 
-Layer read_keys(const Field& field, const LayerKind& kind, Index& count) {
+Layer read_keys(const Field& field, const LayerKind& kind, Index& count, bool is_last = false) {
   count_layers(field, 1, count);
   std::vector<std::string> keys{"type"};
   std::ranges::copy(kind.required_keys, std::back_inserter(keys));
@@ -55,7 +49,8 @@ Layer read_keys(const Field& field, const LayerKind& kind, Index& count) {
   };
 
   Layer layer{.type = kind.type, .origin = field.where()};
-  if (reads("out")) layer.out = field["out"].integer(1);
+  const bool leaves_out = is_last && kind.type == "linear" && !field["out"];
+  if (reads("out") && !leaves_out) layer.out = field["out"].integer(1);
   if (reads("groups")) layer.groups = field["groups"].integer(1);
   if (reads("kernel")) layer.kernel = read_pair(field["kernel"], 1);
   if (kind.type.ends_with("pool2d")) layer.stride = layer.kernel;
@@ -87,13 +82,15 @@ std::vector<Layer> read_repeat(const Field& field, Index& count) {
   return layers;
 }
 
-std::vector<Layer> read_layers(const Field& list, Index& count) {
+std::vector<Layer> read_layers(const Field& list, Index& count, bool is_model) {
   std::vector<Layer> layers;
-  for (const Field& field : list.items())
+  const std::vector<Field> items = list.items();
+  for (const Field& field : items)
     if (field["type"].is("repeat"))
       std::ranges::move(read_repeat(field, count), std::back_inserter(layers));
     else
-      layers.push_back(read_keys(field, read_kind(field["type"], /*in_list=*/true), count));
+      layers.push_back(read_keys(field, read_kind(field["type"], /*in_list=*/true), count,
+ is_model && &field == &items.back()));
   if (layers.empty()) list.reject("must hold at least one layer");
   return layers;
 }
@@ -129,6 +126,13 @@ void record(const std::vector<Layer>& layers, const std::string& prefix, Setting
 
 }  // namespace
 
+Layer::Pair read_pair(const Field& field, Index least) {
+  if (!field) field.reject("is required");
+  const std::vector<Field> items = field.one_or_many();
+  if (items.empty() || items.size() > 2) field.reject("must be a number, or a list of two");
+  return {items.front().integer(least, 1 << 16), items.back().integer(least, 1 << 16)};
+}
+
 Layer read_layer(const Field& field) {
   Index count = 0;
   return read_keys(field, read_kind(field["type"], /*in_list=*/false), count);
@@ -136,11 +140,23 @@ Layer read_layer(const Field& field) {
 
 Sequential read_sequential(const Field& input, const Field& layers) {
   std::vector<Index> extents;
-  for (const Field& extent : input.items()) extents.push_back(extent.integer(1));
-  if (extents.empty() || extents.size() >= Shape::max_rank)
+  for (const Field& extent : input ? input.items() : std::vector<Field>())
+    extents.push_back(extent.integer(1));
+  if (input && (extents.empty() || extents.size() >= Shape::max_rank))
     input.reject(std::format("must have 1 to {} axes", Shape::max_rank - 1));
   Index count = 0;
-  return {Shape(extents), read_layers(layers, count)};
+  return {Shape(extents), read_layers(layers, count, /*is_model=*/true)};
+}
+
+bool freeze_statistics(std::vector<Layer>& layers) {
+  bool found = false;
+  for (Layer& layer : layers) {
+    layer.freezes_statistics = layer.type == "batch_norm";
+    for (std::vector<Layer>* inner : {&layer.layers, &layer.shortcut})
+      found = freeze_statistics(*inner) || found;
+    found = found || layer.freezes_statistics;
+  }
+  return found;
 }
 
 Settings settings_of(const Sequential& model) {

@@ -51,12 +51,6 @@ struct LayerBuilder {
 
 namespace {
 
-TensorId channels_last(Graph& graph, Value x) {
-  const Shape shape = graph.type(x.id).shape;
-  if (x.channels_last || shape.rank() == 1) return x.id;
-  return ops::transpose(graph, x.id, shape[0], shape.without_front().with_back(shape[0]));
-}
-
 TensorId image(Graph& graph, Value x) {
   if (shape_of(graph, x).rank() != 3)
     throw InputError("it needs an input of [channels, height, width], but gets " +
@@ -116,7 +110,8 @@ Value batch_norm(const LayerBuilder& b, Value x) {
   const ops::RunningMoments running{b.buffer(".running_mean", {channels}, DType::F32, 0),
                                     b.buffer(".running_var", {channels}, DType::F32, 1),
                                     b.buffer(".num_batches_tracked", {}, DType::I64, 0)};
-  const auto op = b.mode == Mode::Train ? ops::batch_norm : ops::batch_norm_fixed;
+  const bool measures = b.mode == Mode::Train && !b.layer.freezes_statistics;
+  const auto op = measures ? ops::batch_norm : ops::batch_norm_fixed;
   return {op(b.graph, channels_last(b.graph, x), weights, running), true};
 }
 
@@ -234,6 +229,12 @@ TensorId channels_first(Graph& graph, Value x) {
   const Shape shape = shape_of(graph, x);
   if (!x.channels_last || shape.rank() == 1) return x.id;
   return ops::transpose(graph, x.id, shape.elements() / shape[0], shape);
+}
+
+TensorId channels_last(Graph& graph, Value x) {
+  const Shape shape = graph.type(x.id).shape;
+  if (x.channels_last || shape.rank() == 1) return x.id;
+  return ops::transpose(graph, x.id, shape[0], shape.without_front().with_back(shape[0]));
 }
 
 Value build_layer(Graph& graph, Mode mode, const Layer& layer, std::span<const Value> inputs,

@@ -43,6 +43,7 @@ struct Layer {
   Index groups = 1;
   Index axis = 0;  ///< one of a sample's, in PyTorch's order; a negative one counts from the end
   bool bias = true;
+  bool freezes_statistics = false;
   float p = 0.5F;
   Pair kernel{1, 1};
   Pair stride{1, 1};
@@ -56,14 +57,19 @@ struct Layer {
   bool is_activation() const;
 };
 
+/// An input without axes, and an `out` of 0 in the last layer, are left to the data.
 struct Sequential {
   Shape input;
   std::vector<Layer> layers;
+
+  bool leaves_outputs() const { return layers.back().type == "linear" && layers.back().out == 0; }
 };
 
 /// Any layer but `repeat`.
 Layer read_layer(const json::Field& field);
 Sequential read_sequential(const json::Field& input, const json::Field& layers);
+/// Has each batch norm train with its running statistics. False if there is none.
+bool freeze_statistics(std::vector<Layer>& layers);
 Settings settings_of(const Sequential& model);
 
 /// Adds one layer. Its weights are named after `owner`, which is `name` unless it shares them.
@@ -74,6 +80,10 @@ TensorId sequential(Graph& graph, Mode mode, const Sequential& model, TensorId i
 }  // namespace snug::nn
 
 namespace snug::nn {
+
+TensorId channels_last(Graph& graph, Value x);
+/// A number for both axes, or [down, across].
+Layer::Pair read_pair(const json::Field& field, Index least);
 
 struct LayerBuilder;
 

@@ -12,7 +12,7 @@ import :family;
 namespace snug::nn {
 
 /// With Llama's graph and weight names, of which the caller may then replace parts.
-Family llama_like(std::string model_type, Transformer (*read)(ConfigReader&));
+Family llama_like(std::string model_type, std::string class_name, Transformer (*read)(ConfigReader&));
 
 /// For the keys that a file lacks.
 struct Defaults {
@@ -41,11 +41,11 @@ void read_layer_types(ConfigReader& config, Transformer& model, std::optional<In
 /// Qwen's blocks slide from max_window_layers on, if use_sliding_window is set.
 void read_qwen_windows(ConfigReader& config, Transformer& model);
 
-TensorId embed_tokens(Decoder& decoder, TensorId tokens);
-TensorId rms_norm(Decoder& decoder, const std::string& name, TensorId x);
+TensorId embed_tokens(Builder& builder, TensorId tokens);
+TensorId rms_norm(Builder& builder, const std::string& name, TensorId x);
 /// From the queries, keys and values side by side, through the output projection.
-TensorId attend(Decoder& decoder, const std::string& name, TensorId qkv);
-TensorId self_attention(Decoder& decoder, const std::string& name, TensorId x);
-TensorId gated_mlp(Decoder& decoder, const std::string& name, TensorId x);
+TensorId attend(Builder& builder, const std::string& name, TensorId qkv);
+TensorId self_attention(Builder& builder, const std::string& name, TensorId x);
+TensorId gated_mlp(Builder& builder, const std::string& name, TensorId x);
 
 }  // namespace snug::nn

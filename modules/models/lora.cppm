@@ -23,7 +23,7 @@ struct Lora {
   };
 
   Size usual;
-  std::map<std::string, Size> layers;  ///< the linear layers that have an adapter
+  std::map<std::string, Size> layers;  ///< those that have an adapter
   bool rank_stabilized = false;
   float dropout = 0;
   std::set<std::string> trained;  ///< the weights that train in full
@@ -57,8 +57,10 @@ class Adapters {
  public:
   Adapters(Graph& graph, Mode mode, const Lora& lora) : graph_(graph), mode_(mode), lora_(lora) {}
 
-  /// The output `y` of the linear `layer` for the input `x`, with its adapter's if it has one.
-  TensorId adapt(const std::string& layer, TensorId x, TensorId y);
+  /// The output `y` of the `layer` for the input `x`, with its adapter's if it has one. It is a
+  /// linear layer, or a convolution with those `slides`.
+  TensorId adapt(const std::string& layer, TensorId x, TensorId y,
+                 const std::optional<ops::Slides>& slides = {});
   /// Freezes all that LoRA does not train.
   void finish();
 

@@ -3,6 +3,7 @@ module;
 #include <algorithm>
 #include <array>
 #include <boost/json/value.hpp>
+#include <cmath>
 #include <format>
 #include <map>
 #include <optional>
@@ -16,6 +17,8 @@ import :family;
 
 namespace snug::nn {
 
+Family bert();
+Family distilbert();
 Family gemma3_text();
 Family gpt2();
 Family llama();
@@ -24,15 +27,18 @@ Family mistral();
 Family phi3();
 Family qwen2();
 Family qwen3();
+Family resnet();
+Family roberta();
 Family smollm3();
+Family vit();
 
 namespace {
 
 using json::Field;
 
 const std::vector<Family>& families() {
-  static const std::vector<Family> all{gemma3_text(), gpt2(),  llama(), ministral(), mistral(),
-                                       phi3(),        qwen2(), qwen3(), smollm3()};
+  static const std::vector<Family> all{bert(), distilbert(), gemma3_text(), gpt2(), llama(), ministral(), mistral(),
+ phi3(), qwen2(), qwen3(), resnet(), roberta(), smollm3(), vit()};
   return all;
 }
 
@@ -66,13 +72,14 @@ Transformer read_keys(const Family& family, ConfigReader& config) {
   model.family = &family;
   for (const char* key : {"quantization_config", "auto_map", "pruned_heads", "per_layer_config"})
     if (!config[key].keys().empty()) config[key].reject("is not implemented");
-  bool causal = true;
+  bool causal = model.is_decoder();
   config["is_causal"].read(causal);
-  if (!causal) config["is_causal"].reject("is false, which is not implemented");
+  if (causal != model.is_decoder())
+    config["is_causal"].reject(std::format("is {}, which is not implemented", causal));
   config["initializer_range"].read(model.init_deviation, json::not_negative);
   config.ignore({"model_type", "bos_token_id", "eos_token_id", "pad_token_id", tokenizer_key,
                  "snug_chat", "_name_or_path", "architectures", "dtype", "gradient_checkpointing",
-                 "id2label", "label2id", "task_specific_params", "torch_dtype",
+                 "id2label", "label2id", "num_labels", "problem_type", "task_specific_params", "torch_dtype",
                  "transformers_version", "use_cache"});
   model.settings = config.settings;
   model.settings["model"] = family.model_type;
@@ -144,6 +151,17 @@ kernels::Activation ConfigReader::activation(const char* key, const char* otherw
   const kernels::Activation kind = kinds.at((name ? name : Field(otherwise)).choice(names));
   record(key, names[std::ranges::find(kinds, kind) - kinds.begin()]);  // its first name
   return kind;
+}
+
+void ConfigReader::read_heads(Transformer& model, const char* key, const char* width_key,
+                              const char* alias) {
+  model.heads = model.key_heads = size(key, 12, {.alias = alias});
+  if (model.width % model.heads != 0)
+    file_[key].reject(
+        std::format("is {}, which must divide {}, {}", model.heads, width_key, model.width));
+  model.head_width = model.width / model.heads;
+  model.attention_scale = 1 / std::sqrt(static_cast<float>(model.head_width));
+  model.attention.resize(model.blocks);
 }
 
 void ConfigReader::refuse_if_true(const char* key) {

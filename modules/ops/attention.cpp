@@ -28,7 +28,8 @@ struct Settings {
   Demand demand_of(Index samples, Index products, Bytes thread_scratch, Index pieces) const {
     const auto length = static_cast<double>(shape.length);
     const auto hidden = static_cast<double>(shape.length - shape.most_seen());
-    const double scores = static_cast<double>(samples) * (length * length - hidden * hidden) / 2;
+    const double scores =
+        static_cast<double>(samples) * (length * length - hidden * hidden) / (shape.causal ? 2 : 1);
     Demand demand = score_demand(shape, scores, products);
     demand.thread_scratch = thread_scratch;
     demand.pieces = samples * pieces;
@@ -37,6 +38,7 @@ struct Settings {
   kernels::Attention shape_in(const Call& call) const {
     kernels::Attention now = shape;
     now.length = call.inputs[0].shape[1];
+    if (!shape.causal && !call.context.lengths.empty()) now.lengths = call.context.lengths.data();
     return now;
   }
 };

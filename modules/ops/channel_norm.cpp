@@ -244,15 +244,6 @@ struct ChannelNorm : Norm {
   }
 };
 
-struct FixedBatchNorm : Norm {
-  OpTraits traits() const { return {.name = name(), .in_place = {{0, 0}}, .can_fuse = true}; }
-  Demand demand(const Operands& of) const { return work(of, 8); }
-  void run(const Call& call) const {
-    normalizer_for(call, sets(call.inputs[0]), {call.in(1), call.in(2), epsilon}, 0)
-        .apply(0, call.in(0), call.in(3), call.in(4), call.out(), call.epilogue);
-  }
-};
-
 struct TrackMoments {
   Index pixels;
   float momentum;
@@ -272,14 +263,6 @@ struct TrackMoments {
   }
   static Kernels kernels() { return {kernel<TrackMoments>({f32, f32, f32, i64}, {f32, f32, i64})}; }
 };
-
-/// The shape of x, once `affine` is found to suit it.
-Shape checked_shape(const Graph& graph, const char* op, TensorId x, const Affine& affine) {
-  const Shape shape = graph.type(x).shape;
-  require_shape(graph, op, affine.weight, {shape[-1]});
-  require_shape(graph, op, affine.bias, {shape[-1]});
-  return shape;
-}
 
 }  // namespace
 
@@ -303,13 +286,6 @@ TensorId batch_norm(Graph& graph, TensorId x, const Affine& affine, const Runnin
               {graph.next_version(running.mean), graph.next_version(running.variance),
                graph.next_version(running.batches)});
   return outputs[0];
-}
-
-TensorId batch_norm_fixed(Graph& graph, TensorId x, const Affine& affine,
-                          const RunningMoments& running) {
-  const Shape shape = checked_shape(graph, "batch_norm", x, affine);
-  return graph.compute(FixedBatchNorm{{shape[-1], affine.epsilon, true}},
-                       {x, affine.weight, affine.bias, running.mean, running.variance}, shape);
 }
 
 }  // namespace snug::ops

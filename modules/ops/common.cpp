@@ -40,6 +40,13 @@ void require_shape(const Graph& graph, std::string_view op, TensorId operand, co
                                  to_string(graph.type(operand).shape)));
 }
 
+Shape checked_shape(const Graph& graph, std::string_view op, TensorId x, const Affine& affine) {
+  const Shape shape = graph.type(x).shape;
+  require_shape(graph, op, affine.weight, {shape[-1]});
+  require_shape(graph, op, affine.bias, {shape[-1]});
+  return shape;
+}
+
 kernels::Window window_over(const Graph& graph, std::string_view op, TensorId x,
                             const Slides& slides) {
   const Shape shape = graph.type(x).shape;

@@ -32,6 +32,9 @@ struct TableTile {
 /// Throws InputError, naming the op, the operand and both shapes.
 void require_shape(const Graph& graph, std::string_view op, TensorId operand, const Shape& shape);
 
+/// The shape of x, once `affine` is found to suit its last axis.
+Shape checked_shape(const Graph& graph, std::string_view op, TensorId x, const Affine& affine);
+
 /// Throws InputError unless x is an image that the window fits.
 kernels::Window window_over(const Graph& graph, std::string_view op, TensorId x,
                             const Slides& slides);
@@ -39,6 +42,9 @@ kernels::Window window_over(const Graph& graph, std::string_view op, TensorId x,
 /// The gradient of a bias along the last axis, from that of the output. It adds one row after
 /// another, so the rows may be cut anywhere.
 Op bias_gradient();
+
+/// Its inputs are x and a weight [out, in], which may have further axes of 1.
+Op linear_product();
 
 /// Adds an op whose output, a result of the program, is an array of Score with the shape `scored`.
 TensorId apply_loss(Graph& graph, Op op, std::vector<TensorId> inputs, const Shape& scored);

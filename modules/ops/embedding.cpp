@@ -104,6 +104,19 @@ struct Embedding {
   }
 };
 
+struct SplitIds {
+  std::int32_t vocabulary;
+
+  static OpTraits traits() { return {"split_ids"}; }
+  void run(const Call& call) const {
+    for (Index i = 0; const std::int32_t id : tokens_in(call.inputs[0])) {
+      call.outputs[0].as<std::int32_t>()[i] = id % vocabulary;
+      call.outputs[1].as<std::int32_t>()[i++] = id / vocabulary;
+    }
+  }
+  static Kernels kernels() { return {kernel<SplitIds>({i32}, {i32})}; }
+};
+
 }  // namespace
 
 void add_head_terms(const Call& call, const Matrix& dlogits, const TensorView& x,
@@ -147,6 +160,12 @@ TensorId embedding(Graph& graph, TensorId tokens, Tiles table, std::optional<Ind
     so_far = {graph.compute(Embedding{tile, padding.value_or(-1)}, so_far, {length, tile.width})};
   });
   return so_far.at(0);
+}
+
+TypedTokens split_ids(Graph& graph, TensorId ids, Index vocabulary) {
+  const std::vector outputs = graph.apply(SplitIds{static_cast<std::int32_t>(vocabulary)}, {ids},
+                                          {{graph.type(ids)}, {graph.type(ids)}});
+  return {outputs[0], outputs[1]};
 }
 
 TensorId projection(Graph& graph, TensorId x, Tiles table, std::optional<float> soft_cap) {

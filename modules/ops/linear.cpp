@@ -14,6 +14,12 @@ namespace {
 
 Index first_row_of(const Call& call) { return call.tile ? call.tile->first_row : 0; }
 
+/// It may have further axes of 1, as a pointwise convolution's does.
+Matrix matrix_of(const TensorView& weight) {
+  const Index columns = weight.shape[1];
+  return {weight.data, weight.dtype, weight.shape[0], columns, columns};
+}
+
 /// The first input, transposed, times the second.
 struct WeightGradient {
   static OpTraits traits() {
@@ -41,7 +47,7 @@ struct Linear {
   bool backward = false;
 
   Matrix right(const TensorView& weight) const {
-    return transposed ? Matrix::of(weight).transposed() : Matrix::of(weight);
+    return transposed ? matrix_of(weight).transposed() : matrix_of(weight);
   }
 
   OpTraits traits() const {
@@ -100,6 +106,8 @@ struct Linear {
 };
 
 }  // namespace
+
+Op linear_product() { return Linear{true}; }
 
 TensorId linear(Graph& graph, TensorId x, TensorId weight, std::optional<TensorId> bias,
                 WeightLayout layout) {

@@ -128,7 +128,28 @@ struct ElementLoss {
   }
 };
 
+/// It scores nothing, and its gradient is a copy of the second input.
+struct GivenGradient {
+  bool backward = false;
+
+  OpTraits traits() const { return {named("cached_loss", backward)}; }
+  void run(const Call& call) const {
+    if (backward)
+      kernels::accumulate(call.cpu, call.in(0), {call.out(), false}, call.inputs[0].elements());
+    else
+      std::fill_n(call.outputs[0].as<Score>(), call.context.samples, Score{});
+  }
+  static void gradient(Backward& back) {
+    back.emit({0}, GivenGradient{true}, {back.input(1), back.output(0)});
+  }
+};
+
 }  // namespace
+
+TensorId given_gradient(Graph& graph, TensorId x, TensorId gradient) {
+  require_shape(graph, "cached_loss", gradient, graph.type(x).shape);
+  return apply_loss(graph, GivenGradient{}, {x, gradient}, {});
+}
 
 TensorId cross_entropy(Graph& graph, TensorId logits, TensorId targets) {
   const Shape scored = graph.type(logits).shape.without_back();

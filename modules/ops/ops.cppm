@@ -64,7 +64,7 @@ TensorId rms_norm(Graph& graph, TensorId x, TensorId weight, float epsilon, floa
 TensorId group_norm(Graph& graph, TensorId x, Index groups, const Affine& affine);
 /// Uses the micro-batch's moments, and folds them into the running ones in an op of its own.
 TensorId batch_norm(Graph& graph, TensorId x, const Affine& affine, const RunningMoments& running);
-/// Uses the running moments, as in evaluation. It has no gradient.
+/// Uses the running moments, and leaves them as they are.
 TensorId batch_norm_fixed(Graph& graph, TensorId x, const Affine& affine,
                           const RunningMoments& running);
 
@@ -73,6 +73,12 @@ using Tiles = std::span<const TensorId>;
 
 /// Token ids [length] to their rows, [length, width]. That of `padding` gets no gradient.
 TensorId embedding(Graph& graph, TensorId tokens, Tiles table, std::optional<Index> padding = {});
+struct TypedTokens {
+  TensorId tokens;
+  TensorId types;
+};
+/// Each id is its token, plus `vocabulary` times its type.
+TypedTokens split_ids(Graph& graph, TensorId ids, Index vocabulary);
 /// The logits x table^T, all of them. With a soft cap c, each is then c tanh(logit / c).
 TensorId projection(Graph& graph, TensorId x, Tiles table, std::optional<float> soft_cap = {});
 
@@ -93,12 +99,21 @@ struct Rotation {
   bool is_long(Index length) const { return longest_short && length > *longest_short; }
 };
 
-/// These act on [length, width].
-TensorId add_positions(Graph& graph, TensorId x, TensorId table, Samples samples);
+/// These act on [length, width]. The table's rows before `first` are not used.
+TensorId add_positions(Graph& graph, TensorId x, TensorId table, Samples samples, Index first = 0);
 /// Turns each vector's first `heads` heads.
 TensorId rotate(Graph& graph, TensorId x, Index heads, const Rotation& rotation, Samples samples);
 
-/// Causal self-attention, from [length, packed_width] to [length, width].
+/// The vectors of x as a sequence, after `token`, which is [1, 1, width].
+TensorId with_class_token(Graph& graph, TensorId x, TensorId token);
+
+enum class TokenPooling : std::uint8_t { First, Last, Mean };
+/// From [length, width] to [width], without the padding.
+TensorId pool_tokens(Graph& graph, TensorId x, TokenPooling kind);
+/// Scales each vector to length 1.
+TensorId normalize(Graph& graph, TensorId x);
+
+/// Self-attention, from [length, packed_width] to [length, width].
 TensorId attention(Graph& graph, TensorId qkv, const kernels::Attention& shape, float dropout);
 /// The same for Samples::NextTokens, with a cache of its own for up to `shape.length` of them.
 TensorId cached_attention(Graph& graph, TensorId qkv, const kernels::Attention& shape);
@@ -129,6 +144,9 @@ TensorId projected_cross_entropy(Graph& graph, TensorId x, Tiles table, TensorId
 /// units from before that. They are read at each run, and may be empty.
 TensorId discrepancy(Graph& graph, TensorId x, TensorId targets, Discrepancy kind,
                      const std::shared_ptr<const std::vector<float>>& factors = {});
+
+/// Stands where a loss would, if its `gradient` by x is known already. Its scores are 0.
+TensorId given_gradient(Graph& graph, TensorId x, TensorId gradient);
 
 /// Stands where a loss would, for a host that has its own. `deliver` reads x as its first input,
 /// once the forward pass has had all its side effects; `receive` writes the gradient of x.

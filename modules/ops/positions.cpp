@@ -25,22 +25,26 @@ Index position_of(const Call& call, Samples samples, Index vector) {
 Index length_of(const Call& call, Samples samples, Index vector) {
   if (samples == Samples::NextTokens) return call.context.text_length;
   const Index padded = call.inputs[0].shape[-2];
-  return call.context.lengths.empty() ? padded : call.context.lengths[vector / padded];
+  return call.context.length_of(vector / padded, padded);
 }
 
 struct PositionGradient {
+  Index first;
+
   static OpTraits traits() { return {.name = "position_gradient", .can_add = true}; }
   static Demand demand(const Operands& of) { return {flops_for(of.inputs[0], 1)}; }
-  static void run(const Call& call) {
+  void run(const Call& call) const {
     const Index size = call.inputs[0].row(0).elements();
+    float* sums = call.out() + first * call.inputs[0].shape[-1];
     if (!call.adds(0)) kernels::clear(call.cpu, call.out(), call.outputs[0].elements());
     for (Index sample = 0; sample < call.context.samples; ++sample)
-      kernels::accumulate(call.cpu, call.in(0) + sample * size, {call.out(), true}, size);
+      kernels::accumulate(call.cpu, call.in(0) + sample * size, {sums, true}, size);
   }
 };
 
 struct AddPositions {
   Samples samples;
+  Index first;  ///< the table's row for position 0
 
   static OpTraits traits() { return {.name = "add_positions", .in_place = {{0, 0}}}; }
   static Demand demand(const Operands& of) { return {flops_for(of.inputs[0], 1)}; }
@@ -51,7 +55,7 @@ struct AddPositions {
       for (Index i = part.begin; i < part.end; ++i)
         for (Index j = 0; j < width; j += std::ssize(buffer)) {
           const Index count = std::min(std::ssize(buffer), width - j);
-          decode(call.inputs[1], position_of(call, samples, i) * width + j,
+          decode(call.inputs[1], (first + position_of(call, samples, i)) * width + j,
                  std::span(buffer).first(count));
           routines(call.cpu).add(call.in(0) + i * width + j, buffer.data(),
                                  call.out() + i * width + j, count);
@@ -59,8 +63,8 @@ struct AddPositions {
     });
   }
   static Kernels kernels() { return {kernel<AddPositions>({f32, floats_or_quantized})}; }
-  static void gradient(Backward& back) {
-    back.emit({1}, PositionGradient{}, {back.upstream()});
+  void gradient(Backward& back) const {
+    back.emit({1}, PositionGradient{first}, {back.upstream()});
     back.pass(0, back.upstream());
   }
 };
@@ -105,10 +109,11 @@ struct Rotate {
 
 }  // namespace
 
-TensorId add_positions(Graph& graph, TensorId x, TensorId table, Samples samples) {
+TensorId add_positions(Graph& graph, TensorId x, TensorId table, Samples samples, Index first) {
   const Shape shape = graph.type(x).shape;
-  require_shape(graph, "add_positions", table, {graph.type(table).shape[0], shape[1]});
-  return graph.compute(AddPositions{samples}, {x, table}, shape);
+  require_shape(graph, "add_positions", table,
+                graph.type(table).shape.without_back().with_back(shape[1]));
+  return graph.compute(AddPositions{samples, first}, {x, table}, shape);
 }
 
 TensorId rotate(Graph& graph, TensorId x, Index heads, const Rotation& rotation, Samples samples) {

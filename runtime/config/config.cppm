@@ -23,6 +23,25 @@ export namespace snug::config {
 using nn::Sequential;
 using nn::Settings;
 
+using nn::ModelTask;
+
+/// What a model takes from its training data, and keeps with its weights. The columns and labels of
+/// a table are a data::Preparation instead.
+struct Schema {
+  std::vector<std::string> labels;
+  std::vector<std::string> text_columns;
+  std::string target;
+  // Of a sequential model that leaves them to the data.
+  Shape input;
+  Index outputs = 0;
+
+  bool operator==(const Schema&) const = default;
+};
+
+std::string to_json(const Schema& schema);
+/// Throws InputError if it is damaged.
+Schema parse_schema(std::string_view text);
+
 struct Model {
   std::variant<Sequential, Transformer> family;
   /// A safetensors file, an index of shards, or a folder that holds either.
@@ -34,6 +53,18 @@ struct Model {
   std::optional<Path> trained_on;
   std::vector<std::string> freeze;
   std::optional<DType> quantize;  ///< of the frozen matrices
+  bool freezes_statistics = false;
+  Schema schema;
+
+  /// Null for a sequential model.
+  const Transformer* transformer() const { return std::get_if<Transformer>(&family); }
+  /// Whether it is a transformer for that.
+  bool has_task(ModelTask task) const { return transformer() && transformer()->task == task; }
+  bool takes_tokens() const { return transformer() && !transformer()->image; }
+  /// Its classes are not those of its starting weights, so its last layer starts from the seed.
+  bool has_new_head() const;
+  /// Takes its classes and sizes from there.
+  void adopt(Schema given);
 };
 
 /// How to read a CSV file. What is not given is detected.
@@ -42,6 +73,7 @@ struct Columns {
 
   std::vector<Column> targets;
   std::vector<Column> ignore;
+  std::vector<std::string> texts;  ///< that a classifier reads
   std::optional<char> separator;
   std::optional<char> decimal;
   std::optional<bool> header;
@@ -49,7 +81,7 @@ struct Columns {
 
 struct Source {
   /// "csv" is a table of numbers, or for a transformer CsvRows.
-  enum class Format : std::uint8_t { Npy, Idx, Csv, Text, Jsonl, Synthetic, CsvRows };
+  enum class Format : std::uint8_t { Npy, Idx, Csv, Text, Jsonl, Synthetic, Images, CsvRows };
 
   Format format = Format::Npy;
   Path inputs;
@@ -61,6 +93,8 @@ struct Source {
   bool truncate = false;
   Columns columns;
   Index samples = 0;
+  bool flips = false;
+  bool crops = false;
 
   bool has_rows() const { return format == Format::Jsonl || format == Format::CsvRows; }
 };
@@ -188,6 +222,6 @@ Run read_model_run(const Field& root);
 Model read_model(const Field& model);
 std::optional<DType> read_quantize(const Field& field);
 std::optional<bool> read_chat(const Field& field);
-Data read_data(const Field& data, bool tokens);
+Data read_data(const Field& data, const Model& model);
 
 }  // namespace snug::config

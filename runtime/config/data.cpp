@@ -19,13 +19,18 @@ using Format = Source::Format;
 
 constexpr Index most_prefetch = 1024;
 
-std::vector<std::string> keys_of(Format format, bool tokens) {
+std::vector<std::string> keys_of(Format format, const Model& model) {
+  const bool tokens = model.takes_tokens();
   if (format == Format::Csv)
     return {"format", "path", "target", "ignore", "separator", "decimal", "header", "encoding"};
   if (format == Format::Text) return {"format", "path", "sequence", "encoding"};
-  if (format == Format::Jsonl) return {"format", "path", "sequence", "truncate", "encoding"};
-  if (format == Format::CsvRows)
-    return {"format", "path", "sequence", "truncate", "encoding", "separator"};
+  if (format == Format::Images) return {"format", "path"};
+  if (format == Format::Jsonl || format == Format::CsvRows) {
+    std::vector<std::string> keys{"format", "path", "sequence", "truncate", "encoding"};
+    if (format == Format::CsvRows) keys.emplace_back("separator");
+    if (model.has_task(ModelTask::Classify)) keys.insert(keys.end(), {"target", "text"});
+    return keys;
+  }
   if (format == Format::Synthetic && tokens) return {"format", "samples", "sequence"};
   if (format == Format::Synthetic) return {"format", "samples"};
   if (tokens) return {"format", "inputs", "targets"};
@@ -33,14 +38,28 @@ std::vector<std::string> keys_of(Format format, bool tokens) {
 }
 
 std::vector<std::string> format_names() {
-  return {"npy", "idx", "csv", "text", "jsonl", "synthetic"};
+  return {"npy", "idx", "csv", "text", "jsonl", "synthetic", "images"};
 }
 
-Format read_format(const Field& field, bool tokens) {
+/// What data in that format is not for, if anything.
+std::optional<std::string> misfit(Format format, const Model& model) {
+  const bool is_text = format == Format::Text || format == Format::Jsonl;
+  if (is_text && !model.transformer()) return "needs a transformer";
+  if ((is_text || format == Format::Csv) && model.transformer() && !model.takes_tokens())
+    return R"(is not for a model of images; that takes "images")";
+  if (format == Format::Images && model.takes_tokens()) return "is not for a model of text";
+  if (format == Format::Text && !model.has_task(ModelTask::Language))
+    return R"(is for model.task "language"; this model takes rows, in "jsonl" or "csv")";
+  if ((format == Format::Npy || format == Format::Idx) && model.has_task(ModelTask::Embed))
+    return R"(is not for model.task "embed"; that takes rows, in "jsonl" or "csv")";
+  return std::nullopt;
+}
+
+Format read_format(const Field& field, const Model& model) {
   const auto format = static_cast<Format>(field.choice(format_names()));
-  if ((format == Format::Text || format == Format::Jsonl) && !tokens)
-    field.reject("is \"" + field.string() + "\", which needs a transformer");
-  return format == Format::Csv && tokens ? Format::CsvRows : format;
+  if (const auto fault = misfit(format, model))
+    field.reject("is \"" + field.string() + "\", which " + *fault);
+  return format == Format::Csv && model.takes_tokens() ? Format::CsvRows : format;
 }
 
 void read_column_list(const Field& field, std::vector<Columns::Column>& columns) {
@@ -68,6 +87,21 @@ void read_columns(const Field& field, Columns& columns) {
   if (field["header"]) field["header"].read(columns.header.emplace());
 }
 
+void read_text_columns(const Field& field, Columns& columns) {
+  if (field["target"]) columns.targets = {field["target"].string()};
+  if (!field["text"]) return;
+  columns.texts.clear();
+  for (const Field& name : field["text"].one_or_many()) columns.texts.push_back(name.string());
+  if (columns.texts.empty() || columns.texts.size() > 2)
+    field["text"].reject("must name one column, or two for a pair of texts");
+}
+
+void read_augmentation(const Field& field, Source& source) {
+  source.flips = source.crops = false;
+  for (const Field& item : field.one_or_many())
+    (item.choice({"flip", "crop"}) == 0 ? source.flips : source.crops) = true;
+}
+
 std::string read_encoding(const Field& field) {
   const std::string name = field.string();
   try {
@@ -83,14 +117,19 @@ std::string read_encoding(const Field& field) {
 }
 
 /// Validation data is read as the `training` data is, unless it has keys of its own.
-Source read_source(const Field& field, bool tokens, const std::optional<Source>& training) {
+Source read_source(const Field& field, const Model& model, const std::optional<Source>& training) {
   Source source = training.value_or(Source{});
-  if (!training || field["format"]) source.format = read_format(field["format"], tokens);
-  std::vector<std::string> keys = keys_of(source.format, tokens);
+  if (!training || field["format"]) source.format = read_format(field["format"], model);
+  std::vector<std::string> keys = keys_of(source.format, model);
   if (!training) keys.insert(keys.end(), {"shuffle", "validation", "prefetch", "pin_memory"});
   if (!training && source.format == Format::Csv) keys.emplace_back("standardize");
-  if (!training && source.has_rows()) keys.emplace_back("chat");
-  if (!tokens && field["sequence"]) field["sequence"].reject("is only for a transformer");
+  if (!training && source.format == Format::Images) keys.emplace_back("augment");
+  if (!training && source.has_rows() && model.has_task(ModelTask::Language))
+    keys.emplace_back("chat");
+  if (!model.takes_tokens() && field["sequence"])
+    field["sequence"].reject("is only for a transformer that reads text");
+  if (source.has_rows() && model.has_task(ModelTask::Language) && field["target"])
+    field["target"].reject(R"(is for a classifier; set model.task to "classify")");
   field.allow(keys);
 
   source.paths.clear();
@@ -111,9 +150,12 @@ Source read_source(const Field& field, bool tokens, const std::optional<Source>&
     case Format::Text:
     case Format::Jsonl:
     case Format::CsvRows:
+    case Format::Images:
       for (const Field& path : field["path"].one_or_many()) source.paths.push_back(path.path());
       if (source.paths.empty()) field["path"].reject("is required: a path, or a list of them");
       field["truncate"].read(source.truncate);
+      read_text_columns(field, source.columns);
+      read_augmentation(field["augment"], source);
       break;
     case Format::Synthetic:
       source.samples = field["samples"].integer(1);
@@ -137,9 +179,9 @@ std::optional<bool> read_chat(const Field& field) {
   return chat;
 }
 
-Data read_data(const Field& data, bool tokens) {
+Data read_data(const Field& data, const Model& model) {
   if (!data) data.reject("is required");
-  Data result{.source = read_source(data, tokens, std::nullopt)};
+  Data result{.source = read_source(data, model, std::nullopt)};
   result.chat = read_chat(data["chat"]);
   data["shuffle"].read(result.shuffle);
   if (data["standardize"]) data["standardize"].read(result.standardize.emplace());
@@ -149,7 +191,7 @@ Data read_data(const Field& data, bool tokens) {
     data["pin_memory"].reject("locks the prefetch buffers, so data.prefetch cannot be 0");
   const Field validation = data["validation"];
   if (validation.is(json::Kind::Object))
-    result.validation = read_source(validation, tokens, result.source);
+    result.validation = read_source(validation, model, result.source);
   else
     validation.read(result.held_out,
                     json::Range{0, json::below_one.most, "an object, or a fraction below 1"});

@@ -18,7 +18,7 @@ namespace {
 
 bool has_tokenizer(const Path& folder) {
   return std::ranges::any_of(
-      std::array{"tokenizer.json", "tokenizer_config.json", "tokenizer.model", "vocab.json"},
+      std::array{"tokenizer.json", "tokenizer_config.json", "tokenizer.model", "vocab.json", "vocab.txt"},
       [&](const char* name) { return has_file(folder, name); });
 }
 

@@ -117,7 +117,7 @@ void reconcile(const Field& field, const nn::Outline& outline, nn::Lora& lora) {
   if (field["train"]) {
     const Names trained = read_trained(field["train"], outline);
     for (const std::string& weight : lora.trained)
-      if (!trained.contains(weight) && weight.ends_with(".weight"))
+      if (!trained.contains(weight) && !outline.head.contains(weight) && weight.ends_with(".weight"))
         conflict("train", "also trains " + weight);
     for (const std::string& layer : layers_of(lora))
       if (trained.contains(layer + ".weight")) conflict("train", "adapts " + layer);
@@ -184,6 +184,7 @@ void read_lora(const Field& keys, const std::optional<std::string>& base, json::
   } else {
     lora = new_lora(field, outline);
   }
+  lora.trained.insert(outline.head.begin(), outline.head.end());
   field["dropout"].read(lora.dropout, json::below_one);
   saved.insert(lora.trained.begin(), lora.trained.end());
   const std::vector<std::string> targets =

@@ -39,6 +39,8 @@ std::vector<Index> tokens_of(const Field& ids, const Transformer& model) {
 
 void read_tokens(const json::LazyObject& config, const Field& own, Transformer& model) {
   for (const Index id : tokens_of(config["bos_token_id"], model)) model.first_token = id;
+  if (model.task != ModelTask::Language)
+    for (const Index id : tokens_of(config["pad_token_id"], model)) model.padding = id;
   model.end_tokens = tokens_of(config["eos_token_id"], model);
   model.own_end_tokens = own.has("eos_token_id");
   if (!model.folder) return;
@@ -60,7 +62,30 @@ std::optional<std::string> base_of(const Field& model, const std::optional<hub::
   return path->name.value_or(std::filesystem::absolute(path->path).lexically_normal().string());
 }
 
-Transformer read_transformer(const Field& model, const std::optional<Path>& weights) {
+/// Its files come from the hub only if they are needed.
+std::optional<Path> folder_with(const Field& path, hub::Part part) {
+  return path ? std::optional(locate(path, part).path) : std::nullopt;
+}
+
+void settle_task(const Field& keys, const json::LazyObject& config, Transformer& model) {
+  const std::optional<ModelTask> task = read_task(keys["task"], config, model);
+  model.task = task.value_or(ModelTask::Embed);
+  model.longest_text = model.positions;
+  if (model.image) folder_with(keys["path"], hub::Part::Preprocessor);
+  if (model.task == ModelTask::Embed) {
+    const std::optional<Path> folder = folder_with(keys["path"], hub::Part::Pooling);
+    if (!task && !(folder && has_file(*folder, "modules.json")))
+      keys["task"].reject(std::format(R"(is required for this {} model: "classify" or "embed")",
+                                      model.model_type()));
+    read_pooling(folder, model);
+  }
+  if (model.task == ModelTask::Language) return;
+  model.settings["model.task"] = model.task == ModelTask::Classify ? "classify" : "embed";
+}
+
+/// Gives `result` the family, and the classes if the run fixes them.
+void read_transformer(const Field& model, Model& result) {
+  const std::optional<Path>& weights = result.weights;
   const Field path = model["path"];
   const Field own = model["config"];
   if (!path && !own) model.reject("needs a path to a model folder, or a config");
@@ -72,14 +97,31 @@ Transformer read_transformer(const Field& model, const std::optional<Path>& weig
   if (path && own)
     config.prefix =
         std::format("{} with {}: ", (location->path / "config.json").string(), own.where());
-  Transformer result{nn::read_transformer(config, own)};
-  if (model["lora"]) read_lora(model, base_of(model, location), config, result);
+  const json::LazyObject stored = config;
+  auto& read = result.family.emplace<Transformer>(Transformer{nn::read_transformer(config, own)});
+  settle_task(model, config, read);
+  Schema schema;
+  if (read.task == ModelTask::Classify) schema.labels = read_classes(stored, config, own, read);
+  if (model["lora"]) read_lora(model, base_of(model, location), config, read);
   // Only now, so that a model that Snug cannot run costs no long download.
-  if (path) result.folder = weights ? location->path : locate(path, hub::Part::Model).path;
-  read_tokens(config, own, result);
-  result.tokenizer = find_tokenizer(result.folder, weights, config, result.vocabulary);
-  describe_output(std::move(config), own, result);
-  return result;
+  if (path) read.folder = weights ? location->path : locate(path, hub::Part::Model).path;
+  if (!read.image) {
+    read_tokens(config, own, read);
+    read.tokenizer = find_tokenizer(read.folder, weights, config, read.vocabulary);
+  }
+  describe_output(std::move(config), own, read);
+  result.adopt(std::move(schema));
+  if (!result.weights) result.weights = read.folder;
+}
+
+void freeze_statistics(const Field& field, Model& model) {
+  field.read(model.freezes_statistics);
+  if (!model.freezes_statistics) return;
+  auto* transformer = std::get_if<Transformer>(&model.family);
+  if (transformer) transformer->freezes_statistics = true;
+  if (transformer ? transformer->residual_blocks.empty()
+                  : !nn::freeze_statistics(std::get<Sequential>(model.family).layers))
+    field.reject("is for batch norm, and the model has none");
 }
 
 void read_weights(const Field& field, hub::Part part, Model& model) {
@@ -103,16 +145,16 @@ Model read_model(const Field& model) {
   if (!model) model.reject("is required");
   Model result;
   if (model["type"].choice({"sequential", "transformer"}) == 0) {
-    model.allow({"type", "input", "layers", "weights", "freeze", "quantize"});
+    model.allow({"type", "input", "layers", "weights", "freeze", "freeze_statistics", "quantize"});
     result.family = nn::read_sequential(model["input"], model["layers"]);
     read_weights(model["weights"], hub::Part::Weights, result);
   } else {
-    model.allow({"type", "path", "config", "lora", "weights", "freeze", "quantize"});
+    model.allow({"type", "path", "config", "task", "lora", "weights", "freeze", "freeze_statistics", "quantize"});
     // Without a path, the tokenizer lies beside the weights.
     read_weights(model["weights"], model["path"] ? hub::Part::Weights : hub::Part::Model, result);
-    const auto& read = result.family.emplace<Transformer>(read_transformer(model, result.weights));
-    if (!result.weights) result.weights = read.folder;
+    read_transformer(model, result);
   }
+  freeze_statistics(model["freeze_statistics"], result);
   for (const Field& pattern : model["freeze"].one_or_many())
     result.freeze.push_back(pattern.string());
   result.quantize = read_quantize(model["quantize"]);

@@ -50,8 +50,12 @@ void describe_output(LazyObject config, const Field& own, Transformer& model) {
   for (const char* key : {"dtype", "torch_dtype"})
     if (config.has(key)) config.set(key, "float32");
   for (const char* key : {"bos_token_id", "eos_token_id"})  // or Transformers takes its defaults
-    if (!config.has(key)) config.set(key, nullptr);
-  if (!model.tokenizer) config.set(nn::tokenizer_key, "bytes");
+    if (!config.has(key) && model.is_decoder()) config.set(key, nullptr);
+  if (model.task != ModelTask::Language) {
+    config.set("architectures", boost::json::array(1, json::Value(model.architecture())));
+    config.erase("problem_type");
+  }
+  if (!model.tokenizer && !model.image) config.set(nn::tokenizer_key, "bytes");
   model.rewritten["config.json"] = config.text();
 
   // Transformers generates by this file alone, if there is one.

@@ -56,7 +56,7 @@ bool is_on(const Field& field) {
 }
 
 /// Each variant of LoRA has a key that is off by default, so this refuses those to come as well.
-void refuse_variants(const Field& config) {
+void refuse_variants(const Field& config, const std::string& task_type) {
   const Names known{"alpha_pattern", "bias", "ensure_weight_tying", "exclude_modules",
                     "init_lora_weights", "layers_pattern", "layers_to_transform", "lora_alpha",
                     "lora_dropout", "modules_to_save", "peft_type", "r", "rank_pattern",
@@ -65,8 +65,8 @@ void refuse_variants(const Field& config) {
                     "auto_mapping", "base_model_name_or_path", "corda_config", "eva_config",
                     "fan_in_fan_out", "inference_mode", "loftq_config", "megatron_core",
                     "peft_version", "qalora_group_size", "revision", "runtime_config"};
-  for (const auto& [key, only] : {std::pair{"peft_type", "LORA"}, {"task_type", "CAUSAL_LM"}})
-    if (config[key] && !config[key].is(only))
+  for (const auto& [key, only] : {std::pair{"peft_type", "LORA"}, {"task_type", task_type.c_str()}})
+    if (config[key] && *only != 0 && !config[key].is(only))
       config[key].reject(
           std::format(R"(is "{}", but only "{}" is implemented)", config[key].string(), only));
   for (const std::string& key : config.keys())
@@ -130,7 +130,7 @@ nn::Lora::Size size_of(const Field& rank, const Field& alpha) {
 }
 
 nn::Lora read_config(const Field& config, const nn::Outline& outline, const Names& weights) {
-  refuse_variants(config);
+  refuse_variants(config, outline.task_type);
   nn::Lora lora{.usual = size_of(config["r"], config["lora_alpha"])};
   config["use_rslora"].read(lora.rank_stabilized);
   config["lora_dropout"].read(lora.dropout, json::below_one);
@@ -199,7 +199,8 @@ PeftAdapter read_peft_adapter(const Path& folder, const nn::Outline& outline) {
       throw InputError(std::format("model.lora.path is {}, which is no folder with an {}{}",
                                    folder.string(), name, hint_for(folder)));
   // To PEFT the head is a module of its own, even where it is tied.
-  Names weights{nn::head_weight};
+  Names weights;
+  if (outline.task_type == "CAUSAL_LM") weights.insert(nn::head_weight);
   for (const auto& [name, aliases] : outline.weights) weights.insert(name);
 
   PeftAdapter adapter{.weights = folder / files[1]};

@@ -79,18 +79,22 @@ void describe_adapter(Transformer& model, const nn::Outline& outline,
   // head must be saved too.
   if (const std::string table = parent_of(outline.token_table); modules.erase(table) > 0) {
     modules.insert(leaf_of(table));
-    if (model.tie_head) {
+    if (model.tie_head && model.task == ModelTask::Language) {
       modules.insert(parent_of(nn::head_weight));
       model.adapter.whole_weights[prefix + nn::head_weight] = outline.token_table;
       keys += R"(,"ensure_weight_tying":true)";
     }
   }
+  // For a classifier it saves all of the module of that name, and would wrap its parts twice.
+  if (std::erase_if(modules, [](const auto& name) { return name.starts_with("classifier."); }) > 0)
+    modules.insert("classifier");
   if (!modules.empty()) keys += R"(,"modules_to_save":)" + json_list(modules);
   // Formatted by hand, since Boost writes 16 as 1.6E1 and some readers want an integer.
   model.adapter.config = std::format(
-      R"({{"peft_type":"LORA","task_type":"CAUSAL_LM","base_model_name_or_path":{},"r":{},)"
+      R"({{"peft_type":"LORA","task_type":{},"base_model_name_or_path":{},"r":{},)"
       R"("lora_alpha":{},"lora_dropout":{},"bias":"{}","target_modules":{},)"
       R"("fan_in_fan_out":{},"inference_mode":true{}}})",
+      serialize(outline.task_type.empty() ? json::Value() : json::Value(outline.task_type)),
       serialize(base ? json::Value(*base) : json::Value()), lora.usual.rank, lora.usual.alpha,
       lora.dropout > 0 ? std::format("{}", lora.dropout) : "0.0", biases, json_list(targets),
       model.fan_in_fan_out, keys);

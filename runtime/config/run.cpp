@@ -11,7 +11,6 @@ module;
 #include <string_view>
 #include <system_error>
 #include <utility>
-#include <variant>
 #include <vector>
 
 module snug.config;
@@ -94,8 +93,6 @@ Output read_output(const Field& field, const std::optional<Path>& usual_dir) {
   return output;
 }
 
-bool takes_tokens(const Run& run) { return !std::holds_alternative<Sequential>(run.model.family); }
-
 /// All but the data and the output.
 Run read_training(const Field& root, bool with_model) {
   check_version(root);
@@ -113,7 +110,7 @@ Run read_training(const Field& root, bool with_model) {
   else if (root["model"])
     root["model"].reject("is a second model, beside the one built in C++");
   root["loss"].choose(run.loss, {"cross_entropy", "mse", "bce_with_logits"});
-  if (takes_tokens(run) && run.loss != Loss::CrossEntropy)
+  if (run.model.transformer() && run.loss != Loss::CrossEntropy)
     root["loss"].reject(R"(must be "cross_entropy" for a transformer)");
   run.optimizer = read_optimizer(root["optimizer"]);
   static_cast<PlanOptions&>(run) = read_plan_options(root);
@@ -124,17 +121,17 @@ Run read_training(const Field& root, bool with_model) {
 std::vector<Field> read_sample_keys(const Field& data, Run& run) {
   Source& source = run.data.source;
   // A host's rows of tokens vary in length, as those of a JSONL file do.
-  source.format = takes_tokens(run) ? Source::Format::Jsonl : Source::Format::Synthetic;
+  source.format = run.model.takes_tokens() ? Source::Format::Jsonl : Source::Format::Synthetic;
   if (!data.is(json::Kind::Object)) return {data};
   std::vector<Field> others;
   for (const std::string& key : data.keys()) {
-    if (takes_tokens(run) && key == "sequence")
+    if (run.model.takes_tokens() && key == "sequence")
       data[key].read(source.sequence, 1);
-    else if (takes_tokens(run) && key == "truncate")
+    else if (run.model.takes_tokens() && key == "truncate")
       data[key].read(source.truncate);
-    else if (takes_tokens(run) && key == "chat")
+    else if (run.model.has_task(ModelTask::Language) && key == "chat")
       run.data.chat = read_chat(data[key]);
-    else if (!takes_tokens(run) && key == "standardize" && data[key])
+    else if (!run.model.transformer() && key == "standardize" && data[key])
       data[key].read(run.data.standardize.emplace());
     else
       others.push_back(data[key]);
@@ -157,7 +154,7 @@ Run read_run(const Field& root, const Path& file) {
   Run run = read_training(root, /*with_model=*/true);
   run.file = file;
   run.document = root.object_text();
-  run.data = read_data(root["data"], takes_tokens(run));
+  run.data = read_data(root["data"], run.model);
   if (!run.train.steps && !run.train.epochs) root["train"].reject("needs steps or epochs");
   settle_validation(root["train"], run);
   const bool is_synthetic = run.data.source.format == Source::Format::Synthetic;
@@ -185,7 +182,7 @@ Run read_model_run(const Field& root) {
   Run run = read_training(root, /*with_model=*/true);
   const Field data = root["data"];
   if (data.is(json::Kind::Object) && data["format"]) {
-    run.data = read_data(data, /*tokens=*/true);
+    run.data = read_data(data, run.model);
     if (!run.data.validates()) run.data.validation = run.data.source;
     return run;
   }
@@ -212,7 +209,7 @@ HostRun parse_host_run(std::string_view text, const Path& file,
   if (!parts.loss) unused(root["loss"], "the host has its own");
   if (!parts.optimizer) unused(root["optimizer"], "the host has its own");
   if (parts.data) {
-    run.data = read_data(root["data"], takes_tokens(run));
+    run.data = read_data(root["data"], run.model);
     // A folder of text leaves out the run file and the command's output.
     if (!file.empty()) run.file = folder / file.filename();
     run.output = read_output(root["output"],

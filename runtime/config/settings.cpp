@@ -59,6 +59,7 @@ Settings settings_of(const Run& run) {
   };
   for (const std::string& pattern : std::set(run.model.freeze.begin(), run.model.freeze.end()))
     extend("model.freeze", pattern);
+  if (run.model.freezes_statistics) set("model.freeze_statistics", true);
   if (run.model.quantize) set("model.quantize", run.model.quantize == DType::Q8 ? "int8" : "int4");
   set("seed", run.seed);
   set("loss", word(run.loss, {"cross_entropy", "mse", "bce_with_logits"}));
@@ -92,6 +93,9 @@ Settings settings_of(const Run& run) {
     extend("data.target", text_of(column));
   for (const Columns::Column& column : source.columns.ignore)
     extend("data.ignore", text_of(column));
+  for (const std::string& column : source.columns.texts) extend("data.text", column);
+  if (source.flips) extend("data.augment", "flip");
+  if (source.crops) extend("data.augment", "crop");
   set("data.truncate", source.truncate);
   set("data.shuffle", run.data.shuffle);
   set("data.scale", source.scale);

@@ -1,4 +1,4 @@
-// A language model, with what its folder says of its tokens and where its other files are.
+// A model as Transformers has it, with what its folder says of its tokens and where its other files are.
 module;
 #include <filesystem>
 #include <map>
@@ -37,6 +37,10 @@ struct Transformer : nn::Transformer {
   std::optional<Path> folder;
   std::optional<Path> tokenizer;  ///< none takes bytes as tokens
   Adapter adapter;                ///< if it has LoRA
+
+  /// The classes of the head that its starting weights have. Empty if they have none.
+  std::vector<std::string> stored_labels;
+  Index longest_text = 0;  ///< in tokens, where sentence-transformers would cut one
 };
 
 // These amend `rewritten` with what only the tokenizer and the data can tell.
@@ -74,7 +78,20 @@ std::optional<Path> find_tokenizer(const std::optional<Path>& path,
 void read_lora(const json::Field& keys, const std::optional<std::string>& base,
                json::LazyObject& config, Transformer& model);
 
-/// Fills `model.rewritten`. `config` is the folder's, with the run's `own` keys.
+/// That of the run, or else the one that the model's folder was saved for. None if nothing tells.
+std::optional<nn::ModelTask> read_task(const json::Field& task, const json::LazyObject& config,
+                                       const nn::Transformer& model);
+/// `stored` is the folder's config, and `config` has the run's `own` keys too. Returns the labels
+/// that those fix, if they do.
+std::vector<std::string> read_classes(const json::LazyObject& stored,
+                                      const json::LazyObject& config, const json::Field& own,
+                                      Transformer& model);
+void write_labels(Transformer& model, const std::vector<std::string>& labels);
+
+/// Reads what sentence-transformers keeps in the `folder`, and has the output get the same.
+void read_pooling(const std::optional<Path>& folder, Transformer& model);
+
+/// Adds to `model.rewritten`. `config` is the folder's, with the run's `own` keys.
 void describe_output(json::LazyObject config, const json::Field& own, Transformer& model);
 
 }  // namespace snug::config

@@ -96,8 +96,7 @@ std::optional<Evaluation> TrainingData::validate(const Tick& tick) const {
 void TrainingData::repeat(data::Position position, Index samples) const {
   data::Loader loader(*training_, trainer_.program(Task::Train).format,
                       loader_options(position, 0));
-  trainer_.engine(Task::Train)
-      .run(feed_from(loader), trainer_.batch_at(position, samples),
+  trainer_.train(feed_from(loader), trainer_.batch_at(position, samples),
            {.update = trainer_.progress().applied + 1});
 }
 
@@ -107,8 +106,7 @@ std::optional<Evaluation> evaluate(TrainerCore& trainer, const data::Dataset& da
   data::Loader loader(dataset, {}, {.rank_info = ranks.rank_info()});
   std::optional<Totals> totals;
   try {
-    totals = trainer.engine(Task::Evaluate)
-                 .run(feed_from(loader, tick), {ranks.rank_info().dealt(0, dataset.size())});
+    totals = trainer.evaluate(feed_from(loader, tick), ranks.rank_info().dealt(0, dataset.size()));
   } catch (const Cancelled&) {
     totals.reset();
   }

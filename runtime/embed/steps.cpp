@@ -49,7 +49,7 @@ Feed feed_of(const HostTrainer& host, const Inputs& inputs, const Samples* targe
     for (const data::Scaling* step : {&units.origin, &units.inputs})
       step->apply(std::span(x.floats(), x.elements()));
     if (targets == nullptr) return;
-    const TensorView y = executor.view(program.target, part);
+    const TensorView y = executor.view(*program.target, part);
     gather(*targets, part.first_sample, y);
     units.targets.apply(std::span(y.floats(), y.elements()));
   };
@@ -133,7 +133,7 @@ StepResult HostTrainer::step(const std::function<Index()>& check,
 }
 
 Evaluation HostTrainer::evaluate(const Feed& feed, Index samples) {
-  const Totals totals = core->engine(Task::Evaluate).run(feed, {samples}, {.seed = run.seed});
+  const Totals totals = core->evaluate(feed, samples);
   ticker(samples)(samples);
   return evaluation_of(run, totals, samples);
 }

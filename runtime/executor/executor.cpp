@@ -21,7 +21,7 @@ Index common_length(const Graph& graph) {
   std::optional<Index> length;
   for (const TensorId id : graph.tensors().ids()) {
     const TensorType type = graph.type(id);
-    if (!type.per_sample) continue;
+    if (!type.per_sample || type.is_pooled) continue;
     if (type.shape.rank() == 0 || type.shape[0] != length.value_or(type.shape[0])) return 0;
     length = type.shape[0];
   }

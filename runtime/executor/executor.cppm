@@ -129,7 +129,7 @@ class Executor {
 
   const Graph* graph_;
   Index micro_batch_;
-  Index length_;  ///< the first axis that all per-sample tensors share, or else 0
+  Index length_;  ///< the first axis that all sequences share, or else 0
   mutable TransferQueue transfers_;
   std::vector<Segment> segments_;
   SegmentRun part_;

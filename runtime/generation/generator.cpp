@@ -21,8 +21,8 @@ namespace {
 namespace fs = std::filesystem;
 
 const config::Transformer& transformer_of(const config::Run& run) {
-  if (const auto* model = std::get_if<config::Transformer>(&run.model.family)) return *model;
-  throw InputError("only a transformer generates text; for this model, see snug predict");
+  if (run.model.has_task(config::ModelTask::Language)) return *run.model.transformer();
+  throw InputError("only a language model generates text; for this model, see snug predict");
 }
 
 /// Merging an adapter widens a BF16 base to float32, which the budget of its training may not hold.

@@ -91,27 +91,41 @@ std::vector<std::string> Repository::missing_weights() const {
   return data::shard_files(*snapshot() / weights_index);
 }
 
+std::vector<std::string> Repository::possible(std::vector<std::string> files) const {
+  const std::optional<fs::path> folder = snapshot();
+  if (!folder) return files;
+  const std::string commit = folder->filename();
+  const auto listed = listing_in(folder_ / "trees" / (commit + ".json"));
+  std::erase_if(files, [&](const std::string& file) {
+    return listed ? std::ranges::count(*listed, file) == 0
+                  : is_there(folder_ / ".no_exist" / commit / file);
+  });
+  return files;
+}
+
 std::vector<std::string> Repository::missing_tokenizer() const {
   const std::string tokenizer = "tokenizer.json";
   const std::optional<fs::path> folder = snapshot();
   if (!folder) return {tokenizer};
-  const std::string commit = folder->filename();
-  if (auto files = listing_in(folder_ / "trees" / (commit + ".json"))) {
-    // Those that Transformers fetches too, and whose absence would change a result unnoticed.
-    const std::vector<std::string> wanted{tokenizer, "tokenizer_config.json", "chat_template.jinja",
-                                          "special_tokens_map.json", "generation_config.json"};
-    std::erase_if(*files, [&](const auto& file) { return std::ranges::count(wanted, file) == 0; });
-    return *files;
-  }
-  if (has(tokenizer) || is_there(folder_ / ".no_exist" / commit / tokenizer)) return {};
+  // Those that Transformers fetches too, and whose absence would change a result unnoticed.
+  if (listing_in(folder_ / "trees" / (folder->filename().string() + ".json")))
+    return possible({tokenizer, "tokenizer_config.json", "chat_template.jinja",
+                     "special_tokens_map.json", "generation_config.json"});
   const auto config = object_in(*folder / "config.json");
   if (config && config->has("snug_tokenizer")) return {};
-  return {tokenizer};
+  return possible({tokenizer});
 }
 
 std::vector<std::string> Repository::missing(Part part) const {
-  std::vector<std::string> files{"adapter_config.json", adapter_weights};
-  if (part != Part::Adapter)
+  std::vector<std::string> files;
+  if (part == Part::Adapter)
+    files = {"adapter_config.json", adapter_weights};
+  else if (part == Part::Pooling)
+    files = possible({"modules.json", "1_Pooling/config.json", "sentence_bert_config.json",
+                      "config_sentence_transformers.json"});
+  else if (part == Part::Preprocessor)
+    files = possible({"preprocessor_config.json"});
+  else
     files = part == Part::Weights ? missing_weights() : missing_tokenizer();
   if (part == Part::Description) files.insert(files.begin(), "config.json");
   std::erase_if(files, [&](const std::string& file) { return has(file); });

@@ -32,6 +32,7 @@ Files tokenizer_files() {
           "chat_template.json",
           "vocab.json",
           "merges.txt",
+          "vocab.txt",
           "tokenizer.model",
           "tokenizer.json"};
 }
@@ -128,6 +129,10 @@ void download(const Repository& repository, Part part) {
   if (part == Part::Weights) {
     if (!repository.has(weights_index)) downloader.fetch_small({}, {weights_index});
     for (const std::string& file : repository.missing(part)) downloader.fetch_weights(file);
+    return;
+  }
+  if (part == Part::Pooling || part == Part::Preprocessor) {
+    downloader.fetch_small({}, repository.missing(part));
     return;
   }
   std::cerr << std::format("looking for {} on the Hugging Face hub\n", repository.name());

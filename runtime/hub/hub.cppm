@@ -18,7 +18,9 @@ enum class Part : std::uint8_t {
   Description,  ///< the config and the tokenizer
   Weights,
   Tokenizer,
-  Adapter
+  Adapter,
+  Pooling,       ///< what sentence-transformers keeps beside a model
+  Preprocessor,  ///< of images
 };
 
 struct Location {
@@ -61,6 +63,8 @@ class Repository {
  private:
   std::vector<std::string> missing_weights() const;
   std::vector<std::string> missing_tokenizer() const;
+  /// Those of the files that the repository is not known to lack.
+  std::vector<std::string> possible(std::vector<std::string> files) const;
 
   std::string name_;
   std::filesystem::path cache_;

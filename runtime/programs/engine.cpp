@@ -8,7 +8,6 @@ module;
 #include <span>
 #include <string>
 #include <utility>
-#include <variant>
 #include <vector>
 
 module snug.programs;
@@ -49,7 +48,7 @@ Evaluation evaluation_of(const config::Run& run, const Totals& totals, Index sam
   Evaluation result{.loss = *totals.mean_loss(),
                     .samples = samples,
                     .positions = {totals.positions, totals.padding}};
-  if (!std::holds_alternative<config::Sequential>(run.model.family))
+  if (run.model.has_task(config::ModelTask::Language))
     result.perplexity = std::exp(result.loss);
   else if (run.loss != config::Loss::Mse)
     result.accuracy = totals.hits / static_cast<double>(totals.counted);
@@ -61,11 +60,13 @@ Feed feed_from(data::Loader& loader, Tick tick) {
       .fill =
           [&loader](const Program& program, const Executor& executor, const StepContext& context) {
             loader.take(executor.view(program.inputs[0], context),
-                        executor.view(program.target, context));
+                        program.target ? executor.view(*program.target, context)
+                                   : TensorView{nullptr, {context.samples, 0}});
           },
       .next = [&loader](Index left, Index most,
                         bool may_split) { return loader.next(left, most, may_split); },
-      .tick = std::move(tick)};
+      .tick = std::move(tick),
+      .take_row = [&loader](const TensorView& row) { loader.take(row, {nullptr, {1, 0}}); }};
 }
 
 Engine::Engine(const Program& program, const PlannedProgram& planned, Space space)
@@ -79,6 +80,7 @@ Engine::Engine(const Program& program, const PlannedProgram& planned, Space spac
     sweep_.reserve(executor_.sweep());
     sweep_lists_.reserve(2 * executor_.sweep() * planned.micro_batch);
   }
+  if (program.padding) lengths_.reserve(planned.micro_batch);
   if (program.reducer) program.reducer->overlap(executor_, planned.plan.plan());
 }
 
@@ -91,9 +93,7 @@ Totals Engine::run(const Feed& feed, const Batch& batch, StepContext context) {
   sweep_.clear();
   const auto run_until = [&](Index end, bool is_last) {
     for (; context.first_sample < end; context.first_sample += context.samples) {
-      const data::MicroBatch part = fill(feed, context, end);
-      totals.positions += part.samples * part.length.value_or(0);
-      totals.padding += part.padding;
+      fill(feed, context, end, totals);
       const bool ends = context.first_sample + context.samples == end;
       const bool ends_sweep = ends || std::ssize(sweep_) + 1 == executor_.sweep();
       context.updates = is_last && ends;
@@ -117,18 +117,21 @@ Totals Engine::run(const Feed& feed, const Batch& batch, StepContext context) {
   return totals;
 }
 
-void Engine::predict(const Feed& feed, const StepContext& whole,
+Totals Engine::predict(const Feed& feed, const StepContext& whole,
                      const std::function<void(Index, const TensorView&)>& take) {
+  Totals totals;
   for (StepContext part = whole; part.first_sample < whole.samples;
        part.first_sample += part.samples) {
-    fill(feed, part, whole.samples);
+    fill(feed, part, whole.samples, totals);
     executor_.run(part);
     const TensorView outputs = executor_.view(program_.scores, part);
-    for (Index row = 0; row < part.samples; ++row) take(part.first_sample + row, outputs.row(row));
+    for (Index row = 0; row < part.samples; ++row)
+      take(part.first_sample + row + (part.shifts.empty() ? 0 : part.shifts[row]), outputs.row(row));
   }
+  return totals;
 }
 
-data::MicroBatch Engine::fill(const Feed& feed, StepContext& context, Index end) const {
+void Engine::fill(const Feed& feed, StepContext& context, Index end, Totals& totals) {
   if (feed.tick) feed.tick(progress_at(0, context.first_sample));
   const data::MicroBatch part =
       feed.next(end - context.first_sample, executor_.micro_batch(), may_split_);
@@ -137,12 +140,26 @@ data::MicroBatch Engine::fill(const Feed& feed, StepContext& context, Index end)
   context.shifts = part.shifts;
   context.lengths = part.lengths;
   feed.fill(program_, executor_, context);
-  return part;
+  if (program_.padding && context.lengths.empty()) find_lengths(context);
+  totals.positions += part.samples * part.length.value_or(0);
+  totals.padding += part.padding;
+}
+
+void Engine::find_lengths(StepContext& context) {
+  const TensorView tokens = executor_.view(program_.inputs[0], context);
+  lengths_.assign(context.samples, tokens.shape[1]);
+  for (Index sample = 0; sample < context.samples; ++sample) {
+    const auto* ids = tokens.row(sample).as<std::int32_t>();
+    for (Index& length = lengths_[sample]; length > 1 && ids[length - 1] == program_.padding;)
+      --length;
+  }
+  context.lengths = lengths_;
 }
 
 void Engine::run_micro_batch(const Batch& batch, StepContext context, bool ends_sweep,
                              Totals& totals) {
-  totals.counted += count_targets(executor_.view(program_.target, context));
+  totals.counted += count_targets(executor_.view(*program_.target, context));
+  if (batch.counted) totals.counted = *batch.counted;
   if (totals.counted == 0) return;
 
   context.accumulates = std::exchange(has_sums_, true);

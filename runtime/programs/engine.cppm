@@ -55,6 +55,7 @@ struct Batch {
   /// micro-batches.
   Index probe = 0;
   std::optional<Portion> own;  ///< with several ranks
+  std::optional<Index> counted;  ///< the targets of the whole batch, if the program's are not those
 };
 
 /// Throws InputError if no target counts.
@@ -73,6 +74,8 @@ struct Feed {
   std::function<data::MicroBatch(Index left, Index most, bool may_split)> next =
       [](Index left, Index most, bool) { return data::MicroBatch{std::min(left, most)}; };
   Tick tick;
+  /// In place of the first two, for a contrastive loss: puts the next row, [1, texts, length], there.
+  std::function<void(const TensorView&)> take_row;
 };
 
 /// The loader must outlive it.
@@ -86,6 +89,7 @@ class Engine {
   Engine(const Program& program, const PlannedProgram& planned, Space space);
   Engine(const Engine&) = delete;
 
+  const Program& program() const { return program_; }
   Executor& executor() { return executor_; }
   const Executor& executor() const { return executor_; }
   /// Of the latest micro-batch.
@@ -100,13 +104,16 @@ class Engine {
   /// the update's number, seed and learning rate. If no target counts, nothing changes. With
   /// several ranks, the totals are those of all.
   Totals run(const Feed& feed, const Batch& batch, StepContext context = {});
-  /// For a program with no target: gives `take` the outputs of each of the `whole`'s samples.
-  void predict(const Feed& feed, const StepContext& whole,
+  /// For a program with no target: gives `take` the outputs of each of the `whole`'s samples, in the
+  /// feed's order. It counts only positions.
+  Totals predict(const Feed& feed, const StepContext& whole,
                const std::function<void(Index sample, const TensorView&)>& take);
 
  private:
   /// Fills the next micro-batch of the samples up to `end`, and describes it in `context`.
-  data::MicroBatch fill(const Feed& feed, StepContext& context, Index end) const;
+  void fill(const Feed& feed, StepContext& context, Index end, Totals& totals);
+  /// For arrays of tokens, which tell their lengths only by their padding.
+  void find_lengths(StepContext& context);
   void run_micro_batch(const Batch& batch, StepContext context, bool ends_sweep, Totals& totals);
   void run_segment(const StepContext& context, SegmentRun part, Totals& totals);
   /// Keeps a micro-batch for the later segments of its sweep.
@@ -127,6 +134,7 @@ class Engine {
   std::size_t scoring_segment_;
   std::vector<StepContext> sweep_;  ///< the micro-batches that have been through the first segment
   std::vector<Index> sweep_lists_;  ///< which their spans refer to
+  std::vector<Index> lengths_;
   Arena scratch_;
 };
 

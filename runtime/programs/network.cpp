@@ -22,13 +22,19 @@ const nn::Layer* final_activation(const config::Model& model) {
 }
 
 Network network_of(const config::Model& model, const Shape& input, std::optional<Index> cache) {
-  if (const auto* described = std::get_if<config::Transformer>(&model.family))
-    return {.inputs = {{input, described->vocabulary}},
+  if (const config::Transformer* described = model.transformer()) {
+    const bool is_row = described->task == nn::ModelTask::Embed && input.rank() == 2;
+    const bool is_language = described->task == nn::ModelTask::Language;
+    return {.inputs = {{is_row ? input.without_front() : input,
+                        described->vocabulary * described->token_types}},
             .build =
-                [described, cache](Graph& graph, nn::Mode mode, std::span<const TensorId> tokens) {
-                  return nn::transformer(graph, mode, *described, tokens[0], cache);
+                [described, cache](Graph& graph, nn::Mode mode, std::span<const TensorId> x) {
+                  return nn::transformer(graph, mode, *described, x[0], cache);
                 },
-            .classifies_each_position = true};
+            .classifies_each_position = is_language,
+            .padding = is_language ? std::nullopt : described->padding,
+            .texts_per_row = is_row ? input[0] : 0};
+  }
   return {.inputs = {{input}},
           .build = [&model](Graph& graph, nn::Mode mode, std::span<const TensorId> x) {
             return NetworkOutput{

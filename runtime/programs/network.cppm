@@ -21,9 +21,12 @@ struct Network {
   std::vector<data::Field> inputs;
   std::function<NetworkOutput(Graph&, nn::Mode, std::span<const TensorId> inputs)> build;
   bool classifies_each_position = false;
+  std::optional<Index> padding;  ///< the token that ends a short sequence, if its output is pooled
+  Index texts_per_row = 0;       ///< that an embedding model's loss compares
 };
 
-/// `model` must outlive it. See nn::transformer for the `cache`.
+/// `model` must outlive it. See nn::transformer for the `cache`. To train or score an embedding
+/// model, the `input` is a row of texts, [texts, length].
 Network network_of(const config::Model& model, const Shape& input, std::optional<Index> cache = {});
 
 /// The activation that gives a sequential model's outputs, if one does.

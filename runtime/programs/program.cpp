@@ -34,7 +34,8 @@ void add_backward(Program& program, const config::Run& run) {
 Program after_passes(Program program, const config::Model& model) {
   const Table<TensorId, TensorId> renamed = passes::fuse(program.graph);
   for (TensorId& id : program.inputs) id = renamed[id];
-  for (TensorId* id : {&program.target, &program.scores}) *id = renamed[*id];
+  if (program.target) program.target = renamed[*program.target];
+  program.scores = renamed[program.scores];
   for (auto* gradients : {&program.gradients, &program.input_gradients})
     for (ParameterGradient& pair : *gradients)
       pair = {renamed[pair.parameter], renamed[pair.gradient]};
@@ -45,6 +46,9 @@ Program after_passes(Program program, const config::Model& model) {
 
 NetworkOutput add_model(Program& program, const Network& network, nn::Mode mode) {
   program.format = {network.inputs.front()};
+  program.padding = network.padding;
+  if (Shape& shape = program.format.input.shape; network.texts_per_row > 0)
+    program.format = {{shape.with_front(network.texts_per_row), program.format.input.ids}, {{0}}};
   for (const data::Field& field : network.inputs) {
     const std::string number = program.inputs.empty() ? "" : std::to_string(program.inputs.size());
     program.inputs.push_back(program.graph.input("input" + number, {field.shape, field.dtype()}));
@@ -68,17 +72,24 @@ std::vector<TensorId> add_loss(Program& program, config::Loss loss, const Networ
   const auto [x, table, cap] = add_model(program, network, mode);
   Shape output = graph.type(x).shape;
   if (!table.empty()) output[-1] = graph.tensors()[table[0]].tile->whole_rows;
-  const data::Field& target = program.format.target = target_for(loss, network, output);
-  program.target = graph.input("target", {target.shape, target.dtype()});
+  const bool is_cached = network.texts_per_row > 0;
+  const data::Field target = is_cached ? data::Field{output} : target_for(loss, network, output);
+  if (!is_cached) program.format.target = target;
+  const TensorId targets = graph.input(
+      "target",
+      {.shape = target.shape, .dtype = target.dtype(), .is_pooled = graph.type(x).is_pooled});
+  program.target = targets;
 
   graph.site().scope = "loss";
-  if (!table.empty())
-    program.scores = ops::projected_cross_entropy(graph, x, table, program.target, logits, cap);
+  if (is_cached)
+    program.scores = ops::given_gradient(graph, ops::normalize(graph, x), targets);
+  else if (!table.empty())
+    program.scores = ops::projected_cross_entropy(graph, x, table, targets, logits, cap);
   else if (loss == config::Loss::CrossEntropy)
-    program.scores = ops::cross_entropy(graph, x, program.target);
+    program.scores = ops::cross_entropy(graph, x, targets);
   else
     program.scores = ops::discrepancy(
-        graph, x, program.target,
+        graph, x, targets,
         loss == config::Loss::Mse ? ops::Discrepancy::SquaredError : ops::Discrepancy::Logistic,
         program.target_factors);
   return table;
@@ -156,6 +167,14 @@ Program with_update(Program program, const config::Optimizer& optimizer, const C
 Program evaluation_program(const config::Run& run, const Network& network, Graph graph) {
   Program program{.graph = std::move(graph)};
   add_loss(program, run.loss, network, ops::Logits::NoGradient);
+  return after_passes(std::move(program), run.model);
+}
+
+Program embedding_program(const config::Run& run, const Network& network, Graph graph,
+                          nn::Mode mode) {
+  Program program = model_program(network, std::move(graph), mode);
+  program.scores = ops::normalize(program.graph, program.scores);
+  program.graph.tensor(program.scores).result = true;
   return after_passes(std::move(program), run.model);
 }
 

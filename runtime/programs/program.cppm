@@ -20,9 +20,11 @@ export namespace snug {
 /// A graph from a micro-batch to its scores, and perhaps on to the update.
 struct Program {
   Graph graph;
-  data::SampleFormat format;  ///< of the first input, and the target
+  /// Of the first input, and the target. For a contrastive loss, of a row of texts.
+  data::SampleFormat format;
+  std::optional<Index> padding;  ///< see Network
   std::vector<TensorId> inputs;
-  TensorId target;
+  std::optional<TensorId> target;
   TensorId scores;
   std::vector<ParameterGradient> gradients;
   std::optional<TensorId> gradient_norm;
@@ -32,6 +34,9 @@ struct Program {
   /// By which the targets were standardised, if they were. A squared error is scored without them.
   std::shared_ptr<std::vector<float>> target_factors = std::make_shared<std::vector<float>>();
   std::shared_ptr<Reducer> reducer;  ///< with several ranks
+
+  /// Its samples are then the texts of the rows, one by one.
+  bool is_contrastive() const { return format.target.shape.elements() == 0; }
 };
 
 /// Throws InputError if a model's `last` layer spoils the logits that its loss needs.
@@ -58,6 +63,10 @@ Program with_update(Program program, const config::Optimizer& optimizer, const C
 /// Forward and loss, with dropout off and batch norm fixed, added to `graph`. To share the weights
 /// of a training program, pass the sibling of its graph.
 Program evaluation_program(const config::Run& run, const Network& network, Graph graph);
+
+/// Forward alone to vectors of unit length, likewise, which a contrastive loss compares.
+Program embedding_program(const config::Run& run, const Network& network, Graph graph,
+                          nn::Mode mode);
 
 /// Forward alone, likewise. Its scores are the model's outputs, and it has no target.
 Program prediction_program(const config::Run& run, const Network& network, Graph graph);

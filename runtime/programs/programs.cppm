@@ -2,6 +2,7 @@
 export module snug.programs;
 
 export import :engine;
+export import :gradient_cache;
 export import :network;
 export import :program;
 export import :quantizing;

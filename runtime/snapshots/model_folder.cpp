@@ -24,7 +24,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* generation_config = "generation_config.json";
-// Whatever Transformers reads for a tokenizer, its templates, or generation.
+// Whatever Transformers reads for a tokenizer, its templates, images, or generation.
 constexpr std::array copied_files{"tokenizer.json",
                                   "tokenizer.*.json",
                                   "tokenizer_config.json",
@@ -40,7 +40,13 @@ constexpr std::array copied_files{"tokenizer.json",
                                   "chat_template.jinja",
                                   "chat_template.json",
                                   "additional_chat_templates/*.jinja",
+                                  "preprocessor_config.json",
+                                  "processor_config.json",
                                   generation_config};
+// Those that only an embedding model gets.
+constexpr std::array pooling_files{"modules.json", "1_Pooling/config.json",
+                                   "sentence_bert_config.json",
+                                   "config_sentence_transformers.json"};
 // In a folder of their own: Transformers takes any folder with these for an adapter's.
 constexpr const char* adapter_folder = "adapter";
 constexpr const char* adapter_config = "adapter_config.json";
@@ -70,6 +76,7 @@ void copy_whole(const File& source, const fs::path& to) {
 }
 
 void write_whole(const fs::path& path, const std::string& text) {
+  File::create_folder(path.parent_path());
   File::replace(path, [&](File& file) { file.append(text); });
 }
 
@@ -152,6 +159,8 @@ std::vector<fs::path> companion_files(const fs::path& folder) {
   for (const fs::path& file : {folder / "config.json", folder / adapter_folder / adapter_config,
                                folder / adapter_folder / adapter_weights})
     if (fs::exists(file, absent)) files.push_back(file);
+  for (const char* name : pooling_files)
+    if (fs::exists(folder / name, absent)) files.push_back(folder / name);
   for (const fs::path& name : copied_files_in(folder)) files.push_back(folder / name);
   return files;
 }

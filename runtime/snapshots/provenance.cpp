@@ -20,6 +20,7 @@ constexpr const char* step_key = "snug.step";
 constexpr const char* preparation_key = "snug.table";
 constexpr const char* lineage_key = "snug.data";
 constexpr const char* chat_key = "snug.chat";
+constexpr const char* schema_key = "snug.schema";
 constexpr const char* layers_key = "model.layers";
 constexpr const char* end_tokens_key = "model.config.eos_token_id";
 
@@ -91,9 +92,17 @@ std::optional<Index> step_of(const data::Metadata& metadata) {
   return number_in<Index>(metadata, step_key);
 }
 
-void record_chat(data::Metadata& metadata, const config::Run& run) {
-  if (std::holds_alternative<config::Transformer>(run.model.family))
+void record_encoding(data::Metadata& metadata, const config::Run& run) {
+  if (run.model.has_task(config::ModelTask::Language))
     metadata[chat_key] = run.data.chat ? std::format("{}", *run.data.chat) : "auto";
+  if (run.model.schema != config::Schema{}) metadata[schema_key] = to_json(run.model.schema);
+}
+
+std::optional<config::Schema> learned_schema(const std::filesystem::path& weights) {
+  const data::Metadata metadata = data::open_weights(weights).metadata;
+  if (!metadata.contains(schema_key)) return std::nullopt;
+  return in_context(weights.string() + ": " + schema_key,
+                    [&] { return config::parse_schema(metadata.at(schema_key)); });
 }
 
 std::optional<config::PromptLayout> learned_layout(const std::filesystem::path& weights) {
@@ -113,7 +122,11 @@ void keep_trained_chat(config::Data& keys, const std::filesystem::path& weights)
 config::Settings inference_settings(const config::Run& run) {
   constexpr std::array keys{layers_key,
                             "data.scale",
+                            "model.task",
+                            "model.pooling",
                             "model.config.n_head",
+                            "model.config.n_heads",
+                            "model.config.layer_norm_eps",
                             "model.config.num_attention_heads",
                             "model.config.activation_function",
                             "model.config.hidden_act",

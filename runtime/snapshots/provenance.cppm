@@ -47,8 +47,10 @@ std::optional<Number> number_in(const std::map<std::string, std::string>& entrie
 data::Metadata metadata_for(const Provenance& provenance);
 std::optional<Index> step_of(const data::Metadata& metadata);
 
-/// Adds the run's `data.chat`, for a transformer.
-void record_chat(data::Metadata& metadata, const config::Run& run);
+/// Adds a language model's `data.chat`, and what any other has taken from its data.
+void record_encoding(data::Metadata& metadata, const config::Run& run);
+/// The latter, if these weights tell.
+std::optional<config::Schema> learned_schema(const std::filesystem::path& weights);
 /// How these weights were given their prompts, if they or their folder tell.
 std::optional<config::PromptLayout> learned_layout(const std::filesystem::path& weights);
 /// Has rows encoded as they were for these weights, where the run leaves that open: without the

@@ -47,6 +47,7 @@ std::map<std::string, std::string> rewritten_files(config::Transformer model,
                                                    const data::Tokenizer* tokenizer, bool is_fresh,
                                                    std::optional<config::PromptLayout> layout) {
   using enum config::PromptLayout;
+  if (model.task != config::ModelTask::Language) return std::move(model.rewritten);
   if (layout)
     config::record_layout(model,
                           layout == Alpaca || has_chat_template(model) ? layout : std::nullopt);

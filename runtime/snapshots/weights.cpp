@@ -227,6 +227,22 @@ void require_optional(const Graph::Tensor& tensor, Contents contents,
                                tensor.stored ? "weight" : "optimizer state", tensor.name));
 }
 
+/// A pretrained model's head may be for another task, or for other classes.
+void drop_other_heads(const config::Model& model, const Graph& graph, Arrays& arrays) {
+  const config::Transformer* transformer = model.transformer();
+  if (transformer == nullptr) return;
+  std::set<std::string> own;
+  for (const TensorId id : graph.persistent_tensors())
+    if (const Graph::Tensor& tensor = graph.tensors()[id];
+        !model.has_new_head() || !transformer->gives_logits(tensor.name)) {
+      own.insert(tensor.name);
+      own.insert(tensor.aliases.begin(), tensor.aliases.end());
+    }
+  std::erase_if(arrays, [&](const auto& entry) {
+    return transformer->is_of_other_head(entry.first) && !own.contains(entry.first);
+  });
+}
+
 void require_none_left(const Arrays& arrays, const std::filesystem::path& file) {
   for (const auto& [name, array] : arrays)
     if (!nn::is_derived_buffer(name))
@@ -298,6 +314,8 @@ StartingWeights::StartingWeights(const Program& program, const config::Run& run,
   }
   Arrays adapter = is_start ? open_adapter(run.model, {&arrays, &base.tensors}) : Arrays();
   const Graph& graph = program.graph;
+  if (is_start) drop_other_heads(run.model, graph, arrays);
+  const config::Transformer* pretrained = is_start ? run.model.transformer() : nullptr;
   for (const auto& [shape, tiles] : graph.whole_tensors()) {
     const Graph::Tensor& tensor = graph.tensors()[tiles[0]];
     if (!belongs(tensor, contents)) continue;
@@ -314,13 +332,13 @@ StartingWeights::StartingWeights(const Program& program, const config::Run& run,
     }
     if (!newer.empty())
       copies = std::move(newer);
-    else if (is_in_base && frozen.contains(tensor.name))
+    else if (is_in_base && frozen.contains(tensor.name) && !copies.empty())
       base_->add(tensor.name, copies);
     require_shape(copies, tensor.name, shape);
-    if (copies.empty())
-      require_optional(tensor, contents, file);
-    else
+    if (!copies.empty())
       stored_[tensor.name] = std::move(copies);
+    else if (!pretrained || !pretrained->is_in_head(tensor.name))
+      require_optional(tensor, contents, file);
   }
   frozen_bf16_ = frozen_bf16_of(program, stored_);
   if (!file) return;

@@ -12,6 +12,7 @@ module;
 module snug.trainer;
 
 import snug.distributed;
+import snug.models;
 import snug.passes;
 
 namespace snug {
@@ -42,6 +43,17 @@ TrainerCore::TrainerCore(const config::Run& run, Ranks& ranks, TrainerSetup setu
   for (const auto& [name, array] : starting_->quantized_arrays(program(setup_.task)))
     model_.originals.set(name, array);
   settle_weights(model_.programs[index(setup_.task)]->graph);
+  if (setup_.task == Task::Train && program(Task::Train).is_contrastive()) add_first_pass();
+}
+
+void TrainerCore::add_first_pass() {
+  if (!ranks_.alone())
+    throw InputError(
+        "an embedding model trains in one process, since its loss compares the whole batch");
+  if (batches_->probe_samples() > 0)
+    throw InputError("schedule \"" + run_.accumulation.schedule +
+                     "\" measures a part of each batch, but an embedding model's loss has no parts");
+  add(Task::Embed, setup_.input);
 }
 
 void TrainerCore::settle_weights(Graph& graph) const {
@@ -71,9 +83,12 @@ Program TrainerCore::program_for(Task task, const Shape& input) const {
   for (const TensorId id : start.persistent_tensors())  // a model is built wide, and then narrowed
     if (Graph::Tensor& tensor = start.tensor(id); tensor.kind == TensorKind::Parameter)
       tensor.type.dtype = DType::F32;
+  if (network.texts_per_row > 0)
+    return embedding_program(run_, network, std::move(start),
+                             task == Task::Embed ? nn::Mode::Train : nn::Mode::Evaluate);
   if (task == Task::Evaluate) return evaluation_program(run_, network, std::move(start));
   Program program = prediction_program(run_, network, std::move(start));
-  if (task == setup_.task && task == Task::Predict)  // the weights' table is checked against it
+  if (task == setup_.task && task == Task::Predict && !run_.model.has_task(nn::ModelTask::Embed))  // the weights' table is checked against it
     program.format.target =
         target_for(run_.loss, network, program.graph.type(program.scores).shape);
   return program;
@@ -93,7 +108,7 @@ void TrainerCore::rebuild() {
 }
 
 std::vector<Task> TrainerCore::further_tasks() const {
-  std::vector tasks{Task::Evaluate, Task::Predict, Task::Generate};
+  std::vector tasks{Task::Evaluate, Task::Predict, Task::Generate, Task::Embed};
   std::erase_if(tasks, [&](Task task) { return task == setup_.task || !has(task); });
   return tasks;
 }
@@ -127,6 +142,17 @@ Batch TrainerCore::batch_of(Index own) const {
   return {static_cast<Index>(all), run_.accumulation.mean, static_cast<Index>(probed), portion};
 }
 
+Totals TrainerCore::train(const Feed& feed, const Batch& batch, const StepContext& context) {
+  if (!has(Task::Embed)) return engine(Task::Train).run(feed, batch, context);
+  return train_contrastive(engine(Task::Embed), engine(Task::Train), feed, batch, context);
+}
+
+Totals TrainerCore::evaluate(const Feed& feed, Index count) {
+  Engine& scoring = engine(Task::Evaluate);
+  if (!scoring.program().is_contrastive()) return scoring.run(feed, {count}, {.seed = run_.seed});
+  return evaluate_contrastive(scoring, feed, count, run_.train.batch);
+}
+
 UpdateReport TrainerCore::step(const Feed& feed, std::optional<Index> own) {
   if (ranks_differ_) throw InputError("the ranks have different weights; load the same on all");
   const double start = seconds_now();
@@ -134,11 +160,7 @@ UpdateReport TrainerCore::step(const Feed& feed, std::optional<Index> own) {
   const Index scheduled = scheduled_batch();
   const Batch batch = own ? batch_of(*own) : batch_at(position, scheduled);
   const double learning_rate = schedule().learning_rate(progress_, scheduled);
-  const Totals totals =
-      engine(Task::Train)
-          .run(
-              feed, batch,
-              {.update = progress_.applied + 1, .seed = run_.seed, .learning_rate = learning_rate});
+  const Totals totals = train(feed, batch, {.update = progress_.applied + 1, .seed = run_.seed, .learning_rate = learning_rate});
   if (totals.counted > 0) ++progress_.applied;
   if (!own)
     progress_.position = data::Position::of(position.number(*samples) + batch.samples, *samples);

@@ -27,8 +27,9 @@ import :storage;
 
 export namespace snug {
 
-/// What a trainer can be asked to do. Each has a program of its own, over the same weights.
-enum class Task : std::uint8_t { Train, Evaluate, Predict, Generate };
+/// What a trainer can be asked to do. Each has a program of its own, over the same weights. Embed
+/// is the first pass of an embedding model's training.
+enum class Task : std::uint8_t { Train, Evaluate, Predict, Generate, Embed };
 
 struct TrainerSetup {
   /// Any further task runs in the arena that is planned for this one.
@@ -101,6 +102,10 @@ class TrainerCore {
   /// With a loss of the client's own, these two take the place of `step`.
   void count_backward_pass(Index own);
   void apply_optimizer();
+  /// Trains on a batch, with no regard for the run's progress.
+  Totals train(const Feed& feed, const Batch& batch, const StepContext& context);
+  /// Scores so many samples on this rank.
+  Totals evaluate(const Feed& feed, Index count);
   /// Runs a task's program, with no regard for the run's progress.
   Engine& engine(Task task) { return *engines_[index(task)]; }
 
@@ -151,7 +156,7 @@ class TrainerCore {
   TrainingSchedule schedule() const { return {run_, samples.value_or(INT32_MAX)}; }
 
  private:
-  static constexpr std::size_t task_count = 4;
+  static constexpr std::size_t task_count = 5;
   static std::size_t index(Task task) { return static_cast<std::size_t>(task); }
 
   /// A copy is cheap, and is what a refused change goes back to.
@@ -166,11 +171,13 @@ class TrainerCore {
 
   Program program_for(Task task, const Shape& input) const;
   void build(Task task);
+  void add_first_pass();
   void settle_weights(Graph& graph) const;
   void rebuild();
   void apply_target_factors() const;
   std::vector<Task> further_tasks() const;
   FitRequest request_for(std::optional<Index> micro_batch) const;
+  void count_texts(FitRequest& request) const;
   Fit fit_for(const FitRequest& request) const;
   /// Whether another micro-batch may give other bits than this one.
   bool depends_on(Index micro_batch) const;

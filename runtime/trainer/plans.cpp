@@ -57,14 +57,15 @@ FitRequest TrainerCore::request_for(std::optional<Index> micro_batch) const {
                                 : FitRequest{.main = &main,
                                              .batch = std::min(batch_for(setup_.task), most),
                                              .checkpointing = {"none"}};
+  request.terms = terms;
   for (const Task task : further_tasks())
     request.forward.push_back({&program(task), task == Task::Generate ? batch_for(task) : 0});
+  if (main.is_contrastive()) count_texts(request);
   if (micro_batch) request.micro_batch = std::min(*micro_batch, request.batch);
   request.keeps_gradients |= setup_.keeps_gradients;
   request.mixes_lengths = mixes_lengths;
   // A host gets views of the weights unless some are narrow, and its own arena is all it gives.
   request.may_pack = !terms.share || (is_narrow() && terms.share->arena.empty());
-  request.terms = terms;
   if (has(Task::Generate)) {
     const Program& generator = program(Task::Generate);  // sampling may copy a row of its logits
     request.terms.other_bytes += bytes_per_token * input(Task::Generate)[0] +
@@ -72,6 +73,17 @@ FitRequest TrainerCore::request_for(std::optional<Index> micro_batch) const {
   }
   request.notice = notice;
   return request;
+}
+
+/// A contrastive loss's batches are of rows, and its micro-batches of texts.
+void TrainerCore::count_texts(FitRequest& request) const {
+  Bytes cache = has(Task::Embed) ? gradient_cache_bytes(program(Task::Embed), request.batch) : 0;
+  if (has(Task::Evaluate))
+    cache = std::max(cache, gradient_cache_bytes(program(Task::Evaluate), run_.train.batch));
+  request.terms.other_bytes += cache;
+  request.batch *= request.main->format.input.shape[0];
+  if (request.micro_batch)
+    request.micro_batch = std::min(*run_.accumulation.micro_batch, request.batch);
 }
 
 Fit TrainerCore::fit(std::optional<Index> micro_batch) const {

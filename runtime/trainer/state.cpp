@@ -64,7 +64,7 @@ void TrainerCore::resume(const Progress& progress, BatchSchedule schedule) {
 
 void TrainerCore::set_origin(const Provenance& origin, bool restores_units) {
   origin_ = metadata_for({.preparation = origin.preparation, .lineage = origin.lineage});
-  record_chat(origin_, run_);
+  record_encoding(origin_, run_);
   target_factors_.clear();
   if (origin.preparation && restores_units)
     target_factors_ = origin.preparation->target_scaling.factor;

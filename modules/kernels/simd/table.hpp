@@ -174,8 +174,6 @@ struct Table {
   void (*patch_mean)(Patch patch, float scale, const float* x, float* y);
   void (*patch_mean_gradient)(Patch patch, float scale, const float* dy, float* dx);
 
-  /// `velocity` is null without momentum.
-
   Summation<float> float_summation;
   Summation<double> double_summation;
 };

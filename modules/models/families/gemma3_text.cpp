@@ -48,24 +48,24 @@ Transformer read(ConfigReader& config) {
   return model;
 }
 
-TensorId embed(Decoder& decoder, TensorId tokens) {
-  const float factor = std::sqrt(static_cast<float>(decoder.model.width));
-  return ops::scale(decoder.graph, embed_tokens(decoder, tokens), factor);
+TensorId embed(Builder& builder, TensorId tokens) {
+  const float factor = std::sqrt(static_cast<float>(builder.model.width));
+  return ops::scale(builder.graph, embed_tokens(builder, tokens), factor);
 }
 
 /// Each branch has a norm at either end.
-TensorId block(Decoder& decoder, const std::string& name, TensorId x) {
-  const auto norm = [&](const char* leaf, TensorId y) { return rms_norm(decoder, name + leaf, y); };
-  TensorId y = self_attention(decoder, name + ".self_attn", norm(".input_layernorm", x));
-  x = ops::add(decoder.graph, norm(".post_attention_layernorm", y), x);
-  y = gated_mlp(decoder, name + ".mlp", norm(".pre_feedforward_layernorm", x));
-  return ops::add(decoder.graph, norm(".post_feedforward_layernorm", y), x);
+TensorId block(Builder& builder, const std::string& name, TensorId x) {
+  const auto norm = [&](const char* leaf, TensorId y) { return rms_norm(builder, name + leaf, y); };
+  TensorId y = self_attention(builder, name + ".self_attn", norm(".input_layernorm", x));
+  x = ops::add(builder.graph, norm(".post_attention_layernorm", y), x);
+  y = gated_mlp(builder, name + ".mlp", norm(".pre_feedforward_layernorm", x));
+  return ops::add(builder.graph, norm(".post_feedforward_layernorm", y), x);
 }
 
 }  // namespace
 
 Family gemma3_text() {
-  Family family = llama_like("gemma3_text", read);
+  Family family = llama_like("gemma3_text", "Gemma3Text", read);
   family.embed = embed;
   family.block = block;
   family.settle = settle_rope_by_layer_type;

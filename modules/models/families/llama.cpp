@@ -34,6 +34,6 @@ Transformer read(ConfigReader& config) {
 
 }  // namespace
 
-Family llama() { return llama_like("llama", read); }
+Family llama() { return llama_like("llama", "Llama", read); }
 
 }  // namespace snug::nn

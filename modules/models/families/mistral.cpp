@@ -33,7 +33,7 @@ Transformer read(ConfigReader& config) {
 
 }  // namespace
 
-Family mistral() { return llama_like("mistral", read); }
-Family ministral() { return llama_like("ministral", read); }
+Family mistral() { return llama_like("mistral", "Mistral", read); }
+Family ministral() { return llama_like("ministral", "Ministral", read); }
 
 }  // namespace snug::nn

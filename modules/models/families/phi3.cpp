@@ -49,28 +49,28 @@ Transformer read(ConfigReader& config) {
 }
 
 /// One matrix gives the queries, keys and values, and one the gate and what it gates.
-TensorId block(Decoder& decoder, const std::string& name, TensorId x) {
-  Graph& graph = decoder.graph;
-  const Transformer& model = decoder.model;
+TensorId block(Builder& builder, const std::string& name, TensorId x) {
+  Graph& graph = builder.graph;
+  const Transformer& model = builder.model;
   const auto project = [&](const char* leaf, TensorId from, Index out) {
-    return decoder.linear(name + leaf, from, out, false, decoder.normal());
+    return builder.linear(name + leaf, from, out, false, builder.normal());
   };
-  TensorId y = project(".self_attn.qkv_proj", rms_norm(decoder, name + ".input_layernorm", x),
+  TensorId y = project(".self_attn.qkv_proj", rms_norm(builder, name + ".input_layernorm", x),
                        (model.heads + 2 * model.key_heads) * model.head_width);
-  y = attend(decoder, name + ".self_attn", y);
-  x = ops::add(graph, decoder.dropout(y, model.residual_dropout), x);
+  y = attend(builder, name + ".self_attn", y);
+  x = ops::add(graph, builder.dropout(y, model.residual_dropout), x);
 
-  y = project(".mlp.gate_up_proj", rms_norm(decoder, name + ".post_attention_layernorm", x),
+  y = project(".mlp.gate_up_proj", rms_norm(builder, name + ".post_attention_layernorm", x),
               2 * model.inner_width);
   graph.site().scope = name + ".mlp";
   y = project(".mlp.down_proj", ops::gated_activation(graph, y, model.activation), model.width);
-  return ops::add(graph, decoder.dropout(y, model.residual_dropout), x);
+  return ops::add(graph, builder.dropout(y, model.residual_dropout), x);
 }
 
 }  // namespace
 
 Family phi3() {
-  Family family = llama_like("phi3", read);
+  Family family = llama_like("phi3", "Phi3", read);
   family.block = block;
   family.lora_targets = {"qkv_proj"};
   return family;

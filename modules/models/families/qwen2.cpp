@@ -32,6 +32,6 @@ Transformer read(ConfigReader& config) {
 
 }  // namespace
 
-Family qwen2() { return llama_like("qwen2", read); }
+Family qwen2() { return llama_like("qwen2", "Qwen2", read); }
 
 }  // namespace snug::nn

@@ -33,6 +33,6 @@ Transformer read(ConfigReader& config) {
 
 }  // namespace
 
-Family qwen3() { return llama_like("qwen3", read); }
+Family qwen3() { return llama_like("qwen3", "Qwen3", read); }
 
 }  // namespace snug::nn

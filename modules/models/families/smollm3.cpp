@@ -59,6 +59,6 @@ Transformer read(ConfigReader& config) {
 
 }  // namespace
 
-Family smollm3() { return llama_like("smollm3", read); }
+Family smollm3() { return llama_like("smollm3", "SmolLM3", read); }
 
 }  // namespace snug::nn
