@@ -1,5 +1,6 @@
 """Finds PyTorch's fastest setting for a workload, and alternates it with Snug."""
 
+from collections import defaultdict
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -8,7 +9,6 @@ from typing import Any
 
 from kernels import peak_flops
 from measure import (
-    LARGE_WORKLOADS,
     MIB,
     SECONDS,
     Bench,
@@ -20,13 +20,14 @@ from measure import (
 )
 from pytorch import Setting, Trainer
 
-STEPS = {"mlp": 5, "resnet": 12, "gpt": 3} | dict.fromkeys(LARGE_WORKLOADS, 3)  # in a round
+STEPS = defaultdict(lambda: 3, {"mlp": 5, "resnet": 12})  # in a round
 Runs = dict[str, list[Any]]  # by the name of their setting
 
 
 def changes(run: Any, start: Setting) -> list[dict[str, Any]]:
     """What the search tries, in order. Compiling is last, so that it is done only once."""
-    has_images = len(run["model"].get("input", [])) == 3
+    model = run["model"]
+    has_images = len(model.get("input", [])) == 3 or "freeze_statistics" in model
     return [
         {"tuned_malloc": True},
         *([{"bf16": "pure-bf16"}] if start.bf16 else []),

@@ -14,8 +14,8 @@ void attend(const kernels::Attention& shape, const double* sample, Index head, I
   const double* asking = sample + query * shape.packed_width() + head * head_width;
   Values sum(head_width);
   double total = 0;
-  for (Index position = std::max<Index>(0, query - shape.window + 1); position <= query;
-       ++position) {
+  const Index end = shape.causal ? query + 1 : shape.length;
+  for (Index position = shape.first_seen(query); position < end; ++position) {
     const double* key =
         sample + position * shape.packed_width() + width + head / shape.group * head_width;
     const double share = std::exp(scale * std::inner_product(key, key + head_width, asking, 0.0));
@@ -45,6 +45,35 @@ OpCase attention_case(Index length, float dropout, Index group = 1,
 
 TEST(Op, Attention) {
   for (const Index length : {1, 64, 129, 205}) check(attention_case(length, 0));
+}
+
+OpCase bidirectional_case(const std::vector<Index>& lengths, float dropout, Index group = 1) {
+  const Index padded = std::ranges::max(lengths);
+  const kernels::Attention shape{padded, heads, head_width, scale, group, kernels::no_window, false};
+  OpCase test{.operands = {activation({padded, shape.packed_width()})},
+              .build = [=](Graph& graph,
+                           const Ids& in) { return ops::attention(graph, in[0], shape, dropout); },
+              .lengths = lengths};
+  if (dropout == 0)
+    test.reference = [=](const OperandValues& in) {
+      Values y;
+      for (Index sample = 0; sample < samples; ++sample) {
+        kernels::Attention own = shape;
+        own.length = lengths[sample];
+        for (Index row = 0; row < own.length * heads; ++row)
+          attend(own, &in[0][sample * padded * shape.packed_width()], row % heads, row / heads, y);
+        y.resize((sample + 1) * padded * width);
+      }
+      return y;
+    };
+  return test;
+}
+
+TEST(Op, AttentionInBothDirectionsLeavesOutPadding) {
+  check(bidirectional_case({30, 1, 17, 29, 12}, 0));
+  check(bidirectional_case({30, 1, 17, 29, 12}, 0.3F));
+  // At the edges of the kernel's blocks of queries and of keys.
+  check_on(bidirectional_case({205, 193, 192, 97, 96}, 0, 2), {2, kernels::supported_isas().back()});
 }
 
 TEST(Op, AttentionWithSharedKeys) {

@@ -51,6 +51,7 @@ struct OpCase {
   /// For all samples. Without one, the differences are taken of the kernel itself.
   std::function<Values(const OperandValues&)> reference;
   bool is_loss = false;
+  std::vector<Index> lengths;  ///< of the sequences without their padding, if they have any
 };
 
 /// The op and its gradient as a program, planned for more samples than it gets. An operand is named
@@ -59,7 +60,7 @@ class OpRig {
  public:
   OpRig(const OpCase& test, const Cpu& cpu, bool fuses = true,
         const std::set<std::string>& frozen = {}, DType frozen_as = DType::F32)
-      : graph_(cpu), is_loss_(test.is_loss) {
+      : graph_(cpu), is_loss_(test.is_loss), lengths_(test.lengths) {
     graph_.begin_layer("op", "op");
     for (const Operand& operand : test.operands) {
       const std::string name = std::to_string(ids_.size());
@@ -92,7 +93,7 @@ class OpRig {
   Values run(const OperandValues& operands, const Values& seed, bool accumulates = false) {
     for (std::size_t i = 0; i < ids_.size(); ++i) write(ids_[i], operands[i]);
     if (seed_) write(*seed_, seed);
-    executor_->run({.samples = samples, .accumulates = accumulates});
+    executor_->run({.samples = samples, .accumulates = accumulates, .lengths = lengths_});
     Values output(output_size());
     for (Index i = 0; i < output_size(); ++i)
       output[i] = view(output_).floats()[is_loss_ ? 2 * i : i];
@@ -123,6 +124,7 @@ class OpRig {
 
   Graph graph_;
   bool is_loss_;
+  std::vector<Index> lengths_;
   Ids ids_;
   TensorId output_{};
   std::optional<TensorId> seed_;

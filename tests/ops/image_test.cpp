@@ -151,5 +151,31 @@ TEST(Op, BatchNorm) {
         });
 }
 
+TEST(Op, BatchNormWithFixedStatistics) {
+  const Shape each{21};
+  for (const Shape shape : {Shape{450, 21}, each}) {
+    const OpCase test{
+        {activation(shape), weight(each), weight(each), data_of(each), data_of(each)},
+        [](Graph& graph, const Ids& in) {
+          return ops::batch_norm_fixed(graph, in[0], {in[1], in[2], 0.1F}, {in[3], in[4]});
+        },
+        [](const OperandValues& in) {
+          Values y = in[0];
+          for (Index i = 0, c = 0; i < std::ssize(y); c = ++i % 21)
+            y[i] = (y[i] - in[3][c]) / std::sqrt(in[4][c] + 0.1) * in[1][c] + in[2][c];
+          return y;
+        }};
+    check(test);
+
+    std::mt19937 random(shape.rank());
+    OperandValues operands;
+    for (const Operand& operand : test.operands) operands.push_back(values_for(operand, random));
+    OpRig trained(test, {});
+    OpRig frozen(test, {}, true, {"1", "2"});
+    for (OpRig* rig : {&trained, &frozen}) rig->run(operands, operands[0]);
+    EXPECT_EQ(frozen.gradient(0), trained.gradient(0));
+  }
+}
+
 }  // namespace
 }  // namespace snug

@@ -60,8 +60,34 @@ def transformer(described: Json, length: int) -> nn.Sequential:
     return model
 
 
+class Classifier(nn.Module):
+    """As Transformers has it, with the dropout of its config."""
+
+    def __init__(self, described: Json) -> None:
+        import transformers  # here, so that it adds nothing to the other workloads' peaks
+
+        super().__init__()
+        self.config = transformers.AutoConfig.for_model(**described["config"])
+        job = "Image" if hasattr(self.config, "num_channels") else "Sequence"
+        self.model = getattr(transformers, f"AutoModelFor{job}Classification").from_config(
+            self.config
+        )
+        self.model.train(not described.get("freeze_statistics"))
+
+    def forward(self, x: Tensor) -> Tensor:
+        logits: Tensor = self.model(x).logits
+        return logits
+
+
 def model_and_batch(run: Json) -> tuple[nn.Sequential, Tensor, Tensor]:
     described, samples = run["model"], run["train"]["batch"]
+    if classes := described.get("config", {}).get("num_labels"):
+        classifier = Classifier(described)
+        if length := run["data"].get("sequence"):
+            inputs = torch.randint(classifier.config.vocab_size, (samples, length))
+        else:
+            inputs = torch.randn(samples, 3, 224, 224)
+        return nn.Sequential(classifier), inputs, torch.randint(classes, (samples,))
     if described["type"] == "transformer":
         length = run["data"]["sequence"]
         ids = torch.randint(described["config"]["vocab_size"], (2, samples, length))
