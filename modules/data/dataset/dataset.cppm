@@ -51,6 +51,11 @@ class Dataset {
   virtual Index size() const = 0;
   /// Fills one sample. Throws InputError, naming the row, for a value that the model cannot take.
   virtual void read(Index index, const TensorView& input, const TensorView& target) const = 0;
+  /// The same for training, with any random augmentation, which is a pure function of `key`.
+  virtual void draw(Index index, RandomKey /*key*/, const TensorView& input,
+                    const TensorView& target) const {
+    read(index, input, target);
+  }
   /// How many leading positions of a sample matter; the rest is padding. None if all do.
   virtual std::optional<Index> length(Index /*index*/) const { return std::nullopt; }
 };

@@ -23,6 +23,10 @@ class Subset final : public Dataset {
   void read(Index index, const TensorView& input, const TensorView& target) const override {
     whole_->read(place_of(index), input, target);
   }
+  void draw(Index index, RandomKey key, const TensorView& input,
+            const TensorView& target) const override {
+    whole_->draw(place_of(index), key, input, target);
+  }
   std::optional<Index> length(Index index) const override {
     return whole_->length(place_of(index));
   }
