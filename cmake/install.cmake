@@ -5,15 +5,16 @@ set(runtime_folder lib/snug/runtime)
 get_property(plugins GLOBAL PROPERTY SNUG_PLUGIN_TARGETS)
 # To make room for another search path, CMake would pad the built one with empty entries, and those
 # load libraries from the working directory.
-set_target_properties(snug snug_api ${plugins} PROPERTIES
+set_target_properties(snug snug_api snug_codecs ${plugins} PROPERTIES
   BUILD_WITH_INSTALL_RPATH ON
   INSTALL_RPATH_USE_LINK_PATH ON)
 set_target_properties(snug snug_api PROPERTIES INSTALL_RPATH "$ORIGIN/../${runtime_folder}")
-set_target_properties(${plugins} PROPERTIES INSTALL_RPATH "$ORIGIN/../runtime")
+set_target_properties(snug_codecs ${plugins} PROPERTIES INSTALL_RPATH "$ORIGIN/../runtime")
 
 install(TARGETS snug DESTINATION bin)
 install(TARGETS snug_api LIBRARY DESTINATION lib)
 install(TARGETS ${plugins} DESTINATION ${SNUG_PLUGIN_FOLDER})
+install(TARGETS snug_codecs DESTINATION ${SNUG_CODECS_FOLDER})
 if(TARGET snug_link_mpi)
   set_target_properties(snug_link_mpi PROPERTIES
     BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON INSTALL_RPATH "$ORIGIN/../runtime")
@@ -47,9 +48,11 @@ if(SNUG_BUNDLE)
   install(CODE "
     set(command [[$<TARGET_FILE:snug>]])
     set(library [[$<TARGET_FILE:snug_api>]])
+    set(codecs [[$<TARGET_FILE:snug_codecs>]])
     set(runtime_folder [[${runtime_folder}]])
     set(plugin_folder [[${SNUG_PLUGIN_FOLDER}]])
     set(ranks_folder [[${SNUG_RANKS_FOLDER}]])
+    set(codecs_folder [[${SNUG_CODECS_FOLDER}]])
     set(CMAKE_OBJDUMP [[${CMAKE_OBJDUMP}]])
     include([[${PROJECT_SOURCE_DIR}/cmake/bundle.cmake]])")
   set(pkg_config_runtime

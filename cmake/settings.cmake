@@ -9,6 +9,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 # The runtime looks for the shipped plugins here, relative to the folder above its own.
 set(SNUG_PLUGIN_FOLDER lib/snug/plugins)
 set(SNUG_RANKS_FOLDER lib/snug/ranks)
+set(SNUG_CODECS_FOLDER lib/snug/codecs)
 # `import snug;` needs the interfaces of these.
 set(SNUG_PUBLIC_MODULES accumulate core embed pool report sampling schedule store)
 

@@ -34,3 +34,14 @@ if(MPI_C_FOUND)
     LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${SNUG_RANKS_FOLDER}")
   add_dependencies(snug_shipped_plugins snug_link_mpi)
 endif()
+
+# Only this links the codecs, and it is loaded only to decode pictures.
+if(SNUG_RUNTIME)
+  add_library(snug_codecs MODULE codecs/codecs.c codecs/jpeg.c codecs/png.c)
+  target_link_libraries(snug_codecs PRIVATE JPEG::JPEG PNG::PNG)
+  set_target_properties(snug_codecs PROPERTIES
+    PREFIX ""
+    OUTPUT_NAME images
+    C_VISIBILITY_PRESET hidden
+    LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${SNUG_CODECS_FOLDER}")
+endif()

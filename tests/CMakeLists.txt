@@ -44,7 +44,7 @@ foreach(file IN LISTS sdk_files)
   endif()
 endforeach()
 
-snug_add_tests(data snug_tables snug_text snug_weights)
+snug_add_tests(data snug_images snug_tables snug_text snug_weights)
 target_link_libraries(data_tests PRIVATE Boost::json)
 target_compile_definitions(data_tests PRIVATE SNUG_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 snug_add_tests(chat snug_chat Boost::json)

@@ -11,17 +11,12 @@ namespace snug::fuzz {
 
 std::string refusal(std::string_view target, std::string_view input) {
   static const std::map<std::string_view, void (*)(std::string_view)> targets{
-      {"buffers", buffers},
-      {"chat", chat},
-      {"csv", csv},
-      {"idx", idx},
-      {"jsonl", jsonl},
-      {"npy", npy},
-      {"problem", problem},
-      {"run", run},
-      {"safetensors", safetensors},
-      {"snapshot", snapshot},
-      {"tokenizer", tokenizer},
+      {"buffers", buffers},   {"chat", chat},
+      {"csv", csv},           {"idx", idx},
+      {"image", image},       {"jsonl", jsonl},
+      {"npy", npy},           {"problem", problem},
+      {"run", run},           {"safetensors", safetensors},
+      {"snapshot", snapshot}, {"tokenizer", tokenizer},
       {"verifier", verifier}};
   try {
     targets.at(target)(input);

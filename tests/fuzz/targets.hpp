@@ -16,6 +16,7 @@ void buffers(std::string_view input);
 void chat(std::string_view input);
 void csv(std::string_view input);
 void idx(std::string_view input);
+void image(std::string_view input);
 void jsonl(std::string_view input);
 void npy(std::string_view input);
 void problem(std::string_view input);
