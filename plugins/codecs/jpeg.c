@@ -1,6 +1,5 @@
 /* JPEG through libjpeg-turbo, with the settings that Pillow uses. */
 #include <setjmp.h>
-#include <stdbool.h>
 #include <stdlib.h>
 
 #include "codecs.h"
@@ -14,19 +13,19 @@
 /* Encoders write about ten. Each takes a pass over the picture, however few bytes it has. */
 enum { most_scans = 100 };
 
-typedef struct decoder {
+typedef struct Decoder {
   struct jpeg_decompress_struct jpeg; /* first, so that a callback finds the rest */
   struct jpeg_error_mgr errors;
   struct jpeg_progress_mgr progress;
   jmp_buf failed;
   snug_picture* picture;
   JSAMPARRAY cmyk;
-  bool has_started;
-  bool notices_missing_data; /* so the file's last marker is not needed */
-  bool has_ended;
-} decoder;
+  boolean has_started;
+  boolean notices_missing_data; /* so the file's last marker is not needed */
+  boolean has_ended;
+} Decoder;
 
-static _Noreturn void fail(decoder* self, const char* fault) {
+static _Noreturn void fail(Decoder* self, const char* fault) {
   snug_set_fault(self->picture, self->has_ended ? "the file is cut short" : fault);
   longjmp(self->failed, 1);
 }
@@ -34,27 +33,27 @@ static _Noreturn void fail(decoder* self, const char* fault) {
 static _Noreturn void on_error(j_common_ptr jpeg) {
   char fault[JMSG_LENGTH_MAX];
   jpeg->err->format_message(jpeg, fault);
-  fail((decoder*)jpeg, fault);
+  fail((Decoder*)jpeg, fault);
 }
 
 /* libjpeg only warns where it makes up pixels. Its other warnings are common in cameras' files. */
 static void on_message(j_common_ptr jpeg, int level) {
-  decoder* self = (decoder*)jpeg;
+  Decoder* self = (Decoder*)jpeg;
   const int code = jpeg->err->msg_code;
   if (level >= 0) return;
-  if (code == JWRN_JPEG_EOF) self->has_ended = true;
+  if (code == JWRN_JPEG_EOF) self->has_ended = TRUE;
   if ((self->has_ended && !self->notices_missing_data) || code == JWRN_HIT_MARKER ||
       code == JWRN_HUFF_BAD_CODE || code == JWRN_ARITH_BAD_CODE || code == JWRN_MUST_RESYNC)
     on_error(jpeg);
 }
 
 static void on_progress(j_common_ptr jpeg) {
-  decoder* self = (decoder*)jpeg;
+  Decoder* self = (Decoder*)jpeg;
   if (self->jpeg.input_scan_number > most_scans) fail(self, "it has more than 100 scans");
 }
 
 /* A few strips of blocks, and with several scans every coefficient. */
-static int64_t bytes_to_decode(const struct jpeg_decompress_struct* jpeg, bool needs_whole) {
+static int64_t bytes_to_decode(const struct jpeg_decompress_struct* jpeg, boolean needs_whole) {
   int64_t bytes = 0;
   for (int index = 0; index < jpeg->num_components; ++index) {
     const jpeg_component_info* part = &jpeg->comp_info[index];
@@ -68,7 +67,7 @@ static int64_t bytes_to_decode(const struct jpeg_decompress_struct* jpeg, bool n
   return bytes;
 }
 
-static void read_header(decoder* self, FILE* file) {
+static void read_header(Decoder* self, FILE* file) {
   struct jpeg_decompress_struct* jpeg = &self->jpeg;
   jpeg_create_decompress(jpeg);
   self->progress.progress_monitor = on_progress;
@@ -76,7 +75,7 @@ static void read_header(decoder* self, FILE* file) {
   jpeg_stdio_src(jpeg, file);
   jpeg_read_header(jpeg, TRUE);
   jpeg->out_color_space = jpeg->num_components == 4 ? JCS_CMYK : JCS_RGB;
-  const bool needs_whole = jpeg_has_multiple_scans(jpeg);
+  const boolean needs_whole = jpeg_has_multiple_scans(jpeg);
   self->notices_missing_data = !needs_whole && !jpeg->arith_code;
   self->picture->width = jpeg->image_width;
   self->picture->height = jpeg->image_height;
@@ -85,8 +84,8 @@ static void read_header(decoder* self, FILE* file) {
 }
 
 static int32_t open_jpeg(snug_picture* picture, FILE* file) {
-  picture->decoder = calloc(1, sizeof(decoder));
-  decoder* const self = picture->decoder;
+  picture->decoder = calloc(1, sizeof(Decoder));
+  Decoder* const self = picture->decoder;
   if (!self) return snug_set_fault(picture, "out of memory");
   self->picture = picture;
   self->jpeg.err = jpeg_std_error(&self->errors);
@@ -104,10 +103,10 @@ static void cmyk_to_rgb(const uint8_t* cmyk, uint8_t* rgb, int64_t width) {
       rgb[channel] = (uint8_t)((cmyk[channel] * cmyk[3] + 127) / 255);
 }
 
-static void next_row(decoder* self, uint8_t* row) {
+static void next_row(Decoder* self, uint8_t* row) {
   struct jpeg_decompress_struct* jpeg = &self->jpeg;
   if (!self->has_started) {
-    self->has_started = true;
+    self->has_started = TRUE;
     jpeg_start_decompress(jpeg);
     if (jpeg->out_color_space == JCS_CMYK)
       self->cmyk =
@@ -118,14 +117,14 @@ static void next_row(decoder* self, uint8_t* row) {
 }
 
 static int32_t read_jpeg_row(snug_picture* picture, uint8_t* row) {
-  decoder* const self = picture->decoder;
+  Decoder* const self = picture->decoder;
   if (setjmp(self->failed)) return 0;
   next_row(self, row);
   return 1;
 }
 
 static void close_jpeg(snug_picture* picture) {
-  decoder* self = picture->decoder;
+  Decoder* self = picture->decoder;
   if (self) jpeg_destroy_decompress(&self->jpeg);
   free(self);
 }

@@ -6,13 +6,13 @@
 
 #include "codecs.h"
 
-typedef struct decoder {
+typedef struct Decoder {
   png_structp png;
   png_infop info;
   int64_t next;
   /* The last pass of an interlaced picture is its odd rows, so only these have to be held. */
   uint8_t* even_rows;
-} decoder;
+} Decoder;
 
 static _Noreturn void on_error(png_structp png, const char* fault) {
   snug_set_fault(png_get_error_ptr(png), fault);
@@ -35,7 +35,7 @@ static int64_t bytes_of_even_rows(const snug_picture* picture) {
 }
 
 static void read_header(snug_picture* picture, FILE* file) {
-  const decoder* self = picture->decoder;
+  const Decoder* self = picture->decoder;
   png_set_read_fn(self->png, file, read_bytes);
   /* Texts and profiles would be unpacked into memory. */
   png_set_keep_unknown_chunks(self->png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
@@ -48,8 +48,8 @@ static void read_header(snug_picture* picture, FILE* file) {
 }
 
 static int32_t open_png(snug_picture* picture, FILE* file) {
-  picture->decoder = calloc(1, sizeof(decoder));
-  decoder* const self = picture->decoder;
+  picture->decoder = calloc(1, sizeof(Decoder));
+  Decoder* const self = picture->decoder;
   if (!self) return snug_set_fault(picture, "out of memory");
   self->png = png_create_read_struct(PNG_LIBPNG_VER_STRING, picture, on_error, on_warning);
   self->info = png_create_info_struct(self->png);
@@ -60,7 +60,7 @@ static int32_t open_png(snug_picture* picture, FILE* file) {
 }
 
 static void start(const snug_picture* picture) {
-  decoder* self = picture->decoder;
+  Decoder* self = picture->decoder;
   png_set_expand(self->png);
   png_set_strip_16(self->png);
   png_set_strip_alpha(self->png);
@@ -77,7 +77,7 @@ static void start(const snug_picture* picture) {
 }
 
 static void next_row(const snug_picture* picture, uint8_t* row) {
-  decoder* self = picture->decoder;
+  Decoder* self = picture->decoder;
   const int64_t y = self->next++;
   if (y == 0) start(picture);
   png_read_row(self->png, row, NULL);
@@ -86,13 +86,13 @@ static void next_row(const snug_picture* picture, uint8_t* row) {
 }
 
 static int32_t read_png_row(snug_picture* picture, uint8_t* row) {
-  if (setjmp(png_jmpbuf(((decoder*)picture->decoder)->png))) return 0;
+  if (setjmp(png_jmpbuf(((Decoder*)picture->decoder)->png))) return 0;
   next_row(picture, row);
   return 1;
 }
 
 static void close_png(snug_picture* picture) {
-  decoder* self = picture->decoder;
+  Decoder* self = picture->decoder;
   if (!self) return;
   png_destroy_read_struct(&self->png, &self->info, NULL);
   free(self->even_rows);

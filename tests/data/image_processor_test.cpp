@@ -45,6 +45,7 @@ TEST(ImageProcessor, WhatIsNotImplementedIsRefusedByName) {
   EXPECT_ERROR(transform_of(R"({"size": 8, "do_center_crop": true, "crop_size": 4})", "resnet"),
                "crop_size asks for a second crop");
   EXPECT_ERROR(transform_of(R"({"image_std": [1, 0, 1]})"), "above 0");
+  EXPECT_ERROR(transform_of(R"({"image_mean": [0, null, 0]})"), "image_mean[1]");
   EXPECT_ERROR(transform_of(R"({"image_mean": [0, 0]})"), "image_mean must have 1 or 3 numbers");
 }
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps  # type: ignore[import-not-found, unused-ignore]
 from transformers import ConvNextImageProcessorPil, ViTImageProcessorPil
 from transformers.image_utils import load_image
 

@@ -127,7 +127,7 @@ std::array<float, 3> per_channel(const Setting& field, const json::Range& range)
   const std::vector<Setting> items = field.one_or_many();
   if (items.size() != 1 && items.size() != values.size()) field.reject("must have 1 or 3 numbers");
   for (std::size_t channel = 0; channel < values.size(); ++channel)
-    items[channel % items.size()].read(values[channel], range);
+    values[channel] = static_cast<float>(items[channel % items.size()].number(range));
   return values;
 }
 
