@@ -17,7 +17,7 @@ import :regex;
 import :rules;
 import :stages;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 namespace {
 
 constexpr Bytes longest_added_token = kib;  // a search may read that far from each byte of a text
@@ -108,4 +108,4 @@ void read_added_tokens(const Json& list, const Config& config, Rules& rules) {
   }
 }
 
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization

@@ -14,7 +14,7 @@ module snug.tokenizer;
 
 import :characters;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 namespace {
 
 using Code = utf8proc_int32_t;
@@ -146,4 +146,4 @@ void append_normalized(std::string& text, std::string_view segment, NormalForm f
   for (const Code code : codes) append_utf8(text, static_cast<char32_t>(code));
 }
 
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization

@@ -5,7 +5,7 @@ module;
 
 module snug.tokenizer:characters;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 
 inline bool continues_character(char byte) { return (byte & 0xC0) == 0x80; }
 
@@ -33,4 +33,4 @@ bool starts_segment(char32_t code, NormalForm form);
 /// The `segment` goes from one such character to the next.
 void append_normalized(std::string& text, std::string_view segment, NormalForm form);
 
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization

@@ -15,7 +15,7 @@ import :json;
 namespace snug::data {
 namespace {
 
-using Kind = bpe::Json::Kind;
+using Kind = tokenization::Json::Kind;
 
 NamedTexts read_templates(const std::filesystem::path& folder, bool& has_key) {
   const std::filesystem::path path = folder / "tokenizer_config.json";
@@ -26,14 +26,14 @@ NamedTexts read_templates(const std::filesystem::path& folder, bool& has_key) {
   };
   const File file = File::open(path);
   return in_context(file.name(), [&] {
-    const bpe::Json root = bpe::read_outline(file, wants);
-    const bpe::Json& stored = root["chat_template"];
+    const tokenization::Json root = tokenization::read_outline(file, wants);
+    const tokenization::Json& stored = root["chat_template"];
     NamedTexts all;
     if (stored.kind == Kind::Array) {
-      for (const bpe::Json& item : stored.items)
+      for (const tokenization::Json& item : stored.items)
         all.emplace_back(item.at("name").string(), item.at("template").string());
     } else if (stored.kind == Kind::Object) {
-      for (const bpe::Json& item : stored.items) all.emplace_back(item.key, item.string());
+      for (const tokenization::Json& item : stored.items) all.emplace_back(item.key, item.string());
     } else if (!stored.is_null() && !stored.string().empty()) {
       all.emplace_back("default", stored.text);
     }
@@ -44,7 +44,7 @@ NamedTexts read_templates(const std::filesystem::path& folder, bool& has_key) {
 }  // namespace
 
 NamedTexts special_tokens_of(const std::filesystem::path& folder) {
-  return bpe::read_config(folder).named;
+  return tokenization::read_config(folder).named;
 }
 
 NamedTexts stored_chat_templates(const std::filesystem::path& folder) {

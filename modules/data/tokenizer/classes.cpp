@@ -18,7 +18,7 @@ import :json;
 import :rules;
 import :steps;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 namespace {
 
 constexpr std::string_view qwen2_pattern =
@@ -125,4 +125,4 @@ void fix_mistral_regex(Steps& steps) {
   steps.pre_tokenizers[0] = isolating(mistral_pattern);
 }
 
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization

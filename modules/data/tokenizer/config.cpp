@@ -19,7 +19,7 @@ module snug.tokenizer;
 import :config;
 import :json;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 namespace {
 
 namespace fs = std::filesystem;
@@ -221,4 +221,4 @@ Config read_config(const fs::path& folder) {
   return config;
 }
 
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization

@@ -13,7 +13,7 @@ module snug.tokenizer:config;
 import snug.tokenizer;
 import :json;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 
 struct AddedToken {
   std::string content;
@@ -55,4 +55,4 @@ std::vector<std::pair<std::string, std::string>> default_tokens(Class kind);
 /// Throws an InputError that names the file.
 Config read_config(const std::filesystem::path& folder);
 
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization

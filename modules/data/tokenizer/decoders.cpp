@@ -15,7 +15,7 @@ import :json;
 import :regex;
 import :steps;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 namespace {
 
 bool replaces_one_character(const Json& step) {
@@ -62,4 +62,4 @@ std::vector<DecoderStep> read_decoders(const Json& decoder, bool byte_level) {
   return steps;
 }
 
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization

@@ -20,7 +20,7 @@ import :stages;
 import :steps;
 import :vocabulary;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 namespace {
 
 bool is_utf8(std::string_view text) { return valid_utf8_start(text).size() == text.size(); }
@@ -152,4 +152,4 @@ std::string Decoding::decode(std::string piece, bool is_in_vocabulary) {
   return piece;
 }
 
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization

@@ -11,7 +11,7 @@ import snug.tokenizer;
 import :rules;
 import :steps;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 
 /// One text's way through the decoders. It refers to the rules.
 class Decoding {
@@ -30,4 +30,4 @@ class Decoding {
   std::vector<std::size_t> strippable_;  ///< what each StripText may still take, by its place
 };
 
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization

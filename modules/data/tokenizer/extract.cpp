@@ -19,7 +19,7 @@ import :regex;
 import :rules;
 import :stages;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 namespace {
 
 class Extractor final : public Scanner {
@@ -116,4 +116,4 @@ StagePtr extracting(const AddedTokens& added, ChainState& state, StagePtr next) 
   return std::make_unique<Extractor>(added, state, std::move(next));
 }
 
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization

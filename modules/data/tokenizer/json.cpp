@@ -12,7 +12,7 @@ module snug.tokenizer;
 
 import :json;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 namespace {
 
 using Kind = Json::Kind;
@@ -159,4 +159,4 @@ Json read_outline(const File& file, const WantsKey& wants, const TakeItem& take)
       std::format("line {}: this is not valid JSON in UTF-8 ({})", error.line, error.what()));
 }
 
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization

@@ -10,7 +10,7 @@ module snug.tokenizer:json;
 import snug.streams;
 import snug.tokenizer;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 
 /// An accessor throws InputError if the value is of another kind.
 struct Json {
@@ -43,4 +43,4 @@ using WantsKey = std::function<bool(std::string_view key)>;
 /// size, and any flaw in their strings.
 Json read_outline(const File& file, const WantsKey& wants, const TakeItem& take = {});
 
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization

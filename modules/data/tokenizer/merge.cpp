@@ -21,7 +21,7 @@ import :rules;
 import :stages;
 import :vocabulary;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 namespace {
 
 class Merger final : public Scanner {
@@ -173,4 +173,4 @@ StagePtr merging(const Rules& rules, ChainState& state) {
   return std::make_unique<Merger>(rules, state);
 }
 
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization

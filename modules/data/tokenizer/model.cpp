@@ -18,7 +18,7 @@ import :json;
 import :rules;
 import :vocabulary;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 namespace {
 
 using Kind = Json::Kind;
@@ -144,4 +144,4 @@ Rules read_rules(const File& file, const Config& config) try {
   throw InputError(std::format("{}: {}", file.name(), error.what()));
 }
 
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization

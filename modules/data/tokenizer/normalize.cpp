@@ -13,7 +13,7 @@ import :regex;
 import :stages;
 import :steps;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 namespace {
 
 /// A stage that gathers its output, and passes it on in large parts.
@@ -203,4 +203,4 @@ StagePtr applying(const StripAccents& /*step*/, ChainState& state, StagePtr next
   return std::make_unique<AccentStripper>(state, std::move(next));
 }
 
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization

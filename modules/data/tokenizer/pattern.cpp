@@ -12,7 +12,7 @@ module snug.tokenizer;
 
 import :regex;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 namespace {
 
 bool is_one_of(char letter, std::string_view letters) {
@@ -144,4 +144,4 @@ std::string literal_pattern(std::string_view text) {
   return pattern;
 }
 
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization

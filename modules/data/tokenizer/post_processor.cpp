@@ -12,7 +12,7 @@ import :json;
 import :rules;
 import :steps;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 namespace {
 
 constexpr std::size_t most_in_template = 256;  // of its pieces, and of their ids
@@ -53,4 +53,4 @@ void read_post_processor(const Json& processor, Rules& rules) {
   }
 }
 
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization

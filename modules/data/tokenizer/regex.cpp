@@ -14,7 +14,7 @@ module snug.tokenizer;
 
 import :regex;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 namespace {
 
 PCRE2_SPTR units(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
@@ -61,4 +61,4 @@ Match Matcher::find(std::string_view text, bool whole) {
   return {span[0], span[1]};
 }
 
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization

@@ -8,7 +8,7 @@ module;
 
 module snug.tokenizer:regex;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 
 /// A fault of the text. The encoder adds its name and the place.
 class Unencodable : public std::runtime_error {
@@ -52,4 +52,4 @@ class Matcher {
   std::shared_ptr<void> data_;
 };
 
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization

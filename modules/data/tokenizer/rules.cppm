@@ -15,7 +15,7 @@ import :json;
 import :steps;
 import :vocabulary;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 
 /// Added tokens that one search looks for.
 struct AddedTokens {
@@ -65,4 +65,4 @@ void fix_mistral_regex(Steps& steps);
 void read_added_tokens(const Json& list, const Config& config, Rules& rules);
 void read_post_processor(const Json& processor, Rules& rules);
 
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization

@@ -14,7 +14,7 @@ import :rules;
 import :stages;
 import :vocabulary;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 namespace {
 
 class Segmenter final : public Stage {
@@ -72,4 +72,4 @@ StagePtr segmenting(const Rules& rules, StagePtr next) {
   return std::make_unique<Segmenter>(rules, std::move(next));
 }
 
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization

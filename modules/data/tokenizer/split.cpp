@@ -13,7 +13,7 @@ import :regex;
 import :stages;
 import :steps;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 namespace {
 
 class Splitter final : public Scanner {
@@ -80,4 +80,4 @@ StagePtr applying(const Split& step, ChainState& state, StagePtr next) {
   return std::make_unique<Splitter>(step, state, std::move(next));
 }
 
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization

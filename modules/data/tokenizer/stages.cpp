@@ -18,7 +18,7 @@ import :rules;
 import :stages;
 import :steps;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 namespace {
 
 Bytes allowance_for(std::string_view text) { return 64 * std::ssize(text); }
@@ -87,4 +87,4 @@ std::string normalized(const std::vector<Step>& normalizers, std::string_view te
   return result;
 }
 
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization

@@ -16,7 +16,7 @@ import :config;
 import :rules;
 import :steps;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 
 class Stage {
  public:
@@ -103,4 +103,4 @@ class Pipeline {
 /// A short text after the normalizers. Throws Unencodable.
 std::string normalized(const std::vector<Step>& normalizers, std::string_view text);
 
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization

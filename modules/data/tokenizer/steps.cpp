@@ -17,7 +17,7 @@ import :json;
 import :regex;
 import :steps;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 namespace {
 
 constexpr std::size_t most_steps = 64;  // of each kind
@@ -173,4 +173,4 @@ PrependScheme read_prepend_scheme(const Json& metaspace) {
   return scheme.is_null() ? PrependScheme::Always : read_choice<PrependScheme>(scheme, schemes);
 }
 
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization

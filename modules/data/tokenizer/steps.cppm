@@ -12,7 +12,7 @@ import :characters;
 import :json;
 import :regex;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 
 /// What becomes of a delimiter.
 enum class Behavior { Isolated, Removed, Contiguous, MergedWithPrevious, MergedWithNext };
@@ -96,4 +96,4 @@ const std::string& read_character(const Json& value);
 Replace read_replace(const Json& step);
 PrependScheme read_prepend_scheme(const Json& metaspace);
 
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization

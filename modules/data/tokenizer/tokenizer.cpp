@@ -31,13 +31,14 @@ std::string byte_of(Token token) {
   return token >= 0 && token < 256 ? std::string{static_cast<char>(token)} : "";
 }
 
-bpe::Rules rules_in(const std::filesystem::path& path) {
+tokenization::Rules rules_in(const std::filesystem::path& path) {
   std::error_code absent;
   const auto name = std::filesystem::is_directory(path, absent) ? path / "tokenizer.json" : path;
   const bool in_folder = name.filename() == "tokenizer.json";
   if (in_folder) refuse_unconverted_tokenizer(name.parent_path());
   const File file = File::open(name);
-  return bpe::read_rules(file, in_folder ? bpe::read_config(name.parent_path()) : bpe::Config());
+  return tokenization::read_rules(
+      file, in_folder ? tokenization::read_config(name.parent_path()) : tokenization::Config());
 }
 
 }  // namespace
@@ -56,7 +57,7 @@ void refuse_unconverted_tokenizer(const std::filesystem::path& folder) {
 }
 
 Tokenizer::Tokenizer(const std::filesystem::path& path)
-    : rules_(std::make_shared<const bpe::Rules>(rules_in(path))) {}
+    : rules_(std::make_shared<const tokenization::Rules>(rules_in(path))) {}
 
 Index Tokenizer::size() const { return rules_ ? rules_->size : 256; }
 
@@ -71,7 +72,7 @@ std::vector<Token> Tokenizer::trailing() const {
 std::optional<Token> Tokenizer::eos_token() const { return rules_ ? rules_->eos : std::nullopt; }
 
 std::optional<std::string> Tokenizer::added_text(Token token) const {
-  const bpe::AddedToken* const added = rules_ ? rules_->find_added(token) : nullptr;
+  const tokenization::AddedToken* const added = rules_ ? rules_->find_added(token) : nullptr;
   return added ? std::optional(added->content) : std::nullopt;
 }
 
@@ -85,7 +86,7 @@ bool Tokenizer::is_end(Token token) const { return std::ranges::count(ends_, tok
 
 bool Tokenizer::is_space(Token token) const {
   const bool white = rules_ ? std::ranges::binary_search(rules_->spaces, token)
-                            : bpe::is_white_space(byte_of(token));
+                            : tokenization::is_white_space(byte_of(token));
   return white && !is_end(token);
 }
 
@@ -135,7 +136,7 @@ void Tokenizer::encode_whole(std::string name, const std::function<void(Encoder&
 }
 
 std::string Tokenizer::decode(std::span<const Token> tokens, bool continues) const {
-  if (rules_) return bpe::Decoding(*rules_, continues).all(tokens);
+  if (rules_) return tokenization::Decoding(*rules_, continues).all(tokens);
   std::string text;
   for (const Token token : tokens) text += byte_of(token);
   return text;
@@ -143,7 +144,7 @@ std::string Tokenizer::decode(std::span<const Token> tokens, bool continues) con
 
 Tokenizer::Decoder::Decoder(const Tokenizer& tokenizer, bool continues)
     : rules_(tokenizer.rules_),
-      decoding_(rules_ ? std::make_unique<bpe::Decoding>(*rules_, continues) : nullptr) {}
+      decoding_(rules_ ? std::make_unique<tokenization::Decoding>(*rules_, continues) : nullptr) {}
 
 Tokenizer::Decoder::Decoder(Decoder&&) noexcept = default;
 Tokenizer::Decoder& Tokenizer::Decoder::operator=(Decoder&&) noexcept = default;
@@ -156,14 +157,15 @@ std::string Tokenizer::Decoder::next(Token token) {
 Tokenizer::Encoder::Encoder(const Tokenizer& tokenizer, std::string name,
                             std::function<void(Token)> take)
     : rules_(tokenizer.rules_), name_(std::move(name)), take_(std::move(take)) {
-  if (rules_) pipeline_ = std::make_unique<bpe::Pipeline>(*rules_, std::ref(take_));
+  if (rules_) pipeline_ = std::make_unique<tokenization::Pipeline>(*rules_, std::ref(take_));
 }
 
 Tokenizer::Encoder::~Encoder() = default;
 
 void Tokenizer::Encoder::follow(Token last) {
   if (rules_)
-    pipeline_->start_at(rules_->find_added(last) ? bpe::Place::Later : bpe::Place::Following);
+    pipeline_->start_at(rules_->find_added(last) ? tokenization::Place::Later
+                                                 : tokenization::Place::Following);
 }
 
 void Tokenizer::Encoder::write(std::string_view part) {
@@ -192,7 +194,7 @@ void Tokenizer::Encoder::pass(std::string_view characters, bool last) {
   passed_ += std::ssize(characters);
   try {
     pipeline_->write(characters, last);
-  } catch (const bpe::Unencodable& fault) {
+  } catch (const tokenization::Unencodable& fault) {
     throw InputError(
         std::format("{} cannot be tokenized: before byte {}, {}", name_, passed_, fault.what()));
   }

@@ -15,11 +15,11 @@ export module snug.tokenizer;
 export import snug.os;
 import snug.streams;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 struct Rules;
 class Decoding;
 class Pipeline;
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization
 
 export namespace snug::data {
 
@@ -78,7 +78,7 @@ class Tokenizer {
   void encode_whole(std::string name, const std::function<void(Encoder&)>& write,
                     const std::function<void(Token)>& take) const;
 
-  std::shared_ptr<const bpe::Rules> rules_;
+  std::shared_ptr<const tokenization::Rules> rules_;
   std::vector<Token> ends_;
 };
 
@@ -112,10 +112,10 @@ class Tokenizer::Encoder {
   void pass(std::string_view characters, bool last);
   [[noreturn]] void refuse_encoding(Bytes offset) const;
 
-  std::shared_ptr<const bpe::Rules> rules_;
+  std::shared_ptr<const tokenization::Rules> rules_;
   std::string name_;
   std::function<void(Token)> take_;
-  std::unique_ptr<bpe::Pipeline> pipeline_;
+  std::unique_ptr<tokenization::Pipeline> pipeline_;
   std::string pending_;  ///< between calls, the start of a character
   Bytes passed_ = 0;
 };
@@ -133,8 +133,8 @@ class Tokenizer::Decoder {
   std::string next(Token token);
 
  private:
-  std::shared_ptr<const bpe::Rules> rules_;
-  std::unique_ptr<bpe::Decoding> decoding_;
+  std::shared_ptr<const tokenization::Rules> rules_;
+  std::unique_ptr<tokenization::Decoding> decoding_;
 };
 
 }  // namespace snug::data

@@ -18,7 +18,7 @@ module snug.tokenizer;
 import :characters;
 import :vocabulary;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 namespace {
 
 /// Visible Latin-1 characters spell themselves; the other bytes take the codes from 256 on.
@@ -115,4 +115,4 @@ Adjacency::Adjacency(const Vocabulary& vocabulary, const Merges& merges,
   }
 }
 
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization

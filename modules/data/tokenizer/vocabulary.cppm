@@ -12,7 +12,7 @@ module snug.tokenizer:vocabulary;
 
 import snug.tokenizer;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 
 /// A byte-level vocabulary spells each byte as one printable character, such as "Ġ" for a space.
 void append_spelling(std::string& spelling, unsigned char byte);
@@ -137,4 +137,4 @@ class Adjacency {
   bool fallbacks_ = false;
 };
 
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization
