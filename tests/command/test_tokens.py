@@ -68,7 +68,7 @@ class TokenizerConfig(TokensTest):
 
     def test_what_else_would_change_ids_is_refused(self):
         for keys, says in (
-            ({"tokenizer_class": "BertTokenizer"}, "the tokenizer_class BertTokenizer is not"),
+            ({"tokenizer_class": "T5Tokenizer"}, "the tokenizer_class T5Tokenizer is not"),
             ({"split_special_tokens": True}, "split_special_tokens is not supported"),
             ({"eos_token": 2}, '"eos_token" must be a string'),
             ({"added_tokens_decoder": {"x": {}}}, 'added_tokens_decoder has "x" for an id'),

@@ -23,14 +23,11 @@ constexpr std::string_view llama_class =
 /// Calls `check` with each recorded folder's tokenizer, its record, and the texts.
 void for_each_folder(
     const std::function<void(const Tokenizer&, const json::value&, const json::array&)>& check) {
-  const json::value file = json::parse(fixture_text("folders"));
-  for (const json::value& entry : file.at("cases").as_array()) {
-    const std::string changes = json::serialize(entry.at("changes"));
-    const std::string files = json::serialize(entry.at("files"));
-    SCOPED_TRACE(changes + files);
-    check(fixture(entry.at("tokenizer").as_string(), changes, files), entry,
-          file.at("texts").as_array());
-  }
+  for (const char* name : {"folders", "encoders"})
+    for_each_recorded(
+        name, [&](const Tokenizer& tokenizer, const json::value& entry, const json::value& file) {
+          check(tokenizer, entry, file.at("texts").as_array());
+        });
 }
 
 std::string random_text(std::mt19937& random, std::size_t size) {
@@ -69,7 +66,8 @@ TEST(TokenizerSteps, GiveIdsThatDoNotDependOnWhereATextIsCut) {
   for_each_folder([&](const Tokenizer& tokenizer, const json::value&, const json::array&) {
     for (int round = 0; round < 20; ++round) {
       const std::string text = random_text(random, 1 + random() % 80);
-      EXPECT_EQ(in_parts(tokenizer, text, 1 + random() % 7), tokenizer.encode(text)) << text;
+      EXPECT_EQ(in_parts(tokenizer, text, 1 + random() % 7), in_parts(tokenizer, text, text.size()))
+          << text;
     }
   });
 }
@@ -167,7 +165,7 @@ TEST(TokenizerSteps, WhatIsNotImplementedIsRefusedByName) {
                {"type": "Metaspace", "replacement": "_", "prepend_scheme": "first"}]})",
             "after both a normalizer and another pre-tokenizer"},
            {R"("/decoder/decoders/3/stop": 1)", "decoder Strip after Fuse is not"},
-           {R"("/decoder/decoders/0/type": "WordPiece")", "the decoder WordPiece is not"},
+           {R"("/decoder/decoders/0/type": "BPEDecoder")", "the decoder BPEDecoder is not"},
        })
     EXPECT_ERROR(fixture("llama2", std::format("{{{}}}", refusal.first)), refusal.second);
   EXPECT_ERROR(fixture("llama3", "{}", llama_class), "it is byte-level, which the tokenizer_class");

@@ -97,7 +97,7 @@ TEST(Tokenizer, RefusesByNameWhatWouldChangeTheIds) {
            {R"("/decoder": {"type": "CTC"})", "the decoder CTC is not"},
            {R"("/pre_tokenizer/type": "Whitespace")", "the pre-tokenizer Whitespace is not"},
            {R"("/pre_tokenizer/pretokenizers/-": {"type": "Digits"})", "Digits after ByteLevel"},
-           {R"("/post_processor/type": "BertProcessing")", "post-processor BertProcessing is not"},
+           {R"("/post_processor/type": "Other")", "post-processor Other is not"},
            {R"("/post_processor/processors/1/single": [])", "must hold $A once"},
        })
     EXPECT_ERROR(fixture("llama3", std::format("{{{}}}", refusal.first)), refusal.second);

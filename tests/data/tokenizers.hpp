@@ -40,6 +40,20 @@ inline Tokenizer fixture(std::string_view name, std::string_view changes = "{}",
   return Tokenizer(folder.write("tokenizer.json", boost::json::serialize(file)));
 }
 
+/// Calls `check` with the tokenizer of each folder that a fixture records, its record, and the
+/// file.
+inline void for_each_recorded(std::string_view name,
+                              const std::function<void(const Tokenizer&, const boost::json::value&,
+                                                       const boost::json::value&)>& check) {
+  const boost::json::value file = boost::json::parse(fixture_text(name));
+  for (const boost::json::value& entry : file.at("cases").as_array()) {
+    const std::string changes = boost::json::serialize(entry.at("changes"));
+    const std::string files = boost::json::serialize(entry.at("files"));
+    SCOPED_TRACE(changes + files);
+    check(fixture(entry.at("tokenizer").as_string(), changes, files), entry, file);
+  }
+}
+
 using Tokens = std::vector<Token>;
 
 inline Tokens in_parts(const Tokenizer& tokenizer, std::string_view text, std::size_t part) {

@@ -41,18 +41,53 @@ constexpr auto after_unicode_9 = std::to_array<Range>({
     {0x1DF95, 0x1DFFF}, {0x1E030, 0x1E6F5}, {0x1F16C, 0x1F16C}, {0x1FBF0, 0x1FBF9},
 });
 
-bool is_too_new(char32_t code) {
-  const auto* const range = std::ranges::lower_bound(after_unicode_9, code, {}, &Range::last);
-  return range != after_unicode_9.end() && range->first <= code;
+// BERT's steps class characters by Unicode 8. These cover what became a nonspacing mark in
+// Unicode 9 or from another kind of mark, and all later punctuation.
+constexpr auto later_nonspacing = std::to_array<Range>({
+    {0x8D4, 0x8E1},
+    {0x1885, 0x1886},
+    {0x1DFB, 0x1DFB},
+    {0xA8C5, 0xA8C5},
+    {0xA9BD, 0xA9BD},
+    {0x1123E, 0x1123E},
+    {0x11438, 0x11446},
+    {0x11C30, 0x11CB6},
+    {0x1E000, 0x1E02A},
+    {0x1E944, 0x1E94A},
+});
+constexpr auto later_punctuation = std::to_array<Range>({
+    {0x61D, 0x61D},
+    {0x9FD, 0xA76},
+    {0xC77, 0xC84},
+    {0x1B4E, 0x1B4F},
+    {0x1B7D, 0x1B7F},
+    {0x2E43, 0x2E7F},
+    {0x10B9D, 0x11046},
+    {0x112AA, 0x114C5},
+    {0x11644, 0x1173B},
+    {0x1173F, 0x1246F},
+    {0x12475, 0x16A6D},
+    {0x16B45, 0x1BC9E},
+    {0x1DA8C, 0x10FFFF},
+});
+
+/// `tokenizers` starts one block at U+2B920, where Unicode has U+2B820.
+constexpr auto chinese = std::to_array<Range>({
+    {0x3400, 0x4DBF},
+    {0x4E00, 0x9FFF},
+    {0xF900, 0xFAFF},
+    {0x20000, 0x2A6DF},
+    {0x2A700, 0x2B81F},
+    {0x2B920, 0x2CEAF},
+    {0x2F800, 0x2FA1F},
+});
+
+bool is_among(char32_t code, std::span<const Range> ranges) {
+  const auto range = std::ranges::lower_bound(ranges, code, {}, &Range::last);
+  return range != ranges.end() && range->first <= code;
 }
 
-bool is_space(std::string_view character) {
-  constexpr std::u32string_view others = U" \x85\xA0\x1680\x2028\x2029\x202F\x205F\x3000";
-  if (character.empty()) return false;
-  const char32_t code = code_of(character);
-  return (code >= '\t' && code <= '\r') || (code >= 0x2000 && code <= 0x200A) ||
-         others.find(code) != std::u32string_view::npos;
-}
+bool is_too_new(char32_t code) { return is_among(code, after_unicode_9); }
 
 class Decomposition {
  public:
@@ -101,13 +136,20 @@ char32_t code_of(std::string_view text) {
   return static_cast<char32_t>(code);
 }
 
+bool is_space(char32_t code) {
+  constexpr std::u32string_view others = U"\x85\xA0\x1680\x2028\x2029\x202F\x205F\x3000";
+  if (code < 0x80) return code == ' ' || (code >= '\t' && code <= '\r');
+  return (code >= 0x2000 && code <= 0x200A) || others.find(code) != std::u32string_view::npos;
+}
+
 std::string_view without_first_spaces(std::string_view text) {
-  while (is_space(first_character(text))) text.remove_prefix(first_character(text).size());
+  while (!text.empty() && is_space(code_of(text))) text.remove_prefix(first_character(text).size());
   return text;
 }
 
 std::string_view without_last_spaces(std::string_view text) {
-  while (is_space(last_character(text))) text.remove_suffix(last_character(text).size());
+  while (!text.empty() && is_space(code_of(last_character(text))))
+    text.remove_suffix(last_character(text).size());
   return text;
 }
 
@@ -116,6 +158,22 @@ bool is_mark(char32_t code) {
   const utf8proc_category_t category = utf8proc_category(static_cast<Code>(code));
   return category >= UTF8PROC_CATEGORY_MN && category <= UTF8PROC_CATEGORY_ME && !is_too_new(code);
 }
+
+bool is_nonspacing_mark(char32_t code) {
+  if (code == 0x1734 || code == 0x1171E) return true;  // spacing marks now
+  return utf8proc_category(static_cast<Code>(code)) == UTF8PROC_CATEGORY_MN && !is_too_new(code) &&
+         !is_among(code, later_nonspacing);
+}
+
+bool is_punctuation(char32_t code) {
+  const utf8proc_category_t category = utf8proc_category(static_cast<Code>(code));
+  if (code < 0x80) return category >= UTF8PROC_CATEGORY_PC && category <= UTF8PROC_CATEGORY_SO;
+  if (code == 0x166D || code == 0x111C9) return true;  // a symbol and a mark now
+  return category >= UTF8PROC_CATEGORY_PC && category <= UTF8PROC_CATEGORY_PO &&
+         !is_among(code, later_punctuation);
+}
+
+bool is_chinese(char32_t code) { return code >= chinese[0].first && is_among(code, chinese); }
 
 void append_lowercase(std::string& text, char32_t code) {
   append_utf8(text, static_cast<char32_t>(utf8proc_tolower(static_cast<Code>(code))));

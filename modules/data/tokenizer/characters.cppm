@@ -16,11 +16,18 @@ std::string_view last_character(std::string_view text);
 char32_t code_of(std::string_view text);
 
 // Spaces are what Unicode calls White_Space.
+bool is_space(char32_t code);
 std::string_view without_first_spaces(std::string_view text);
 std::string_view without_last_spaces(std::string_view text);
 
 /// Whether it combines with the character before it, as an accent does.
 bool is_mark(char32_t code);
+/// The marks that BERT strips. They take no room of their own, unlike most vowel signs.
+bool is_nonspacing_mark(char32_t code);
+/// As BERT has it, which includes all of ASCII's symbols.
+bool is_punctuation(char32_t code);
+/// The ideographs that BERT makes words of their own.
+bool is_chinese(char32_t code);
 void append_lowercase(std::string& text, char32_t code);
 
 struct NormalForm {

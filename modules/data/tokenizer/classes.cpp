@@ -1,8 +1,8 @@
 // The tokenizer classes of Transformers 5: which one a folder gets, and what each one does.
 module;
 #include <algorithm>
+#include <array>
 #include <format>
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -31,13 +31,33 @@ constexpr std::string_view mistral_pattern =
 constexpr std::string_view take_as_it_is =
     R"(with "PreTrainedTokenizerFast", tokenizer.json is taken as it is)";
 
+/// The first for each class is what messages call it.
+constexpr auto class_names =
+    std::to_array<std::pair<std::string_view, Class>>({{"TokenizersBackend", Class::Plain},
+                                                       {"PythonBackend", Class::Plain},
+                                                       {"PreTrainedTokenizer", Class::Plain},
+                                                       {"", Class::Plain},
+                                                       {"GPT2Tokenizer", Class::Gpt2},
+                                                       {"Qwen2Tokenizer", Class::Qwen2},
+                                                       {"LlamaTokenizer", Class::Llama},
+                                                       {"GemmaTokenizer", Class::Gemma},
+                                                       {"BertTokenizer", Class::Bert},
+                                                       {"DistilBertTokenizer", Class::Bert},
+                                                       {"RobertaTokenizer", Class::Roberta}});
+
+Steps bert_steps(const Config& config) {
+  Steps steps{.pre_tokenizers = {SplitWords()}, .decoders = {FromWordPiece()}};
+  add_bert_normalizer(steps, config.bert);
+  return steps;
+}
+
 Steps byte_level_steps(const Config& config) {
   Steps steps;
   if (config.kind == Class::Qwen2) {
     steps.normalizers = {NormalForm{.composed = true}};
     steps.pre_tokenizers = {isolating(qwen2_pattern)};
   }
-  add_byte_level(steps, config.add_prefix_space.value_or(false), config.kind == Class::Gpt2);
+  add_byte_level(steps, config.add_prefix_space.value_or(false), config.kind != Class::Qwen2);
   steps.decoders = {FromByteLevel()};
   return steps;
 }
@@ -69,22 +89,24 @@ Class class_for(const Json& tokenizer_class, std::string_view model_type) {
   if (model_type == "mistral" || model_type == "phi3") return Class::Plain;
   if (tokenizer_class.is_null()) {
     if (model_type == "gpt2") return Class::Gpt2;
+    if (model_type == "bert" || model_type == "distilbert") return Class::Bert;
+    if (model_type == "roberta") return Class::Roberta;
     if (model_type == "qwen3") return Class::Qwen2;
     return model_type == "gemma3_text" || model_type == "gemma3" ? Class::Gemma : Class::Plain;
   }
-  static const std::map<std::string_view, Class> classes{{"", Class::Plain},
-                                                         {"TokenizersBackend", Class::Plain},
-                                                         {"PythonBackend", Class::Plain},
-                                                         {"PreTrainedTokenizer", Class::Plain},
-                                                         {"GPT2Tokenizer", Class::Gpt2},
-                                                         {"Qwen2Tokenizer", Class::Qwen2},
-                                                         {"LlamaTokenizer", Class::Llama},
-                                                         {"GemmaTokenizer", Class::Gemma}};
   std::string_view name = tokenizer_class.string();
   if (name.ends_with("Fast")) name.remove_suffix(4);
-  if (const auto found = classes.find(name); found != classes.end()) return found->second;
+  for (const auto& [known, kind] : class_names)
+    if (known == name) return kind;
   throw InputError(std::format("the tokenizer_class {} is not supported; {}", tokenizer_class.text,
                                take_as_it_is));
+}
+
+void refuse_for_class(std::string_view what, Class kind) {
+  const auto* const named =
+      std::ranges::find(class_names, kind, &std::pair<std::string_view, Class>::second);
+  throw InputError(std::format("it is {}, which the tokenizer_class {} is not; {}", what,
+                               named->first, take_as_it_is));
 }
 
 std::vector<std::pair<std::string, std::string>> default_tokens(Class kind) {
@@ -102,6 +124,16 @@ std::vector<std::pair<std::string, std::string>> default_tokens(Class kind) {
               {"unk_token", "<unk>"},
               {"pad_token", "<pad>"},
               {"mask_token", "<mask>"}};
+    case Class::Bert:
+      return {{"unk_token", "[UNK]"},
+              {"sep_token", "[SEP]"},
+              {"pad_token", "[PAD]"},
+              {"cls_token", "[CLS]"},
+              {"mask_token", "[MASK]"}};
+    case Class::Roberta:
+      return {{"bos_token", "<s>"},    {"eos_token", "</s>"},  {"unk_token", "<unk>"},
+              {"sep_token", "</s>"},   {"pad_token", "<pad>"}, {"cls_token", "<s>"},
+              {"mask_token", "<mask>"}};
     default:
       return {};
   }
@@ -109,12 +141,10 @@ std::vector<std::pair<std::string, std::string>> default_tokens(Class kind) {
 
 Steps steps_of(const Json& root, const Config& config) {
   if (config.kind == Class::Plain) return read_steps(root);
-  if (config.kind == Class::Gpt2 || config.kind == Class::Qwen2) return byte_level_steps(config);
+  if (config.kind == Class::Bert) return bert_steps(config);
+  if (config.kind != Class::Llama && config.kind != Class::Gemma) return byte_level_steps(config);
   // Transformers goes on with such a folder, and makes nonsense of its spaces.
-  if (is_byte_level(root))
-    throw InputError(std::format("it is byte-level, which the tokenizer_class {} is not; {}",
-                                 config.kind == Class::Llama ? "LlamaTokenizer" : "GemmaTokenizer",
-                                 take_as_it_is));
+  if (is_byte_level(root)) refuse_for_class("byte-level", config.kind);
   return sentencepiece_steps(config);
 }
 

@@ -18,6 +18,7 @@ module snug.tokenizer;
 
 import :config;
 import :json;
+import :steps;
 
 namespace snug::data::tokenization {
 namespace {
@@ -37,17 +38,18 @@ bool names_tokens(std::string_view key) {
 bool is_read(std::string_view key) {
   return names_tokens(key) || key == "added_tokens_decoder" || key == "tokenizer_class" ||
          key == "add_prefix_space" || key == "legacy" || key == "fix_mistral_regex" ||
-         key.starts_with("clean_up_tokenization_spaces");
+         key == "do_lower_case" || key == "strip_accents" || key == "tokenize_chinese_chars" ||
+         key == "truncation_side" || key.starts_with("clean_up_tokenization_spaces");
 }
 
 /// Calls `read` with the wanted keys of the file, if there is one.
 void read_file(const fs::path& path, const WantsKey& wants,
-               const std::function<void(const Json&)>& read) {
+               const std::function<void(Json&)>& read) {
   std::error_code absent;
   if (!fs::exists(path, absent)) return;
   const File file = File::open(path);
   in_context(file.name(), [&] {
-    const Json root = read_outline(file, wants);
+    Json root = read_outline(file, wants);
     if (root.kind != Kind::Object) throw InputError("it must hold a JSON object");
     read(root);
   });
@@ -151,6 +153,13 @@ void read_options(const Json& root, Config& config) {
     config.add_prefix_space = root["add_prefix_space"].number != 0;
   config.legacy = root["legacy"].number != 0;
   config.fix_mistral_regex = root["fix_mistral_regex"].flag();
+  config.truncates_left = root["truncation_side"].text == "left";
+}
+
+BertNormalizer read_bert_options(const Json& root) {
+  return {.handle_chinese_chars = root["tokenize_chinese_chars"].flag(true),
+          .strip_accents = root["strip_accents"].optional_flag(),
+          .lowercase = root["do_lower_case"].flag(true)};
 }
 
 void read_decoder(const Json& decoder, Config& config) {
@@ -200,22 +209,29 @@ Config read_config(const fs::path& folder) {
   SpecialTokens special;
   const Model model = read_model(folder / "config.json");
   std::optional<Class> named;
-  read_file(folder / "tokenizer_config.json", is_read, [&](const Json& root) {
+  Json settings{.kind = Kind::Object};
+  const fs::path settings_path = folder / "tokenizer_config.json";
+  read_file(settings_path, is_read, [&](Json& root) {
     read_options(root, config);
     if (!root["tokenizer_class"].is_null()) named = class_for(root["tokenizer_class"], model.type);
     read_decoder(root["added_tokens_decoder"], config);
     special.read(root);
+    settings = std::move(root);
   });
   if (!config.lists_all_added) read_older_files(folder, special, config);
 
   config.kind = named ? *named : in_context((folder / "config.json").string(), [&] {
     return class_for(model.tokenizer_class, model.type);
   });
+  if (config.kind == Class::Bert)
+    config.bert = in_context(settings_path.string(), [&] { return read_bert_options(settings); });
   config.fix_mistral_regex = config.fix_mistral_regex && model.may_need_mistral_fix;
   for (const auto& [name, content] : default_tokens(config.kind))
     special.set_default(name, content);
   config.eos_token = special.content_of("eos_token");
   config.unk_token = special.content_of("unk_token");
+  config.cls_token = special.content_of("cls_token");
+  config.sep_token = special.content_of("sep_token");
   config.special = special.in_order();
   config.named = special.contents();
   return config;

@@ -36,6 +36,8 @@ DecoderStep read_decoder(const Json& step, bool is_joined) {
   if (type == "ByteLevel") return FromByteLevel();
   if (type == "ByteFallback") return FromByteFallback();
   if (type == "Replace") return read_replace(step);
+  if (type == "WordPiece")
+    return FromWordPiece{step.at("prefix").string(), step.at("cleanup").flag()};
   if (type == "Metaspace")
     return FromMetaspace{Regex(literal_pattern(read_character(step.at("replacement")))),
                          read_prepend_scheme(step) != PrependScheme::Never};

@@ -1,5 +1,6 @@
 module;
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <format>
 #include <optional>
@@ -75,6 +76,28 @@ void strip_right(std::string& piece, std::string_view content, std::size_t most)
   for (; most > 0 && piece.ends_with(content); --most) piece.resize(piece.size() - content.size());
 }
 
+/// Like `tokenizers`, this cleans up within one token and the space before it.
+void join_word_piece(std::string& piece, const FromWordPiece& step, bool is_first) {
+  using Change = std::pair<std::string_view, std::string_view>;
+  static constexpr auto cleanups = std::to_array<Change>({{" .", "."},
+                                                          {" ?", "?"},
+                                                          {" !", "!"},
+                                                          {" ,", ","},
+                                                          {" ' ", "'"},
+                                                          {" n't", "n't"},
+                                                          {" 'm", "'m"},
+                                                          {" do not", " don't"},
+                                                          {" 's", "'s"},
+                                                          {" 've", "'ve"},
+                                                          {" 're", "'re"}});
+  if (!is_first)
+    piece = piece.starts_with(step.prefix) ? piece.substr(step.prefix.size()) : " " + piece;
+  if (!step.cleanup) return;
+  for (const auto& [from, to] : cleanups)
+    for (std::size_t at = 0; (at = piece.find(from, at)) != std::string::npos; at += to.size())
+      piece.replace(at, from.size(), to);
+}
+
 template <class... Cases>
 struct Overloads : Cases... {
   using Cases::operator()...;
@@ -140,6 +163,7 @@ std::string Decoding::decode(std::string piece, bool is_in_vocabulary) {
                         replaced(piece, step.replacement, is_first_ && step.prepended ? "" : " ");
                   },
                   [&](JoinWithSpaces /*step*/) { piece.insert(0, is_first_ ? "" : " "); },
+                  [&](const FromWordPiece& step) { join_word_piece(piece, step, is_first_); },
                   [&](const StripToken& step) {
                     strip_left(piece, step.content, step.left);
                     strip_right(piece, step.content, step.right);

@@ -3,6 +3,7 @@ module;
 #include <cmath>
 #include <format>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -140,6 +141,10 @@ const std::string& Json::string() const {
 bool Json::flag(bool if_null) const {
   expect(*this, kind == Kind::Bool || is_null(), "true or false");
   return is_null() ? if_null : number != 0;
+}
+
+std::optional<bool> Json::optional_flag() const {
+  return is_null() ? std::nullopt : std::optional(flag());
 }
 
 Token Json::id() const {

@@ -1,6 +1,7 @@
 // A tokenizer's file as a small tree, with the two long lists of tokenizer.json streamed.
 module;
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -31,6 +32,7 @@ struct Json {
   const std::vector<Json>& list() const;
   const std::string& string() const;
   bool flag(bool if_null = false) const;
+  std::optional<bool> optional_flag() const;
   Token id() const;
 };
 

@@ -139,13 +139,32 @@ class Lowercaser final : public Rewriter {
 
 class AccentStripper final : public Rewriter {
  public:
+  AccentStripper(StripAccents step, ChainState& state, StagePtr next)
+      : Rewriter(state, std::move(next)),
+        is_accent_(step.only_nonspacing ? is_nonspacing_mark : is_mark) {}
+
+ private:
+  std::size_t rewrite(std::string_view text, bool /*last*/) override {
+    const std::string_view character = first_character(text);
+    if (is_accent_(code_of(character)))
+      note_drop();
+    else
+      output() += character;
+    return character.size();
+  }
+
+  bool (*is_accent_)(char32_t);
+};
+
+class ChineseSpacer final : public Rewriter {
+ public:
   using Rewriter::Rewriter;
 
  private:
   std::size_t rewrite(std::string_view text, bool /*last*/) override {
     const std::string_view character = first_character(text);
-    if (is_mark(code_of(character)))
-      note_drop();
+    if (is_chinese(code_of(character)))
+      output().append(" ").append(character).append(" ");
     else
       output() += character;
     return character.size();
@@ -199,8 +218,12 @@ StagePtr applying(const Lowercase& /*step*/, ChainState& state, StagePtr next) {
   return std::make_unique<Lowercaser>(state, std::move(next));
 }
 
-StagePtr applying(const StripAccents& /*step*/, ChainState& state, StagePtr next) {
-  return std::make_unique<AccentStripper>(state, std::move(next));
+StagePtr applying(const StripAccents& step, ChainState& state, StagePtr next) {
+  return std::make_unique<AccentStripper>(step, state, std::move(next));
+}
+
+StagePtr applying(const SpaceChinese& /*step*/, ChainState& state, StagePtr next) {
+  return std::make_unique<ChineseSpacer>(state, std::move(next));
 }
 
 }  // namespace snug::data::tokenization

@@ -24,6 +24,12 @@ struct AddedTokens {
   bool any_lstrip = false;
 };
 
+struct WordPiece {
+  std::string prefix = "##";    ///< of the tokens that go on with a word
+  Index most_characters = 100;  ///< a longer word is unknown
+  Token unknown = 0;
+};
+
 struct Rules {
   AddedTokens raw_added;  ///< those that are not `normalized`
   Steps steps;
@@ -31,6 +37,8 @@ struct Rules {
   std::vector<AddedToken> added;  ///< all, by id, as the files spell them
 
   Vocabulary vocabulary;
+  std::optional<WordPiece> word_piece;  ///< or else the model is the BPE below
+
   Merges merges;
   bool ignore_merges = false;  ///< for a word that is a token
   /// The token of each byte that is a character of the model: any if it is byte-level, else ASCII.
@@ -40,7 +48,10 @@ struct Rules {
   bool fuse_unk = false;
   std::optional<Adjacency> adjacency;  ///< if words may be cut
 
-  std::vector<Token> leading;
+  Layout single;
+  Layout pair;
+  bool truncates_left = false;
+  std::vector<Token> leading;  ///< of `single`, as is the next
   std::vector<Token> trailing;
   std::optional<Token> eos;
   std::vector<Token> spaces;  ///< the ids that are all white space, in order
@@ -54,8 +65,10 @@ struct Rules {
   const AddedToken* find_added(Token id) const;
 };
 
-/// Throws an InputError that names the file.
+// Both throw an InputError that names the file.
 Rules read_rules(const File& file, const Config& config);
+/// From BERT's vocab.txt, which has a token on each line.
+Rules read_listed_rules(const File& file, const Config& config);
 
 /// The steps that Transformers takes: the file's, or those of the tokenizer's class.
 Steps steps_of(const Json& root, const Config& config);
@@ -63,6 +76,9 @@ Steps steps_of(const Json& root, const Config& config);
 void fix_mistral_regex(Steps& steps);
 /// Comes after the steps and the vocabulary.
 void read_added_tokens(const Json& list, const Config& config, Rules& rules);
-void read_post_processor(const Json& processor, Rules& rules);
+/// Of one text or two, without a post-processor.
+Layout bare_layout(int texts);
+/// Comes after the added tokens.
+void read_post_processor(const Json& processor, const Config& config, Rules& rules);
 
 }  // namespace snug::data::tokenization

@@ -1,4 +1,4 @@
-// Cutting a text at the matches of a pattern.
+// Cutting a text at the matches of a pattern, or into BERT's words.
 module;
 #include <cstddef>
 #include <memory>
@@ -9,6 +9,7 @@ module;
 
 module snug.tokenizer;
 
+import :characters;
 import :regex;
 import :stages;
 import :steps;
@@ -74,7 +75,38 @@ class Splitter final : public Scanner {
   std::optional<bool> open_;  ///< if a piece is under way: whether it ends in a delimiter
 };
 
+class WordSplitter final : public Stage {
+ public:
+  WordSplitter(ChainState& state, StagePtr next) : state_(state), next_(std::move(next)) {}
+
+  void write(std::string_view text, bool last) override {
+    std::size_t word = 0;
+    for (std::size_t at = 0; at < text.size();) {
+      const std::string_view character = first_character(text.substr(at));
+      const char32_t code = code_of(character);
+      if (const bool is_dropped = is_space(code); is_dropped || is_punctuation(code)) {
+        next_->write(text.substr(word, at - word), true);
+        if (is_dropped)
+          state_.leave_start();
+        else
+          next_->write(character, true);
+        word = at + character.size();
+      }
+      at += character.size();
+    }
+    next_->write(text.substr(word), last);
+  }
+
+ private:
+  ChainState& state_;
+  StagePtr next_;
+};
+
 }  // namespace
+
+StagePtr applying(const SplitWords& /*step*/, ChainState& state, StagePtr next) {
+  return std::make_unique<WordSplitter>(state, std::move(next));
+}
 
 StagePtr applying(const Split& step, ChainState& state, StagePtr next) {
   return std::make_unique<Splitter>(step, state, std::move(next));

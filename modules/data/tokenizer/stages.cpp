@@ -64,7 +64,9 @@ void Scanner::write(std::string_view text, bool last) {
 }
 
 Pipeline::Pipeline(const Rules& rules, std::function<void(Token)> take)
-    : state_{std::move(take)}, first_(merging(rules, state_)) {
+    : state_{std::move(take)},
+      first_(rules.word_piece ? matching(rules.vocabulary, *rules.word_piece, state_)
+                              : merging(rules, state_)) {
   if (rules.adjacency) first_ = segmenting(rules, std::move(first_));
   first_ = chain(rules.steps.pre_tokenizers, state_, std::move(first_));
   first_ = extracting(rules.normalized_added, state_, std::move(first_));

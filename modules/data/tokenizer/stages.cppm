@@ -15,6 +15,7 @@ import :characters;
 import :config;
 import :rules;
 import :steps;
+import :vocabulary;
 
 namespace snug::data::tokenization {
 
@@ -79,10 +80,13 @@ StagePtr applying(const Strip& step, ChainState& state, StagePtr next);
 StagePtr applying(const NormalForm& step, ChainState& state, StagePtr next);
 StagePtr applying(const Lowercase& step, ChainState& state, StagePtr next);
 StagePtr applying(const StripAccents& step, ChainState& state, StagePtr next);
+StagePtr applying(const SpaceChinese& step, ChainState& state, StagePtr next);
+StagePtr applying(const SplitWords& step, ChainState& state, StagePtr next);
 /// Cuts pieces where no merge can join them.
 StagePtr segmenting(const Rules& rules, StagePtr next);
-/// Gives the ids of each piece, as one word.
+// These give the ids of each piece, as one word: by BPE, and by WordPiece.
 StagePtr merging(const Rules& rules, ChainState& state);
+StagePtr matching(const Vocabulary& vocabulary, const WordPiece& model, ChainState& state);
 
 /// All the stages of a tokenizer.
 class Pipeline {

@@ -4,6 +4,7 @@ module;
 #include <array>
 #include <cstddef>
 #include <format>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -28,6 +29,14 @@ constexpr std::string_view word_pattern =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 /// Digits follows Rust's tables, which have the numbers of Unicode 17 too.
 constexpr std::string_view digit_pattern = R"([\p{N}\x{11DE0}-\x{11DE9}\x{16FF4}-\x{16FF6}])";
+
+/// What BERT's clean_text removes: U+FFFD, and Unicode 8's control, format and private characters.
+constexpr std::string_view control_pattern =
+    R"([\x00-\x08\x0B\x0C\x0E-\x1F\x7F-\x9F\xAD\x{600}-\x{605}\x{61C}\x{6DD}\x{70F}\x{180E})"
+    R"(\x{200B}-\x{200F}\x{202A}-\x{202E}\x{2060}-\x{2064}\x{2066}-\x{206F}\x{FEFF})"
+    R"(\x{FFF9}-\x{FFFB}\x{FFFD}\x{110BD}\x{1BCA0}-\x{1BCA3}\x{1D173}-\x{1D17A}\x{E0001})"
+    R"(\x{E0020}-\x{E007F}\p{Co}])";
+constexpr std::string_view other_space_pattern = R"([^\S ])";
 
 /// The enumerator at the place of the value's name.
 template <class Enum, std::size_t Count>
@@ -70,6 +79,11 @@ Step read_normalizer(const Json& step) {
   refuse("normalizer", step);
 }
 
+BertNormalizer read_bert_normalizer(const Json& step) {
+  return {step.at("clean_text").flag(), step.at("handle_chinese_chars").flag(),
+          step["strip_accents"].optional_flag(), step.at("lowercase").flag()};
+}
+
 /// `tokenizers` takes every piece that stems from a text's first character for the first, and a
 /// normalizer can make several characters of that one.
 void check_first_piece(const Steps& steps, PrependScheme scheme) {
@@ -88,6 +102,8 @@ void read_pre_tokenizer(const Json& step, Steps& steps) {
     steps.pre_tokenizers.emplace_back(
         Split{Regex(digit_pattern),
               step.at("individual_digits").flag() ? Behavior::Isolated : Behavior::Contiguous});
+  else if (type == "BertPreTokenizer")
+    steps.pre_tokenizers.emplace_back(SplitWords());
   else if (type == "ByteLevel")
     add_byte_level(steps, step.at("add_prefix_space").flag(), step["use_regex"].flag(true));
   else if (type == "Metaspace")
@@ -113,6 +129,20 @@ void add_byte_level(Steps& steps, bool add_prefix_space, bool use_regex) {
   if (use_regex) steps.pre_tokenizers.emplace_back(isolating(word_pattern));
 }
 
+void add_bert_normalizer(Steps& steps, const BertNormalizer& options) {
+  std::vector<Step>& normalizers = steps.normalizers;
+  if (options.clean_text) {
+    normalizers.emplace_back(Replace{Regex(control_pattern), ""});
+    normalizers.emplace_back(Replace{Regex(other_space_pattern), " "});
+  }
+  if (options.handle_chinese_chars) normalizers.emplace_back(SpaceChinese());
+  if (options.strip_accents.value_or(options.lowercase)) {
+    normalizers.emplace_back(NormalForm());
+    normalizers.emplace_back(StripAccents{.only_nonspacing = true});
+  }
+  if (options.lowercase) normalizers.emplace_back(Lowercase());
+}
+
 void add_metaspace(Steps& steps, const std::string& replacement, PrependScheme scheme, bool split) {
   check_first_piece(steps, scheme);
   steps.pre_tokenizers.emplace_back(replacing(" ", replacement));
@@ -129,8 +159,12 @@ void add_metaspace(Steps& steps, const std::string& replacement, PrependScheme s
 // anew for each call, so they are not read.
 Steps read_steps(const Json& root) {
   Steps steps;
-  for (const Json* step : flatten(root["normalizer"], "normalizers"))
-    steps.normalizers.push_back(read_normalizer(*step));
+  for (const Json* step : flatten(root["normalizer"], "normalizers")) {
+    if (type_of(*step) == "BertNormalizer")
+      add_bert_normalizer(steps, read_bert_normalizer(*step));
+    else
+      steps.normalizers.push_back(read_normalizer(*step));
+  }
   for (const Json* step : flatten(root["pre_tokenizer"], "pretokenizers"))
     read_pre_tokenizer(*step, steps);
   steps.decoders = read_decoders(root["decoder"], steps.byte_level);

@@ -1,6 +1,7 @@
 // The steps around a tokenizer's model. Normalizers and pre-tokenizers are both made of these.
 module;
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -42,9 +43,16 @@ struct Strip {
 };
 
 struct Lowercase {};
-struct StripAccents {};
+struct StripAccents {
+  bool only_nonspacing = false;
+};
+/// Puts a space on each side of each ideograph.
+struct SpaceChinese {};
+/// BERT's pre-tokenizer: it drops spaces, and isolates each punctuation character.
+struct SplitWords {};
 
-using Step = std::variant<Split, Replace, Prepend, Strip, NormalForm, Lowercase, StripAccents>;
+using Step = std::variant<Split, Replace, Prepend, Strip, NormalForm, Lowercase, StripAccents,
+                          SpaceChinese, SplitWords>;
 
 // What only decoders do.
 struct FromByteLevel {};
@@ -54,6 +62,10 @@ struct FromMetaspace {
   bool prepended = true;  ///< so the first token loses its replacements
 };
 struct JoinWithSpaces {};
+struct FromWordPiece {
+  std::string prefix = "##";
+  bool cleanup = true;  ///< no space goes before some punctuation and English contractions
+};
 /// Takes up to so many of a character from the ends of each token.
 struct StripToken {
   std::string content;
@@ -67,7 +79,7 @@ struct StripText {
 };
 
 using DecoderStep = std::variant<Replace, FromByteLevel, FromByteFallback, FromMetaspace,
-                                 JoinWithSpaces, StripToken, StripText>;
+                                 JoinWithSpaces, FromWordPiece, StripToken, StripText>;
 
 struct Steps {
   std::vector<Step> normalizers;
@@ -78,9 +90,17 @@ struct Steps {
 
 enum class PrependScheme { Always, First, Never };
 
+struct BertNormalizer {
+  bool clean_text = true;
+  bool handle_chinese_chars = true;
+  std::optional<bool> strip_accents;  ///< by default as `lowercase`
+  bool lowercase = true;
+};
+
 Split isolating(std::string_view pattern);
 Replace replacing(std::string_view text, std::string content);
 void add_byte_level(Steps& steps, bool add_prefix_space, bool use_regex);
+void add_bert_normalizer(Steps& steps, const BertNormalizer& options);
 void add_metaspace(Steps& steps, const std::string& replacement, PrependScheme scheme, bool split);
 
 /// The steps that a tokenizer.json names. Refuses any that is not implemented.

@@ -35,6 +35,10 @@ tokenization::Rules rules_in(const std::filesystem::path& path) {
   std::error_code absent;
   const auto name = std::filesystem::is_directory(path, absent) ? path / "tokenizer.json" : path;
   const bool in_folder = name.filename() == "tokenizer.json";
+  if (const auto list = name.parent_path() / "vocab.txt";
+      in_folder && !std::filesystem::exists(name, absent) && std::filesystem::exists(list, absent))
+    return tokenization::read_listed_rules(File::open(list),
+                                           tokenization::read_config(name.parent_path()));
   if (in_folder) refuse_unconverted_tokenizer(name.parent_path());
   const File file = File::open(name);
   return tokenization::read_rules(
@@ -68,6 +72,16 @@ std::vector<Token> Tokenizer::leading() const {
 std::vector<Token> Tokenizer::trailing() const {
   return rules_ ? rules_->trailing : std::vector<Token>();
 }
+
+Layout Tokenizer::single_layout() const {
+  return rules_ ? rules_->single : tokenization::bare_layout(1);
+}
+
+Layout Tokenizer::pair_layout() const {
+  return rules_ ? rules_->pair : tokenization::bare_layout(2);
+}
+
+bool Tokenizer::truncates_left() const { return rules_ && rules_->truncates_left; }
 
 std::optional<Token> Tokenizer::eos_token() const { return rules_ ? rules_->eos : std::nullopt; }
 

@@ -25,8 +25,18 @@ export namespace snug::data {
 
 using Token = std::int32_t;
 
-/// If the folder has a tokenizer in an older format only, throws an InputError that says how to
-/// make its tokenizer.json.
+/// One place in what the post-processor makes of a text, or of a pair of texts.
+struct LayoutItem {
+  enum class Kind : std::uint8_t { Special, FirstText, SecondText };
+
+  Kind kind = Kind::Special;
+  Token token = 0;  ///< if it is special
+  Token type = 0;   ///< what Transformers calls token_type_ids
+};
+using Layout = std::vector<LayoutItem>;
+
+/// If the folder has a tokenizer only in an older format that is not read, throws an InputError
+/// that says how to make its tokenizer.json.
 void refuse_unconverted_tokenizer(const std::filesystem::path& folder);
 
 /// Turns text into ids and back. Copies share their tables, and any number of threads may use one.
@@ -37,9 +47,9 @@ class Tokenizer {
 
   /// Bytes as tokens: 256 ids, and any bytes are text.
   Tokenizer() = default;
-  /// A BPE from a model folder or its tokenizer.json, as Transformers reads it with the
-  /// files beside it. A file of another name is read alone. An InputError names the file and the
-  /// cause.
+  /// A BPE or a WordPiece from a model folder or its tokenizer.json, as Transformers reads it with
+  /// the files beside it. BERT's vocab.txt stands in for an absent tokenizer.json. A file of
+  /// another name is read alone. An InputError names the file and the cause.
   explicit Tokenizer(const std::filesystem::path& path);
 
   bool is_bytes() const { return !rules_; }
@@ -49,6 +59,10 @@ class Tokenizer {
   /// What the post-processor puts before and after each text, such as a BOS.
   std::vector<Token> leading() const;
   std::vector<Token> trailing() const;
+  Layout single_layout() const;
+  Layout pair_layout() const;
+  /// Whether the folder says that a text that is too long loses its start, and not its end.
+  bool truncates_left() const;
 
   /// The eos_token that the folder names.
   std::optional<Token> eos_token() const;

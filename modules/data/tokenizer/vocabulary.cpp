@@ -68,14 +68,16 @@ void Vocabulary::add(std::string_view spelling, Token id) {
   entries_.push_back(
       {id, static_cast<std::uint32_t>(text_.size()), static_cast<std::uint32_t>(spelling.size())});
   text_ += spelling;
+  longest_ = std::max(longest_, spelling.size());
 }
 
-void Vocabulary::index() {
+void Vocabulary::index(bool may_repeat) {
   std::ranges::sort(entries_, {}, &Entry::id);
   slots_ = Slots(entries_.size());
   for (std::size_t i = 0; i < entries_.size(); ++i) {
     const std::size_t slot = locate(text_of(entries_[i]));
-    if (slots_[slot] != Slots::vacant)
+    repeats_ += slots_[slot] == Slots::vacant ? 0 : 1;
+    if (repeats_ > 0 && !may_repeat)
       throw InputError(std::format(R"(model.vocab has "{}" twice)", text_of(entries_[i])));
     slots_.set(slot, i);
   }

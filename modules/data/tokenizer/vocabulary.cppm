@@ -1,4 +1,4 @@
-// A BPE model's tokens and merges, in flat arrays.
+// A model's tokens, and a BPE's merges, in flat arrays.
 module;
 #include <bit>
 #include <cstddef>
@@ -59,10 +59,14 @@ class Vocabulary {
  public:
   void reserve(std::size_t tokens, std::size_t bytes);
   void add(std::string_view spelling, Token id);
-  /// Comes after the last `add`, and before any look-up. Refuses a token that was added twice.
-  void index();
+  /// Comes after the last `add`, and before any look-up. A token that was added twice is refused,
+  /// unless it `may_repeat`, and then has the greater id.
+  void index(bool may_repeat = false);
 
-  std::size_t count() const { return entries_.size(); }
+  /// Of different tokens.
+  std::size_t count() const { return entries_.size() - repeats_; }
+  /// In bytes.
+  std::size_t longest() const { return longest_; }
   Token greatest() const { return entries_.empty() ? -1 : entries_.back().id; }
   template <class Take>
   void for_each_id(Take take) const {
@@ -86,6 +90,8 @@ class Vocabulary {
 
   std::string text_;
   std::vector<Entry> entries_;  ///< by id
+  std::size_t longest_ = 0;
+  std::size_t repeats_ = 0;
   Slots slots_;
 };
 
