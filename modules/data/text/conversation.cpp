@@ -10,6 +10,7 @@ module;
 
 module snug.text;
 
+import :cells;
 import :conversation;
 import :record;
 import :tree;

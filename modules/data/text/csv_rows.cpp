@@ -12,6 +12,7 @@ module;
 
 module snug.text;
 
+import :cells;
 import :record;
 
 namespace snug::data {
@@ -24,15 +25,13 @@ struct Header {
   Index known = 0;  ///< the names that are keys
 };
 
-constexpr CsvLimits header_limits{.cells = 4096, .cell_bytes = 40};
+constexpr std::size_t most_columns = 4096;
 
-Header header_from(const CsvRow& row, char separator) {
+Header header_from(const CsvRow& row, char separator, const Cells& cells) {
   Header header{separator, row.line()};
-  for (std::size_t column = 0; column < std::min(row.filled(), header_limits.cells); ++column) {
-    std::string& name = header.names.emplace_back();
-    for (const char32_t letter : code_points(row[column])) append_utf8(name, folded(letter));
-    header.known += key_named(name) ? 1 : 0;
-  }
+  for (std::size_t column = 0; column < std::min(row.filled(), most_columns); ++column)
+    header.known +=
+        cells.expects(header.names.emplace_back(cells.key_of_column(row[column]))) ? 1 : 0;
   // One column has no separator to detect, and a list that is cut at its commas is no list.
   if (const auto key =
           row.cells() == 1 && header.known == 1 ? key_named(header.names[0]) : std::nullopt;
@@ -42,17 +41,18 @@ Header header_from(const CsvRow& row, char separator) {
 }
 
 /// Of the first rows, the one that names the most keys; else the widest split of the first.
-Header find_header(const File& file, std::optional<char> stated) {
+Header find_header(const File& file, std::optional<char> stated, const Cells& cells) {
   constexpr int most_rows = 20;
   // With one column, nothing but the file's name tells whether a comma is text.
   const bool is_tsv = file.name().ends_with(".tsv") || file.name().ends_with(".tsv.gz");
   Header best;
   const std::string usual = is_tsv ? "\t,;|" : ",\t;|";
   for (const char separator : stated ? std::string{*stated} : usual) {
-    CsvReader reader(text_of(file), separator, header_limits);
+    CsvReader reader(text_of(file), separator,
+                     {.cells = most_columns, .cell_bytes = cells.longest_key()});
     std::size_t widest = 0;
     for (int row = 0; row < most_rows && reader.next(); ++row) {
-      Header header = header_from(reader.row(), separator);
+      Header header = header_from(reader.row(), separator, cells);
       const std::size_t width = header.names.size();
       // Below a title, a header is wider or names several keys. A cell of data may name one.
       const bool is_likely = row == 0 || header.known > 1 || (header.known == 1 && width > widest);
@@ -77,6 +77,17 @@ bool is_spaced(const File& file, const Header& header) {
   return spaced > 0 && spaced + 1 >= header.names.size();
 }
 
+bool is_blank(const CsvRow& row) { return row.filled() == 0 && row.well_quoted(); }
+
+std::size_t last_filled_line(const File& file, const Header& header) {
+  CsvReader reader(text_of(file), header.separator);
+  std::size_t line = 0;
+  while (reader.stream_next([](std::size_t /*column*/, std::string_view /*part*/) {},
+                            /*skips_spaces=*/false))
+    if (!is_blank(reader.row())) line = reader.row().line();
+  return line;
+}
+
 void check_cells(const CsvRow& row, const Header& header) {
   if (!row.well_quoted())
     throw InputError(
@@ -93,35 +104,42 @@ void check_cells(const CsvRow& row, const Header& header) {
 
 }  // namespace
 
-void read_csv_records(const File& file, std::optional<char> separator, const OnRecord& take) {
-  const Header header = find_header(file, separator);
+void read_csv_rows(const File& file, std::optional<char> separator, Cells& cells,
+                   const OnRow& take) {
+  const Header header = find_header(file, separator, cells);
   const bool skips_spaces = is_spaced(file, header);
+  const bool takes_blank_lines = cells.takes_blank_lines && header.names.size() == 1;
   CsvReader reader(text_of(file), header.separator);
-  Record record;
-  record.file = file.name();
-  std::vector<Record::Cell*> cells;
-  const auto next = [&] {
-    record.clear();
+  cells.file = file.name();
+  std::vector<Cell*> columns;
+  const auto open = [&] {
     cells.clear();
+    columns.clear();
     for (const std::string& name : header.names)
-      if (Record::Cell* cell = cells.emplace_back(record.open(name)))
-        *cell = {.is_named = true, .kind = JsonKind::String, .may_be_json = true};
+      if (Cell* cell = columns.emplace_back(cells.open(name))) {
+        cell->kind = JsonKind::String;
+        cell->may_be_json = true;
+      }
+  };
+  const auto next = [&] {
+    open();
     return reader.stream_next(
         [&](std::size_t column, std::string_view part) {
-          if (column < cells.size() && cells[column]) cells[column]->append(part);
+          if (column < columns.size() && columns[column]) columns[column]->append(part);
         },
         skips_spaces);
   };
   try {
-    for (record.line = static_cast<Index>(header.line); next();) {
+    const std::size_t last_line = takes_blank_lines ? last_filled_line(file, header) : 0;
+    for (cells.line = static_cast<Index>(header.line); next();) {
       const CsvRow& row = reader.row();
-      if (row.line() <= header.line || (row.filled() == 0 && row.well_quoted())) continue;
-      record.line = static_cast<Index>(row.line());
+      if (row.line() <= header.line || (is_blank(row) && row.line() > last_line)) continue;
+      cells.line = static_cast<Index>(row.line());
       if (header.known > 0) check_cells(row, header);
-      if (!take(record)) return;
+      if (!take()) return;
     }
   } catch (const InputError& error) {
-    throw InputError(record.place() + ": " + error.what());
+    throw InputError(cells.place() + ": " + error.what());
   }
 }
 

@@ -13,28 +13,26 @@ module;
 
 module snug.text;
 
-import :record;
+import :cells;
 import :tree;
 
 namespace snug::data {
 namespace {
 
-/// Fills a record from the events of each row, and hands it on.
+/// Fills the cells from the events of each row, and hands them on.
 class RowHandler final : public JsonHandler {
  public:
-  RowHandler(Record& record, bool in_array, const OnRecord& take)
-      : record_(record), take_(take), depth_(in_array ? -1 : 0), in_array_(in_array) {}
+  RowHandler(Cells& cells, bool in_array, const OnRow& take)
+      : cells_(cells), take_(take), depth_(in_array ? -1 : 0), in_array_(in_array) {}
 
   void on_key(std::string_view part, bool last) override {
-    constexpr std::size_t longest = 40;
     if (tree_) tree_->on_key(part, last);
     if (depth_ > 1) return;
-    key_ += part.substr(0, longest - key_.size());
+    key_ += part.substr(0, cells_.longest_key() - key_.size());
     if (!last) return;
-    const std::optional<Key> key = key_named(key_);
-    cell_ = record_.open(valid_utf8_start(std::exchange(key_, {})));
-    keeps_text_ = key && (key < Key::Chosen || key > Key::Label);
-    may_be_tree_ = key >= Key::Prompt;
+    cell_ = cells_.open(valid_utf8_start(std::exchange(key_, {})));
+    keeps_text_ = cell_ != nullptr && cell_->keeps != Keeps::Kind;
+    may_be_tree_ = cell_ != nullptr && cell_->keeps == Keeps::Tree;
     in_value_ = true;
   }
 
@@ -49,19 +47,23 @@ class RowHandler final : public JsonHandler {
     if (std::isnan(number)) kind = JsonKind::Null;  // as pandas has a missing value
     if (tree_) tree_->on_scalar(kind, number);
     begin_value(kind);
+    if (depth_ == 1 && keeps_text_ && kind != JsonKind::Null)
+      cell_->append(kind == JsonKind::Bool ? std::format("{}", number != 0)
+                                           : std::format("{}", number));
     end_value();
   }
 
   void on_integer(std::int64_t number) override {
     if (tree_) tree_->on_integer(number);
     begin_value(JsonKind::Number);
+    if (depth_ == 1 && keeps_text_) cell_->append(std::to_string(number));
     end_value();
   }
 
   void on_open(JsonKind kind) override {
     if (depth_ == 0) begin_row();
     if (depth_ > 0 || (depth_ == 0 && kind != JsonKind::Object)) begin_value(kind);
-    if (depth_++ == 1 && may_be_tree_) tree_.emplace(record_.bytes);
+    if (depth_++ == 1 && may_be_tree_) tree_.emplace(cells_.bytes);
     if (tree_) tree_->on_open(kind);
   }
 
@@ -76,16 +78,16 @@ class RowHandler final : public JsonHandler {
     return tree_ ? tree_->ignores_text() : in_value_ && (depth_ > 1 || !keeps_text_);
   }
 
-  void hand_on() { goes_on = goes_on && take_(record_); }
+  void hand_on() { goes_on = goes_on && take_(); }
 
   Index line = 1;
   bool goes_on = true;
 
  private:
   void begin_row() {
-    record_.clear();
-    record_.line = line;
-    record_.number += in_array_ ? 1 : 0;
+    cells_.clear();
+    cells_.line = line;
+    cells_.number += in_array_ ? 1 : 0;
   }
 
   void begin_value(JsonKind kind) {
@@ -102,13 +104,13 @@ class RowHandler final : public JsonHandler {
     in_value_ = false;
   }
 
-  Record& record_;
-  const OnRecord& take_;
+  Cells& cells_;
+  const OnRow& take_;
   int depth_;  ///< 1 among a row's own keys
   bool in_array_;
   std::string key_;
   // Of the latest such key.
-  Record::Cell* cell_ = nullptr;
+  Cell* cell_ = nullptr;
   bool keeps_text_ = false;
   bool may_be_tree_ = false;
   bool in_value_ = false;
@@ -150,13 +152,13 @@ std::string fault_of(const JsonError& error, bool in_array) {
 
 }  // namespace
 
-void read_json_records(const File& file, const OnRecord& take) {
+void read_json_rows(const File& file, Cells& cells, const OnRow& take) {
   TextReader text = text_of(file);
-  Record record;
-  record.file = file.name();
+  cells.file = file.name();
+  cells.number = 0;
   Index first_line = 1;
   const bool in_array = find_content(text, first_line) && text.peek().starts_with('[');
-  RowHandler handler(record, in_array, take);
+  RowHandler handler(cells, in_array, take);
   JsonParser parser(handler, {});
   try {
     for (handler.line = first_line; handler.goes_on && find_content(text, handler.line);) {
@@ -171,10 +173,10 @@ void read_json_records(const File& file, const OnRecord& take) {
     if (in_array && handler.goes_on) parser.finish();
   } catch (const JsonError& error) {
     if (!handler.goes_on) return;
-    record.line = handler.line;
-    throw InputError(record.place() + ": " + fault_of(error, in_array));
+    cells.line = handler.line;
+    throw InputError(cells.place() + ": " + fault_of(error, in_array));
   } catch (const InputError& error) {
-    if (handler.goes_on) throw InputError(record.place() + ": " + error.what());
+    if (handler.goes_on) throw InputError(cells.place() + ": " + error.what());
   }
 }
 

@@ -14,6 +14,7 @@ module;
 
 module snug.text;
 
+import :cells;
 import :record;
 import :tree;
 
@@ -34,21 +35,9 @@ std::string name_of(Key key) {
   return std::format(R"("{}")", key_names.at(static_cast<std::size_t>(key)));
 }
 
-std::string_view name_of(JsonKind kind) {
-  constexpr std::array names{"null",     "true or false", "a number",
-                             "a string", "an array",      "an object"};
-  return names.at(static_cast<std::size_t>(kind));
-}
-
 std::string_view name_of(RowForm form) {
   constexpr std::array names{"text", "prompt/completion", "messages", "ShareGPT", "Alpaca"};
   return names.at(static_cast<std::size_t>(form));
-}
-
-std::string LongText::first(Bytes most) const {
-  std::string text(start ? std::min(start->size(), most) : 0, '\0');
-  if (start) start->read(0, std::as_writable_bytes(std::span(text)));
-  return text.append(rest.substr(0, most - std::ssize(text)));
 }
 
 void require_conversation_size(Bytes bytes) {
@@ -58,27 +47,26 @@ void require_conversation_size(Bytes bytes) {
                     format_bytes(largest_conversation)));
 }
 
-void Record::Cell::append(std::string_view part) {
-  text += part;
-  if (std::ssize(text) < 16 * kib) return;
-  if (!spilled) spilled = File::temporary("a long row");
-  spilled->append(text);
-  text.clear();
-}
-
 void Record::clear() {
   cells_ = {};
   names_.clear();
   bytes = 0;
 }
 
-Record::Cell* Record::open(std::string_view name) {
+Cell* Record::open(std::string_view name) {
   if (names_.size() <= most_names) names_.emplace_back(name);
   const std::optional<Key> key = key_named(name);
   if (!key) return nullptr;
   Cell& opened = cells_.at(static_cast<std::size_t>(*key));
   if (std::exchange(opened.is_named, true)) throw InputError(name_of(*key) + " appears twice");
+  opened.keeps = *key >= Key::Prompt ? Keeps::Tree : *key < Key::Chosen ? Keeps::Text : Keeps::Kind;
   return &opened;
+}
+
+std::string Record::key_of_column(std::string_view name) const {
+  std::string key;
+  for (const char32_t letter : code_points(name)) append_utf8(key, folded(letter));
+  return key;
 }
 
 bool Record::has(Key key) const {
@@ -112,10 +100,14 @@ RowForm Record::form() const {
   if (has(Key::Label))
     throw InputError(
         R"(the row has a "label", so it is data for a classifier or for preferences, and not for a )"
-        "language model; to learn from it anyway, remove that key");
+        R"(language model; set model.task to "classify", or remove that key to learn the text)");
 
   std::vector<RowForm> found = forms(/*counts_empty=*/false);
   if (found.empty()) found = forms(/*counts_empty=*/true);
+  if (found.empty() && has(Key::Anchor) && has(Key::Positive))
+    throw InputError(
+        R"(the row has an "anchor" and a "positive", so it is data for an embedding model, and )"
+        R"(not for a language model; set model.task to "embed")");
   if (found.empty())
     throw InputError(std::format(
         R"(the row needs "text", or both "prompt" and "completion", or "messages", or ShareGPT's )"
@@ -149,7 +141,7 @@ LongText Record::text(Key key) const {
   const Cell& found = cell(key);
   if (found.kind != JsonKind::String && found.kind != JsonKind::Null)
     throw InputError(std::format("{} must be a string, not {}", name_of(key), name_of(found.kind)));
-  return {found.spilled ? &*found.spilled : nullptr, found.text};
+  return found.whole();
 }
 
 jinja::Value Record::tree(Key key) {
@@ -181,37 +173,11 @@ bool Record::has_messages(Key key) {
   return messages.list()[0]["role"].is_string() && !messages.list()[0]["content"].is_undefined();
 }
 
-std::string Record::place() const {
-  return std::format("{}: line {}{}", file, line,
-                     number > 0 ? std::format(", row {}", number) : "");
-}
-
-void read_records(const std::filesystem::path& path, const RowSyntax& syntax,
-                  const EncodingName& encoding, const OnRecord& take) {
-  if (syntax.is_csv)
-    read_csv_records(open_plain_text(path, encoding, LineEnds::AsWritten), syntax.separator, take);
-  else
-    read_json_records(open_encoded(path, encoding), take);
-}
-
 std::optional<RowForm> first_form(const std::filesystem::path& path, const RowSyntax& syntax,
                                   const EncodingName& encoding) {
-  const File file = unpacked(File::open(path));
+  Record record;
   std::optional<RowForm> form;
-  const auto take = [&](const Record& record) {
-    form = record.form();
-    return false;
-  };
-  try {
-    if (encoding)
-      read_records(path, syntax, encoding, take);
-    else if (syntax.is_csv)
-      read_csv_records(file, syntax.separator, take);
-    else
-      read_json_records(file, take);
-  } catch (const InputError&) {
-    form.reset();
-  }
+  read_first_row(path, syntax, encoding, record, [&] { form = record.form(); });
   return form;
 }
 

@@ -1,6 +1,5 @@
 module;
 #include <algorithm>
-#include <cstddef>
 #include <format>
 #include <functional>
 #include <optional>
@@ -12,6 +11,7 @@ module;
 
 module snug.text;
 
+import :cells;
 import :conversation;
 import :record;
 import :row_encoder;
@@ -48,14 +48,6 @@ void require_printed_calls(const Conversation& conversation, const ChatTemplate&
 }
 
 }  // namespace
-
-void require_in_vocabulary(const TokenRow& row, Index vocabulary, const Tokenizer& tokenizer) {
-  for (const Token token : row.ids)
-    if (token >= vocabulary)
-      throw InputError(std::format(
-          "the row has the token {}, but the model's vocab_size is {}; {} needs {}", token,
-          vocabulary, tokenizer.is_bytes() ? "text as bytes" : "the tokenizer", tokenizer.size()));
-}
 
 RowEncoder::RowEncoder(const Tokenizer& tokenizer, const RowOptions& options, Index most_tokens)
     : tokenizer_(options.end ? tokenizer.with_end_token(*options.end) : tokenizer),
@@ -139,11 +131,7 @@ TokenRow RowEncoder::through_template(const Conversation& conversation) const {
 }
 
 RowEncoder::Passage RowEncoder::passage_of(const LongText& text) {
-  if (text.start)
-    text.start->read_all([&](std::span<const std::byte> part) {
-      encoder_.write({reinterpret_cast<const char*>(part.data()), part.size()});
-    });
-  encoder_.write(text.rest);
+  text.read([&](std::string_view part) { encoder_.write(part); });
   encoder_.finish();
   return std::exchange(open_, {});
 }

@@ -7,6 +7,7 @@ module;
 module snug.text:row_encoder;
 
 import snug.chat;
+import :cells;
 import :record;
 import :rows;
 
@@ -21,8 +22,6 @@ struct TokenRow : ChatTokens {
   bool is_cut() const { return count > std::ssize(ids); }
   bool has_target() const { return std::ranges::count(trained, true) > 0; }
 };
-
-void require_in_vocabulary(const TokenRow& row, Index vocabulary, const Tokenizer& tokenizer);
 
 class RowEncoder {
  public:

@@ -10,6 +10,7 @@ module;
 module snug.text;
 
 import :row_encoder;
+import :token_store;
 
 namespace snug::data {
 namespace {
@@ -25,7 +26,7 @@ class Strings final : public Dataset {
       in_context(std::format("row {}", index), [&] {
         const TokenRow row = encoded(index);
         if (!options.truncate) require_uncut(row, input);
-        require_in_vocabulary(row, input.ids, tokenizer);
+        require_in_vocabulary(row.ids, input.ids, tokenizer);
         is_chat = is_chat || row.is_chat;
       });
   }

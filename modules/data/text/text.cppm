@@ -14,6 +14,7 @@ export import snug.dataset;
 export import snug.streams;
 export import snug.tokenizer;
 export import :rows;
+export import :texts;
 
 export namespace snug::data {
 
