@@ -3,6 +3,7 @@ module;
 #include <cmath>
 #include <format>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -12,7 +13,7 @@ module snug.tokenizer;
 
 import :json;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 namespace {
 
 using Kind = Json::Kind;
@@ -142,6 +143,10 @@ bool Json::flag(bool if_null) const {
   return is_null() ? if_null : number != 0;
 }
 
+std::optional<bool> Json::optional_flag() const {
+  return is_null() ? std::nullopt : std::optional(flag());
+}
+
 Token Json::id() const {
   const bool whole = kind == Kind::Number && number == std::floor(number);
   expect(*this, whole && number >= 0 && number < 1 << 30, "an id: a whole number below 2^30");
@@ -159,4 +164,4 @@ Json read_outline(const File& file, const WantsKey& wants, const TakeItem& take)
       std::format("line {}: this is not valid JSON in UTF-8 ({})", error.line, error.what()));
 }
 
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization

@@ -1,6 +1,7 @@
 // A tokenizer's file as a small tree, with the two long lists of tokenizer.json streamed.
 module;
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,7 +11,7 @@ module snug.tokenizer:json;
 import snug.streams;
 import snug.tokenizer;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 
 /// An accessor throws InputError if the value is of another kind.
 struct Json {
@@ -31,6 +32,7 @@ struct Json {
   const std::vector<Json>& list() const;
   const std::string& string() const;
   bool flag(bool if_null = false) const;
+  std::optional<bool> optional_flag() const;
   Token id() const;
 };
 
@@ -43,4 +45,4 @@ using WantsKey = std::function<bool(std::string_view key)>;
 /// size, and any flaw in their strings.
 Json read_outline(const File& file, const WantsKey& wants, const TakeItem& take = {});
 
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization

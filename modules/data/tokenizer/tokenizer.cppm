@@ -15,18 +15,28 @@ export module snug.tokenizer;
 export import snug.os;
 import snug.streams;
 
-namespace snug::data::bpe {
+namespace snug::data::tokenization {
 struct Rules;
 class Decoding;
 class Pipeline;
-}  // namespace snug::data::bpe
+}  // namespace snug::data::tokenization
 
 export namespace snug::data {
 
 using Token = std::int32_t;
 
-/// If the folder has a tokenizer in an older format only, throws an InputError that says how to
-/// make its tokenizer.json.
+/// One place in what the post-processor makes of a text, or of a pair of texts.
+struct LayoutItem {
+  enum class Kind : std::uint8_t { Special, FirstText, SecondText };
+
+  Kind kind = Kind::Special;
+  Token token = 0;  ///< if it is special
+  Token type = 0;   ///< what Transformers calls token_type_ids
+};
+using Layout = std::vector<LayoutItem>;
+
+/// If the folder has a tokenizer only in an older format that is not read, throws an InputError
+/// that says how to make its tokenizer.json.
 void refuse_unconverted_tokenizer(const std::filesystem::path& folder);
 
 /// Turns text into ids and back. Copies share their tables, and any number of threads may use one.
@@ -37,9 +47,9 @@ class Tokenizer {
 
   /// Bytes as tokens: 256 ids, and any bytes are text.
   Tokenizer() = default;
-  /// A BPE from a model folder or its tokenizer.json, as Transformers reads it with the
-  /// files beside it. A file of another name is read alone. An InputError names the file and the
-  /// cause.
+  /// A BPE or a WordPiece from a model folder or its tokenizer.json, as Transformers reads it with
+  /// the files beside it. BERT's vocab.txt stands in for an absent tokenizer.json. A file of
+  /// another name is read alone. An InputError names the file and the cause.
   explicit Tokenizer(const std::filesystem::path& path);
 
   bool is_bytes() const { return !rules_; }
@@ -49,6 +59,10 @@ class Tokenizer {
   /// What the post-processor puts before and after each text, such as a BOS.
   std::vector<Token> leading() const;
   std::vector<Token> trailing() const;
+  Layout single_layout() const;
+  Layout pair_layout() const;
+  /// Whether the folder says that a text that is too long loses its start, and not its end.
+  bool truncates_left() const;
 
   /// The eos_token that the folder names.
   std::optional<Token> eos_token() const;
@@ -78,7 +92,7 @@ class Tokenizer {
   void encode_whole(std::string name, const std::function<void(Encoder&)>& write,
                     const std::function<void(Token)>& take) const;
 
-  std::shared_ptr<const bpe::Rules> rules_;
+  std::shared_ptr<const tokenization::Rules> rules_;
   std::vector<Token> ends_;
 };
 
@@ -112,10 +126,10 @@ class Tokenizer::Encoder {
   void pass(std::string_view characters, bool last);
   [[noreturn]] void refuse_encoding(Bytes offset) const;
 
-  std::shared_ptr<const bpe::Rules> rules_;
+  std::shared_ptr<const tokenization::Rules> rules_;
   std::string name_;
   std::function<void(Token)> take_;
-  std::unique_ptr<bpe::Pipeline> pipeline_;
+  std::unique_ptr<tokenization::Pipeline> pipeline_;
   std::string pending_;  ///< between calls, the start of a character
   Bytes passed_ = 0;
 };
@@ -133,8 +147,8 @@ class Tokenizer::Decoder {
   std::string next(Token token);
 
  private:
-  std::shared_ptr<const bpe::Rules> rules_;
-  std::unique_ptr<bpe::Decoding> decoding_;
+  std::shared_ptr<const tokenization::Rules> rules_;
+  std::unique_ptr<tokenization::Decoding> decoding_;
 };
 
 }  // namespace snug::data
