@@ -45,6 +45,16 @@ Shape input_shape(const config::Run& run, const config::Source& source,
   return {source.sequence.value_or(longest.value_or(usual))};
 }
 
+data::TableOptions table_options_of(const config::Source& source) {
+  const config::Columns& columns = source.columns;
+  return {.targets = columns.targets,
+          .ignore = columns.ignore,
+          .separator = columns.separator,
+          .decimal = columns.decimal,
+          .header = columns.header,
+          .encoding = source.encoding};
+}
+
 Shape Sources::validation_shape() {
   return shape_of(run_.data.validation ? *run_.data.validation : run_.data.source);
 }
@@ -70,31 +80,29 @@ Datasets Sources::training(const data::SampleFormat& format, Scrutiny scrutiny) 
 
   if (!preparation()) return {split.training(all), split.held_out(all), holdout};
   if (decides)
-    decide_scaling(*split.training(all), format);
+    decide_preparation(split.training(all), format);
   else if (run_.data.standardize == true && preparation()->scaling.empty())
     throw InputError("data.standardize is true, but the weights learned from the raw columns");
-  const data::DatasetPtr ready =
-      data::scaled(all, preparation()->scaling, preparation()->target_scaling);
+  const data::DatasetPtr ready = prepared(all);
   return {split.training(ready), split.held_out(ready), holdout};
 }
 
-void Sources::decide_scaling(const data::Dataset& training, const data::SampleFormat& format) {
+void Sources::decide_preparation(const data::DatasetPtr& training,
+                                 const data::SampleFormat& format) {
+  weights_.preparation->learn_inputs(training, format, standardizes());
   if (!standardizes()) return;
-  weights_.preparation->scaling = data::standardization(training, format);
   // Weights from elsewhere already give their outputs in some unit.
   if (run_.loss != config::Loss::Mse || !weights_.is_random) return;
   // A final activation was chosen for the targets' range, or at least for their sign.
   const nn::Layer* last = final_activation(run_.model);
   if (last && (last->type == "sigmoid" || last->type == "tanh")) return;
-  const data::Scaling scaling = data::standardization(training, format, &data::Sample::target);
+  const data::Scaling scaling = data::standardization(*training, format, &data::Sample::target);
   weights_.preparation->target_scaling = last ? scaling.uncentred() : scaling;
 }
 
 data::DatasetPtr Sources::validation(const data::SampleFormat& format) {
   require_preparation(format);
-  const data::DatasetPtr raw = open(*run_.data.validation, format);
-  return preparation() ? data::scaled(raw, preparation()->scaling, preparation()->target_scaling)
-                       : raw;
+  return prepared(open(*run_.data.validation, format));
 }
 
 data::DatasetPtr Sources::inputs(const std::filesystem::path& file,
@@ -111,7 +119,7 @@ data::DatasetPtr Sources::inputs(const std::filesystem::path& file,
                                                preparation() ? &preparation()->schema : nullptr),
                        {std::vector<float>(width), std::vector<float>(width, source.scale)});
   }
-  return preparation() ? data::scaled(raw, preparation()->scaling) : raw;
+  return prepared(raw);
 }
 
 data::Rows Sources::training_rows() const {
@@ -180,15 +188,11 @@ const data::Tokenizer& Sources::tokenizer() {
 }
 
 data::TableOptions Sources::table_options(const config::Source& source) const {
-  const config::Columns& columns = source.columns;
-  return {.targets = columns.targets,
-          .ignore = columns.ignore,
-          .separator = columns.separator,
-          .decimal = columns.decimal,
-          .header = columns.header,
-          .encoding = source.encoding,
-          .binary_labels = run_.loss == config::Loss::BceWithLogits,
-          .relative = run_.data.source.format == Format::Csv && standardizes()};
+  data::TableOptions options = table_options_of(source);
+  options.binary_labels = run_.loss == config::Loss::BceWithLogits;
+  options.relative = run_.data.source.format == Format::Csv && standardizes();
+  options.notice = notice_;
+  return options;
 }
 
 void Sources::require_preparation(const data::SampleFormat& format) {
@@ -198,6 +202,10 @@ void Sources::require_preparation(const data::SampleFormat& format) {
 data::DatasetPtr Sources::from_origin(data::DatasetPtr arrays) const {
   return data::scaled(std::move(arrays),
                       preparation() ? preparation()->from_origin() : data::Scaling{});
+}
+
+data::DatasetPtr Sources::prepared(const data::DatasetPtr& raw) const {
+  return preparation() ? data::prepared(raw, *preparation()) : raw;
 }
 
 }  // namespace snug

@@ -71,9 +71,10 @@ class Sources {
                              bool may_refuse);
   data::TableOptions table_options(const config::Source& source) const;
   bool standardizes() const { return run_.data.standardize.value_or(weights_.is_random); }
-  void decide_scaling(const data::Dataset& training, const data::SampleFormat& format);
+  void decide_preparation(const data::DatasetPtr& training, const data::SampleFormat& format);
   void require_preparation(const data::SampleFormat& format);
   data::DatasetPtr from_origin(data::DatasetPtr arrays) const;
+  data::DatasetPtr prepared(const data::DatasetPtr& raw) const;
 
   const config::Run& run_;
   Notice notice_;
@@ -86,6 +87,9 @@ class Sources {
 /// else all the model's positions.
 Shape input_shape(const config::Run& run, const config::Source& source,
                   std::optional<Index> longest = {});
+
+/// How to read a source that is a table, as far as its own keys tell.
+data::TableOptions table_options_of(const config::Source& source);
 
 /// The shape of a transformer's input, from an array of token ids.
 Shape token_shape(const data::Array& tokens);

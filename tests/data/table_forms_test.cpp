@@ -139,7 +139,7 @@ TEST(TableForms, ARowThatCouldBeTheHeaderNeedsAKey) {
   }
   EXPECT_EQ(read("0,1,2\n" + rows, {.targets = {"2"}}), clean);
   EXPECT_ERROR(read("1,NA,0\n" + rows), "set data.header");
-  EXPECT_ERROR(read("1,NA,0\n" + rows, {.header = false}), R"("NA" is not a number)");
+  EXPECT_ERROR(read("1,NA,0\n" + rows, {.header = false}), "flags for gaps in 1 (from 0)");
   EXPECT_ERROR(read("Title\n" + rows), "set data.header to false");
   EXPECT_EQ(read("Title\n" + rows, {.header = false}), clean);
   EXPECT_ERROR(read("400,410,kind\n1,2,a\n2,2,a\n3,2,a\n4,2,a\n"), "could be the header");
@@ -149,11 +149,10 @@ TEST(TableForms, ABadCellIsNamed) {
   const auto with = [](const std::string& cell) {
     return read("x,y,k\n1,2,a\n\n3," + cell + ",b");
   };
-  for (const char* cell : {"nan", "inf", "n/a", "#DIV/0!", "(5)", "5-", "5%", "1 000", "0x10",
-                           "+-1", "1e", "1.2.3", "\"12,34.5\"", "1e999", "５"})
+  for (const char* cell : {"inf", "(5)", "5-", "5%", "1 000", "0x10", "+-1", "1e", "1.2.3",
+                           "\"12,34.5\"", "1e999", "５"})
     EXPECT_THAT(error_of([&] { with(cell); }),
                 testing::ContainsRegex(R"(line 4, column "y": ".*" is not a number)"));
-  EXPECT_ERROR(with(""), R"(line 4, column "y": the cell is empty)");
   EXPECT_ERROR(with("1e39"), "too large for a 32-bit float");
   EXPECT_ERROR(with("0." + std::string(300, '0') + "1e301"), "is not a number");
   EXPECT_ERROR(read("x,y,k\ncm,kg,text\n1,2,a"), R"(line 2, column "x": "cm" is not a number)");
@@ -165,6 +164,8 @@ TEST(TableForms, CellsMayNotShift) {
   EXPECT_ERROR(read("1,2,a\n1,b"), "line 2: the row has 2 cells, but the first row has 3");
   EXPECT_ERROR(read("k,x,y,note\na,1,2,\nb,1,234,5,", {.targets = {0}, .ignore = {"note"}}),
                "line 3: the row has 5 cells, but line 2 has 4");
+  EXPECT_ERROR(read("k,x,y\na,1,2\nb,1,234,\nb,1,", {.targets = {0}}),
+               "line 3: the row has 4 cells, but line 2 has 3");
   EXPECT_ERROR(read("x,y,k\n1,2,\"a\n3,4,b\n"), "line 2: a quote is not closed");
   // Two stray quotes would make one long cell of the rows between them.
   EXPECT_ERROR(read("x,y,k,note\n1,2,a,\"b" + std::string(300, '\n') + "3,4,b,\"c\n5,6,a,d",

@@ -49,12 +49,14 @@ TEST(TableLabels, DoubtfulOnesAreRefused) {
                R"(line 5, column "y": the label "c" is one too many for the model's 2 classes, )"
                R"(after "a", "b")");
   EXPECT_ERROR(labelled({"2", "1", "0"}, classes(1, 2)), R"(line 4, column "y": the label "0" is)");
-  EXPECT_ERROR(labelled({"a", ""}, classes(1, 2)), R"(line 3, column "y": the target is empty)");
   for (const char* twin : {"Été", "ÉTÉ", "été.", "éｔé"})
     EXPECT_ERROR(labelled({"été", twin}, classes(1, 9)), R"(is nearly "été" of line 2)");
-  for (const char* missing : {"NA", "nan", "?", "#VALUE!"})
-    EXPECT_ERROR(labelled({"0", missing}, classes(1, 9)), "stands for a missing value");
   EXPECT_ERROR(labelled({std::string(201, 'a')}, classes(1, 2)), "at most 200 bytes");
+}
+
+TEST(TableLabels, ARowWithoutOneIsLeftOut) {
+  for (const char* missing : {"", "NA", "nan", "?", "#VALUE!"})
+    EXPECT_EQ(labelled({"None", missing, "Some"}, classes(1, 9)), "0 1 [None Some]");
 }
 
 TEST(TableLabels, AProbabilityMayBeTwoLabels) {

@@ -2,6 +2,7 @@ module;
 #include <algorithm>
 #include <cstddef>
 #include <format>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -95,15 +96,6 @@ Columns all_but(const Sheet& sheet, Positions others) {
   return columns;
 }
 
-void check_inputs(const Sheet& sheet, const Columns& columns, std::size_t wanted) {
-  const std::size_t found = columns.inputs.size();
-  if (found != wanted)
-    sheet.refuse(std::format("the table has {}, but the model takes {}; {}",
-                             counted(found, "input column"), wanted,
-                             found > wanted ? "list those to leave out in data.ignore"
-                                            : "check model.input, data.ignore and data.separator"));
-}
-
 void check_distinct(const Sheet& sheet, const Columns& columns) {
   Positions used = columns.inputs;
   used.insert(used.end(), columns.targets.begin(), columns.targets.end());
@@ -148,8 +140,18 @@ std::optional<Positions> shifted(const std::vector<Index>& present,
 
 }  // namespace
 
-Columns training_columns(const Sheet& sheet, const TableOptions& options, std::size_t inputs,
-                         std::size_t targets, const TableSchema* known) {
+void check_inputs(const Sheet& sheet, std::size_t found, std::size_t wanted,
+                  std::string_view kind) {
+  if (found != wanted)
+    sheet.refuse(std::format("the table has {}{}, but the model takes {}; {}",
+                             counted(found, kind.empty() ? "input column" : "input"), kind, wanted,
+                             found > wanted
+                                 ? "list those to leave out in data.ignore, or change model.input"
+                                 : "check model.input, data.ignore and data.separator"));
+}
+
+Columns training_columns(const Sheet& sheet, const TableOptions& options,
+                         const TableSchema* known) {
   const Finder finder(sheet);
   Columns columns;
   if (matches_by_name(sheet, known)) {
@@ -172,10 +174,6 @@ Columns training_columns(const Sheet& sheet, const TableOptions& options, std::s
     if (!sheet.header().empty())
       for (const std::size_t column : columns.inputs) finder.find(sheet.header()[column]);
   }
-  if (columns.targets.size() != targets)
-    sheet.refuse(std::format("data.target has {}, but the model needs {}",
-                             counted(columns.targets.size(), "column"), targets));
-  check_inputs(sheet, columns, inputs);
   check_distinct(sheet, columns);
   return columns;
 }
@@ -185,7 +183,7 @@ Columns prediction_columns(const Sheet& sheet, const TableOptions& options, std:
   const Finder finder(sheet);
   if (matches_by_name(sheet, known)) {
     const Columns columns{.inputs = finder.require_all(known->inputs, "the training data")};
-    check_inputs(sheet, columns, inputs);
+    check_inputs(sheet, columns.inputs.size(), inputs);
     check_distinct(sheet, columns);
     return columns;
   }
@@ -233,8 +231,31 @@ Columns prediction_columns(const Sheet& sheet, const TableOptions& options, std:
           "give the file both or neither");
     found = std::move(columns);
   }
-  if (!found) check_inputs(sheet, all_but(sheet, named), inputs);
+  if (!found) check_inputs(sheet, all_but(sheet, named).inputs.size(), inputs);
   return *found;
+}
+
+Index for_each_row(Sheet& sheet, const Columns& columns, const std::function<void()>& visit) {
+  const std::size_t last = sheet.width() - 1;
+  const bool last_is_used =
+      std::ranges::count(columns.inputs, last) + std::ranges::count(columns.targets, last) > 0;
+  const auto is_absent = [&](std::size_t column) { return is_missing(sheet.row()[column]); };
+  Index rows = 0;
+  Index left_out = 0;
+  do {
+    sheet.check_row(last_is_used);
+    for (const std::size_t column : columns.spacers)
+      if (!sheet.row()[column].empty())
+        sheet.refuse(sheet.place(column),
+                     "the column has a value but no name; name it, or list it in data.ignore");
+    ++rows;
+    if (std::ranges::any_of(columns.targets, is_absent))
+      ++left_out;
+    else
+      visit();
+  } while (sheet.next());
+  if (left_out == rows) sheet.refuse("the target is missing in every row");
+  return left_out;
 }
 
 }  // namespace snug::data

@@ -58,7 +58,6 @@ class LabelReader {
   /// The code for the sheet's current row. `number` is the value of its cell, if it has one.
   double read(std::optional<double> number) {
     const std::string_view text = sheet_.row()[column_];
-    if (text.empty()) refuse("the target is empty");
     if (text.size() > longest_cell)
       refuse(
           std::format("a label has at most {} bytes, but this is {}", longest_cell, quote(text)));
@@ -97,6 +96,13 @@ class LabelReader {
       classes.labels.push_back(label.spelling);
     }
     return classes;
+  }
+
+  /// Those so far in their order, even if they are their own codes.
+  std::vector<std::string> spellings() const {
+    std::vector<std::string> all;
+    for (const Label& label : sorted()) all.push_back(label.spelling);
+    return all;
   }
 
   /// Refuses a label that only the first row has, as when a header of numbers passed for data.
@@ -157,9 +163,6 @@ class LabelReader {
         number && std::abs(*number) < 0x1p53 ? spell(*number) : likeness(spelling);
     auto found = labels_.find(key);
     if (found == labels_.end()) {
-      if (marks_missing(key))
-        refuse(quote(spelling) +
-               " stands for a missing value; remove the row, or rename the label");
       check_room(spelling);
       const Label label{number, spelling, classes_ + std::ssize(labels_), sheet_.row().line()};
       found = labels_.emplace(key, label).first;

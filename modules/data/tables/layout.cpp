@@ -8,6 +8,7 @@ module;
 #include <string>
 #include <string_view>
 #include <utility>
+#include <variant>
 #include <vector>
 
 module snug.tables;
@@ -34,12 +35,12 @@ RowSummary summarize(const CsvRow& row, std::size_t most_cells) {
   RowSummary summary{row.line(), row.cells(), row.filled()};
   summary.well_quoted = row.well_quoted();
   for (std::size_t i = 0; i < std::min(row.filled(), most_cells); ++i) {
-    if (parse_number(row[i], '.') || parse_number(row[i], ',') || parse_truth(row[i])) {
+    if (is_number(row[i])) {
       summary.counts_up = summary.counts_up && row[i] == std::to_string(summary.numbers);
       ++summary.numbers;
     } else if (!row[i].empty()) {
       ++summary.words;
-      summary.lacks_values = summary.lacks_values || marks_missing(likeness(row[i]));
+      summary.lacks_values = summary.lacks_values || is_missing(row[i]);
     }
   }
   return summary;
@@ -60,7 +61,7 @@ struct Survey {
   char separator;
   std::vector<RowSummary> rows;
   std::size_t numbers = 0;  ///< in a typical row that has any
-  std::size_t body = 0;     ///< the first row with that many
+  std::size_t body = 0;     ///< the first row with that many; the last, if none has any
 
   Survey(const File& file, char candidate, CsvLimits limits) : separator(candidate) {
     constexpr std::size_t most_rows = 100;
@@ -71,32 +72,26 @@ struct Survey {
       rows.push_back(summarize(reader.row(), limits.cells));
       if (rows.back().numbers > 0) counts.push_back(rows.back().numbers);
     }
-    if (counts.empty()) return;
+    if (counts.empty()) {
+      body = std::max<std::size_t>(rows.size(), 1) - 1;
+      return;
+    }
     std::ranges::sort(counts);
     numbers = counts[counts.size() / 2];
     while (rows[body].numbers < numbers) ++body;
   }
 
-  bool splits() const { return numbers > 0 && rows[body].cells > 1; }
+  bool splits() const { return !rows.empty() && rows[body].cells > 1; }
+  bool is_even() const {
+    return std::all_of(rows.begin() + body, rows.end(),
+                       [&](const RowSummary& row) { return row.filled == rows[body].filled; });
+  }
 };
-
-/// The right separator reveals the most numbers. The comma loses a tie, as in "1,5;2,5".
-/// Spaces are a last resort, since they also split free text.
-Survey best_survey(const File& file, const Expectation& expected) {
-  const CsvLimits limits = expected.limits();
-  Survey best(file, ',', limits);
-  for (const char separator : {'|', ';', '\t'})
-    if (Survey other(file, separator, limits); other.splits() && other.numbers >= best.numbers)
-      best = std::move(other);
-  if (best.numbers >= expected.inputs) return best;
-  Survey spaced(file, ' ', limits);
-  return spaced.numbers > best.numbers ? spaced : best;
-}
 
 /// The line, no later than the body, that has all the expected names; of several, the widest.
 std::optional<std::size_t> line_with_names(const File& file, const Survey& survey,
                                            const Expectation& expected) {
-  if (expected.names.empty()) return std::nullopt;
+  if (expected.names.empty() || survey.rows.empty()) return std::nullopt;
   std::optional<std::size_t> line;
   std::size_t widest = 0;
   for (CsvReader reader(text_of(file), survey.separator, expected.limits());
@@ -115,6 +110,23 @@ std::optional<std::size_t> line_with_names(const File& file, const Survey& surve
     }
   }
   return line;
+}
+
+/// The right separator reveals the most numbers, unless only another reveals the expected names.
+/// The comma loses a tie, as in "1,5;2,5". Spaces are a last resort, since they also split free
+/// text.
+Survey best_survey(const File& file, const Expectation& expected) {
+  const CsvLimits limits = expected.limits();
+  const auto merit = [&](const Survey& survey) {
+    return std::pair(line_with_names(file, survey, expected).has_value(), survey.numbers);
+  };
+  Survey best(file, ',', limits);
+  for (const char separator : {'|', ';', '\t'})
+    if (Survey other(file, separator, limits); other.splits() && merit(other) >= merit(best))
+      best = std::move(other);
+  if (merit(best).first || (expected.inputs > 0 && best.numbers >= expected.inputs)) return best;
+  Survey spaced(file, ' ', limits);
+  return merit(spaced) > merit(best) && (!best.splits() || spaced.is_even()) ? spaced : best;
 }
 
 [[noreturn]] void refuse(const File& file, const RowSummary& row, std::string_view fault) {
@@ -153,7 +165,8 @@ Layout layout_by_shape(const File& file, const Survey& survey, std::optional<boo
 /// input and its target.
 bool is_one_column(const File& file, const Survey& split, std::optional<char> decimal,
                    const Expectation& expected) {
-  if (!expected.may_be_one_column || split.separator != ',' || decimal == '.') return false;
+  if (!expected.may_be_one_column || split.numbers == 0 || split.separator != ',' || decimal == '.')
+    return false;
   const Survey whole(file, ';', expected.limits());
   const auto body = std::span(whole.rows).subspan(whole.body);
   const auto is_number = [](const RowSummary& row) { return row.cells == 1 && row.numbers == 1; };
@@ -175,6 +188,16 @@ void check_is_text(const File& file) {
 
 }  // namespace
 
+Expectation expect(const TableOptions& options, std::size_t inputs, const TableSchema* known) {
+  if (known && !known->columns.empty()) inputs = known->columns.size();
+  Expectation expected{inputs, inputs + options.targets.size() + options.ignore.size()};
+  if (known) expected.names = known->inputs;
+  if (expected.names.empty())
+    for (const ColumnRef& target : options.targets)
+      if (const auto* name = std::get_if<std::string>(&target)) expected.names.push_back(*name);
+  return expected;
+}
+
 Layout find_layout(const File& file, const TableOptions& options, const Expectation& expected) {
   check_is_text(file);
   const std::optional<char> stated =
@@ -182,22 +205,24 @@ Layout find_layout(const File& file, const TableOptions& options, const Expectat
   Survey survey = stated ? Survey(file, *stated, expected.limits()) : best_survey(file, expected);
   if (!stated && is_one_column(file, survey, options.decimal, expected))
     survey = Survey(file, ';', expected.limits());
-  if (survey.numbers == 0) {
-    const auto open = std::ranges::find(survey.rows, false, &RowSummary::well_quoted);
-    if (open != survey.rows.end() && open->cells > 1)
-      refuse(file, *open, "a quote is not closed at the end of its cell");
-    throw InputError(file.name() + " has no rows of numbers" +
-                     (survey.rows.size() > 1 ? "; check data.separator and the quotes" : ""));
-  }
-  if (options.header == false) {
-    const auto first = std::ranges::find_if(survey.rows, [&](const RowSummary& row) {
-      return row.filled > 1 || row.numbers > 0 || !survey.splits();  // not a title
-    });
-    return {survey.separator, first->line, false};
-  }
-  if (const auto line = line_with_names(file, survey, expected))
-    return {survey.separator, *line, true};
-  return layout_by_shape(file, survey, options.header);
+  if (options.header != false)
+    if (const auto line = line_with_names(file, survey, expected))
+      return {survey.separator, *line, true};
+  if (survey.numbers > 0 && options.header != false)
+    return layout_by_shape(file, survey, options.header);
+  const auto first = std::ranges::find_if(survey.rows, [&](const RowSummary& row) {
+    return row.filled > 1 || row.numbers > 0 || !survey.splits();  // not a title
+  });
+  if (options.header && first != survey.rows.end())
+    return {survey.separator, first->line, *options.header};
+  const auto open = std::ranges::find(survey.rows, false, &RowSummary::well_quoted);
+  if (open != survey.rows.end() && open->cells > 1)
+    refuse(file, *open, "a quote is not closed at the end of its cell");
+  throw InputError(file.name() + " has no rows of numbers" +
+                   (survey.rows.size() > 1
+                        ? ", and no header with the names that are expected; check "
+                          "data.target, data.header, data.separator and the quotes"
+                        : ""));
 }
 
 }  // namespace snug::data

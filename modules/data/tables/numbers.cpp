@@ -93,4 +93,8 @@ std::optional<bool> parse_truth(std::string_view text) {
   return is("false") ? std::optional(false) : std::nullopt;
 }
 
+bool is_number(std::string_view text) {
+  return parse_number(text, '.') || parse_number(text, ',') || parse_truth(text);
+}
+
 }  // namespace snug::data

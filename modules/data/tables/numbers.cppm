@@ -23,6 +23,9 @@ std::optional<double> parse_number(std::string_view text, char decimal);
 /// "true" or "false", in any letter case.
 std::optional<bool> parse_truth(std::string_view text);
 
+/// Whether a cell is a number under either mark, or true or false.
+bool is_number(std::string_view text);
+
 /// Reads the cells of a sheet's current row, and learns the decimal mark as it goes.
 ///
 /// "1,234" is a number under both marks. Unless the mark is stated, it is read as a fraction, and
@@ -43,15 +46,16 @@ class NumberReader {
     return tells_more ? weigh(column) : parse_number(text, mark);
   }
 
-  /// Refuses a cell that is no float. True and false are 1 and 0.
-  double read(std::size_t column) {
+  /// True and false are 1 and 0. None if the cell is missing; any other that is no float is
+  /// refused.
+  std::optional<double> read(std::size_t column) {
     const std::optional<double> value = try_read(column);
-    if (value && std::abs(*value) <= std::numeric_limits<float>::max()) return *value;
+    if (value && std::abs(*value) <= std::numeric_limits<float>::max()) return value;
     const std::string_view text = sheet_.row()[column];
     if (const auto truth = parse_truth(text)) return *truth ? 1 : 0;
+    if (is_missing_input(text)) return std::nullopt;
 
     const Place place = sheet_.place(column);
-    if (text.empty()) sheet_.refuse(place, "the cell is empty");
     if (value) sheet_.refuse(place, quote(text) + " is too large for a 32-bit float");
     if (stated_ && parse_number(text, other_mark(*stated_)))
       sheet_.refuse(place, std::format(R"({} does not agree with data.decimal, which is "{}")",

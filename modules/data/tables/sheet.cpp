@@ -17,12 +17,16 @@ Sheet::Sheet(const std::filesystem::path& path, const TableOptions& options,
              const Expectation& expected)
     : file_(open_encoded(path, options.encoding)),
       layout_(find_layout(file_, options, expected)),
-      reader_(text_of(file_), layout_.separator, expected.limits()) {
+      limits_(expected.limits()),
+      reader_(text_of(file_), layout_.separator, limits_) {
   while (next() && row().line() < layout_.first_line) continue;
   width_ = row().filled();
-  if (width_ > expected.limits().cells)
-    refuse(row().line(), std::format("the row has {} cells, but the model takes {}", width_,
-                                     counted(expected.inputs, "input")));
+  if (width_ > limits_.cells)
+    refuse(row().line(),
+           std::format("the row has {} cells, but {}", width_,
+                       expected.inputs > 0
+                           ? "the model takes " + counted(expected.inputs, "input")
+                           : std::format("without model.input the limit is {}", limits_.cells)));
   if (layout_.header) {
     check_row(true);
     for (std::size_t i = 0; i < width_; ++i) header_.push_back(standard_spelling(row()[i]));
@@ -34,7 +38,12 @@ Sheet::Sheet(const std::filesystem::path& path, const TableOptions& options,
   first_cells_ = row().cells();
 }
 
-void Sheet::check_row(bool last_is_filled) const {
+void Sheet::rewind() {
+  reader_ = CsvReader(text_of(file_), layout_.separator, limits_);
+  while (next() && row().line() < first_line_) continue;
+}
+
+void Sheet::check_row(bool last_is_used) {
   const CsvRow& cells = row();
   if (!cells.well_quoted()) refuse(cells.line(), "a quote is not closed at the end of its cell");
   if (cells.filled() > width_ || cells.cells() < width_) {
@@ -45,9 +54,21 @@ void Sheet::check_row(bool last_is_filled) const {
                        layout_.header ? "header" : "first row", width_,
                        wide && separator() == ',' ? "; a cell with a comma needs quotes" : ""));
   }
-  if (!last_is_filled && cells.cells() != first_cells_)
-    refuse(cells.line(), std::format("the row has {} cells, but line {} has {}", cells.cells(),
-                                     first_line_, first_cells_));
+  if (first_line_ == 0) return;  // the header
+  if (!uneven_ && cells.cells() != first_cells_) uneven_ = {cells.line(), cells.cells()};
+  last_has_gap_ = last_has_gap_ || cells.filled() < width_;
+  if (uneven_ && (last_has_gap_ || !last_is_used))
+    refuse(uneven_->line, std::format("the row has {} cells, but line {} has {}", uneven_->column,
+                                      first_line_, first_cells_));
+}
+
+std::string Sheet::name_of(std::size_t column) const {
+  const bool named = !header_.empty() && !header_[column].empty();
+  return named ? quote(header_[column]) : std::format("{} (from 0)", column);
+}
+
+std::string Sheet::at(Place place, std::string_view text) const {
+  return std::format("{}: line {}, column {}: {}", name(), place.line, name_of(place.column), text);
 }
 
 void Sheet::refuse(std::string_view fault) const {
@@ -59,10 +80,7 @@ void Sheet::refuse(std::size_t line, std::string_view fault) const {
 }
 
 void Sheet::refuse(Place place, std::string_view fault) const {
-  const auto [line, column] = place;
-  const bool named = !header_.empty() && !header_[column].empty();
-  refuse(std::format("line {}, column {}: {}", line,
-                     named ? quote(header_[column]) : std::format("{} (from 0)", column), fault));
+  throw InputError(at(place, fault));
 }
 
 }  // namespace snug::data

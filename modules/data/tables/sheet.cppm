@@ -2,6 +2,7 @@
 module;
 #include <cstddef>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,12 +20,14 @@ inline constexpr std::size_t longest_cell = 200;
 
 /// What the model and the config say of a table.
 struct Expectation {
-  std::size_t inputs = 0;
+  std::size_t inputs = 0;          ///< 0 if there is no model yet
   std::size_t columns = 0;         ///< inputs, targets and ignored ones
   std::vector<std::string> names;  ///< that a header would have
   bool may_be_one_column = false;
 
-  CsvLimits limits() const { return {.cells = columns + 1000, .cell_bytes = longest_cell}; }
+  CsvLimits limits() const {
+    return {.cells = inputs > 0 ? columns + 1000 : 100'000, .cell_bytes = longest_cell};
+  }
 };
 
 struct Layout {
@@ -32,6 +35,9 @@ struct Layout {
   std::size_t first_line = 1;  ///< of the table, below any title
   bool header = false;
 };
+
+/// Of a table with that many input columns, at most.
+Expectation expect(const TableOptions& options, std::size_t inputs, const TableSchema* known);
 
 /// Looks at the first rows of the file. Throws InputError if they can be read in two ways.
 Layout find_layout(const File& file, const TableOptions& options, const Expectation& expected);
@@ -57,11 +63,17 @@ class Sheet {
   const CsvRow& row() const { return reader_.row(); }
   Place place(std::size_t column) const { return {row().line(), column}; }
   bool next() { return reader_.next(); }
+  /// Goes back to the first row of data.
+  void rewind();
 
   /// Refuses a row whose cells may not be in their columns. A shift shows in the last column if
-  /// that must be filled; if not, only in the number of separators.
-  void check_row(bool last_is_filled) const;
+  /// that is used and always filled; if not, only in the number of separators.
+  void check_row(bool last_is_used);
 
+  /// For a message.
+  std::string name_of(std::size_t column) const;
+  /// As in "t.csv: line 2, column "x": " and then the text.
+  std::string at(Place place, std::string_view text) const;
   /// These throw an InputError that names the file, and the line and column if given.
   [[noreturn]] void refuse(std::string_view fault) const;
   [[noreturn]] void refuse(std::size_t line, std::string_view fault) const;
@@ -70,11 +82,14 @@ class Sheet {
  private:
   File file_;
   Layout layout_;
+  CsvLimits limits_;
   CsvReader reader_;
   std::vector<std::string> header_;
   std::size_t width_ = 0;
   std::size_t first_line_ = 0;   ///< of the data
   std::size_t first_cells_ = 0;  ///< on that line
+  bool last_has_gap_ = false;
+  std::optional<Place> uneven_;  ///< the first line with another number of cells, and that number
 };
 
 }  // namespace snug::data

@@ -32,6 +32,13 @@ bool marks_missing(std::string_view key) {
          (key.starts_with('#') && (key.ends_with('!') || key.ends_with('?')));
 }
 
+bool is_missing(std::string_view text) { return text.empty() || marks_missing(likeness(text)); }
+
+bool is_missing_input(std::string_view text) {
+  constexpr std::array<std::string_view, 5> marks{"None", "NaT", "-nan", "\\N", "."};
+  return is_missing(text) || std::ranges::count(marks, text) > 0;
+}
+
 std::string quote(std::string_view text) {
   constexpr std::size_t most_shown = 60;
   const std::u32string letters = code_points(standard_spelling(text));

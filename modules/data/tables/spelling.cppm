@@ -19,6 +19,11 @@ std::string likeness(std::string_view text);
 /// Whether a likeness is how R, pandas, databases or spreadsheets write a value that they lack.
 bool marks_missing(std::string_view key);
 
+/// Whether a cell is empty or has such a mark.
+bool is_missing(std::string_view text);
+/// An input has more such marks. In a target they could be labels.
+bool is_missing_input(std::string_view text);
+
 /// In quotes and on one line, for a message.
 std::string quote(std::string_view text);
 

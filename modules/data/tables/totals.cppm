@@ -18,7 +18,9 @@ namespace snug::data {
 class TotalsWatch {
  public:
   TotalsWatch(const Sheet& sheet, const std::vector<std::size_t>& numeric)
-      : sheet_(sheet), first_numeric_(numeric.front()), sums_(numeric.size()) {
+      : sheet_(sheet),
+        first_numeric_(numeric.empty() ? 0 : numeric.front()),
+        sums_(numeric.size()) {
     std::vector<bool> is_numeric(sheet.width());
     for (const std::size_t column : numeric) is_numeric[column] = true;
     for (std::size_t column = 0; column < sheet.width(); ++column)
