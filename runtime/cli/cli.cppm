@@ -38,6 +38,7 @@ struct Arguments {
   std::string options = "{}";
   std::string model;  ///< a folder or a hub name
   std::filesystem::path out;
+  std::optional<std::string> target;
   bool full = false;
   bool dry_run = false;
   std::optional<std::string> prompt;

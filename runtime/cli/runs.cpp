@@ -58,6 +58,7 @@ int tune_among(Ranks& ranks, const Arguments& arguments) {
       .data = arguments.inputs,
       .out = arguments.out,
       .budget = arguments.size,
+      .target = arguments.target,
       .full = arguments.full,
       .overrides = arguments.overrides,
       .training = {arguments.resume, arguments.overwrite, arguments.new_data, arguments.dry_run},

@@ -1,6 +1,7 @@
 // A tuning's preview and result, as text and JSON.
 module;
 #include <boost/json.hpp>
+#include <cmath>
 #include <filesystem>
 #include <format>
 #include <optional>
@@ -19,22 +20,56 @@ std::string roughly(double seconds) {
   return std::format("about {:.1f} h", seconds / 3600);
 }
 
+std::string against(const Baseline& baseline, const Evaluation& result) {
+  const double score = baseline.is_rmse ? std::sqrt(result.loss) : result.accuracy.value_or(0);
+  const std::string text =
+      baseline.is_rmse
+          ? std::format("Held-out RMSE {:.6g}, against {:.6g} for always answering the mean\n",
+                        score, baseline.score)
+          : std::format(
+                "Held-out accuracy {:.1f}%, against {:.1f}% for always answering the commonest "
+                "class\n",
+                100 * score, 100 * baseline.score);
+  const bool is_better = baseline.is_rmse ? score < baseline.score : score > baseline.score;
+  return is_better ? text
+                   : text + "That is no better, so the inputs may tell little of the target.\n";
+}
+
+/// For a job with no baseline.
+std::string advice_on(const TrainReport& run) {
+  std::string text;
+  if (run.validation && run.starting_validation_loss &&
+      run.validation->loss >= *run.starting_validation_loss)
+    text += "The held-out loss did not fall, so these weights may be worse than the model's own.\n";
+  if (run.ended_early)
+    text +=
+        "To learn the training rows by heart, add --resume --set train.keep=last "
+        "--set train.patience=null\n";
+  return text;
+}
+
 }  // namespace
 
 std::string to_text(const TunePreview& preview) {
   const Inspection& data = preview.data;
-  return std::format(
-      "The first row as the model gets it, with what it learns in ⟦ and ⟧:\n\n{}\n"
-      "Rows:    {} to train on, {} held out ({})\n"
-      "Tokens:  {}, of which {} are trained\n"
-      "Weights: {} are trained, {}\n"
-      "Maths:   {}\n"
-      "Time:    {}, for at most {} updates\n"
-      "Run:     {}\n",
-      to_text(data.rows[0]), data.samples, data.held_out, data.form, data.tokens,
-      data.trained_tokens, preview.trained_weights, preview.has_lora ? "with LoRA" : "in full",
-      precision_text(preview.arithmetic), roughly(preview.seconds), preview.updates,
-      preview.file.string());
+  std::string text;
+  if (data.tokens > 0)
+    text +=
+        std::format("The first row as the model gets it, with what it learns in ⟦ and ⟧:\n\n{}\n",
+                    to_text(data.rows[0]));
+  if (!preview.task.empty()) text += std::format("Task:    {}\n", preview.task);
+  text += std::format("Rows:    {} to train on, {} held out ({})\n", data.samples, data.held_out,
+                      data.form);
+  if (data.tokens > 0)
+    text += std::format("Tokens:  {}, of which {} are trained\n", data.tokens, data.trained_tokens);
+  return text + std::format(
+                    "Weights: {} are trained, {}\n"
+                    "Maths:   {}\n"
+                    "Time:    {}, for at most {} updates\n"
+                    "Run:     {}\n",
+                    preview.trained_weights, preview.has_lora ? "with LoRA" : "in full",
+                    precision_text(preview.arithmetic), roughly(preview.seconds), preview.updates,
+                    preview.file.string());
 }
 
 std::string to_text(const TuneReport& report) {
@@ -44,17 +79,9 @@ std::string to_text(const TuneReport& report) {
   if (report.answers)
     text += std::format("The first row's answer\n  before: {}\n  after:  {}\n",
                         report.answers->before, report.answers->after);
-  if (run.validation && run.starting_validation_loss &&
-      run.validation->loss >= *run.starting_validation_loss)
-    text += "The held-out loss did not fall, so these weights may be worse than the model's own.\n";
-  if (run.ended_early)
-    text +=
-        "To learn the training rows by heart, add --resume --set train.keep=last "
-        "--set train.patience=null\n";
-  const std::string folder = shell_word(report.preview.file.parent_path().native());
-  return text + (report.preview.data.is_chat
-                     ? "Try it: snug chat " + folder + '\n'
-                     : "Try it: snug generate " + folder + " --prompt TEXT\n");
+  const std::optional<Baseline>& baseline = report.preview.baseline;
+  text += baseline && run.validation ? against(*baseline, *run.validation) : advice_on(run);
+  return text + "Try it: " + report.preview.try_it + '\n';
 }
 
 std::string to_json(const TuneReport& report) {
@@ -70,6 +97,9 @@ std::string to_json(const TuneReport& report) {
                  {"trained_tokens", preview.data.trained_tokens},
                  {"trained_weights", preview.trained_weights},
                  {"estimated_seconds", preview.seconds}});
+  if (preview.baseline)
+    object[preview.baseline->is_rmse ? "baseline_rmse" : "baseline_accuracy"] =
+        preview.baseline->score;
   if (report.answers) {
     object["answer_before"] = Decoder("UTF-8").decode(report.answers->before);
     object["answer_after"] = Decoder("UTF-8").decode(report.answers->after);

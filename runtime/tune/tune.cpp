@@ -1,21 +1,20 @@
 module;
-#include <algorithm>
-#include <cstdint>
 #include <filesystem>
 #include <format>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
-#include <string_view>
 #include <system_error>
 #include <utility>
 #include <vector>
 
 module snug.tune;
 
-import snug.generation;
 import snug.trainer;
+import :baseline;
+import :choices;
 import :draft;
 import :recipe;
 
@@ -59,8 +58,11 @@ void write_run_file(const fs::path& file, const std::string& text, const Notice&
 
 TunePreview preview_of(const config::Run& run, Inspection data, const PlanReport& plan) {
   // The plan's time is that of rows which are all as long as the longest.
-  const double filled = static_cast<double>(data.tokens) /
-                        static_cast<double>((data.samples + data.held_out) * (data.longest + 1));
+  const double filled =
+      data.tokens == 0
+          ? 1
+          : static_cast<double>(data.tokens) /
+                static_cast<double>((data.samples + data.held_out) * (data.longest + 1));
   const double seconds = static_cast<double>(plan.disk.updates) * plan.estimated_seconds * filled;
   return {.file = run.file,
           .data = std::move(data),
@@ -71,30 +73,6 @@ TunePreview preview_of(const config::Run& run, Inspection data, const PlanReport
           .seconds = seconds};
 }
 
-/// What comes before the row's first answer, or else the start of its text.
-std::vector<std::int32_t> prompt_of(const InspectedRow& row) {
-  constexpr Index opening = 16;
-  const Index untrained = std::ranges::find(row.trained, true) - row.trained.begin();
-  const Index count =
-      untrained > 1 ? untrained : std::min(opening, divide_up(std::ssize(row.ids), 2));
-  return {row.ids.begin(), row.ids.begin() + count};
-}
-
-std::string answer_to(const InspectedRow& row, bool is_chat, const config::Run& run,
-                      const std::optional<fs::path>& weights, Bytes most_resident) {
-  release_free_memory();
-  if (resident_bytes() > most_resident)
-    throw Error("the budget has no room to read the tokenizer again");
-  Generator generator(run, weights, [](const std::string&) {});
-  PromptTokens tokens{.ids = prompt_of(row), .is_question = is_chat};
-  if (const auto chat = is_chat ? chat_template_of(generator.model()) : std::nullopt)
-    tokens.end_of_turn = chat->end_of_turn(generator.tokenizer());
-  const Prompt prompt = generator.prompt(std::move(tokens), {});
-  generator.start(prompt);
-  const GenerationReport report = generator.generate(prompt, [](std::string_view) { return true; });
-  return report.text + (report.ended ? "" : "...");
-}
-
 }  // namespace
 
 TuneReport tune_run(const TuneOptions& options, Ranks& ranks, const Listener& listener,
@@ -102,9 +80,13 @@ TuneReport tune_run(const TuneOptions& options, Ranks& ranks, const Listener& li
   if (!ranks.alone())
     throw InputError("tune is one process; pass --dry-run without mpirun, and train its run.json");
   const Bytes at_start = resident_bytes();
-  Draft draft = start_draft(options);
+  const std::unique_ptr<Recipe> recipe = recipe_for(options);
+  Draft draft = start_draft(options, *recipe);
   const OutputFolder folder(options.out);
-  const Inspection data = resumes_file(options) ? inspect_draft(draft) : complete_draft(draft);
+  const Inspection data = resumes_file(options) ? inspect_quietly(provisional(draft))
+                                                : recipe->complete(draft, listener.notice);
+  const std::optional<Baseline> baseline =
+      recipe->has_baseline() ? baseline_of(provisional(draft)) : std::nullopt;
   // Reading a tokenizer comes before any plan, so no plan would refuse it.
   const Bytes for_tokenizer = peak_resident_bytes() - at_start;
 
@@ -122,7 +104,10 @@ TuneReport tune_run(const TuneOptions& options, Ranks& ranks, const Listener& li
                       "that model more, run: snug tune {0} {1} --out OTHER",
                       shell_word(options.out.native()), shell_word(options.data.native())));
     write_run_file(run.file, draft.text(), listener.notice);
-    previewed(report.preview = preview_of(run, data, plan));
+    report.preview = preview_of(run, data, plan);
+    report.preview.baseline = baseline;
+    recipe->describe(run, report.preview);
+    previewed(report.preview);
     listener.planned(plan);
   };
   TrainOptions training = options.training;
@@ -148,9 +133,7 @@ TuneReport tune_run(const TuneOptions& options, Ranks& ranks, const Listener& li
   if (training.only_plans || report.training.stopped) return report;
 
   try {
-    const Bytes most_resident = report.training.plan.budget - for_tokenizer;
-    report.answers = {answer_to(data.rows[0], data.is_chat, run, run.model.weights, most_resident),
-                      answer_to(data.rows[0], data.is_chat, run, std::nullopt, most_resident)};
+    recipe->demonstrate(run, report.training.plan.budget - for_tokenizer, report);
   } catch (const Error& error) {  // the model is saved
     const std::string why = error.what();
     listener.notice("warning: there is no answer to show: " + why.substr(0, why.find('\n')));

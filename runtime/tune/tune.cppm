@@ -14,21 +14,31 @@ import snug.ranks;
 export namespace snug {
 
 struct TuneOptions {
-  std::string model;  ///< a folder or a hub name
+  std::string model;  ///< a folder, a hub name, or "mlp"
   std::filesystem::path data;
   std::filesystem::path out;
   std::optional<std::string> budget;
-  bool full = false;  ///< trains every weight, and not LoRA's adapters
+  std::optional<std::string> target;  ///< a column's name or number
+  bool full = false;                  ///< trains every weight, and not LoRA's adapters
   /// Of the run file. The other choices follow from them.
   std::vector<std::string> overrides;
   TrainOptions training;
   Recordings recordings;
 };
 
+/// The held-out score of always answering the training rows' commonest class, or their mean.
+struct Baseline {
+  bool is_rmse = false;  ///< else it is an accuracy
+  double score = 0;
+};
+
 /// What is known before the first update.
 struct TunePreview {
   std::filesystem::path file;
-  Inspection data;  ///< with one row
+  std::string task;    ///< as in "to predict ...", or empty
+  std::string try_it;  ///< a command that uses the result
+  Inspection data;     ///< with one row, if it is text
+  std::optional<Baseline> baseline;
   bool has_lora = false;
   Arithmetic arithmetic = Arithmetic::Float32;
   Index trained_weights = 0;

@@ -202,9 +202,10 @@ class Parser {
 
   void add_tune() {
     CLI::App* sub = add(
-        "tune", cli::tune, "Fine-tune a language model, with settings chosen for you",
+        "tune", cli::tune, "Fine-tune a model or learn a table, with settings chosen for you",
         "snug tune HuggingFaceTB/SmolLM2-135M-Instruct chats.jsonl --budget 512MiB --out tuned");
-    sub->add_option("model", arguments_.model, "A model folder or a hub name")->required();
+    sub->add_option("model", arguments_.model, "A model folder, a hub name, or mlp for a table")
+        ->required();
     sub->add_option("data", arguments_.inputs,
                     "JSONL, JSON, CSV or text, or a folder of one of them")
         ->required();
@@ -213,6 +214,7 @@ class Parser {
         ->check(names_a("folder"))
         ->required();
     add_budget(sub);
+    sub->add_option("--target", arguments_.target, "The column to predict")->type_name("COLUMN");
     sub->add_flag("--full", arguments_.full, "Train every weight, and not LoRA adapters");
     sub->add_flag("--dry-run", arguments_.dry_run,
                   "Save the run file and show the plan, but do not train");
