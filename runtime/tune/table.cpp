@@ -64,9 +64,8 @@ Index choose_model(Draft& draft) {
         classes == 1 ? "the same value" : std::format("{} different values", classes), table.rows));
   draft.set_default("loss", classes > 0 ? R"("cross_entropy")" : R"("mse")");
   draft.set_default("model.input", std::format("[{}]", table.inputs));
-  const std::string hidden = std::format(
-      R"({{"type": "linear", "out": {}}}, {{"type": "relu"}}, {{"type": "dropout", "p": 0.1}})",
-      128);
+  const char* const hidden =
+      R"({"type": "linear", "out": 128}, {"type": "silu"}, {"type": "dropout", "p": 0.1})";
   draft.set_default("model.layers", std::format(R"([{0}, {0}, {{"type": "linear", "out": {1}}}])",
                                                 hidden, classes > 0 ? classes : table.targets));
   return table.rows;
@@ -101,7 +100,7 @@ class Mlp final : public Recipe {
                    .most_epochs = 100,
                    .most_between_validations = 1000,
                    .patience = 20});
-    choose_optimizer(draft, 3e-3);
+    choose_optimizer(draft, 2e-3);
     return data;
   }
 

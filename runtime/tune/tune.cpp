@@ -12,7 +12,6 @@ module;
 
 module snug.tune;
 
-import snug.trainer;
 import :baseline;
 import :choices;
 import :draft;

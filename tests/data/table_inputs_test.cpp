@@ -26,6 +26,11 @@ TEST(TableInputs, TextBecomesCategoriesAndGapsAreFlagged) {
               "3 0 > 0; 0 1 > 1");
 }
 
+TEST(TableInputs, LetterCaseTellsOnlyShortCodesApart) {
+  EXPECT_EQ(read_table("x,y\nMale,0\nmale.,0\nAa,1\naa,1", {.targets = {"y"}}, classes(3, 2)),
+            "0 0 1 > 0; 0 0 1 > 0; 1 0 0 > 1; 0 1 0 > 1");
+}
+
 TEST(TableInputs, NeedNoNumbers) {
   for (const char* text : {"cap,y\nflat top,p\nbell,e\n", "Fungi\ncap;y\nflat top;p\nbell;e\n"}) {
     EXPECT_EQ(read_table(text, {.targets = {"y"}}, classes(2, 2)), "0 1 > 1; 1 0 > 0");

@@ -54,6 +54,22 @@ TEST_F(TrainedOnATable, AHostMayStandardiseForItself) {
   EXPECT_THAT(trainer.predict(HostArray{{1, 1}, {1}}).values, is_near({1}, 1e-3F));
 }
 
+TEST(TrainedOnCategories, ItTakesAnInputForEachCategoryAndFlag) {
+  const Workspace folder;
+  folder.write("t.csv", "mm,kind,grams\n100,a,10\n300,a,30\n100,b,15\n300,b,35\nNA,a,27\n");
+  const auto run = folder.write("run.json", R"({"threads": 1, "loss": "mse",
+      "model": {"type": "sequential", "input": [4], "layers": [{"type": "linear", "out": 1}]},
+      "data": {"format": "csv", "path": "t.csv", "target": "grams"},
+      "optimizer": {"type": "sgd", "lr": 0.3}, "train": {"steps": 200, "batch": 5}})");
+  Ranks alone;
+  train_run(config::load_run(run, {}), alone, {}, {});
+  Trainer trainer(Model{{4}, {linear(1)}}, {.json = R"({"loss": "mse"})"});
+  trainer.load_weights(folder / "run.out/model.safetensors");
+  EXPECT_THAT(trainer.predict(HostArray{{2, 4}, {300, 0, 0, 1, 200, 1, 1, 0}}).values,
+              is_near({35, 27}, 0.1F));
+  EXPECT_THROW(trainer.predict(HostArray{{1, 2}, {300, 1}}), InputError);
+}
+
 TEST(Trainer, ALossOnLogitsIsNotGivenProbabilities) {
   const Model model({1}, {linear(1), sigmoid()});
   EXPECT_THROW(Trainer(model, {.json = R"({"loss": "bce_with_logits"})"}), InputError);

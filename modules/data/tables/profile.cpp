@@ -2,10 +2,10 @@ module;
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
-#include <filesystem>
 #include <format>
+#include <map>
 #include <optional>
-#include <set>
+#include <ranges>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,7 +13,6 @@ module;
 module snug.tables;
 
 import :columns;
-import :labels;
 import :numbers;
 import :profile;
 import :sheet;
@@ -24,7 +23,6 @@ namespace {
 
 constexpr std::size_t most_categories = 1000;
 constexpr std::size_t few_values = 20;
-constexpr Index most_labels = 100'000;
 constexpr Index most_named = 5;
 
 /// As categories, amounts such as "$5" or "1 000" would lose their order, and nobody would know.
@@ -71,13 +69,13 @@ bool ColumnProfile::looks_like_classes() const {
     return number != std::floor(number);
   };
   return values.size() <= few_values && 2 * std::ssize(values) <= numbers &&
-         std::ranges::none_of(values, is_fraction);
+         std::ranges::none_of(std::views::values(values), is_fraction);
 }
 
 bool ColumnProfile::looks_like_ids(const std::string& name) const {
   if (texts > 0)
     return 2 * amounts <= texts && 10 * texts >= numbers &&
-           std::ranges::count_if(values,
+           std::ranges::count_if(std::views::values(values),
                                  [](const std::string& text) { return !is_number(text); }) >= 10 &&
            (values.size() > most_categories || 2 * std::ssize(values) > texts + numbers);
   // "id", "user_id" and "UserId", but not "paid".
@@ -96,8 +94,10 @@ Profile::Profile(Sheet& sheet, const Columns& columns) : sheet_(sheet) {
   target_.position = columns.targets.front();
   const auto collect = [&](ColumnProfile& column, std::size_t most) {
     const std::string_view text = sheet.row()[column.position];
-    if (column.values.size() <= most && !is_missing_input(text))
-      column.values.insert(standard_spelling(text));
+    if (column.values.size() > most || is_missing_input(text)) return;
+    // In a short code, such as the genotype "Aa", letter case may be the meaning.
+    const std::string spelling = standard_spelling(text);
+    column.values.try_emplace(text.size() <= 2 ? spelling : likeness(text), spelling);
   };
   for_each_row(sheet, columns, [&] {
     ++rows_;
@@ -132,7 +132,8 @@ std::vector<InputColumn> Profile::inputs() const {
           place, std::format("the column has more than {} different texts, which is the limit for "
                              "categories; list it in data.ignore",
                              most_categories));
-    inputs.push_back({{column.values.begin(), column.values.end()}, column.gaps > 0});
+    const auto spellings = std::views::values(column.values);
+    inputs.push_back({{spellings.begin(), spellings.end()}, column.gaps > 0});
   }
   if (summary().empty()) inputs.clear();
   return inputs;
@@ -158,39 +159,6 @@ std::string Profile::summary() const {
   return list(", with categories in ",
               [](const ColumnProfile& each) { return each.values.size(); }) +
          list(", with flags for gaps in ", [](const ColumnProfile& each) { return each.gaps; });
-}
-
-TableSurvey survey_table(const std::filesystem::path& path, const TableOptions& options,
-                         std::optional<bool> has_classes) {
-  Sheet sheet(path, options, expect(options, 0, nullptr));
-  const Columns columns = training_columns(sheet, options, nullptr);
-  const Profile profile(sheet, columns);
-  TableSurvey survey{profile.rows(), static_cast<Index>(profile.width()),
-                     std::ssize(columns.targets)};
-  if (survey.targets > 1 || !has_classes.value_or(profile.target().looks_like_classes()))
-    return survey;
-  NumberReader numbers(sheet, options.decimal);
-  LabelReader labels(sheet, columns.targets.front(), most_labels, nullptr);
-  for_each_row(sheet, columns, [&] { labels.read(numbers.try_read(columns.targets.front())); });
-  survey.labels = labels.spellings();
-  return survey;
-}
-
-std::vector<ColumnRef> id_columns(const std::filesystem::path& path, const TableOptions& options) {
-  Sheet sheet(path, options, expect(options, 0, nullptr));
-  const Profile profile(sheet, training_columns(sheet, options, nullptr));
-  std::vector<ColumnRef> ids;
-  for (const ColumnProfile& column : profile.columns()) {
-    const std::string name = sheet.header().empty() ? "" : sheet.header()[column.position];
-    if (column.looks_like_ids(name))
-      ids.push_back(name.empty() ? ColumnRef(static_cast<Index>(column.position)) : name);
-  }
-  return ids;
-}
-
-std::vector<std::string> column_names(const std::filesystem::path& path, TableOptions options) {
-  options.header = true;
-  return Sheet(path, options, {}).header();
 }
 
 }  // namespace snug::data

@@ -1,7 +1,7 @@
 // What kind of cells each column of a table has.
 module;
 #include <cstddef>
-#include <set>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -19,10 +19,11 @@ struct ColumnProfile {
   Index texts = 0;
   Index amounts = 0;  ///< those texts that are a number with a sign such as % or $
   Index gaps = 0;
-  bool counts_rows = true;       ///< it goes up by 1 from 0 or 1
-  std::string strays;            ///< names the first few texts
-  std::size_t first_stray = 0;   ///< its line
-  std::set<std::string> values;  ///< if it has texts or is a target; no more than one too many
+  bool counts_rows = true;      ///< it goes up by 1 from 0 or 1
+  std::string strays;           ///< names the first few texts
+  std::size_t first_stray = 0;  ///< its line
+  /// The first spelling of each, if it has texts or is a target. It stops at one too many.
+  std::map<std::string, std::string> values;
 
   bool is_text() const;
   bool looks_like_classes() const;

@@ -55,11 +55,14 @@ void Sheet::check_row(bool last_is_used) {
                        wide && separator() == ',' ? "; a cell with a comma needs quotes" : ""));
   }
   if (first_line_ == 0) return;  // the header
-  if (!uneven_ && cells.cells() != first_cells_) uneven_ = {cells.line(), cells.cells()};
+  if (uneven_line_ == 0 && cells.cells() != first_cells_) {
+    uneven_line_ = cells.line();
+    uneven_cells_ = cells.cells();
+  }
   last_has_gap_ = last_has_gap_ || cells.filled() < width_;
-  if (uneven_ && (last_has_gap_ || !last_is_used))
-    refuse(uneven_->line, std::format("the row has {} cells, but line {} has {}", uneven_->column,
-                                      first_line_, first_cells_));
+  if (uneven_line_ > 0 && (last_has_gap_ || !last_is_used))
+    refuse(uneven_line_, std::format("the row has {} cells, but line {} has {}", uneven_cells_,
+                                     first_line_, first_cells_));
 }
 
 std::string Sheet::name_of(std::size_t column) const {

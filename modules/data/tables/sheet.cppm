@@ -2,7 +2,6 @@
 module;
 #include <cstddef>
 #include <filesystem>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -89,7 +88,8 @@ class Sheet {
   std::size_t first_line_ = 0;   ///< of the data
   std::size_t first_cells_ = 0;  ///< on that line
   bool last_has_gap_ = false;
-  std::optional<Place> uneven_;  ///< the first line with another number of cells, and that number
+  std::size_t uneven_line_ = 0;   ///< the first with another number of cells
+  std::size_t uneven_cells_ = 0;  ///< on that line
 };
 
 }  // namespace snug::data
