@@ -24,16 +24,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::vector<std::string> listed(const config::Source& source, const Places& places,
-                                Omissions& omissions) {
-  const auto exclusion = [&](const fs::path& path) -> std::optional<std::string> {
-    if (auto reason = why_no_data(path, places, source.encoding)) return reason;
-    if (source.has_rows() && is_documentation(path)) return "documentation";
-    return std::nullopt;
-  };
-  return data::text_files(source.paths, exclusion, std::bind_front(&Omissions::add, &omissions));
-}
-
 /// A file's size and checksum, so that a copy or a hard link counts as the file.
 using Identity = std::pair<std::uintmax_t, std::uint64_t>;
 
@@ -88,6 +78,16 @@ void Omissions::tell(const Notice& notice) const {
   for (const std::string& omission : first_) notice("left out of the data: " + omission);
   if (count_ > std::ssize(first_))
     notice(std::format("left out of the data: {} more", count_ - std::ssize(first_)));
+}
+
+std::vector<std::string> listed(const config::Source& source, const Places& places,
+                                Omissions& omissions) {
+  const auto exclusion = [&](const fs::path& path) -> std::optional<std::string> {
+    if (auto reason = why_no_data(path, places, source.encoding)) return reason;
+    if (source.has_rows() && is_documentation(path)) return "documentation";
+    return std::nullopt;
+  };
+  return data::text_files(source.paths, exclusion, std::bind_front(&Omissions::add, &omissions));
 }
 
 std::vector<std::string> files_of(const config::Run& run, const config::Source& source,

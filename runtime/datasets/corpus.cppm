@@ -35,6 +35,10 @@ class Omissions {
   Index count_ = 0;
 };
 
+/// A source's files, without those `places`.
+std::vector<std::string> listed(const config::Source& source, const Places& places,
+                                Omissions& omissions);
+
 /// The files of the run's training or validation `source`, without the run's own files and those of
 /// the other source.
 std::vector<std::string> files_of(const config::Run& run, const config::Source& source,

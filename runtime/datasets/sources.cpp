@@ -38,11 +38,16 @@ Shape token_shape(const data::Array& tokens) {
 Shape input_shape(const config::Run& run, const config::Source& source,
                   std::optional<Index> longest) {
   if (const auto* model = std::get_if<config::Sequential>(&run.model.family)) return model->input;
-  if (source.format == Format::Npy || source.format == Format::Idx)
-    return token_shape(array_in(source, source.inputs));
   const config::Transformer& model = transformer_in(run);
+  const bool is_array = source.format == Format::Npy || source.format == Format::Idx;
+  if (is_array && model.image) return array_in(source, source.inputs).shape().without_front();
+  if (is_array) return token_shape(array_in(source, source.inputs));
+  if (model.image)
+    return source.format == Format::Images ? image_transform_of(run.model).shape() : *model.image;
   const Index usual = source.format == Format::Jsonl ? model.positions : model.default_sequence;
-  return {source.sequence.value_or(longest.value_or(usual))};
+  const Shape text{source.sequence.value_or(longest.value_or(usual))};
+  const bool is_pair = source.format == Format::Synthetic && model.task == nn::ModelTask::Embed;
+  return is_pair ? text.with_front(2) : text;
 }
 
 data::TableOptions table_options_of(const config::Source& source) {
@@ -61,7 +66,11 @@ Shape Sources::validation_shape() {
 
 Shape Sources::shape_of(const config::Source& source) {
   if (!source.has_rows()) return input_shape(run_, source);
-  return input_shape(run_, source, rows_of(source).longest);
+  if (run_.model.has_task(nn::ModelTask::Language))
+    return input_shape(run_, source, rows_of(source).longest);
+  const data::Texts& texts = texts_in(source);
+  const Shape text = input_shape(run_, source, texts.longest);
+  return texts.per_row > 1 ? text.with_front(texts.per_row) : text;
 }
 
 Datasets Sources::training(const data::SampleFormat& format, Scrutiny scrutiny) {
@@ -69,8 +78,8 @@ Datasets Sources::training(const data::SampleFormat& format, Scrutiny scrutiny) 
   // Weights go on with what they have learned from, even if that looks like a mistake.
   const data::DatasetPtr all = run_.data.source.format == Format::Text
                                    ? open_text(run_.data.source, format, scrutiny != Scrutiny::Own)
-                                   : open(run_.data.source, format);
-  Holdout holdout = scrutiny == Scrutiny::None
+                                   : open(run_.data.source, format, scrutiny);
+  Holdout holdout = scrutiny <= Scrutiny::Shown
                         ? Holdout{{.split = split_of(run_, all->size())}}
                         : hold_out(run_, all, format, weights_, scrutiny == Scrutiny::Own);
   holdout.lineage.chat_time = training_rows().chat_time;
@@ -100,9 +109,9 @@ void Sources::decide_preparation(const data::DatasetPtr& training,
   weights_.preparation->target_scaling = last ? scaling.uncentred() : scaling;
 }
 
-data::DatasetPtr Sources::validation(const data::SampleFormat& format) {
+data::DatasetPtr Sources::validation(const data::SampleFormat& format, Scrutiny scrutiny) {
   require_preparation(format);
-  return prepared(open(*run_.data.validation, format));
+  return prepared(open(*run_.data.validation, format, scrutiny));
 }
 
 data::DatasetPtr Sources::inputs(const std::filesystem::path& file,
@@ -122,12 +131,20 @@ data::DatasetPtr Sources::inputs(const std::filesystem::path& file,
   return prepared(raw);
 }
 
+const data::Texts* Sources::training_texts() const {
+  return texts_.contains(&run_.data.source) ? &texts_.at(&run_.data.source) : nullptr;
+}
+
 data::Rows Sources::training_rows() const {
+  if (const data::Texts* texts = training_texts())
+    return {.shortest = texts->shortest, .longest = texts->longest, .truncated = texts->truncated};
   return rows_.contains(&run_.data.source) ? rows_.at(&run_.data.source) : data::Rows{};
 }
 
 std::optional<config::PromptLayout> Sources::prompt_layout() const {
-  return run_.data.source.paths.empty() ? std::nullopt : std::optional(layout_of(training_rows()));
+  const bool has_prompts =
+      !run_.data.source.paths.empty() && run_.model.has_task(nn::ModelTask::Language);
+  return has_prompts ? std::optional(layout_of(training_rows())) : std::nullopt;
 }
 
 BaseFiles Sources::base_files() {
@@ -153,9 +170,25 @@ const data::Rows& Sources::rows_of(const config::Source& source) {
   return rows;
 }
 
-data::DatasetPtr Sources::open(const config::Source& source, const data::SampleFormat& format) {
+const data::Texts& Sources::texts_in(const config::Source& source) {
+  if (!texts_.contains(&source)) texts_[&source] = texts_of(run_, source, tokenizer(), notice_);
+  return texts_.at(&source);
+}
+
+data::DatasetPtr Sources::open(const config::Source& source, const data::SampleFormat& format,
+                               Scrutiny scrutiny) {
   if (source.format == Format::Text) return open_text(source, format, /*may_refuse=*/false);
-  if (source.has_rows()) return rows_of(source).dataset;
+  if (source.has_rows())
+    return run_.model.has_task(nn::ModelTask::Language) ? rows_of(source).dataset
+                                                        : texts_in(source).dataset;
+  if (source.format == Format::Images) {
+    if (std::ssize(run_.model.schema.labels) > format.target.ids)
+      throw InputError(std::format("the pictures have {} classes, but the model has {} outputs",
+                                   run_.model.schema.labels.size(), format.target.ids));
+    const Bytes room = decoding_room_.value_or(room_for_decoding(run_));
+    return pictures_of(run_, source, scrutiny == Scrutiny::None ? std::nullopt : std::optional(room),
+                       notice_);
+  }
   if (source.format == Format::Synthetic) {
     const char* const purpose = &source == &run_.data.source ? "training data" : "validation data";
     return data::synthetic_dataset(source.samples, RandomKey(run_.seed).fork(purpose), format);

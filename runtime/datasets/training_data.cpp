@@ -1,4 +1,5 @@
 module;
+#include <cstddef>
 #include <format>
 #include <functional>
 #include <map>
@@ -6,13 +7,38 @@ module;
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 module snug.datasets;
 
 import snug.distributed;
+import snug.executor;
 import snug.ranks;
 
 namespace snug {
+namespace {
+
+/// The mean over the columns, in the units of a squared error's score.
+double variance_of_targets(TrainerCore& trainer, const data::Dataset& dataset) {
+  const Program& program = trainer.program(Task::Evaluate);
+  const Executor& executor = trainer.engine(Task::Evaluate).executor();
+  const TensorView target = executor.view(*program.target).row(0);
+  const std::vector<float>& factors = *program.target_factors;
+  std::vector<double> means(target.elements());
+  double squares = 0;
+  for (Index row = 0; row < dataset.size(); ++row) {
+    dataset.read(row, executor.view(program.inputs[0]).row(0), target);
+    for (std::size_t i = 0; i < means.size(); ++i) {  // Welford's update
+      const double value = target.floats()[i] / (factors.empty() ? 1 : factors[i]);
+      const double step = value - means[i];
+      means[i] += step / static_cast<double>(row + 1);
+      squares += step * (value - means[i]);
+    }
+  }
+  return squares / static_cast<double>(dataset.size() * target.elements());
+}
+
+}  // namespace
 
 TrainingData::TrainingData(TrainerCore& trainer, Sources sources, Provenance weights,
                            Scrutiny scrutiny)
@@ -26,7 +52,7 @@ TrainingData::TrainingData(TrainerCore& trainer, Sources sources, Provenance wei
   rows_ = sources.training_rows();
   if ((validation_ || run.data.validation) && !trainer.has(Task::Evaluate))
     trainer.add(Task::Evaluate, sources.validation_shape());
-  if (run.data.validation) validation_ = sources.validation(trainer.program(Task::Evaluate).format);
+  if (run.data.validation) validation_ = sources.validation(trainer.program(Task::Evaluate).format, scrutiny);
   origin_ = {.preparation = sources.preparation(), .lineage = holdout_.lineage};
   is_standardized_ = origin_.preparation && !origin_.preparation->scaling.empty();
   if (run.data.validates() && !validation_)
@@ -61,6 +87,8 @@ data::Loader::Options TrainingData::loader_options(data::Position start, Index a
   data::Loader::Options options{
       .start = start, .ahead = ahead, .rank_info = trainer_.ranks().rank_info()};
   if (run.data.shuffle) options.shuffle = RandomKey(run.seed).fork("shuffle");
+  if (run.data.source.flips || run.data.source.crops)
+    options.augmentation = RandomKey(run.seed).fork("augmentation");
   return options;
 }
 
@@ -112,7 +140,11 @@ std::optional<Evaluation> evaluate(TrainerCore& trainer, const data::Dataset& da
   }
   if (ranks.any(!totals)) return std::nullopt;
   totals->add_up(ranks);
-  return evaluation_of(trainer.run(), *totals, dataset.size());
+  Evaluation result = evaluation_of(trainer.run(), *totals, dataset.size());
+  if (result.rmse)
+    if (const double variance = variance_of_targets(trainer, dataset); variance > 0)
+      result.r2 = 1 - result.loss / variance;
+  return result;
 }
 
 }  // namespace snug

@@ -96,7 +96,7 @@ Extent check_inputs(const Inputs& inputs, const Program& program, bool may_be_sh
   std::optional<Index> length;
   if (const auto& shape = arrays[0].shape; may_be_short && program.format.input.ids > 0 &&
                                            shape.size() == 2 && shape[1] > 0 &&
-                                           shape[1] < program.format.input.shape[0])
+                                           shape[1] < program.format.input.shape[-1])
     length = shape[1];
   for (std::size_t i = 0; i < arrays.size(); ++i) {
     const data::Field field{length ? Shape{*length} : program.graph.type(program.inputs[i]).shape,
@@ -111,7 +111,7 @@ Extent check_inputs(const Inputs& inputs, const Program& program, bool may_be_sh
 
 void check_targets(const Samples& targets, data::Field field, Extent extent,
                    const std::string& name) {
-  if (extent.length) field.shape = {*extent.length};
+  if (extent.length && field.shape.rank() > 0) field.shape = {*extent.length};
   check(targets, field, true, name);
   if (targets.shape[0] != extent.samples)
     throw InputError(std::format("there are {} samples in {}, but {} in the inputs",

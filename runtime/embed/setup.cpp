@@ -119,10 +119,12 @@ HostTrainer::HostTrainer(const Model* model, TrainerOptions given, std::shared_p
       aligned(options.arena, run.memory.offload_dir ? disk_alignment : tensor_alignment);
   const Bytes budget = first_budget(std::ssize(arena));
 
+  if (!model) settle_schema(run, std::nullopt, notice);
   Sources sources(run, notice);
+  sources.limit_decoding(budget / 2);  // the arena does not exist yet
   const Shape input =
       options.read_data ? sources.training_shape() : input_shape(run, run.data.source);
-  if (std::holds_alternative<config::Transformer>(run.model.family)) {
+  if (run.model.has_task(config::ModelTask::Language)) {
     trained_layout = sources.prompt_layout();
     if (run.model.weights) loaded_layout = learned_layout(*run.model.weights);
   }
@@ -146,6 +148,10 @@ HostTrainer::HostTrainer(const Model* model, TrainerOptions given, std::shared_p
 
 void HostTrainer::add_forward_tasks() {
   const Shape input = core->input(Task::Train);
+  if (core->program(Task::Train).is_contrastive()) {
+    core->add(Task::Predict, input.without_front());
+    return;
+  }
   // The run's validation rows may be shorter than those that a host will want to score.
   const bool is_short = run.data.validation && run.data.validation->has_rows() &&
                         core->input(Task::Evaluate)[0] < input[0];
@@ -154,7 +160,7 @@ void HostTrainer::add_forward_tasks() {
   // A view must outlast a prediction. Where there is none yet, a language model's large outputs get
   // their room only when they are asked for.
   const bool has_views = !core->is_narrow() && !run.model.quantize && !run.memory.offload_dir;
-  if (has_views || core->program(Task::Train).format.input.ids == 0)
+  if (has_views || !run.model.has_task(config::ModelTask::Language))
     core->add(Task::Predict, input);
 }
 
@@ -165,6 +171,8 @@ void HostTrainer::refuse_conflicts() const {
         "views of the arena");
   if (options.read_data && options.own_loss)
     throw InputError("read_data needs Snug's own loss, so it cannot go with own_loss");
+  if (run.model.has_task(config::ModelTask::Embed) && !options.read_data && !options.own_loss)
+    throw InputError("an embedding model needs read_data, for its rows of texts, or own_loss");
   if (ranks->alone()) return;
   if (options.own_loss || options.own_optimizer)
     throw InputError("a trainer with a communicator needs Snug's own loss and optimizer");
@@ -203,12 +211,13 @@ Bytes HostTrainer::outside_bytes() const {
   constexpr Bytes per_byte_of_tokenizer = 3;
   const Program& program = core->program(Task::Train);
   Bytes bytes = saving_bytes(program.graph, core->origin()) + (data ? readers : 0);
+  if (run.data.source.format == config::Source::Format::Images) bytes += later_decoding_bytes;
   if (options.own_loss) bytes += OwnLoss::bytes_for(program, core->batches().largest_batch());
   if (const auto* model = std::get_if<config::Transformer>(&run.model.family)) {
     std::error_code absent;
     const auto size = std::filesystem::file_size(model->tokenizer.value_or(""), absent);
     bytes += absent ? 0 : per_byte_of_tokenizer * static_cast<Bytes>(size) + mib;
-    if (run.data.chat != false && has_chat_template(*model)) bytes += data::conversation_memory;
+    if (model->task == config::ModelTask::Language && run.data.chat != false && has_chat_template(*model)) bytes += data::conversation_memory;
   }
   return bytes;
 }

@@ -55,6 +55,9 @@ auto on_all_ranks(Ranks& ranks, const Body& body) {
   }
 }
 
+/// For pictures that are decoded again, as weights are loaded beside the arena.
+inline constexpr Bytes later_decoding_bytes = 16 * mib;
+
 /// Lets a host give and get a table's own numbers, where the weights learned from standardised
 /// ones.
 struct Units {

@@ -60,6 +60,8 @@ Feed feed_of(const HostTrainer& host, const Inputs& inputs, const Samples* targe
 }
 
 Extent check_batch(const Inputs& inputs, const Samples& targets, const Program& program) {
+  if (program.is_contrastive())
+    throw InputError("an embedding model learns from the run's own data, and not from arrays");
   const Extent extent = check_inputs(inputs, program, /*may_be_short=*/true);
   check_targets(targets, program.format.target, extent);
   return extent;
@@ -67,7 +69,7 @@ Extent check_batch(const Inputs& inputs, const Samples& targets, const Program& 
 
 /// Of all that a prediction gives.
 Shape outputs_for(Extent extent, Shape one) {
-  if (extent.length) one[0] = *extent.length;
+  if (extent.length && one.rank() > 1) one[0] = *extent.length;
   return one.with_front(extent.samples);
 }
 

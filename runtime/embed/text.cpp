@@ -69,8 +69,8 @@ PromptTokens tokens_of(HostTrainer& host, std::string_view text) {
 }  // namespace
 
 const config::Transformer& HostTrainer::transformer() const {
-  if (const auto* model = std::get_if<config::Transformer>(&run.model.family)) return *model;
-  throw InputError("that call needs a transformer");
+  if (run.model.has_task(config::ModelTask::Language)) return *run.model.transformer();
+  throw InputError("that call needs a transformer that is a language model");
 }
 
 const data::Tokenizer& HostTrainer::tokenizer() {

@@ -132,11 +132,13 @@ void HostTrainer::load(const std::filesystem::path& file, Contents contents) {
   config::Run next = run;
   if (whole) keep_trained_chat(next.data, file);
   const std::optional<config::PromptLayout> layout =
-      std::holds_alternative<config::Transformer>(run.model.family) ? learned_layout(file)
+      run.model.has_task(config::ModelTask::Language) ? learned_layout(file)
                                                                     : std::nullopt;
   std::optional<TrainingData> reopened;
   if (data) {
-    reopened.emplace(*core, Sources(next, notice), origin,
+    Sources sources(next, notice);
+    sources.limit_decoding(later_decoding_bytes);
+    reopened.emplace(*core, std::move(sources), origin,
                      whole ? Scrutiny::Own : Scrutiny::Starting);
     if (whole && reopened->holdout().kinship.value_or(data::Kinship::Same) != data::Kinship::Same)
       throw InputError(file.string() +
@@ -207,7 +209,7 @@ void Trainer::save_model(const std::filesystem::path& folder) const {
         folder.string() +
         " holds the model to start from, whose files would be replaced; choose another folder");
   BaseFiles base;
-  if (std::holds_alternative<config::Transformer>(self.run.model.family)) {
+  if (self.run.model.transformer()) {
     const bool has_text = self.loaded_tokenizer || self.trained_layout;
     base = open_base_files(self.run, has_text ? &self.tokenizer() : nullptr, self.trained_layout);
   }
@@ -216,9 +218,9 @@ void Trainer::save_model(const std::filesystem::path& folder) const {
 
 void Trainer::save_adapter(const std::filesystem::path& folder) const {
   const ExclusiveCall call(state_->busy);
-  if (!state_->transformer().lora)
+  if (const auto* model = state_->run.model.transformer(); !model || !model->lora)
     throw InputError("the model has no adapter, since it has no model.lora");
-  write_adapter(folder, state_->transformer(), state_->core->graph(), state_->core->executor());
+  write_adapter(folder, *state_->run.model.transformer(), state_->core->graph(), state_->core->executor());
 }
 
 void Trainer::load(const std::filesystem::path& file) {

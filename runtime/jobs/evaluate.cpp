@@ -5,7 +5,6 @@ module;
 #include <optional>
 #include <string>
 #include <utility>
-#include <variant>
 
 module snug.jobs;
 
@@ -36,13 +35,18 @@ config::Settings settings_beside(const std::filesystem::path& weights) try {
 }  // namespace
 
 void validate_on(config::Run& run, const std::filesystem::path& path) {
+  using Format = config::Source::Format;
   config::Source source = run.data.validation.value_or(run.data.source);
   source.paths = {path};
-  if (std::holds_alternative<config::Transformer>(run.model.family))
+  if (run.model.takes_tokens())
     source.format = text_format_of(path, source.encoding, own_files(run));
-  else if (source.format != config::Source::Format::Csv)
+  else if (run.model.transformer())
+    source.format = Format::Images;
+  else if (source.format != Format::Csv && source.format != Format::Images)
     throw InputError(
         "this model's data are arrays, so name both of their files in data.validation");
+  if (source.format == Format::Text && !run.model.has_task(config::ModelTask::Language))
+    source.format = Format::Jsonl;  // whose reader says what the rows lack
   run.data.validation = source;
   run.data.held_out = 0;
 }
@@ -57,6 +61,8 @@ EvalReport evaluate_run(config::Run run, const std::optional<std::filesystem::pa
               : unmerged_if_quantized(run, trained_weights(run, listener.notice), listener.notice);
   const auto file = trained ? trained : untrained_weights(run, listener.notice);
   if (file && (trained || run.file.empty())) keep_trained_chat(run.data, *file);
+  settle_schema(run, trained, listener.notice);
+  if (!trained) require_head(run.model);
   std::optional<Sources> sources(std::in_place, run, listener.notice);
   Ranks alone;
   TrainerCore trainer(

@@ -7,7 +7,6 @@ module;
 #include <span>
 #include <string>
 #include <utility>
-#include <variant>
 #include <vector>
 
 module snug.jobs;
@@ -21,9 +20,12 @@ namespace snug {
 namespace {
 
 data::SampleFormat format_of(const config::Run& run, const Shape& input) {
-  if (const auto* model = std::get_if<config::Transformer>(&run.model.family))
-    return {{input, model->vocabulary}, {input, model->vocabulary}};
-  return evaluation_program(run, network_of(run.model, input), Graph(Cpu{})).format;
+  const config::Transformer* model = run.model.transformer();
+  if (!model) return evaluation_program(run, network_of(run.model, input), Graph(Cpu{})).format;
+  const data::Field tokens{input, model->vocabulary * model->token_types};
+  if (model->task == config::ModelTask::Language) return {tokens, tokens};
+  return {tokens, model->task == config::ModelTask::Embed ? data::Field{{0}}
+                                                          : data::Field{{}, model->classes}};
 }
 
 /// From their places in the file to their indices among the training samples.
@@ -60,6 +62,52 @@ InspectedRow decoded(data::ChatTokens tokens, const data::Tokenizer& tokenizer) 
   return row;
 }
 
+/// The texts of a row for an embedding model are each on a line.
+InspectedRow decoded_texts(const data::Sample& sample, std::optional<Index> length, Index vocabulary,
+                           const data::Tokenizer& tokenizer) {
+  InspectedRow row;
+  const std::span all(sample.input.as<data::Token>(), sample.input.elements());
+  const Index longest = sample.input.shape[-1];
+  for (Index first = 0; first < std::ssize(all); first += longest) {
+    std::vector<data::Token> ids;
+    for (const data::Token id : all.subspan(first, length.value_or(longest)))
+      if (id != no_token) ids.push_back(static_cast<data::Token>(id % vocabulary));
+    row.spans.push_back({(first > 0 ? "\n" : "") + tokenizer.decode(ids)});
+    row.ids.insert(row.ids.end(), ids.begin(), ids.end());
+  }
+  row.trained.resize(row.ids.size());
+  return row;
+}
+
+/// `of_length` counts the samples of each length.
+void set_percentiles(const std::vector<Index>& of_length, Index size, Inspection& result) {
+  for (Index length = 1, shorter = 0; length < std::ssize(of_length); shorter += of_length[length++]) {
+    if (2 * shorter < size) result.median = length;
+    if (100 * shorter < 99 * size) result.percentile_99 = length;
+  }
+}
+
+void count_texts(const data::Texts& texts, const data::Sample& sample, Inspection& result) {
+  result.form = texts.per_row == 1 ? "labelled" : texts.per_row == 2 ? "pairs" : "triplets";
+  result.truncated = texts.truncated;
+  result.tokens = texts.tokens;
+  result.longest = texts.longest;
+  result.texts_per_row = texts.per_row;
+  std::vector<Index> of_length(texts.longest + 1);
+  for (Index index = 0; index < texts.dataset->size(); ++index) {
+    if (const auto length = texts.dataset->length(index)) {
+      ++of_length[*length];
+      continue;
+    }
+    texts.dataset->read(index, sample.input, sample.target);
+    for (Index place = 0; place < texts.per_row; ++place) {
+      const std::span ids(sample.input.row(place).as<data::Token>(), sample.input.shape[-1]);
+      ++of_length[std::ranges::find(ids, no_token) - ids.begin()];
+    }
+  }
+  set_percentiles(of_length, texts.dataset->size() * texts.per_row, result);
+}
+
 void count_rows(const data::Rows& rows, Inspection& result) {
   result.form = name_of(rows.form);
   result.is_chat = rows.is_chat;
@@ -74,10 +122,7 @@ void count_rows(const data::Rows& rows, Inspection& result) {
     result.trained_tokens += std::ranges::count(row.trained, true);
     ++of_length[std::max<Index>(std::ssize(row.ids) - 1, 1)];
   }
-  for (Index length = 1, shorter = 0; length <= rows.longest; shorter += of_length[length++]) {
-    if (2 * shorter < size) result.median = length;
-    if (100 * shorter < 99 * size) result.percentile_99 = length;
-  }
+  set_percentiles(of_length, size, result);
 }
 
 void count_windows(Index length, Inspection& result) {
@@ -89,24 +134,33 @@ void count_windows(Index length, Inspection& result) {
 
 }  // namespace
 
-Inspection inspect_run(const config::Run& run, Index rows, const Notice& notice) {
+Inspection inspect_run(config::Run run, Index rows, const Notice& notice) {
+  settle_schema(run, std::nullopt, notice);
   const config::Source& source = run.data.source;
   Sources sources(run, notice);
   sources.follow({.is_random = !run.model.weights});
   const data::SampleFormat format = format_of(run, sources.training_shape());
-  const Datasets datasets = sources.training(format, Scrutiny::None);
+  const Datasets datasets = sources.training(format, rows > 0 ? Scrutiny::Shown : Scrutiny::None);
   const data::Split& split = datasets.holdout.lineage.split;
   Inspection result{.form = config::name_of(source.format),
                     .samples = datasets.training->size(),
                     .held_out = split.held};
   const bool is_text = source.format == config::Source::Format::Text;
-  if (source.has_rows()) count_rows(sources.training_rows(), result);
-  if (is_text) count_windows(format.input.shape[0], result);
-
   const data::Sample sample(format);
+  const data::Texts* texts = sources.training_texts();
+  if (texts)
+    count_texts(*texts, sample, result);
+  else if (source.has_rows())
+    count_rows(sources.training_rows(), result);
+  if (is_text) count_windows(format.input.shape[0], result);
+  result.labels = run.model.schema.labels;
+
   for (const auto [place, index] : first_samples(split, result.samples, rows)) {
     datasets.training->read(index, sample.input, sample.target);
-    if (source.has_rows())
+    if (texts)
+      result.rows.push_back(decoded_texts(sample, datasets.training->length(index),
+                                          run.model.transformer()->vocabulary, sources.tokenizer()));
+    else if (source.has_rows())
       result.rows.push_back(
           decoded(sources.training_rows().dataset->tokens(place), sources.tokenizer()));
     else if (is_text)
@@ -114,6 +168,8 @@ Inspection inspect_run(const config::Run& run, Index rows, const Notice& notice)
     else
       result.rows.push_back(
           {.inputs = numbers_of(sample.input), .targets = numbers_of(sample.target)});
+    if (!result.labels.empty() && *sample.target.as<std::int32_t>() != ignored_target)
+      result.rows.back().label = result.labels[*sample.target.as<std::int32_t>()];
   }
   return result;
 }

@@ -24,6 +24,7 @@ struct InspectedRow {
   std::vector<Span> spans;
   std::vector<double> inputs;
   std::vector<double> targets;
+  std::string label;  ///< of a classifier's text or picture
 };
 
 struct Inspection {
@@ -32,6 +33,8 @@ struct Inspection {
   std::vector<InspectedRow> rows;
   Index samples = 0;   ///< to train on
   Index held_out = 0;  ///< beside those
+  std::vector<std::string> labels;  ///< of a classifier of texts or pictures
+  Index texts_per_row = 1;
 
   // Of text, with what is held out, and after any truncation.
   Index truncated = 0;
@@ -45,7 +48,7 @@ struct Inspection {
 };
 
 /// With the first `rows` training samples, in the order of the file. It reads no weights.
-Inspection inspect_run(const config::Run& run, Index rows, const Notice& notice);
+Inspection inspect_run(config::Run run, Index rows, const Notice& notice);
 
 /// Trained text is between ⟦ and ⟧. Those two, a backslash and all that does not show are escaped.
 std::string to_text(const InspectedRow& row);

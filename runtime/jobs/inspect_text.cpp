@@ -53,30 +53,34 @@ std::string first_few(const std::vector<double>& numbers) {
 }  // namespace
 
 std::string to_text(const InspectedRow& row) {
+  const std::string label = row.label.empty() ? "" : "⟦" + escaped(row.label) + "⟧\n";
   if (!row.inputs.empty())
-    return std::format("inputs: {}\ntargets:{}\n", first_few(row.inputs), first_few(row.targets));
+    return std::format("inputs: {}\ntargets:{}\n{}", first_few(row.inputs), first_few(row.targets),
+                       label);
   std::string text;
   for (const auto& [bytes, trained] : row.spans)
     text += trained ? "⟦" + escaped(bytes) + "⟧" : escaped(bytes);
-  return text.ends_with('\n') ? text : text + '\n';
+  return (text.ends_with('\n') ? text : text + '\n') + label;
 }
 
 std::string to_text(const Inspection& inspection) {
   std::string text;
   for (Index number = 1; const InspectedRow& row : inspection.rows) {
     text += std::format("--- sample {}", number++);
-    if (row.inputs.empty())
-      text += std::format(": {} tokens, {} trained", row.ids.size(),
-                          std::ranges::count(row.trained, true));
+    if (row.inputs.empty()) text += std::format(": {} tokens", row.ids.size());
+    if (inspection.trained_tokens > 0)
+      text += std::format(", {} trained", std::ranges::count(row.trained, true));
     text += '\n' + to_text(row) + '\n';
   }
   text += std::format("Samples: {} to train on, {} held out ({}{})\n", inspection.samples,
                       inspection.held_out, inspection.form,
                       inspection.is_chat ? ", in the chat template" : "");
+  if (!inspection.labels.empty()) text += std::format("Classes: {}\n", inspection.labels.size());
   if (inspection.tokens == 0) return text;
-  text += std::format("Tokens:  {}, of which {} are ⟦trained⟧\n", inspection.tokens,
-                      inspection.trained_tokens);
-  text += std::format("Lengths: median {}, 99th percentile {}, longest {}", inspection.median,
+  text += std::format("Tokens:  {}", inspection.tokens);
+  if (inspection.trained_tokens > 0)
+    text += std::format(", of which {} are ⟦trained⟧", inspection.trained_tokens);
+  text += std::format("\nLengths: median {}, 99th percentile {}, longest {}", inspection.median,
                       inspection.percentile_99, inspection.longest);
   if (inspection.truncated + inspection.left_out > 0)
     text += std::format("; {} truncated, {} left out", inspection.truncated, inspection.left_out);
@@ -88,16 +92,17 @@ std::string to_json(const Inspection& inspection) {
   json::array rows;
   for (const InspectedRow& row : inspection.rows) {
     json::object& object = rows.emplace_back(json::object_kind).get_object();
+    if (!row.label.empty()) object["label"] = row.label;
     if (!row.inputs.empty()) {
-      object = {{"inputs", json::value_from(row.inputs)},
-                {"targets", json::value_from(row.targets)}};
+      object.insert({{"inputs", json::value_from(row.inputs)},
+                {"targets", json::value_from(row.targets)}});
       continue;
     }
     std::string text;
     for (const InspectedRow::Span& span : row.spans) text += span.text;
-    object = {{"ids", json::value_from(row.ids)},
+    object.insert({{"ids", json::value_from(row.ids)},
               {"trained", json::array(row.trained.begin(), row.trained.end())},
-              {"text", Decoder("UTF-8").decode(text)}};
+              {"text", Decoder("UTF-8").decode(text)}});
   }
   json::object object{{"form", inspection.form},
                       {"chat", inspection.is_chat},
@@ -110,6 +115,7 @@ std::string to_json(const Inspection& inspection) {
                       {"median_length", inspection.median},
                       {"percentile_99_length", inspection.percentile_99},
                       {"longest", inspection.longest}};
+  if (!inspection.labels.empty()) object["labels"] = json::value_from(inspection.labels);
   object["rows"] = std::move(rows);
   return json::serialize(object);
 }

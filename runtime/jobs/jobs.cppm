@@ -69,13 +69,13 @@ EvalReport evaluate_run(config::Run run, const std::optional<std::filesystem::pa
                         const Listener& listener = {});
 
 struct PredictOptions {
-  std::filesystem::path inputs;                  ///< a CSV, NPY or IDX file
+  std::filesystem::path inputs;                  ///< of the kind that the model learned from
   std::optional<std::filesystem::path> weights;  ///< found as above, without them
   bool probabilities = false;                    ///< adds a column for each class
 };
 
 /// Applies the model to each row of a file.
-void predict_run(const config::Run& run, const PredictOptions& options, const PredictionSink& sink,
+void predict_run(config::Run run, const PredictOptions& options, const PredictionSink& sink,
                  const Listener& listener = {});
 
 }  // namespace snug

@@ -1,165 +1,154 @@
 module;
 #include <algorithm>
-#include <cmath>
 #include <filesystem>
 #include <format>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
 #include <utility>
 #include <variant>
+#include <vector>
 
 module snug.jobs;
 
 import snug.arrays;
 import snug.datasets;
+import snug.images;
+import snug.loader;
 import snug.programs;
 import snug.snapshots;
 import snug.tables;
+import snug.text;
 import snug.trainer;
-import :session;
+import :reading;
 
 namespace snug {
 namespace {
 
 using Path = std::filesystem::path;
+using config::ModelTask;
 
-Shape input_shape(const config::Run& run, const Path& file,
-                  const std::optional<data::Array>& array) {
-  if (const auto* model = std::get_if<config::Sequential>(&run.model.family)) return model->input;
-  if (!array) throw InputError(file.string() + " is no NPY or IDX file of token ids");
-  return token_shape(*array);
+/// So many texts are sorted by length at a time, and their outputs wait to be put back in order.
+constexpr Index most_sorted = 256;
+
+struct Inputs {
+  Shape shape;
+  data::DatasetPtr dataset;  ///< null for a table or an array, which the weights say how to prepare
+  std::optional<data::Array> array;
+  std::vector<std::string> files;  ///< of pictures
+  bool mixes_lengths = false;
+};
+
+Inputs open_inputs(const config::Run& run, const Path& path, const Notice& notice) {
+  const config::Transformer* model = run.model.transformer();
+  const bool takes_pictures =
+      model ? model->image.has_value() : run.data.source.format == config::Source::Format::Images;
+  std::optional<data::Array> array;
+  if (!std::filesystem::is_directory(path)) array = data::open_array(path);
+  if (takes_pictures && !array) {
+    auto [dataset, labels, files] = pictures_to_predict(run, path, notice);
+    return {image_transform_of(run.model).shape(), dataset, {}, std::move(files)};
+  }
+  if (!model) return {std::get<config::Sequential>(run.model.family).input, {}, std::move(array)};
+  if (array) {
+    const Shape shape = model->image ? array->shape().without_front() : token_shape(*array);
+    return {shape, {}, std::move(array)};
+  }
+  if (model->task == ModelTask::Language)
+    throw InputError(path.string() + " is no NPY or IDX file of token ids");
+  const data::Texts texts = texts_to_predict(run, path, tokenizer_of(*model), notice);
+  return {.shape = {texts.longest},
+          .dataset = texts.dataset,
+          .mixes_lengths = data::are_mixed(texts.shortest, texts.longest)};
 }
 
-/// Turns the model's outputs for one sample into what the user asked about.
-class Reading {
- public:
-  /// `is_binary` says that each float output is the logit of a target that is 0 or 1.
-  Reading(const data::Field& target, data::Preparation preparation, bool is_binary)
-      : classes_(target.ids),
-        width_(target.shape.elements()),
-        schema_(std::move(preparation.schema)),
-        scaling_(std::move(preparation.target_scaling)),
-        is_binary_(classes_ == 0 && (is_binary || schema_.labels.size() == 2)) {}
-
-  void name_columns(const PredictionSink& sink) const {
-    for (Index index = 0; index < width_; ++index) sink.cell(column(index));
+Reading reading_for(const config::Run& run, const Program& program, const Provenance& weights,
+                    data::Preparation preparation) {
+  if (const config::Schema& schema = run.model.schema; !schema.labels.empty()) {
+    preparation.schema.labels = schema.labels;
+    if (!schema.target.empty()) preparation.schema.targets = {schema.target};
   }
+  if (run.model.has_task(ModelTask::Embed))
+    return {{program.graph.type(program.scores).shape}, {}, false, "embedding"};
+  const bool is_binary = run.loss == config::Loss::BceWithLogits && weights.lineage &&
+                         weights.lineage->has_binary_targets;
+  return {program.format.target, std::move(preparation), is_binary, "output"};
+}
 
-  void read(std::span<float> outputs, const PredictionSink& sink) const {
-    scaling_.undo(outputs);
-    for (Index index = 0; index < width_; ++index) {
-      if (classes_ > 0) {
-        const std::span scores = scores_at(outputs, index);
-        sink.cell(label(std::ranges::max_element(scores) - scores.begin()));
-      } else {
-        sink.cell(is_binary_ ? label(outputs[index] > 0 ? 1 : 0) : Prediction(outputs[index]));
-      }
-    }
+/// Calls `take` with each sample's outputs, in their order.
+void predict_in_order(Engine& engine, const data::Dataset& dataset, Index waiting_floats,
+                      const std::function<void(Index, std::span<float>)>& take) {
+  data::Loader loader(dataset, {}, {});
+  if (waiting_floats == 0) {
+    engine.predict(feed_from(loader), {.samples = dataset.size()},
+                   [&](Index row, const TensorView& y) { take(row, std::span(y.floats(), y.elements())); });
+    return;
   }
-
-  void name_probabilities(const PredictionSink& sink) const {
-    const auto& labels = schema_.labels;
-    if (width_ > 1) {
-      for (Index index = 0; index < width_; ++index) sink.cell("probability_" + column(index));
-      return;
-    }
-    for (Index index = 0; index < (classes_ > 0 ? known_classes() : 2); ++index)
-      sink.cell("probability_" +
-                (index < std::ssize(labels) ? labels[index] : std::to_string(index)));
+  const Index width = waiting_floats / most_sorted;
+  std::vector<float> waiting(waiting_floats);
+  for (Index first = 0; first < dataset.size(); first += most_sorted) {
+    const Index count = std::min(most_sorted, dataset.size() - first);
+    engine.predict(feed_from(loader), {.samples = count}, [&](Index row, const TensorView& y) {
+      std::copy_n(y.floats(), width, &waiting[row * width]);
+    });
+    for (Index row = 0; row < count; ++row)
+      take(first + row, std::span(waiting).subspan(row * width, width));
   }
-
-  void read_probabilities(std::span<float> outputs, const PredictionSink& sink) const {
-    if (classes_ == 0) {
-      if (width_ == 1) sink.cell(1 / (1 + std::exp(outputs[0])));
-      for (const float logit : outputs) sink.cell(1 / (1 + std::exp(-logit)));
-      return;
-    }
-    const std::span scores = scores_at(outputs, 0);
-    const float most = std::ranges::max(scores);
-    double total = 0;
-    for (const float score : scores) total += std::exp(score - most);
-    for (const float score : scores) sink.cell(static_cast<float>(std::exp(score - most) / total));
-  }
-
- private:
-  std::string column(Index index) const {
-    if (std::ssize(schema_.targets) == width_) return schema_.targets[index];
-    const std::string name = classes_ > 0 || is_binary_ ? "class" : "output";
-    return width_ == 1 ? name : std::format("{}_{}", name, index);
-  }
-
-  Prediction label(Index index) const {
-    return schema_.labels.empty() ? Prediction(index) : Prediction(schema_.labels[index]);
-  }
-
-  /// A model may have more outputs than its table had labels.
-  Index known_classes() const {
-    return schema_.labels.empty() ? classes_ : std::ssize(schema_.labels);
-  }
-
-  std::span<float> scores_at(std::span<float> outputs, Index index) const {
-    return outputs.subspan(index * classes_, known_classes());
-  }
-
-  Index classes_;
-  Index width_;
-  data::TableSchema schema_;
-  data::Scaling scaling_;
-  bool is_binary_;
-};
+}
 
 }  // namespace
 
-void predict_run(const config::Run& run, const PredictOptions& options, const PredictionSink& sink,
+void predict_run(config::Run run, const PredictOptions& options, const PredictionSink& sink,
                  const Listener& listener) {
-  const auto& [inputs, weights, probabilities] = options;
+  const auto& [path, weights, probabilities] = options;
   if (probabilities && (run.loss == config::Loss::Mse ||
-                        !std::holds_alternative<config::Sequential>(run.model.family)))
-    throw InputError("--probabilities is for a sequential model that learned classes");
+                        (run.model.transformer() && !run.model.has_task(ModelTask::Classify))))
+    throw InputError("--probabilities is for a model that learned classes");
   if (run.loss == config::Loss::BceWithLogits)
     require_logits(run.loss, final_activation(run.model));
-  std::optional<data::Array> array = data::open_array(inputs);
-  const Shape shape = input_shape(run, inputs, array);
   const std::optional<Path> file =
       weights ? weights
               : unmerged_if_quantized(run, latest_weights(run, listener.notice), listener.notice);
+  settle_schema(run, file, listener.notice);
+  if (file == run.model.weights) require_head(run.model);
+  Inputs inputs = open_inputs(run, path, listener.notice);
   Ranks alone;
-  TrainerCore trainer(run, alone, {Task::Predict, shape, file, Contents::Weights, listener.notice});
-  Provenance provenance = trainer.starting_weights().take_provenance();
+  TrainerCore trainer(run, alone,
+                      {Task::Predict, inputs.shape, file, Contents::Weights, listener.notice});
+  const Provenance provenance = trainer.starting_weights().take_provenance();
   require_as_trained(run, file, provenance);
-  const bool is_binary = run.loss == config::Loss::BceWithLogits && provenance.lineage &&
-                         provenance.lineage->has_binary_targets;
   const Program& program = trainer.program(Task::Predict);
   Sources sources(run, listener.notice);
-  sources.follow(std::move(provenance));
-  const data::DatasetPtr dataset = sources.inputs(inputs, std::move(array), program.format);
-  const Reading reading(program.format.target, sources.preparation().value_or(data::Preparation{}),
-                        is_binary);
+  sources.follow(provenance);
+  const data::DatasetPtr dataset =
+      inputs.dataset ? inputs.dataset : sources.inputs(path, std::move(inputs.array), program.format);
+  const Reading reading =
+      reading_for(run, program, provenance, sources.preparation().value_or(data::Preparation{}));
+  const Index waiting_floats =
+      dataset->length(0) ? most_sorted * program.graph.type(program.scores).shape.elements() : 0;
   trainer.samples = dataset->size();
+  trainer.mixes_lengths = inputs.mixes_lengths;
+  trainer.terms.other_bytes = bytes_of(DType::F32, waiting_floats);
   trainer.plan();
   trainer.start();
   // A bad row is found before anything is written.
-  for (Index row = 0; row < dataset->size(); ++row)
+  for (Index row = 0; !inputs.dataset && row < dataset->size(); ++row)
     dataset->read(row, trainer.executor().view(program.inputs[0]).row(0), {});
 
+  if (!inputs.files.empty()) sink.cell(std::string("file"));
   reading.name_columns(sink);
   if (probabilities) reading.name_probabilities(sink);
   sink.end_row();
-  const auto fill = [&](const Program&, const Executor& executor, const StepContext& part) {
-    for (Index row = 0; row < part.samples; ++row)
-      dataset->read(part.first_sample + row,
-                    executor.view(program.inputs[0], part.samples).row(row), {});
-  };
-  const auto take = [&](Index row, const TensorView& outputs) {
-    if (!all_finite(outputs))
+  const auto write = [&](Index row, std::span<float> outputs) {
+    if (!all_finite({std::as_writable_bytes(outputs).data(), {std::ssize(outputs)}}))
       throw Error(std::format("the outputs for row {} (from 0) are not finite", row));
-    const std::span values(outputs.floats(), outputs.elements());
-    reading.read(values, sink);
-    if (probabilities) reading.read_probabilities(values, sink);
+    if (!inputs.files.empty()) sink.cell(inputs.files[row]);
+    reading.read(outputs, sink);
+    if (probabilities) reading.read_probabilities(outputs, sink);
     sink.end_row();
   };
-  trainer.engine(Task::Predict).predict({fill}, {.samples = dataset->size()}, take);
+  predict_in_order(trainer.engine(Task::Predict), *dataset, waiting_floats, write);
 }
 
 }  // namespace snug

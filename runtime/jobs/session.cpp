@@ -7,7 +7,6 @@ module;
 #include <optional>
 #include <string>
 #include <utility>
-#include <variant>
 
 module snug.jobs;
 
@@ -53,8 +52,7 @@ std::optional<StartingWeights> open_start(const config::Run& run, const Program&
 }
 
 bool starts_from_adapter(const config::Model& model) {
-  const auto* transformer = std::get_if<config::Transformer>(&model.family);
-  return transformer != nullptr && transformer->adapter.start;
+  return model.transformer() && model.transformer()->adapter.start;
 }
 
 /// Adds which weights the run started from. `weights` are the snapshot's, if it resumes.
@@ -126,7 +124,7 @@ void Session::open(const config::Run& run, Ranks& ranks, const std::optional<Tra
   Sources sources(run, notice);
   const Shape input = sources.training_shape();
   if (options && run.output.dir && ranks.leads() &&
-      std::holds_alternative<config::Transformer>(run.model.family))
+      run.model.transformer())
     base_files = sources.base_files();
   trainer.emplace(
       run, ranks,
@@ -169,6 +167,7 @@ std::optional<Index> Session::resume(Snapshot resumed, const Notice& notice) {
 
 PlanReport plan_run(config::Run run, Ranks& ranks, const Listener& listener) {
   adopt_optimizer_defaults(run);
+  settle_schema(run, std::nullopt, listener.notice);
   const Session session(run, ranks, std::nullopt, std::nullopt, listener);
   return session.trainer->with_smaller_runs(session.trainer->report());
 }

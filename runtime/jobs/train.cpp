@@ -328,6 +328,7 @@ TrainReport train_run(config::Run run, Ranks& ranks, TrainOptions options,
   Output output(ranks.leads() ? run : nowhere, ranks.leads() ? options : TrainOptions{}, listener);
   std::optional<Snapshot> resumed = common_snapshot(ranks, output.take_snapshot());
   if (resumed) keep_starting_defaults(run, *resumed);
+  settle_schema(run, resumed ? std::optional(resumed->file) : std::nullopt, listener.notice);
   Session session(run, ranks, options, std::exchange(resumed, {}), listener);
   output.set_base_files(std::move(session.base_files));
   if (!run.output.dir) listener.notice("the run has no output.dir, so nothing will be written");

@@ -50,7 +50,9 @@ Evaluation evaluation_of(const config::Run& run, const Totals& totals, Index sam
                     .positions = {totals.positions, totals.padding}};
   if (run.model.has_task(config::ModelTask::Language))
     result.perplexity = std::exp(result.loss);
-  else if (run.loss != config::Loss::Mse)
+  else if (run.loss == config::Loss::Mse)
+    result.rmse = std::sqrt(result.loss);
+  else
     result.accuracy = totals.hits / static_cast<double>(totals.counted);
   return result;
 }

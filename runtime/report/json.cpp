@@ -38,6 +38,8 @@ void add(json::object& object, const Evaluation& evaluation, const std::string& 
   object[prefix + "loss"] = number(evaluation.loss);
   if (evaluation.accuracy) object[prefix + "accuracy"] = number(evaluation.accuracy);
   if (evaluation.perplexity) object[prefix + "perplexity"] = number(evaluation.perplexity);
+  if (evaluation.rmse) object[prefix + "rmse"] = number(evaluation.rmse);
+  if (evaluation.r2) object[prefix + "r2"] = number(evaluation.r2);
 }
 
 void add(json::object& object, const Positions& positions, const std::string& prefix) {

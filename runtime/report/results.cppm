@@ -36,6 +36,8 @@ struct Evaluation {
   std::optional<double> perplexity;
   Index samples = 0;
   Positions positions;
+  std::optional<double> rmse;  ///< of a regression, in the target's units
+  std::optional<double> r2;    ///< likewise, over a run's own validation data whose targets vary
 };
 
 struct UpdateReport {

@@ -153,6 +153,8 @@ std::string to_text(const Evaluation& evaluation) {
   std::string text = std::format("loss {:.4f}", evaluation.loss);
   if (evaluation.accuracy) text += std::format(", accuracy {:.2f}%", 100 * *evaluation.accuracy);
   if (evaluation.perplexity) text += std::format(", perplexity {:.2f}", *evaluation.perplexity);
+  if (evaluation.rmse) text += std::format(", RMSE {:.4g}", *evaluation.rmse);
+  if (evaluation.r2) text += std::format(", R² {:.3f}", *evaluation.r2);
   return text + std::format(" on {} samples", evaluation.samples);
 }
 

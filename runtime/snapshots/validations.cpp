@@ -37,6 +37,8 @@ data::Metadata metadata_of(const Validations& validations) {
     put("best_loss", best->loss);
     put("best_accuracy", best->accuracy);
     put("best_perplexity", best->perplexity);
+    put("best_rmse", best->rmse);
+    put("best_r2", best->r2);
     put("best_samples", best->samples);
   }
   return metadata;
@@ -55,7 +57,7 @@ Validations validations_in(const data::Metadata& metadata) {
                           .since_best = count("since_best")};
   if (const auto loss = score("best_loss"))
     validations.best = {*loss, score("best_accuracy"), score("best_perplexity"),
-                        count("best_samples")};
+                        count("best_samples"), {}, score("best_rmse"), score("best_r2")};
   return validations;
 }
 

@@ -55,8 +55,9 @@ std::vector<double> guesses_from(const data::Dataset& training, const data::Samp
 
 }  // namespace
 
-std::optional<Baseline> baseline_of(const config::Run& run) {
+std::optional<Baseline> baseline_of(config::Run run) {
   if (!run.data.validates()) return std::nullopt;
+  settle_schema(run, std::nullopt, [](const std::string&) {});
   Sources sources(run, [](const std::string&) {});  // training gives the same notices
   sources.follow({.is_random = !run.model.weights});
   const auto format_for = [&](const Shape& input) {
@@ -69,7 +70,7 @@ std::optional<Baseline> baseline_of(const config::Run& run) {
   const std::vector<double> guesses = guesses_from(*datasets.training, format, scaling);
   if (run.data.validation) {
     format = format_for(sources.validation_shape());
-    datasets.held_out = sources.validation(format);
+    datasets.held_out = sources.validation(format, Scrutiny::None);
   }
 
   const bool is_rmse = run.loss == config::Loss::Mse;

@@ -76,8 +76,10 @@ Scan scan(const Dataset& dataset, const SampleFormat& format, Content content,
   Sketcher sketcher(earlier.sketch);
   bool has_earlier = false;
   for (Index index = 0; index < telling(dataset.size()); ++index) {
-    if (const auto length = dataset.length(index))  // padding is no part of the data
-      sample.input.shape = sample.target.shape = {*length};
+    if (const auto length = dataset.length(index)) {  // padding is no part of the data
+      sample.input.shape = {*length};
+      if (format.target.shape.rank() > 0) sample.target.shape = {*length};
+    }
     dataset.read(index, sample.input, sample.target);
 
     Checksum own;

@@ -23,6 +23,7 @@ Bytes Loader::buffer_bytes(const SampleFormat& format, Index ahead) {
 Loader::Loader(const Dataset& dataset, const SampleFormat& format, const Options& options)
     : dataset_(dataset),
       shuffle_(options.shuffle),
+      augmentation_(options.augmentation),
       rank_info_(options.rank_info),
       format_(format),
       slots_(options.ahead),
@@ -39,11 +40,22 @@ void Loader::pin() const {
   if (slots_ > 0) ring_.lock();
 }
 
-Index Loader::index_of(Index number) const {
+Position Loader::position_of(Index number) const {
   if (!shifts_.empty()) number += shifts_[number - first_sorted_];
-  const auto [epoch, sample] =
-      Position::of((first_ + number) * rank_info_.ranks + rank_info_.rank, dataset_.size());
+  return Position::of((first_ + number) * rank_info_.ranks + rank_info_.rank, dataset_.size());
+}
+
+Index Loader::index_of(Index number) const {
+  const auto [epoch, sample] = position_of(number);
   return shuffle_ ? Order(dataset_.size(), shuffle_->fork(epoch))[sample] : sample;
+}
+
+void Loader::read(Index number, const TensorView& input, const TensorView& target) const {
+  const Index index = index_of(number);
+  if (augmentation_)
+    dataset_.draw(index, augmentation_->fork(position_of(number).epoch).fork(index), input, target);
+  else
+    dataset_.read(index, input, target);
 }
 
 void Loader::sort_next(Index count) {
@@ -95,7 +107,7 @@ std::byte* Loader::slot(Index number) const {
 
 void Loader::read_ahead(Index number) const {
   const auto& [input, target] = format_;
-  dataset_.read(index_of(number), {slot(number), input.shape, input.dtype()},
+  read(number, {slot(number), input.shape, input.dtype()},
                 {slot(number) + input.bytes(), target.shape, target.dtype()});
 }
 
@@ -103,7 +115,7 @@ void Loader::take(const TensorView& inputs, const TensorView& targets) {
   const Index rows = inputs.shape[0];
   if (slots_ == 0) {
     for (Index row = 0; row < rows; ++row)
-      dataset_.read(index_of(next_ + row), inputs.row(row), targets.row(row));
+      read(next_ + row, inputs.row(row), targets.row(row));
   } else {
     if (rows > slots_) throw Error("more samples were asked for than the loader reads ahead");
     reader_.finish(next_ + rows);

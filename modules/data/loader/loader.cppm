@@ -43,6 +43,7 @@ class Loader {
   struct Options {
     Position start;
     std::optional<RandomKey> shuffle;  ///< none for the file's order
+    std::optional<RandomKey> augmentation;  ///< see Dataset::draw
     /// Samples to read ahead, at least as many as are taken at once; 0 reads when asked.
     Index ahead = 0;
     RankInfo rank_info;  ///< it streams only the samples that are dealt to this rank
@@ -69,6 +70,8 @@ class Loader {
 
   /// Where the sample is in the data set.
   Index index_of(Index number) const;
+  Position position_of(Index number) const;
+  void read(Index number, const TensorView& input, const TensorView& target) const;
   void sort_next(Index count);
   void release();
   std::byte* slot(Index number) const;
@@ -76,6 +79,7 @@ class Loader {
 
   const Dataset& dataset_;
   std::optional<RandomKey> shuffle_;
+  std::optional<RandomKey> augmentation_;
   RankInfo rank_info_;
   SampleFormat format_;
   Index slots_;
