@@ -21,10 +21,9 @@ namespace snug {
 namespace {
 
 /// As a run file has them, with commas between.
-template <class Column>
-std::string listed(const std::vector<Column>& columns) {
+std::string listed(const std::vector<data::ColumnRef>& columns) {
   std::string list;
-  for (const data::ColumnRef column : columns) {
+  for (const data::ColumnRef& column : columns) {
     if (!list.empty()) list += ", ";
     list += std::visit([](const auto& each) { return boost::json::serialize(each); }, column);
   }
@@ -83,9 +82,9 @@ class Mlp final : public Recipe {
     if (!options.target && !keys["target"] && !resumes_file(options)) {
       data::TableOptions table;
       if (keys["encoding"]) table.encoding = keys["encoding"].string();
+      const std::vector<std::string> names = data::column_names(options.data, table);
       throw InputError(std::format("--target must name the column to predict; {} has {}",
-                                   options.data.string(),
-                                   listed(data::column_names(options.data, table))));
+                                   options.data.string(), listed({names.begin(), names.end()})));
     }
     return {"model.type=sequential", "data.format=csv"};
   }
