@@ -2,6 +2,7 @@
 module;
 #include <algorithm>
 #include <boost/json.hpp>
+#include <filesystem>
 #include <format>
 #include <map>
 #include <optional>
@@ -48,6 +49,13 @@ std::optional<ModelTask> read_task(const Field& task, const LazyObject& config,
     task.reject(std::format(R"(is "{}", but a {} model is for "classify"{})", task.string(),
                             model.model_type(), model.image ? "" : R"( or "embed")"));
   return chosen;
+}
+
+std::optional<ModelTask> usual_task(const Path& folder) {
+  std::optional<LazyObject> config = read_model_file(folder, "config.json");
+  if (!config) return ModelTask::Language;  // reading the run then says what is wrong
+  const Field absent = json::parse("{}")["task"];
+  return read_task(absent, *config, nn::read_transformer(*config, absent));
 }
 
 std::vector<std::string> read_classes(const LazyObject& stored, const LazyObject& config,

@@ -179,6 +179,9 @@ std::optional<std::string> trained_run_file(const Path& folder);
 /// the run `reads_data`, an output folder needs no file outside it.
 Run find_run(const Path& name, std::span<const std::string> overrides, bool reads_data);
 
+/// What the model in a folder is for, as far as its config.json tells.
+std::optional<ModelTask> usual_task(const Path& folder);
+
 /// Throws InputError if it cannot be read, or is past the limit for a run file.
 std::string read_run_file(const Path& file);
 

@@ -83,6 +83,19 @@ Format text_format_of(const fs::path& path, const data::EncodingName& encoding,
   return Format::Text;
 }
 
+std::optional<config::ModelTask> task_of_rows(const fs::path& path, Format format,
+                                              const data::EncodingName& encoding,
+                                              const OwnFiles& own) {
+  if (format != Format::Jsonl && format != Format::CsvRows) return std::nullopt;
+  Omissions untold;
+  const std::vector<std::string> files =
+      listed({.format = format, .paths = {path}, .encoding = encoding}, places_of(own), untold);
+  const std::optional<data::TextJob> job =
+      files.empty() ? std::nullopt : data::job_of(files[0], {format == Format::CsvRows}, encoding);
+  if (job == data::TextJob::Classify) return config::ModelTask::Classify;
+  return job == data::TextJob::Embed ? std::optional(config::ModelTask::Embed) : std::nullopt;
+}
+
 void check_is_prose(std::span<const std::string> files, const data::EncodingName& encoding,
                     bool may_refuse, const Notice& notice) {
   const auto has_rows = [&](const std::string& file) {

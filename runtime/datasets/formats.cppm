@@ -27,6 +27,12 @@ config::Source::Format text_format_of(const std::filesystem::path& path,
                                       const std::optional<std::string>& encoding = {},
                                       const OwnFiles& own = {});
 
+/// What the first row of a file, or of a folder's first, is for. None if it does not tell.
+std::optional<config::ModelTask> task_of_rows(const std::filesystem::path& path,
+                                              config::Source::Format format,
+                                              const std::optional<std::string>& encoding,
+                                              const OwnFiles& own);
+
 }  // namespace snug
 
 namespace snug {

@@ -11,7 +11,6 @@ module;
 module snug.tune;
 
 import snug.datasets;
-import snug.graph;
 import snug.programs;
 import snug.tables;
 import :baseline;
@@ -60,16 +59,13 @@ std::optional<Baseline> baseline_of(config::Run run) {
   settle_schema(run, std::nullopt, [](const std::string&) {});
   Sources sources(run, [](const std::string&) {});  // training gives the same notices
   sources.follow({.is_random = !run.model.weights});
-  const auto format_for = [&](const Shape& input) {
-    return evaluation_program(run, network_of(run.model, input), Graph(Cpu{})).format;
-  };
-  data::SampleFormat format = format_for(sources.training_shape());
+  data::SampleFormat format = format_of(run, sources.training_shape());
   Datasets datasets = sources.training(format, Scrutiny::None);
   const data::Scaling scaling =
       sources.preparation() ? sources.preparation()->target_scaling : data::Scaling{};
   const std::vector<double> guesses = guesses_from(*datasets.training, format, scaling);
   if (run.data.validation) {
-    format = format_for(sources.validation_shape());
+    format = format_of(run, sources.validation_shape());
     datasets.held_out = sources.validation(format, Scrutiny::None);
   }
 
@@ -82,7 +78,8 @@ std::optional<Baseline> baseline_of(config::Run run) {
     ++count;
   });
   if (count == 0) return std::nullopt;
-  return Baseline{is_rmse, is_rmse ? std::sqrt(sum / count) : sum / count};
+  return is_rmse ? Baseline{true, std::sqrt(sum / count), "always answering the mean"}
+ : Baseline{false, sum / count, "always answering the commonest class"};
 }
 
 }  // namespace snug

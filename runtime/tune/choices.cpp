@@ -25,7 +25,9 @@ config::Run provisional(Draft draft, std::vector<std::string> overrides) {
 }
 
 Inspection inspect_quietly(const config::Run& run) {
-  return inspect_run(run, 1, [](const std::string&) {});
+  // Showing a picture would decode them all.
+  const bool has_pictures = run.data.source.format == config::Source::Format::Images;
+  return inspect_run(run, has_pictures ? 0 : 1, [](const std::string&) {});
 }
 
 void choose_held_out(Draft& draft, Inspection& data, double share, Index most) {

@@ -13,7 +13,7 @@ namespace snug {
 /// The run as far as it is chosen, with any length.
 config::Run provisional(Draft draft, std::vector<std::string> overrides = {});
 
-/// With one row, and no notices, since training gives the same.
+/// With one row unless they are pictures, and no notices, since training gives the same.
 Inspection inspect_quietly(const config::Run& run);
 
 /// Holds out that share, but about `most` samples at most, and sets the counts in `data`.

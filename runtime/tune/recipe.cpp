@@ -2,14 +2,20 @@ module;
 #include <boost/json.hpp>
 #include <cstddef>
 #include <filesystem>
+#include <format>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 module snug.tune;
 
+import snug.datasets;
+import snug.hub;
+import snug.images;
 import snug.json;
 import snug.snapshots;
+import :baseline;
 import :draft;
 import :recipe;
 
@@ -17,6 +23,7 @@ namespace snug {
 namespace {
 
 namespace fs = std::filesystem;
+using Format = config::Source::Format;
 
 /// A dry run may have put in a file for another model, with which no snapshot could go on.
 std::string text_to_resume(const fs::path& file) {
@@ -40,8 +47,41 @@ std::string column_json(const std::string& column) {
 
 }  // namespace
 
+std::optional<Baseline> Recipe::baseline(const config::Run& run, const Inspection& /*data*/) const {
+  return baseline_of(run);
+}
+
 std::unique_ptr<Recipe> recipe_for(const TuneOptions& options) {
-  return options.model == "mlp" ? table_recipe() : language_recipe();
+  if (options.model == "mlp") return table_recipe();
+  const fs::path file = options.out / config::own_run_name;
+  const json::Field given = in_context(file.string(), [&] {
+    return json::parse(resumes_file(options) ? text_to_resume(file) : "{}",
+                       {.overrides = options.overrides});
+  });
+  const json::Field keys = given["data"];
+  const auto encoding = keys["encoding"] ? std::optional(keys["encoding"].string()) : std::nullopt;
+  const OwnFiles own{file, options.model, options.out};
+  // The data is checked first, since the model may take long to download.
+  std::optional<Format> format;
+  if (!keys["format"])
+    format = data::holds_images(options.data) ? Format::Images
+                                              : text_format_of(options.data, encoding, own);
+  const Format read_as = format.value_or(keys["format"].is("csv") ? Format::CsvRows : Format::Jsonl);
+
+  std::optional<config::ModelTask> task;
+  if (const json::Field named = given["model"]["task"])
+    named.choose(task.emplace(), {"language", "classify", "embed"});
+  else if (options.target || keys["target"] || format == Format::Images)
+    task = config::ModelTask::Classify;
+  else if (!resumes_file(options) && !keys["format"].is("text") && !keys["format"].is("images"))
+    task = task_of_rows(options.data, read_as, encoding, own);
+  if (!task) task = config::usual_task(hub::locate(options.model, {}, hub::Part::Description).path);
+  if (task == config::ModelTask::Language) return language_recipe(format);
+  return task == config::ModelTask::Embed ? embedding_recipe(format) : classifier_recipe(format);
+}
+
+std::string predict_command(const config::Run& run, const std::string& inputs) {
+  return std::format("snug predict {} {}", shell_word(run.file.parent_path().native()), inputs);
 }
 
 bool resumes_file(const TuneOptions& options) {

@@ -106,8 +106,7 @@ class Mlp final : public Recipe {
   void describe(const config::Run& run, TunePreview& preview) const override {
     preview.task = std::format("to predict {} as {}", listed(run.data.source.columns.targets),
                                run.loss == config::Loss::Mse ? "a quantity" : "a class");
-    preview.try_it = std::format("snug predict {} {}", shell_word(run.file.parent_path().native()),
-                                 shell_word(run.data.source.paths[0].native()));
+    preview.try_it = predict_command(run, shell_word(run.data.source.paths[0].native()));
   }
 };
 

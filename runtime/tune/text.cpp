@@ -1,7 +1,6 @@
 // A tuning's preview and result, as text and JSON.
 module;
 #include <boost/json.hpp>
-#include <cmath>
 #include <filesystem>
 #include <format>
 #include <optional>
@@ -21,31 +20,23 @@ std::string roughly(double seconds) {
 }
 
 std::string against(const Baseline& baseline, const Evaluation& result) {
-  const double score = baseline.is_rmse ? std::sqrt(result.loss) : result.accuracy.value_or(0);
+  const double score = (baseline.is_rmse ? result.rmse : result.accuracy).value_or(0);
   const std::string text =
-      baseline.is_rmse
-          ? std::format("Held-out RMSE {:.6g}, against {:.6g} for always answering the mean\n",
-                        score, baseline.score)
-          : std::format(
-                "Held-out accuracy {:.1f}%, against {:.1f}% for always answering the commonest "
-                "class\n",
-                100 * score, 100 * baseline.score);
+      baseline.is_rmse ? std::format("Held-out RMSE {:.6g}, against {:.6g} for {}\n", score,
+                                     baseline.score, baseline.guess)
+                       : std::format("Held-out accuracy {:.1f}%, against {:.1f}% for {}\n",
+                                     100 * score, 100 * baseline.score, baseline.guess);
   const bool is_better = baseline.is_rmse ? score < baseline.score : score > baseline.score;
   return is_better ? text
                    : text + "That is no better, so the inputs may tell little of the target.\n";
 }
 
-/// For a job with no baseline.
-std::string advice_on(const TrainReport& run) {
-  std::string text;
-  if (run.validation && run.starting_validation_loss &&
-      run.validation->loss >= *run.starting_validation_loss)
-    text += "The held-out loss did not fall, so these weights may be worse than the model's own.\n";
-  if (run.ended_early)
-    text +=
-        "To learn the training rows by heart, add --resume --set train.keep=last "
-        "--set train.patience=null\n";
-  return text;
+std::string warning_on(const TrainReport& run) {
+  const bool is_worse = run.validation && run.starting_validation_loss &&
+                        run.validation->loss >= *run.starting_validation_loss;
+  return is_worse ? "The held-out loss did not fall, so these weights may be worse than the "
+                    "model's own.\n"
+                  : "";
 }
 
 }  // namespace
@@ -54,13 +45,13 @@ std::string to_text(const TunePreview& preview) {
   const Inspection& data = preview.data;
   std::string text;
   if (data.tokens > 0)
-    text +=
-        std::format("The first row as the model gets it, with what it learns in ⟦ and ⟧:\n\n{}\n",
-                    to_text(data.rows[0]));
+    text += std::format("The first row as the model gets it{}:\n\n{}\n",
+                        data.texts_per_row > 1 ? "" : ", with what it learns in ⟦ and ⟧",
+                        to_text(data.rows[0]));
   if (!preview.task.empty()) text += std::format("Task:    {}\n", preview.task);
   text += std::format("Rows:    {} to train on, {} held out ({})\n", data.samples, data.held_out,
                       data.form);
-  if (data.tokens > 0)
+  if (data.trained_tokens > 0)
     text += std::format("Tokens:  {}, of which {} are trained\n", data.tokens, data.trained_tokens);
   return text + std::format(
                     "Weights: {} are trained, {}\n"
@@ -80,7 +71,12 @@ std::string to_text(const TuneReport& report) {
     text += std::format("The first row's answer\n  before: {}\n  after:  {}\n",
                         report.answers->before, report.answers->after);
   const std::optional<Baseline>& baseline = report.preview.baseline;
-  text += baseline && run.validation ? against(*baseline, *run.validation) : advice_on(run);
+  if (baseline && run.validation) text += against(*baseline, *run.validation);
+  text += warning_on(run);
+  if (run.ended_early && !baseline)
+    text +=
+        "To learn the training rows by heart, add --resume --set train.keep=last "
+        "--set train.patience=null\n";
   return text + "Try it: " + report.preview.try_it + '\n';
 }
 

@@ -12,7 +12,6 @@ module;
 
 module snug.tune;
 
-import :baseline;
 import :choices;
 import :draft;
 import :recipe;
@@ -61,8 +60,10 @@ TunePreview preview_of(const config::Run& run, Inspection data, const PlanReport
       data.tokens == 0
           ? 1
           : static_cast<double>(data.tokens) /
-                static_cast<double>((data.samples + data.held_out) * (data.longest + 1));
-  const double seconds = static_cast<double>(plan.disk.updates) * plan.estimated_seconds * filled;
+                static_cast<double>((data.samples + data.held_out) * data.texts_per_row * (data.longest + 1));
+  const double passes = data.texts_per_row > 1 ? 4.0 / 3 : 1;  // one more goes forward
+  const double seconds =
+      static_cast<double>(plan.disk.updates) * plan.estimated_seconds * filled * passes;
   return {.file = run.file,
           .data = std::move(data),
           .has_lora = plan.adapter_weights > 0,
@@ -84,8 +85,7 @@ TuneReport tune_run(const TuneOptions& options, Ranks& ranks, const Listener& li
   const OutputFolder folder(options.out);
   const Inspection data = resumes_file(options) ? inspect_quietly(provisional(draft))
                                                 : recipe->complete(draft, listener.notice);
-  const std::optional<Baseline> baseline =
-      recipe->has_baseline() ? baseline_of(provisional(draft)) : std::nullopt;
+  const std::optional<Baseline> baseline = recipe->baseline(provisional(draft), data);
   // Reading a tokenizer comes before any plan, so no plan would refuse it.
   const Bytes for_tokenizer = peak_resident_bytes() - at_start;
 

@@ -26,10 +26,11 @@ struct TuneOptions {
   Recordings recordings;
 };
 
-/// The held-out score of always answering the training rows' commonest class, or their mean.
+/// The held-out score of a guess that takes no look at the inputs.
 struct Baseline {
   bool is_rmse = false;  ///< else it is an accuracy
   double score = 0;
+  std::string guess;  ///< as in "against 50% for ..."
 };
 
 /// What is known before the first update.

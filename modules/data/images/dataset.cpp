@@ -6,6 +6,7 @@ module;
 #include <filesystem>
 #include <format>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -22,7 +23,7 @@ namespace {
 
 class Pictures final : public Dataset {
  public:
-  Pictures(File store, Index count, std::vector<std::int32_t> classes, const Frame& frame,
+  Pictures(std::optional<File> store, Index count, std::vector<std::int32_t> classes, const Frame& frame,
            const ImageOptions& options)
       : store_(std::move(store)),
         count_(count),
@@ -64,6 +65,8 @@ class Pictures final : public Dataset {
 
   void fill(Index index, const Crop& crop, const TensorView& input,
             const TensorView& target) const {
+    if (!classes_.empty()) *target.as<std::int32_t>() = classes_[index];
+    if (!store_) return;
     if (input.elements() != shape_.elements())
       throw Error(std::format("a picture is {}, but was given room for {}", to_string(shape_),
                               to_string(input.shape)));
@@ -76,7 +79,7 @@ class Pictures final : public Dataset {
       const Index first_row = (index * frame_.channels + channel) * frame_.height + crop.top;
       for (Index y = 0; y < height; ++y, into += width) {
         if (y % most_rows == 0)
-          store_.read((first_row + y) * frame_.width,
+          store_->read((first_row + y) * frame_.width,
                       std::as_writable_bytes(
                           std::span(buffer).first(std::min(most_rows, height - y) * frame_.width)));
         const std::uint8_t* row = &buffer[y % most_rows * frame_.width + crop.left];
@@ -84,10 +87,9 @@ class Pictures final : public Dataset {
         if (crop.is_flipped) std::reverse(into, into + width);
       }
     }
-    if (!classes_.empty()) *target.as<std::int32_t>() = classes_[index];
   }
 
-  File store_;
+  std::optional<File> store_;
   Index count_;
   std::vector<std::int32_t> classes_;
   Frame frame_;
@@ -99,7 +101,8 @@ class Pictures final : public Dataset {
 Images open_listed(Listing listing, const std::filesystem::path& name,
                    const ImageOptions& options) {
   const Frame frame(options.transform, options.crops);
-  File store = store_pictures(listing.files, name, frame, options);
+  std::optional<File> store;
+  if (options.decodes) store = store_pictures(listing.files, name, frame, options);
   for (std::string& file : listing.files) file = printable(file);
   return {std::make_shared<Pictures>(std::move(store), std::ssize(listing.files),
                                      std::move(listing.classes), frame, options),

@@ -26,6 +26,7 @@ struct ImageOptions {
   /// What decoding may take, on all its threads together.
   std::optional<Bytes> most_memory;
   int threads = 1;
+  bool decodes = true;  ///< if not, no picture is opened, and a sample gives only its target
   /// Why a file or folder is no part of the data, if it is none. It may be empty.
   std::function<std::optional<std::string>(const std::filesystem::path&)> exclusion;
   /// Is told of each file or folder that is passed over, and why. It may be empty.

@@ -48,9 +48,9 @@ class Parser {
     CLI::App* eval =
         add_use("eval", cli::eval, "Measure a model on the validation data", "snug eval run.json");
     eval->add_option("data", arguments_.inputs, "A file or folder, in place of the run's own");
-    CLI::App* predict = add_use("predict", cli::predict, "Apply a model to each row of a file",
+    CLI::App* predict = add_use("predict", cli::predict, "Apply a model to rows, texts or pictures",
                                 "snug predict run.json new.csv > predictions.csv");
-    predict->add_option("inputs", arguments_.inputs, "A CSV, NPY or IDX file")->required();
+    predict->add_option("inputs", arguments_.inputs, "A file like the training data, or pictures")->required();
     predict->add_flag("--probabilities", arguments_.probabilities, "Add a column for each class");
     for (CLI::App* sub : {eval, predict, add_generate(), chat})
       sub->add_option(
@@ -207,7 +207,7 @@ class Parser {
     sub->add_option("model", arguments_.model, "A model folder, a hub name, or mlp for a table")
         ->required();
     sub->add_option("data", arguments_.inputs,
-                    "JSONL, JSON, CSV or text, or a folder of one of them")
+                    "JSONL, JSON, CSV or text, or a folder of those or of pictures")
         ->required();
     sub->add_option("--out", arguments_.out, "The folder for the run file and the tuned model")
         ->type_name("DIR")

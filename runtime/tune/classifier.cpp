@@ -1,0 +1,59 @@
+// A classifier of texts or pictures. docs/reference/tune.md has the reasons for the choices.
+module;
+#include <algorithm>
+#include <filesystem>
+#include <format>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+module snug.tune;
+
+import :choices;
+import :draft;
+import :pretrained;
+import :recipe;
+
+namespace snug {
+namespace {
+
+class Classifier final : public Pretrained {
+ public:
+  using Pretrained::Pretrained;
+
+  Inspection complete(Draft& draft, const Notice& /*notice*/) const override {
+    choose_model(draft);
+    const config::Run run = provisional(draft);
+    if (!run.model.transformer()->residual_blocks.empty())
+      draft.set_default("model.freeze_statistics", "true");
+    Inspection data = run.model.takes_tokens() ? choose_sequence(draft, 128) : inspect_quietly(run);
+    choose_held_out(draft, data, 0.15, 1000);
+    choose_length(draft, data.samples,
+                  {.batch = data.samples < 200 ? 8 : 16,
+                   .updates = run.model.takes_tokens() ? 600 : 150,
+                   .most_epochs = 10,
+                   .most_between_validations = 200,
+                   .patience = 3});
+    choose_rate(draft);
+    return data;
+  }
+
+  void describe(const config::Run& run, TunePreview& preview) const override {
+    constexpr Index most_named = 5;
+    const std::vector<std::string>& labels = preview.data.labels;
+    preview.task = std::format("to tell {} classes apart", labels.size());
+    for (Index index = 0; index < std::min(most_named, std::ssize(labels)); ++index)
+      preview.task += std::format(R"({} "{}")", index == 0 ? ':' : ',', labels[index]);
+    if (std::ssize(labels) > most_named) preview.task += ", ...";
+    preview.try_it = predict_command(run, shell_word(run.data.source.paths[0].native()));
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Recipe> classifier_recipe(std::optional<config::Source::Format> format) {
+  return std::make_unique<Classifier>("classify", format);
+}
+
+}  // namespace snug
