@@ -36,6 +36,7 @@ class ImageFolders : public testing::Test {
     const Images images = open_images(roots, options);
     EXPECT_EQ(images.labels, image_labels(roots, options));
     std::vector<std::string> all;
+    all.reserve(images.files.size());
     for (const std::string& file : images.files)
       all.push_back(std::format("{} {}", file.substr((folder / "").native().size()),
                                 sample_of(*images.dataset, std::ssize(all), options).target));
