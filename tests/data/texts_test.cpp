@@ -66,16 +66,16 @@ TEST(Texts, AreTheSamplesOfTransformers) {
     std::string rows;
     for (const json::value& pair : file.at("pairs").as_array())
       rows += json::serialize(json::object{{"text", pair.at(0)}, {"text_pair", pair.at(1)}}) + "\n";
-    const Index type = file.at("type").as_int64();
+    const Index stride = file.at("type").as_int64();
     for (std::size_t cut = 0; const json::value& length : file.at("lengths").as_array()) {
-      TextOptions options{.sequence = length.as_int64(), .truncate = true, .vocabulary = type};
+      TextOptions options{.sequence = length.as_int64(), .truncate = true, .vocabulary = stride};
       const Texts untyped = open(open_texts, "t.jsonl", rows, options, tokenizer);
       options.token_types = 2;
       const Texts typed = open(open_texts, "t.jsonl", rows, options, tokenizer);
       for (Index row = 0;
            Tokens ids : json::value_to<std::vector<Tokens>>(entry.at("samples").at(cut++))) {
         EXPECT_EQ(sample(typed, row).first, ids) << row << " at " << length;
-        for (Token& id : ids) id %= static_cast<Token>(type);
+        for (Token& id : ids) id %= static_cast<Token>(stride);
         EXPECT_EQ(sample(untyped, row++).first, ids);
       }
     }
@@ -111,10 +111,11 @@ TEST(Texts, RefuseLabelsThatAreNoClasses) {
            {"N/A", R"(line 3: "N/A" stands for a missing value)"},
            {"0.5", "regression on texts is not implemented"},
            {"\"['a', 'b']\"", R"(line 3: "label" is a list)"},
-           {"Spam.", R"("Spam." is nearly "spam" of line 2)"},
+           {"Spam.", R"("Spam." is nearly "spam")"},
            {"spam", R"(t.csv: "label" is "spam" in every row)"},
            {std::string(999, 'x'), "a label has at most 200 bytes"}})
     EXPECT_ERROR(csv("text,label\na,spam\nb," + label), says);
+  EXPECT_ERROR(csv("text,label\na,0\nb,l\nc,1\n"), R"(line 3: the label is "l", but every other)");
   const std::string first = "{\"text\": \"a\", \"label\": 1}\n";
   EXPECT_ERROR(jsonl(first + R"({"text": "b"})"), "t.jsonl: line 2: the row has no label");
   EXPECT_ERROR(jsonl(first + R"({"text": "b", "label": NaN})"), "the row has no label");
@@ -210,7 +211,7 @@ TEST(Texts, ToPredictForHaveASampleForEachRow) {
   EXPECT_EQ(inputs("t.csv", "id,topic,Body\n1,,a\n\n2,x,\n", {"body"}), "a _");
   EXPECT_EQ(inputs("t.csv", "text\na\n", {"text", "text_pair"}), "a");
   EXPECT_ERROR(inputs("t.csv", "text\na\n", {"body"}), R"(there is no column "body")");
-  EXPECT_ERROR(inputs("t.csv", "It has no header at all\nnone\n"), "set data.text");
+  EXPECT_ERROR(inputs("t.csv", "Title\ntext\na\n"), "set data.text");
   EXPECT_ERROR(inputs("t.txt", "a", {"premise", "hypothesis"}), "one text on each line");
   EXPECT_ERROR(inputs("t.jsonl", "a"), "line 1: this is not valid JSON");
 

@@ -65,11 +65,10 @@ bool may_have_several_words(std::string_view text) {
 ColumnChoice::ColumnChoice(const std::filesystem::path& path, const TextOptions& options)
     : file_(path.string()), options_(options) {
   constexpr Index most_rows = 200;
-  std::vector<std::string> stated;
-  for (const std::string& name : options.text_columns) stated.push_back(likeness(name));
-  if (options.target) stated.push_back(likeness(*options.target));
+  std::vector<std::string> stated = options.text_columns;
+  if (options.target) stated.push_back(*options.target);
   NamedCells cells(/*discovers=*/true, [&](std::string_view key) {
-    return is_usual(key) || std::ranges::count(stated, key) > 0;
+    return is_usual(key) || std::ranges::count(stated, key, likeness) > 0;
   });
   Index rows = 0;
   read_rows(path, options.syntax, options.encoding, cells, [&] {
@@ -142,6 +141,7 @@ const ColumnChoice::Column& ColumnChoice::named(std::string_view setting,
                                                 const std::string& name) const {
   if (const Column* const column = find(name)) return *column;
   std::vector<std::string> names;
+  names.reserve(columns_.size());
   for (const Column& column : columns_) names.push_back(column.name);
   throw InputError(std::format("{}: there is no column {} for {}; {}", file_, quote(name), setting,
                                suggest(name, names)));
@@ -163,6 +163,9 @@ std::vector<std::string> ColumnChoice::stated_texts(Index least) const {
 }
 
 std::string ColumnChoice::obvious_text(const std::optional<std::string>& target) const {
+  // Nothing tells the name of a lone column from a title, or from a first text.
+  if (options_.syntax.is_csv && columns_.size() == 1 && !is_usual(columns_[0].key))
+    refuse("its first row may not be a header", R"(make that row "text", or set data.text)");
   std::vector<Column> rivals = columns_;
   std::erase_if(rivals, [&](const Column& column) {
     // A name of many words is likely the first text of a file that has no header.

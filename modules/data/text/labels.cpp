@@ -83,15 +83,14 @@ Token LabelCodes::read(const Cell& cell, const Cells& row) {
   Label label = label_of(text_in(cell));
   if (label.number == ignored_target) return ignored_target;
   ++rows_;
-  label.line = row.line;
-  if (known_.empty()) return read_new(std::move(label));
+  if (known_.empty()) return read_new(std::move(label), row);
   if (const auto found = labels_.find(label.spelling); found != labels_.end())
     return found->second.code;
   throw InputError(std::format("the label {} is not one of the model's; {}", quote(label.spelling),
                                suggest(label.spelling, known_)));
 }
 
-Token LabelCodes::read_new(Label label) {
+Token LabelCodes::read_new(Label label, const Cells& row) {
   if (label.number && *label.number != std::floor(*label.number))
     throw InputError(std::format(
         "{} is {}, but a class is a name or a whole number; regression on texts is not implemented",
@@ -100,11 +99,12 @@ Token LabelCodes::read_new(Label label) {
                               ? std::to_string(static_cast<Index>(*label.number))
                               : likeness(label.spelling);
   if (const auto found = labels_.find(key); found != labels_.end()) {
-    const Label& earlier = found->second;
+    Label& earlier = found->second;
+    ++earlier.rows;
     if (earlier.spelling == label.spelling) return earlier.code;
     throw InputError(
-        std::format("the label {} is nearly {} of line {}; make them the same or more different",
-                    quote(label.spelling), quote(earlier.spelling), earlier.line));
+        std::format("the label {} is nearly {} ({}); make them the same or more different",
+                    quote(label.spelling), quote(earlier.spelling), earlier.place));
   }
   if (marks_missing(key))
     throw InputError(quote(label.spelling) +
@@ -115,24 +115,38 @@ Token LabelCodes::read_new(Label label) {
         "column, set data.target",
         column_, most_text_classes));
   label.code = static_cast<Token>(labels_.size());
+  label.place = row.place();
+  label.rows = 1;
   return labels_.emplace(key, std::move(label)).first->second.code;
 }
 
-Classes LabelCodes::finish() const {
+/// Such as a unit below the header, or a typing error.
+void LabelCodes::refuse_stray_word() const {
+  const auto is_word = [](const auto& entry) { return !entry.second.number; };
+  if (labels_.size() < 3 || std::ranges::count_if(labels_, is_word) != 1) return;
+  if (const Label& word = std::ranges::find_if(labels_, is_word)->second; word.rows == 1)
+    throw InputError(std::format(
+        "{}: the label is {}, but every other row has a number; correct it, or remove the row",
+        word.place, quote(word.spelling)));
+}
+
+Classes LabelCodes::finish(const std::string& name) const {
   if (rows_ == 0)
-    throw InputError(std::format("every label is {}, which is ignored", ignored_target));
+    throw InputError(std::format("{}: every label is {}, which is ignored", name, ignored_target));
   if (!known_.empty()) return {.labels = known_};
   const Index count = std::ssize(labels_);
   if (count == 1)
-    throw InputError(std::format("{} is {} in every row, but a classifier needs two classes",
-                                 column_, quote(labels_.begin()->second.spelling)));
+    throw InputError(std::format("{}: {} is {} in every row, but a classifier needs two classes",
+                                 name, column_, quote(labels_.begin()->second.spelling)));
   constexpr Index few = 10;
   if (count > few && 4 * count > 3 * rows_)
     throw InputError(std::format(
-        "{} has {} different labels in {} rows, so it holds no classes; set data.target to the "
+        "{}: {} has {} different labels in {} rows, so it holds no classes; set data.target to the "
         "column that does",
-        column_, count, rows_));
+        name, column_, count, rows_));
+  refuse_stray_word();
   std::vector<const Label*> sorted;
+  sorted.reserve(count);
   for (const auto& [key, label] : labels_) sorted.push_back(&label);
   std::ranges::sort(sorted, {}, [](const Label* label) {
     return std::tuple(!label->number, label->number.value_or(0), std::string_view(label->spelling));

@@ -27,19 +27,21 @@ class LabelCodes {
 
   /// `ignored_target` for that number. Throws InputError for a cell that is no label.
   Token read(const Cell& cell, const Cells& row);
-  /// Throws InputError if the labels cannot be meant as classes.
-  Classes finish() const;
+  /// Throws InputError if the labels cannot be meant as classes. Messages call the data `name`.
+  Classes finish(const std::string& name) const;
 
  private:
   struct Label {
     std::string spelling;
     std::optional<double> number;
     Token code = 0;
-    Index line = 0;  ///< where it first appears
+    std::string place;  ///< where it first appears
+    Index rows = 0;
   };
 
   static Label label_of(const std::string& text);
-  Token read_new(Label label);
+  Token read_new(Label label, const Cells& row);
+  void refuse_stray_word() const;
   std::string text_in(const Cell& cell) const;
 
   std::string column_;  ///< in quotes

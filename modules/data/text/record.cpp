@@ -23,6 +23,11 @@ namespace {
 
 constexpr std::size_t most_names = 12;
 
+Keeps keeps_of(Key key) {
+  if (key >= Key::Prompt) return Keeps::Tree;
+  return key < Key::Chosen ? Keeps::Text : Keeps::Kind;
+}
+
 }  // namespace
 
 std::optional<Key> key_named(std::string_view name) {
@@ -59,7 +64,7 @@ Cell* Record::open(std::string_view name) {
   if (!key) return nullptr;
   Cell& opened = cells_.at(static_cast<std::size_t>(*key));
   if (std::exchange(opened.is_named, true)) throw InputError(name_of(*key) + " appears twice");
-  opened.keeps = *key >= Key::Prompt ? Keeps::Tree : *key < Key::Chosen ? Keeps::Text : Keeps::Kind;
+  opened.keeps = keeps_of(*key);
   return &opened;
 }
 

@@ -24,6 +24,7 @@ enum class Key : std::uint8_t {
   Input,
   Output,
   System,
+  // Of these, only their presence counts.
   Chosen,
   Rejected,
   Label,

@@ -17,6 +17,19 @@ import :spelling;
 import :text_rows;
 
 namespace snug::data {
+namespace {
+
+void read_all(const std::filesystem::path& path, const std::function<void()>& take,
+              const std::function<void(const OnRow&)>& reader) {
+  bool has_rows = false;
+  reader([&] {
+    take();
+    return has_rows = true;
+  });
+  if (!has_rows) throw InputError(path.string() + " has no rows");
+}
+
+}  // namespace
 
 bool has_lines(const std::filesystem::path& path, const TextOptions& options) {
   const std::string ending =
@@ -35,7 +48,7 @@ TextRows::TextRows(const TextOptions& options, std::vector<std::string> text_col
 }
 
 void TextRows::read(const std::filesystem::path& path, const std::function<void()>& take) {
-  read_with(path, take, [&](const OnRow& on_row) {
+  read_all(path, take, [&](const OnRow& on_row) {
     read_rows(path, options_.syntax, options_.encoding, cells_, on_row);
   });
 }
@@ -51,20 +64,10 @@ void TextRows::read_inputs(const std::filesystem::path& path, const std::functio
         "{} has one text on each line, but the model takes {} and {}; give it rows that have both",
         path.string(), quote(names_[0]), quote(names_[1])));
   cells_.number = 0;
-  read_with(path, take, [&](const OnRow& on_row) {
+  read_all(path, take, [&](const OnRow& on_row) {
     read_lines(open_plain_text(path, options_.encoding, LineEnds::AsWritten), names_[0], cells_,
                on_row);
   });
-}
-
-void TextRows::read_with(const std::filesystem::path& path, const std::function<void()>& take,
-                         const std::function<void(const OnRow&)>& reader) {
-  bool has_rows = false;
-  reader([&] {
-    take();
-    return has_rows = true;
-  });
-  if (!has_rows) throw InputError(path.string() + " has no rows");
 }
 
 LongText TextRows::text(std::size_t column) const {

@@ -38,9 +38,6 @@ class TextRows {
   LongText text(std::size_t column) const;
 
  private:
-  void read_with(const std::filesystem::path& path, const std::function<void()>& take,
-                 const std::function<void(const OnRow&)>& reader);
-
   const TextOptions& options_;
   std::vector<std::string> names_;
   NamedCells cells_;

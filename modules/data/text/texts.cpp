@@ -119,10 +119,12 @@ Labelled read_labelled(Paths paths, const TextOptions& options,
   LabelCodes codes(target, options.known_labels);
   for (const std::filesystem::path& path : paths)
     rows.read(path, [&] { take(rows, codes.read(rows.label(), rows.cells())); });
-  return {rows.text_columns(), target, in_context(name_of(paths), [&] { return codes.finish(); })};
+  return {rows.text_columns(), target, codes.finish(name_of(paths))};
 }
 
-bool is_blank(const LongText& text) { return !text.start && standard_spelling(text.rest).empty(); }
+bool is_blank(const LongText& text) {
+  return text.start == nullptr && standard_spelling(text.rest).empty();
+}
 
 }  // namespace
 
