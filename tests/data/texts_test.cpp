@@ -106,7 +106,7 @@ TEST(Texts, KeepTheOrderOfKnownLabels) {
 }
 
 TEST(Texts, RefuseLabelsThatAreNoClasses) {
-  for (const auto& [label, says] : std::vector<std::pair<std::string, std::string>>{
+  for (const auto& refusal : std::vector<std::pair<std::string, std::string>>{
            {"", R"(line 3: the row has no label in "label")"},
            {"N/A", R"(line 3: "N/A" stands for a missing value)"},
            {"0.5", "regression on texts is not implemented"},
@@ -114,7 +114,7 @@ TEST(Texts, RefuseLabelsThatAreNoClasses) {
            {"Spam.", R"("Spam." is nearly "spam")"},
            {"spam", R"(t.csv: "label" is "spam" in every row)"},
            {std::string(999, 'x'), "a label has at most 200 bytes"}})
-    EXPECT_ERROR(csv("text,label\na,spam\nb," + label), says);
+    EXPECT_ERROR(csv("text,label\na,spam\nb," + refusal.first), refusal.second);
   EXPECT_ERROR(csv("text,label\na,0\nb,l\nc,1\n"), R"(line 3: the label is "l", but every other)");
   const std::string first = "{\"text\": \"a\", \"label\": 1}\n";
   EXPECT_ERROR(jsonl(first + R"({"text": "b"})"), "t.jsonl: line 2: the row has no label");

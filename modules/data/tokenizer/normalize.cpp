@@ -1,5 +1,6 @@
 // The stages that change text.
 module;
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <string>
@@ -16,6 +17,11 @@ import :steps;
 namespace snug::data::tokenization {
 namespace {
 
+std::string_view ascii_start(std::string_view text) {
+  return {text.begin(),
+          std::ranges::find_if(text, [](unsigned char byte) { return byte >= 0x80; })};
+}
+
 /// A stage that gathers its output, and passes it on in large parts.
 class Rewriter : public Scanner {
  public:
@@ -27,6 +33,12 @@ class Rewriter : public Scanner {
   virtual std::size_t rewrite(std::string_view text, bool last) = 0;
 
   std::string& output() { return output_; }
+  /// Adds any ASCII at the start of `text` as it is, and returns its size.
+  std::size_t keep_ascii(std::string_view text) {
+    const std::string_view ascii = ascii_start(text);
+    output_ += ascii;
+    return ascii.size();
+  }
   ChainState& state() const { return state_; }
   /// Whether the piece has no output yet.
   bool is_fresh() const { return !passed_ && output_.empty(); }
@@ -108,9 +120,7 @@ class FormNormalizer final : public Rewriter {
  private:
   std::size_t rewrite(std::string_view text, bool last) override {
     // ASCII stays as it is, unless a mark follows.
-    std::size_t ascii = 0;
-    while (ascii < text.size() && static_cast<unsigned char>(text[ascii]) < 0x80) ++ascii;
-    if (ascii > 1) {
+    if (const std::size_t ascii = ascii_start(text).size(); ascii > 1) {
       output() += text.substr(0, ascii - 1);
       return ascii - 1;
     }
@@ -132,6 +142,10 @@ class Lowercaser final : public Rewriter {
 
  private:
   std::size_t rewrite(std::string_view text, bool /*last*/) override {
+    const std::string_view ascii = ascii_start(text);
+    for (const char letter : ascii)
+      output() += letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+    if (!ascii.empty()) return ascii.size();
     append_lowercase(output(), code_of(text));
     return first_character(text).size();
   }
@@ -145,6 +159,7 @@ class AccentStripper final : public Rewriter {
 
  private:
   std::size_t rewrite(std::string_view text, bool /*last*/) override {
+    if (const std::size_t kept = keep_ascii(text)) return kept;
     const std::string_view character = first_character(text);
     if (is_accent_(code_of(character)))
       note_drop();
@@ -162,6 +177,7 @@ class ChineseSpacer final : public Rewriter {
 
  private:
   std::size_t rewrite(std::string_view text, bool /*last*/) override {
+    if (const std::size_t kept = keep_ascii(text)) return kept;
     const std::string_view character = first_character(text);
     if (is_chinese(code_of(character)))
       output().append(" ").append(character).append(" ");
