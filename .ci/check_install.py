@@ -59,7 +59,7 @@ def require_libraries_within(file: Path, prefix: Path) -> None:
 
 
 def require_no_way_back(prefix: Path) -> None:
-    plugins = prefix.glob("lib/snug/plugins/*")
+    plugins = [*prefix.glob("lib/snug/plugins/*"), prefix / "lib/snug/codecs/images.so"]
     for file in [prefix / "bin/snug", prefix / "lib/libsnug.so", *plugins]:
         require_libraries_within(file, prefix)
 

@@ -6,6 +6,7 @@ export import :cpu;
 export import :epilogue;
 export import :errors;
 export import :ids;
+export import :install;
 export import :names;
 export import :random;
 export import :rank_info;

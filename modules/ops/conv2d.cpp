@@ -111,12 +111,14 @@ TensorId conv2d(Graph& graph, TensorId x, TensorId weight, std::optional<TensorI
                 {out, window.channels / groups, slides.down.kernel, slides.across.kernel});
   if (bias) require_shape(graph, "conv2d", *bias, {out});
   const Shape to{window.out_height(), window.out_width(), out};
-  const auto is_pointwise = [](kernels::Slide slide) {
-    return slide.kernel == 1 && slide.stride == 1 && slide.padding == 0;
-  };
-  // One product over all the samples' pixels is quicker than a convolution of each sample.
-  if (is_pointwise(slides.down) && is_pointwise(slides.across) && groups == 1 && !bias)
-    return graph.compute(linear_product(), {x, weight}, to);
+  const auto [down, across] = slides;
+  if (window.area() == 1 && down.padding == 0 && across.padding == 0) {
+    // Pixels are skipped first. With few channels, oneDNN gets such a weight's gradient wrong.
+    if (down.stride > 1 || across.stride > 1)
+      return conv2d(graph, pool2d(graph, x, kernels::Pooling::Mean, slides), weight, bias, {}, groups);
+    // One product over all the samples' pixels is quicker than a convolution of each sample.
+    if (groups == 1 && !bias) return graph.compute(linear_product(), {x, weight}, to);
+  }
   const kernels::ConvolutionShape shape{window, out, groups, bias.has_value()};
   std::vector inputs{x, weight};
   if (bias) inputs.push_back(*bias);

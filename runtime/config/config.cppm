@@ -73,7 +73,7 @@ struct Columns {
 
   std::vector<Column> targets;
   std::vector<Column> ignore;
-  std::vector<std::string> texts;  ///< that a classifier reads
+  std::vector<std::string> texts;  ///< that a classifier or an embedding model reads
   std::optional<char> separator;
   std::optional<char> decimal;
   std::optional<bool> header;
@@ -225,6 +225,7 @@ Run read_model_run(const Field& root);
 Model read_model(const Field& model);
 std::optional<DType> read_quantize(const Field& field);
 std::optional<bool> read_chat(const Field& field);
+void read_text_columns(const Field& data, const Model& model, Columns& columns);
 Data read_data(const Field& data, const Model& model);
 
 }  // namespace snug::config

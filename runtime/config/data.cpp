@@ -28,7 +28,8 @@ std::vector<std::string> keys_of(Format format, const Model& model) {
   if (format == Format::Jsonl || format == Format::CsvRows) {
     std::vector<std::string> keys{"format", "path", "sequence", "truncate", "encoding"};
     if (format == Format::CsvRows) keys.emplace_back("separator");
-    if (model.has_task(ModelTask::Classify)) keys.insert(keys.end(), {"target", "text"});
+    if (!model.has_task(ModelTask::Language)) keys.emplace_back("text");
+    if (model.has_task(ModelTask::Classify)) keys.emplace_back("target");
     return keys;
   }
   if (format == Format::Synthetic && tokens) return {"format", "samples", "sequence"};
@@ -85,15 +86,6 @@ void read_columns(const Field& field, Columns& columns) {
   read_column_list(field["ignore"], columns.ignore);
   if (field["decimal"]) columns.decimal = field["decimal"].choice({".", ","}) == 0 ? '.' : ',';
   if (field["header"]) field["header"].read(columns.header.emplace());
-}
-
-void read_text_columns(const Field& field, Columns& columns) {
-  if (field["target"]) columns.targets = {field["target"].string()};
-  if (!field["text"]) return;
-  columns.texts.clear();
-  for (const Field& name : field["text"].one_or_many()) columns.texts.push_back(name.string());
-  if (columns.texts.empty() || columns.texts.size() > 2)
-    field["text"].reject("must name one column, or two for a pair of texts");
 }
 
 void read_augmentation(const Field& field, Source& source) {
@@ -154,7 +146,7 @@ Source read_source(const Field& field, const Model& model, const std::optional<S
       for (const Field& path : field["path"].one_or_many()) source.paths.push_back(path.path());
       if (source.paths.empty()) field["path"].reject("is required: a path, or a list of them");
       field["truncate"].read(source.truncate);
-      read_text_columns(field, source.columns);
+      read_text_columns(field, model, source.columns);
       read_augmentation(field["augment"], source);
       break;
     case Format::Synthetic:
@@ -177,6 +169,17 @@ std::optional<bool> read_chat(const Field& field) {
   else if (field && !field.is("auto"))
     field.reject(R"(must be "auto", true or false)");
   return chat;
+}
+
+void read_text_columns(const Field& data, const Model& model, Columns& columns) {
+  if (data["target"]) columns.targets = {data["target"].string()};
+  if (!data["text"]) return;
+  columns.texts.clear();
+  for (const Field& name : data["text"].one_or_many()) columns.texts.push_back(name.string());
+  const bool embeds = model.has_task(ModelTask::Embed);
+  if (columns.texts.empty() || columns.texts.size() > (embeds ? 3 : 2))
+    data["text"].reject(embeds ? "must name the anchor, the positive and perhaps the negative"
+                               : "must name one column, or two for a pair of texts");
 }
 
 Data read_data(const Field& data, const Model& model) {

@@ -42,7 +42,7 @@ PeftAdapter read_peft_adapter(const Path& folder, const nn::Outline& outline);
 /// Fills `model.adapter` with the config and the names by which PEFT will load the model's LoRA
 /// and those `weights` of the base.
 void describe_adapter(Transformer& model, const nn::Outline& outline,
-                      const std::vector<std::string>& targets, const Names& weights,
+                      std::vector<std::string> targets, const Names& weights,
                       const std::optional<std::string>& base);
 
 }  // namespace snug::config

@@ -6,6 +6,7 @@ module;
 #include <format>
 #include <map>
 #include <optional>
+#include <ranges>
 #include <set>
 #include <string>
 #include <vector>
@@ -59,10 +60,12 @@ std::string scaling_keys(const nn::Lora& lora) {
 }  // namespace
 
 void describe_adapter(Transformer& model, const nn::Outline& outline,
-                      const std::vector<std::string>& targets, const Names& weights,
+                      std::vector<std::string> targets, const Names& weights,
                       const std::optional<std::string>& base) {
   const nn::Lora& lora = *model.lora;
-  auto [modules, biases] = saved_for(weights, lora);
+  Saved saved = saved_for(weights, lora);
+  Names& modules = saved.modules;
+  const std::string& biases = saved.biases;
   const std::string prefix(nn::peft_prefix);
   for (const auto& [weight, aliases] : outline.weights) {
     const std::string module = parent_of(weight);
@@ -72,6 +75,17 @@ void describe_adapter(Transformer& model, const nn::Outline& outline,
     const std::string name = is_adapted ? module + ".base_layer.bias" : weight;
     if (modules.contains(module) || is_saved_bias)
       model.adapter.whole_weights[prefix + name] = weight;
+  }
+
+  // A last part, such as "dense", may also name a layer outside the blocks.
+  const auto is_stray = [&](const std::string& weight) {
+    const std::string module = parent_of(weight);
+    return !lora.layers.contains(module) && !modules.contains(module) &&
+           std::ranges::any_of(targets, [&](const auto& name) { return is_named(module, name); });
+  };
+  if (std::ranges::any_of(std::views::keys(outline.weights), is_stray)) {
+    const auto layers = std::views::keys(lora.layers);
+    targets.assign(layers.begin(), layers.end());
   }
 
   std::string keys = scaling_keys(lora);

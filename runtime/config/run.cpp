@@ -117,12 +117,13 @@ Run read_training(const Field& root, bool with_model) {
   return run;
 }
 
-/// Reads the keys of `data` that apply to a host's own samples, and returns the others.
-std::vector<Field> read_sample_keys(const Field& data, Run& run) {
+/// Reads the keys of `data` that apply to samples from elsewhere, and returns the others.
+std::vector<Field> read_sample_keys(const Field& data, Run& run, bool is_host) {
   Source& source = run.data.source;
   // A host's rows of tokens vary in length, as those of a JSONL file do.
   source.format = run.model.takes_tokens() ? Source::Format::Jsonl : Source::Format::Synthetic;
   if (!data.is(json::Kind::Object)) return {data};
+  const bool names_columns = !is_host && run.model.takes_tokens() && !run.model.has_task(ModelTask::Language);
   std::vector<Field> others;
   for (const std::string& key : data.keys()) {
     if (run.model.takes_tokens() && key == "sequence")
@@ -131,6 +132,8 @@ std::vector<Field> read_sample_keys(const Field& data, Run& run) {
       data[key].read(source.truncate);
     else if (run.model.has_task(ModelTask::Language) && key == "chat")
       run.data.chat = read_chat(data[key]);
+    else if (names_columns && (key == "text" || key == "target"))
+      read_text_columns(data, run.model, source.columns);
     else if (!run.model.transformer() && key == "standardize" && data[key])
       data[key].read(run.data.standardize.emplace());
     else
@@ -186,7 +189,7 @@ Run read_model_run(const Field& root) {
     if (!run.data.validates()) run.data.validation = run.data.source;
     return run;
   }
-  for (const Field& other : read_sample_keys(data, run))
+  for (const Field& other : read_sample_keys(data, run, /*is_host=*/false))
     if (other) other.reject("needs data.format");
   return run;
 }
@@ -216,7 +219,7 @@ HostRun parse_host_run(std::string_view text, const Path& file,
                              file.empty() ? std::nullopt : std::optional(default_output(run.file)));
   } else {
     const char* const reason = "the host gives the samples; see read_data";
-    for (const Field& field : read_sample_keys(root["data"], run)) unused(field, reason);
+    for (const Field& field : read_sample_keys(root["data"], run, /*is_host=*/true)) unused(field, reason);
     unused(root["train"]["epochs"], reason);
     run.train.epochs.reset();
   }

@@ -96,6 +96,8 @@ data::Texts texts_to_predict(const config::Run& run, const std::filesystem::path
   source.paths = {file};
   source.truncate = true;
   data::TextOptions options = options_for(run, source);
+  if (run.model.has_task(config::ModelTask::Embed) && options.text_columns.size() > 1)
+    options.text_columns.clear();  // they name the training rows' anchor and positive
   // Training's limit was on its memory, and Transformers would know nothing of it.
   options.sequence = std::max(options.sequence, run.model.transformer()->longest_text);
   Omissions omissions;

@@ -82,6 +82,8 @@ void count_texts(const data::Texts& texts, const data::Sample& sample, Inspectio
   result.truncated = texts.truncated;
   result.tokens = texts.tokens;
   result.longest = texts.longest;
+  result.text_columns = texts.text_columns;
+  result.target = texts.target;
   result.texts_per_row = texts.per_row;
   std::vector<Index> of_length(texts.longest + 1);
   for (Index index = 0; index < texts.dataset->size(); ++index) {

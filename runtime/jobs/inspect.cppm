@@ -34,6 +34,8 @@ struct Inspection {
   Index samples = 0;   ///< to train on
   Index held_out = 0;  ///< beside those
   std::vector<std::string> labels;  ///< of a classifier of texts or pictures
+  std::vector<std::string> text_columns;
+  std::string target;
   Index texts_per_row = 1;
 
   // Of text, with what is held out, and after any truncation.

@@ -30,21 +30,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// bin/snug, or lib/libsnug.so. The loader's own record will not do: it is a program's argv[0], or
-/// a library's relative path.
-fs::path own_binary() {
-  const auto here = reinterpret_cast<std::uintptr_t>(&own_binary);
-  std::ifstream mappings("/proc/self/maps");
-  for (std::string line; std::getline(mappings, line);) {
-    std::uintptr_t begin = 0;
-    std::uintptr_t end = 0;
-    char dash = 0;
-    std::istringstream(line) >> std::hex >> begin >> dash >> end;
-    if (begin <= here && here < end) return line.substr(line.find('/'));
-  }
-  throw Error("cannot find Snug's plugins: /proc/self/maps is not readable");
-}
-
 /// Whether the file is a library that lacks part of what it says to load. Loading one would end the
 /// process with SIGBUS.
 bool is_cut_short(const fs::path& file) {
@@ -170,8 +155,6 @@ Plugin loaded_for(Plugin optimizer, Isa isa) {
   optimizer.entry = entry;
   return optimizer;
 }
-
-fs::path install_prefix() { return own_binary().parent_path().parent_path(); }
 
 Catalog::Catalog(std::span<const fs::path> listed) {
   for (const fs::path& folder : standard_folders()) add_folder(folder);

@@ -49,9 +49,6 @@ struct Plugin {
   std::shared_ptr<const void> entry;
 };
 
-/// The folder that Snug is installed in, which holds lib/.
-std::filesystem::path install_prefix();
-
 /// The plugins in the install's folder, on SNUG_PLUGIN_PATH and in `listed` (files or folders).
 class Catalog {
  public:

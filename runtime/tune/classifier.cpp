@@ -1,6 +1,5 @@
 // A classifier of texts or pictures. docs/reference/tune.md has the reasons for the choices.
 module;
-#include <algorithm>
 #include <filesystem>
 #include <format>
 #include <memory>
@@ -40,12 +39,12 @@ class Classifier final : public Pretrained {
   }
 
   void describe(const config::Run& run, TunePreview& preview) const override {
-    constexpr Index most_named = 5;
-    const std::vector<std::string>& labels = preview.data.labels;
-    preview.task = std::format("to tell {} classes apart", labels.size());
-    for (Index index = 0; index < std::min(most_named, std::ssize(labels)); ++index)
-      preview.task += std::format(R"({} "{}")", index == 0 ? ':' : ',', labels[index]);
-    if (std::ssize(labels) > most_named) preview.task += ", ...";
+    const Inspection& data = preview.data;
+    const std::string goal = data.text_columns.empty()
+                                 ? "a picture's folder"
+                                 : first_few({data.target}) + " from " + first_few(data.text_columns);
+    preview.task = std::format("to predict {}, among {} classes: {}", goal, data.labels.size(),
+                               first_few(data.labels));
     preview.try_it = predict_command(run, shell_word(run.data.source.paths[0].native()));
   }
 };

@@ -1,9 +1,9 @@
 // An embedding model. docs/reference/tune.md has the reasons for the choices.
 module;
-#include <algorithm>
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 module snug.tune;
 
@@ -43,7 +43,8 @@ class Embedding final : public Pretrained {
   }
 
   void describe(const config::Run& run, TunePreview& preview) const override {
-    preview.task = "to embed each anchor nearest to its own positive";
+    preview.task = "to embed the texts of " + first_few(preview.data.text_columns) +
+ " so that the first two of a row are nearest";
     preview.try_it = predict_command(run, "TEXTS.txt");
   }
 };

@@ -1,6 +1,7 @@
 module;
 #include <algorithm>
 #include <cmath>
+#include <cstddef>
 #include <filesystem>
 #include <format>
 #include <optional>
@@ -31,6 +32,14 @@ std::string norms_and_biases(config::Transformer model) {
 }
 
 }  // namespace
+
+std::string first_few(const std::vector<std::string>& names) {
+  constexpr std::size_t most = 5;
+  std::string list;
+  for (const std::string& name : names | std::views::take(most))
+    list += std::format(R"({}"{}")", list.empty() ? "" : ", ", name);
+  return names.size() > most ? list + ", ..." : list;
+}
 
 std::vector<std::string> Pretrained::settings(const TuneOptions& options) const {
   const hub::Location model = hub::locate(options.model, {}, hub::Part::Description);

@@ -33,4 +33,7 @@ class Pretrained : public Recipe {
   std::optional<config::Source::Format> format_;
 };
 
+/// In quotes, with commas between.
+std::string first_few(const std::vector<std::string>& names);
+
 }  // namespace snug

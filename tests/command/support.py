@@ -86,7 +86,7 @@ def read_safetensors(path):
     data = path.read_bytes()
     (size,) = struct.unpack_from("<Q", data)
     header = json.loads(data[8 : 8 + size])
-    metadata = header.pop("__metadata__")
+    metadata = header.pop("__metadata__", {})
     return metadata, {
         name: array("f", data[8 + size :][slice(*entry["data_offsets"])])
         for name, entry in header.items()

@@ -54,9 +54,9 @@ class Heads(ClassifierTest):
             adapter = read_safetensors(self.folder / "out/adapter/adapter_model.safetensors")[1]
             self.assertEqual(any(".classifier." in key for key in adapter), name != "bert.mean")
             run["data"]["validation"] = {"path": run["data"]["path"]}
-            merged = self.snug("eval", run, OUT).json["validation_loss"]
+            merged = self.snug("eval", run, OUT).json["loss"]
             apart = self.snug("eval", run, "model.lora.path=out/adapter", "output.dir=false")
-            self.assertAlmostEqual(apart.json["validation_loss"], merged, delta=1e-4, msg=name)
+            self.assertAlmostEqual(apart.json["loss"], merged, delta=1e-4, msg=name)
 
 
 class Refusals(ClassifierTest):
@@ -99,7 +99,7 @@ class SizesFromTheData(ClassifierTest):
         self.assertIn(self.predicted("out", self.write("n.csv", "kind,size\nb,2\n"))[0][0], "uvw")
         run["data"] = {"format": "synthetic", "samples": 4}
         self.refused(run, says="model.input is required")
-        self.refused(run, "model.input=[3]", says="model.layers.1.out is required")
+        self.refused(run, "model.input=[3]", says="model.layers[1].out is required")
 
     def test_of_pictures(self):
         layers = [{"type": "flatten"}, *self.LAYERS]

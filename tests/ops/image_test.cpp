@@ -26,18 +26,16 @@ Index output_pixels(const Shape& image, const ops::Slides& slides) {
   return samples * slides.down.positions(image[0]) * slides.across.positions(image[1]);
 }
 
-void check_conv(const Shape& image, Index out, const ops::Slides& slides, Index groups) {
+OpCase conv_case(const Shape& image, Index out, const ops::Slides& slides, Index groups, bool bias) {
   const Index in = image[2] / groups;
   const Index area = slides.down.kernel * slides.across.kernel;
-  check({{activation(image), weight({out, in, slides.down.kernel, slides.across.kernel}),
-          weight({out})},
+  OpCase test{{activation(image), weight({out, in, slides.down.kernel, slides.across.kernel})},
          [=](Graph& graph, const Ids& x) {
-           return ops::conv2d(graph, x[0], x[1], x[2], slides, groups);
+           return ops::conv2d(graph, x[0], x[1], bias ? std::optional(x[2]) : std::nullopt, slides, groups);
          },
          [=](const OperandValues& x) {
-           Values y;
-           for (Index pixel = 0; pixel < output_pixels(image, slides); ++pixel)
-             y.insert(y.end(), x[2].begin(), x[2].end());
+           Values y(output_pixels(image, slides) * out);
+           for (Index i = 0; bias && i < std::ssize(y); ++i) y[i] = x[2][i % out];
            for_taps(image, slides, [&](Index to, Index from, Index tap) {
              for (Index o = 0; o < out; ++o)
                for (Index i = 0; i < in; ++i)
@@ -45,7 +43,32 @@ void check_conv(const Shape& image, Index out, const ops::Slides& slides, Index 
                                     x[1][(o * in + i) * area + tap];
            });
            return y;
-         }});
+         }};
+  if (bias) test.operands.push_back(weight({out}));
+  return test;
+}
+
+void check_conv(const Shape& image, Index out, const ops::Slides& slides, Index groups) {
+  check(conv_case(image, out, slides, groups, /*bias=*/true));
+}
+
+TEST(Conv2d, AnySmallShape) {
+  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed)
+  const auto up_to = [&](Index most) { return static_cast<Index>(random() % most) + 1; };
+  for (int round = 0; round < 120; ++round) {
+    const Index kernel = round % 2 == 0 ? 1 : up_to(4);
+    const kernels::Slide slide{kernel, up_to(3), round % 4 == 0 ? 0 : up_to(kernel + 1) / 2};
+    const Index groups = round % 5 == 0 ? 2 : 1;
+    const Shape image{3 + up_to(5), 3 + up_to(5), groups * up_to(10)};
+    const Index out = groups * up_to(10);
+    SCOPED_TRACE(testing::Message() << "round " << round << ": " << to_string(image));
+    check_on(conv_case(image, out, {slide, slide}, groups, /*bias=*/round % 3 == 0),
+             {2, kernels::supported_isas().back()});
+  }
+}
+
+TEST(Conv2d, PointwiseSkippingPixelsOfFewChannels) {
+  for (const Index channels : {2, 3, 4, 7}) check_conv({8, 8, channels}, 8, {{1, 2}, {1, 2}}, 1);
 }
 
 TEST(Conv2d, Plain) { check_conv({9, 8, 17}, 19, {{3, 1, 1}, {3, 1, 1}}, 1); }

@@ -7,10 +7,8 @@ module;
 #include <cstdio>
 #include <filesystem>
 #include <format>
-#include <fstream>
 #include <memory>
 #include <span>
-#include <sstream>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -24,25 +22,6 @@ import :formats;
 import :orientation;
 
 namespace snug::data {
-namespace {
-
-/// The folder above that of bin/snug or lib/libsnug.so. The loader's own record may be a relative
-/// path, and the working directory may have changed since.
-std::filesystem::path install_folder() {
-  const auto here = reinterpret_cast<std::uintptr_t>(&install_folder);
-  std::ifstream mappings("/proc/self/maps");
-  for (std::string line; std::getline(mappings, line);) {
-    std::uintptr_t begin = 0;
-    std::uintptr_t end = 0;
-    char dash = 0;
-    std::istringstream(line) >> std::hex >> begin >> dash >> end;
-    if (begin <= here && here < end)
-      return std::filesystem::path(line.substr(line.find('/'))).parent_path().parent_path();
-  }
-  throw Error("cannot find Snug's image codecs: /proc/self/maps is not readable");
-}
-
-}  // namespace
 
 struct Codecs::Library {
   boost::dll::shared_library file;
@@ -50,7 +29,7 @@ struct Codecs::Library {
 };
 
 Codecs::Codecs() : library_(std::make_unique<Library>()) {
-  const std::filesystem::path file = install_folder() / SNUG_CODECS_FOLDER / "images.so";
+  const std::filesystem::path file = install_prefix() / SNUG_CODECS_FOLDER / "images.so";
   std::error_code failed;
   if (!std::filesystem::exists(file, failed))
     throw Error("this install of Snug cannot read pictures: there is no " + file.string());

@@ -43,10 +43,10 @@ class Loader {
   struct Options {
     Position start;
     std::optional<RandomKey> shuffle;  ///< none for the file's order
-    std::optional<RandomKey> augmentation;  ///< see Dataset::draw
     /// Samples to read ahead, at least as many as are taken at once; 0 reads when asked.
     Index ahead = 0;
     RankInfo rank_info;  ///< it streams only the samples that are dealt to this rank
+    std::optional<RandomKey> augmentation;  ///< see Dataset::draw
   };
 
   /// What a loader holds to read that many samples ahead.

@@ -6,4 +6,5 @@ export import snug.textio;
 export import :checksum;
 export import :files;
 export import :json;
+export import :spelling;
 export import :unicode;

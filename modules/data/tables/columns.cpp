@@ -14,7 +14,6 @@ module snug.tables;
 
 import :columns;
 import :sheet;
-import :spelling;
 
 namespace snug::data {
 namespace {

@@ -19,7 +19,6 @@ module snug.tables:inputs;
 import snug.tables;
 import :numbers;
 import :sheet;
-import :spelling;
 
 namespace snug::data {
 

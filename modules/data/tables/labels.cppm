@@ -17,7 +17,6 @@ module snug.tables:labels;
 
 import snug.os;
 import :sheet;
-import :spelling;
 
 namespace snug::data {
 

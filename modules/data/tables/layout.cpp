@@ -15,7 +15,6 @@ module snug.tables;
 
 import :numbers;
 import :sheet;
-import :spelling;
 
 namespace snug::data {
 namespace {

@@ -13,7 +13,6 @@ module;
 module snug.tables:numbers;
 
 import :sheet;
-import :spelling;
 
 namespace snug::data {
 

@@ -16,7 +16,6 @@ import :columns;
 import :numbers;
 import :profile;
 import :sheet;
-import :spelling;
 
 namespace snug::data {
 namespace {

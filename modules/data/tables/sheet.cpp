@@ -9,7 +9,6 @@ module;
 module snug.tables;
 
 import :sheet;
-import :spelling;
 
 namespace snug::data {
 

@@ -18,7 +18,6 @@ import :labels;
 import :numbers;
 import :profile;
 import :sheet;
-import :spelling;
 import :totals;
 
 namespace snug::data {

@@ -18,7 +18,6 @@ module snug.text;
 import :cells;
 import :columns;
 import :named_cells;
-import :spelling;
 
 namespace snug::data {
 namespace {
@@ -75,7 +74,7 @@ ColumnChoice::ColumnChoice(const std::filesystem::path& path, const TextOptions&
     for (std::size_t i = 0; const NamedCells::Column& found : cells.columns()) {
       if (i == columns_.size()) columns_.push_back({found.name, found.key});
       Column& column = columns_[i++];
-      const std::string text = standard_spelling(found.cell.text);
+      const std::string text = standard_spelling(trimmed(found.cell.text));
       if (!has_letter(text)) continue;
       column.words += std::ssize(text);
       column.prose += may_have_several_words(text) ? std::ssize(text) : 0;
@@ -133,7 +132,7 @@ std::vector<std::string> ColumnChoice::pairs() const {
 }
 
 const ColumnChoice::Column* ColumnChoice::find(std::string_view name) const {
-  const auto found = std::ranges::find(columns_, likeness(name), &Column::key);
+  const auto found = std::ranges::find(columns_, likeness(trimmed(name)), &Column::key);
   return found == columns_.end() ? nullptr : &*found;
 }
 
@@ -154,7 +153,7 @@ std::vector<std::string> ColumnChoice::stated_texts(Index least) const {
                                  least + 1, stated.size()));
   std::vector<std::string> names;
   for (const std::string& name : stated) {
-    const bool may_lack = least == 1 && !names.empty() && likeness(name) == optional_text;
+    const bool may_lack = least == 1 && !names.empty() && likeness(trimmed(name)) == optional_text;
     names.push_back(may_lack && !find(name) ? name : named("data.text", name).name);
     if (std::ranges::count(names, names.back()) > 1)
       throw InputError(std::format("data.text names {} twice", quote(name)));

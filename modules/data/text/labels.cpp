@@ -17,7 +17,6 @@ module snug.text;
 
 import :cells;
 import :labels;
-import :spelling;
 
 namespace snug::data {
 namespace {
@@ -49,7 +48,7 @@ bool spells_list(std::string_view text) {
 LabelCodes::LabelCodes(std::string_view column, std::vector<std::string> known)
     : column_(quote(column)), known_(std::move(known)) {
   for (Token code = 0; const std::string& text : known_)
-    labels_.try_emplace(label_of(standard_spelling(text)).spelling, Label{.code = code++});
+    labels_.try_emplace(label_of(standard_spelling(trimmed(text))).spelling, Label{.code = code++});
 }
 
 /// One spelling for "1", "1.0" and "+1", and for "true" and "TRUE". The digits of "007" are a name.
@@ -63,7 +62,7 @@ LabelCodes::Label LabelCodes::label_of(const std::string& text) {
 }
 
 std::string LabelCodes::text_in(const Cell& cell) const {
-  std::string text = standard_spelling(cell.text);
+  std::string text = standard_spelling(trimmed(cell.text));
   if (cell.kind == JsonKind::Array || (cell.may_be_json && spells_list(text)))
     throw InputError(std::format(
         "{} is a list, but a row must have one label; several for a row are not implemented",

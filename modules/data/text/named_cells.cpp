@@ -12,7 +12,6 @@ module snug.text;
 
 import :cells;
 import :named_cells;
-import :spelling;
 
 namespace snug::data {
 namespace {
@@ -25,7 +24,7 @@ NamedCells::NamedCells(bool discovers, std::function<bool(std::string_view)> is_
     : discovers_(discovers), is_likely_(std::move(is_likely)) {}
 
 const Cell& NamedCells::add(std::string_view name, Keeps keeps) {
-  columns_.push_back({standard_spelling(name), likeness(name), keeps});
+  columns_.push_back({standard_spelling(trimmed(name)), likeness(trimmed(name)), keeps});
   return columns_.back().cell;
 }
 
@@ -42,13 +41,13 @@ Cell* NamedCells::open(std::string_view name) {
 }
 
 bool NamedCells::expects(std::string_view name) const {
-  const std::string key = likeness(name);
+  const std::string key = likeness(trimmed(name));
   return is_likely_ ? is_likely_(key) : std::ranges::count(columns_, key, &Column::key) > 0;
 }
 
 NamedCells::Column* NamedCells::find(std::string_view name) {
   if (const auto earlier = found_.find(name); earlier != found_.end()) return earlier->second;
-  const std::string key = likeness(name);
+  const std::string key = likeness(trimmed(name));
   const auto match = std::ranges::find(columns_, key, &Column::key);
   Column* column = match == columns_.end() ? nullptr : &*match;
   if (!column && discovers_ && !key.empty() && columns_.size() < most_names) {

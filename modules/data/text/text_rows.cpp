@@ -13,7 +13,6 @@ module snug.text;
 import :cells;
 import :columns;
 import :named_cells;
-import :spelling;
 import :text_rows;
 
 namespace snug::data {

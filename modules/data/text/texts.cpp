@@ -16,7 +16,6 @@ module snug.text;
 import :cells;
 import :columns;
 import :labels;
-import :spelling;
 import :text_encoder;
 import :text_rows;
 import :token_store;
@@ -123,7 +122,7 @@ Labelled read_labelled(Paths paths, const TextOptions& options,
 }
 
 bool is_blank(const LongText& text) {
-  return text.start == nullptr && standard_spelling(text.rest).empty();
+  return text.start == nullptr && trimmed(text.rest).empty();
 }
 
 }  // namespace

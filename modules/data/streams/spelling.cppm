@@ -4,9 +4,12 @@ module;
 #include <string>
 #include <string_view>
 
-module snug.tables:spelling;
+export module snug.streams:spelling;
 
-namespace snug::data {
+export namespace snug::data {
+
+/// Without the white space around it, of which a no-break space is one kind.
+std::string_view trimmed(std::string_view text);
 
 /// A cell with its letters and their accents joined, which macOS stores apart. One that is not
 /// UTF-8 is Windows-1252, as Excel saves a table.

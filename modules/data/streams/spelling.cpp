@@ -3,14 +3,23 @@ module;
 #include <array>
 #include <cstddef>
 #include <format>
+#include <initializer_list>
 #include <string>
 #include <string_view>
+#include <utility>
 
-module snug.tables;
-
-import :spelling;
+module snug.streams;
 
 namespace snug::data {
+
+std::string_view trimmed(std::string_view text) {
+  for (std::size_t before = 0; std::exchange(before, text.size()) != text.size();)
+    for (const std::string_view space : {" ", "\t", "\r", "\n", "\xC2\xA0"}) {
+      if (text.starts_with(space)) text.remove_prefix(space.size());
+      if (text.ends_with(space)) text.remove_suffix(space.size());
+    }
+  return text;
+}
 
 std::string standard_spelling(std::string_view text) {
   if (std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; }))
