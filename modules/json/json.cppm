@@ -138,6 +138,9 @@ class LazyObject {
 
   bool has(const std::string& key) const { return members_.contains(key); }
   Field operator[](const std::string& key) const;
+  /// A member that is an object of any length. It is empty if the member is absent or null.
+  LazyObject object(const std::string& key) const;
+  Index size() const { return std::ssize(keys_); }
   void set(const std::string& key, const Value& value);
   void erase(const std::string& key);
   /// The whole file, with its keys in their order.

@@ -149,6 +149,13 @@ Field LazyObject::operator[](const std::string& key) const {
   return has(key) ? field_of(members_.at(key), prefix + key) : Field(Value(), prefix + key);
 }
 
+LazyObject LazyObject::object(const std::string& key) const {
+  if (!(*this)[key]) return {};
+  LazyObject inner = in_context(prefix + key, [&] { return LazyObject(members_.at(key)); });
+  inner.prefix = prefix + key + '.';
+  return inner;
+}
+
 void LazyObject::set(const std::string& key, const Value& value) {
   if (members_.insert_or_assign(key, pretty(value)).second) keys_.push_back(key);
 }

@@ -87,4 +87,10 @@ std::shared_ptr<const Convolution> winograd_convolution(const Cpu& cpu,
                                                         Convolution::Product product);
 bool suits_winograd(const ConvolutionShape& shape);
 
+/// As a matrix product with the windows of several samples, where the weights are too large to be
+/// read again for each.
+std::shared_ptr<const Convolution> im2col_convolution(const Cpu& cpu, const ConvolutionShape& shape,
+                                                      Convolution::Product product);
+bool suits_im2col(const ConvolutionShape& shape, Convolution::Product product);
+
 }  // namespace snug::kernels

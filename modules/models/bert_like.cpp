@@ -35,8 +35,9 @@ TensorId block(Builder& builder, const std::string& name, TensorId x) {
 
 void add_unused_pooler(Builder& builder) {
   const Index width = builder.model.width;
-  for (const TensorId id : {builder.parameter("pooler.dense.weight", {width, width}, builder.normal()),
-                            builder.parameter("pooler.dense.bias", {width}, {})})
+  for (const TensorId id :
+       {builder.parameter("pooler.dense.weight", {width, width}, builder.normal()),
+        builder.parameter("pooler.dense.bias", {width}, {})})
     builder.graph.tensor(id).trainable = false;
 }
 

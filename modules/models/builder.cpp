@@ -158,7 +158,7 @@ TensorId Builder::attention(const std::string& name, TensorId qkv) {
                                  .scale = model.attention_scale,
                                  .group = model.heads / model.key_heads,
                                  .window = model.attention[block].window,
- .causal = model.is_decoder()};
+                                 .causal = model.is_decoder()};
   if (cache_) return ops::cached_attention(graph, qkv, shape);
   return ops::attention(graph, qkv, shape, mode_ == Mode::Train ? model.attention_dropout : 0);
 }

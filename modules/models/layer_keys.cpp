@@ -90,7 +90,7 @@ std::vector<Layer> read_layers(const Field& list, Index& count, bool is_model) {
       std::ranges::move(read_repeat(field, count), std::back_inserter(layers));
     else
       layers.push_back(read_keys(field, read_kind(field["type"], /*in_list=*/true), count,
- is_model && &field == &items.back()));
+                                 is_model && &field == &items.back()));
   if (layers.empty()) list.reject("must hold at least one layer");
   return layers;
 }

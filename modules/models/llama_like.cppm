@@ -12,7 +12,8 @@ import :family;
 namespace snug::nn {
 
 /// With Llama's graph and weight names, of which the caller may then replace parts.
-Family llama_like(std::string model_type, std::string class_name, Transformer (*read)(ConfigReader&));
+Family llama_like(std::string model_type, std::string class_name,
+                  Transformer (*read)(ConfigReader&));
 
 /// For the keys that a file lacks.
 struct Defaults {

@@ -81,7 +81,8 @@ TensorId gated_mlp(Builder& builder, const std::string& name, TensorId x) {
   return project(".down_proj", x, model.width);
 }
 
-Family llama_like(std::string model_type, std::string class_name, Transformer (*read)(ConfigReader&)) {
+Family llama_like(std::string model_type, std::string class_name,
+                  Transformer (*read)(ConfigReader&)) {
   return {.model_type = std::move(model_type),
           .class_name = std::move(class_name),
           .read = read,

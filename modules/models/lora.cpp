@@ -22,7 +22,7 @@ std::optional<std::string> weight_of_peft(std::string name) {
 }
 
 TensorId Adapters::adapt(const std::string& layer, TensorId x, TensorId y,
- const std::optional<ops::Slides>& slides) {
+                         const std::optional<ops::Slides>& slides) {
   const auto found = lora_.layers.find(layer);
   if (found == lora_.layers.end()) return y;
   const Index rank = found->second.rank;

@@ -37,8 +37,9 @@ namespace {
 using json::Field;
 
 const std::vector<Family>& families() {
-  static const std::vector<Family> all{bert(), distilbert(), gemma3_text(), gpt2(), llama(), ministral(), mistral(),
- phi3(), qwen2(), qwen3(), resnet(), roberta(), smollm3(), vit()};
+  static const std::vector<Family> all{bert(),      distilbert(), gemma3_text(), gpt2(),  llama(),
+                                       ministral(), mistral(),    phi3(),        qwen2(), qwen3(),
+                                       resnet(),    roberta(),    smollm3(),     vit()};
   return all;
 }
 
@@ -79,8 +80,8 @@ Transformer read_keys(const Family& family, ConfigReader& config) {
   config["initializer_range"].read(model.init_deviation, json::not_negative);
   config.ignore({"model_type", "bos_token_id", "eos_token_id", "pad_token_id", tokenizer_key,
                  "snug_chat", "_name_or_path", "architectures", "dtype", "gradient_checkpointing",
-                 "id2label", "label2id", "num_labels", "problem_type", "task_specific_params", "torch_dtype",
-                 "transformers_version", "use_cache"});
+                 "id2label", "label2id", "num_labels", "problem_type", "task_specific_params",
+                 "torch_dtype", "transformers_version", "use_cache"});
   model.settings = config.settings;
   model.settings["model"] = family.model_type;
   return model;

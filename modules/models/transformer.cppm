@@ -121,8 +121,8 @@ struct Features {
   std::optional<float> logit_cap;
 };
 
-/// From token ids [length], or an image. Its layers are the embedding, each block and the head. With a `cache`
-/// of that many positions, each sample is instead the next token of one sequence.
+/// From token ids [length], or an image. Its layers are the embedding, each block and the head.
+/// With a `cache` of that many positions, each sample is instead the next token of one sequence.
 Features transformer(Graph& graph, Mode mode, const Transformer& model, TensorId input,
                      std::optional<Index> cache);
 

@@ -40,6 +40,15 @@ struct ChannelBiasGradient {
   }
 };
 
+std::shared_ptr<const kernels::Convolution> compile(const Cpu& cpu,
+                                                    const kernels::ConvolutionShape& shape,
+                                                    Product product) {
+  if (kernels::suits_winograd(shape)) return kernels::winograd_convolution(cpu, shape, product);
+  if (kernels::suits_im2col(shape, product))
+    return kernels::im2col_convolution(cpu, shape, product);
+  return kernels::direct_convolution(cpu, shape, product);
+}
+
 /// One of the three products. It is compiled at once, since only that tells what it needs.
 struct Conv2d {
   kernels::ConvolutionShape shape;
@@ -50,8 +59,7 @@ struct Conv2d {
   Conv2d(const Cpu& cpu, const kernels::ConvolutionShape& of, Product which)
       : shape(of),
         product(which),
-        compiled(kernels::suits_winograd(of) ? kernels::winograd_convolution(cpu, of, which)
-                                             : kernels::direct_convolution(cpu, of, which)),
+        compiled(compile(cpu, of, which)),
         direct_flops(of.direct_flops()) {}
 
   OpTraits traits() const {
@@ -115,7 +123,8 @@ TensorId conv2d(Graph& graph, TensorId x, TensorId weight, std::optional<TensorI
   if (window.area() == 1 && down.padding == 0 && across.padding == 0) {
     // Pixels are skipped first. With few channels, oneDNN gets such a weight's gradient wrong.
     if (down.stride > 1 || across.stride > 1)
-      return conv2d(graph, pool2d(graph, x, kernels::Pooling::Mean, slides), weight, bias, {}, groups);
+      return conv2d(graph, pool2d(graph, x, kernels::Pooling::Mean, slides), weight, bias, {},
+                    groups);
     // One product over all the samples' pixels is quicker than a convolution of each sample.
     if (groups == 1 && !bias) return graph.compute(linear_product(), {x, weight}, to);
   }

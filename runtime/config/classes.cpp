@@ -26,8 +26,8 @@ bool is_saved_as_classifier(const LazyObject& config) {
 }
 
 /// With the names that Transformers gives where there are none.
-std::vector<std::string> labels_in(const Field& names, const Field& count) {
-  const Index named = std::ssize(names.keys());
+std::vector<std::string> labels_in(const LazyObject& names, const Field& count) {
+  const Index named = names.size();
   std::vector<std::string> labels(count ? count.integer(1, most_classes) : named > 0 ? named : 2);
   for (Index index = 0; index < std::ssize(labels); ++index)
     labels[index] = named == std::ssize(labels) ? names[std::to_string(index)].string()
@@ -62,12 +62,12 @@ std::vector<std::string> read_classes(const LazyObject& stored, const LazyObject
                                       const Field& own, Transformer& model) {
   const Field problem = stored["problem_type"];
   if (is_saved_as_classifier(stored) && (!problem || problem.is("single_label_classification")))
-    model.stored_labels = labels_in(stored["id2label"], stored["num_labels"]);
+    model.stored_labels = labels_in(stored.object("id2label"), stored["num_labels"]);
   if (model.stored_labels.size() < 2) model.stored_labels.clear();  // one output is a regression
   if (own["problem_type"]) config["problem_type"].choice({"single_label_classification"});
   if (!model.stored_labels.empty()) model.classes = std::ssize(model.stored_labels);
   if (!own["id2label"] && !own["num_labels"]) return {};
-  return labels_in(own["id2label"], own["num_labels"]);
+  return labels_in(own["id2label"] ? config.object("id2label") : LazyObject(), own["num_labels"]);
 }
 
 void write_labels(Transformer& model, const std::vector<std::string>& labels) {

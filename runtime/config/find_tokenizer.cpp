@@ -17,9 +17,9 @@ namespace snug::config {
 namespace {
 
 bool has_tokenizer(const Path& folder) {
-  return std::ranges::any_of(
-      std::array{"tokenizer.json", "tokenizer_config.json", "tokenizer.model", "vocab.json", "vocab.txt"},
-      [&](const char* name) { return has_file(folder, name); });
+  return std::ranges::any_of(std::array{"tokenizer.json", "tokenizer_config.json",
+                                        "tokenizer.model", "vocab.json", "vocab.txt"},
+                             [&](const char* name) { return has_file(folder, name); });
 }
 
 /// The model folder of a weights file, of a snapshot, or of itself.

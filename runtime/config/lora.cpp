@@ -117,7 +117,8 @@ void reconcile(const Field& field, const nn::Outline& outline, nn::Lora& lora) {
   if (field["train"]) {
     const Names trained = read_trained(field["train"], outline);
     for (const std::string& weight : lora.trained)
-      if (!trained.contains(weight) && !outline.head.contains(weight) && weight.ends_with(".weight"))
+      if (!trained.contains(weight) && !outline.head.contains(weight) &&
+          weight.ends_with(".weight"))
         conflict("train", "also trains " + weight);
     for (const std::string& layer : layers_of(lora))
       if (trained.contains(layer + ".weight")) conflict("train", "adapts " + layer);

@@ -149,7 +149,8 @@ Model read_model(const Field& model) {
     result.family = nn::read_sequential(model["input"], model["layers"]);
     read_weights(model["weights"], hub::Part::Weights, result);
   } else {
-    model.allow({"type", "path", "config", "task", "lora", "weights", "freeze", "freeze_statistics", "quantize"});
+    model.allow({"type", "path", "config", "task", "lora", "weights", "freeze", "freeze_statistics",
+                 "quantize"});
     // Without a path, the tokenizer lies beside the weights.
     read_weights(model["weights"], model["path"] ? hub::Part::Weights : hub::Part::Model, result);
     read_transformer(model, result);

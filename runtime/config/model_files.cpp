@@ -59,10 +59,10 @@ void describe_output(LazyObject config, const Field& own, Transformer& model) {
   if (!model.tokenizer && !model.image) config.set(nn::tokenizer_key, "bytes");
   model.rewritten["config.json"] = config.text();
   if (model.image && !model.folder)  // as data::plain_transform has it
-    model.rewritten["preprocessor_config.json"] = std::format(
-        R"({{"image_processor_type": "ViTImageProcessor", "do_normalize": false, )"
-        R"("size": {{"height": {}, "width": {}}}}})",
-        (*model.image)[1], (*model.image)[2]);
+    model.rewritten["preprocessor_config.json"] =
+        std::format(R"({{"image_processor_type": "ViTImageProcessor", "do_normalize": false, )"
+                    R"("size": {{"height": {}, "width": {}}}}})",
+                    (*model.image)[1], (*model.image)[2]);
 
   // Transformers generates by this file alone, if there is one.
   std::optional<LazyObject> generation = output_file(model, model.folder, "generation_config.json");

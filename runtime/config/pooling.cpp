@@ -105,7 +105,8 @@ void describe_modules(Transformer& model) {
                   model.normalizes ? ",\n " + entry(2, "Normalize") : "");
   std::string flags;
   for (std::size_t index = 0; index < implemented_modes; ++index)
-    flags += std::format(R"(, "{}": {})", modes.at(index).flag, &modes.at(index) == &mode_of(model));
+    flags +=
+        std::format(R"(, "{}": {})", modes.at(index).flag, &modes.at(index) == &mode_of(model));
   model.rewritten["1_Pooling/config.json"] =
       std::format("{{\"word_embedding_dimension\": {}{}}}\n", model.width, flags);
   model.rewritten[limits_name] =

@@ -123,7 +123,8 @@ std::vector<Field> read_sample_keys(const Field& data, Run& run, bool is_host) {
   // A host's rows of tokens vary in length, as those of a JSONL file do.
   source.format = run.model.takes_tokens() ? Source::Format::Jsonl : Source::Format::Synthetic;
   if (!data.is(json::Kind::Object)) return {data};
-  const bool names_columns = !is_host && run.model.takes_tokens() && !run.model.has_task(ModelTask::Language);
+  const bool names_columns =
+      !is_host && run.model.takes_tokens() && !run.model.has_task(ModelTask::Language);
   std::vector<Field> others;
   for (const std::string& key : data.keys()) {
     if (run.model.takes_tokens() && key == "sequence")
@@ -219,7 +220,8 @@ HostRun parse_host_run(std::string_view text, const Path& file,
                              file.empty() ? std::nullopt : std::optional(default_output(run.file)));
   } else {
     const char* const reason = "the host gives the samples; see read_data";
-    for (const Field& field : read_sample_keys(root["data"], run, /*is_host=*/true)) unused(field, reason);
+    for (const Field& field : read_sample_keys(root["data"], run, /*is_host=*/true))
+      unused(field, reason);
     unused(root["train"]["epochs"], reason);
     run.train.epochs.reset();
   }

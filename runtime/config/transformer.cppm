@@ -1,4 +1,5 @@
-// A model as Transformers has it, with what its folder says of its tokens and where its other files are.
+// A model as Transformers has it, with what its folder says of its tokens and where its other files
+// are.
 module;
 #include <filesystem>
 #include <map>

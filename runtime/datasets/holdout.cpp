@@ -92,7 +92,7 @@ Holdout hold_out(const config::Run& run, const data::DatasetPtr& all,
   } else if (!result.kinship || (!own && result.kinship == Kinship::Unrelated)) {
     split = split_of(run, all->size());
     const bool classifies = !run.model.has_task(config::ModelTask::Language) &&
- format.target.shape.elements() == 1 &&
+                            format.target.shape.elements() == 1 &&
                             (format.target.ids > 0 || is_binary);
     if (classifies && !split.seed && content == data::Content::Rows)
       require_every_class(split, all, format);

@@ -62,8 +62,8 @@ data::ImageTransform image_transform_of(const config::Model& model) {
 data::DatasetPtr pictures_of(const config::Run& run, const config::Source& source,
                              std::optional<Bytes> room, const Notice& notice) {
   Omissions omissions;
-  data::ImageOptions options =
-      options_for(run, &source == &run.data.source ? validation_of(run) : &run.data.source, omissions);
+  data::ImageOptions options = options_for(
+      run, &source == &run.data.source ? validation_of(run) : &run.data.source, omissions);
   options.flips = source.flips;
   options.crops = source.crops;
   options.known_labels = run.model.schema.labels;

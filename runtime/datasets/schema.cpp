@@ -43,7 +43,8 @@ void settle_classifier(config::Run& run, const config::Schema& start, const Noti
   const Labels fixed = run.model.schema.labels;
   std::optional<config::Schema> schema = labels_of_data(run);
   if (!schema) {
-    run.model.adopt({fixed.empty() ? model.stored_labels : fixed, start.text_columns, start.target});
+    run.model.adopt(
+        {fixed.empty() ? model.stored_labels : fixed, start.text_columns, start.target});
     return;
   }
   const bool are_named = !fixed.empty() && fixed[0] != "LABEL_0";
@@ -102,9 +103,11 @@ void settle_schema(config::Run& run, const std::optional<std::filesystem::path>&
                                   : run.model.has_task(config::ModelTask::Classify);
   if (!is_open) return;
   config::Schema start;
-  if (std::error_code absent; run.model.weights && std::filesystem::exists(*run.model.weights, absent))
+  if (std::error_code absent;
+      run.model.weights && std::filesystem::exists(*run.model.weights, absent))
     start = learned_schema(*run.model.weights).value_or(start);
-  if (auto* model = std::get_if<config::Transformer>(&run.model.family); model && !start.labels.empty())
+  if (auto* model = std::get_if<config::Transformer>(&run.model.family);
+      model && !start.labels.empty())
     model->stored_labels = start.labels;
   if (auto schema = learned ? learned_schema(*learned) : std::nullopt)
     run.model.adopt(std::move(*schema));

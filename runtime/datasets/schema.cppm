@@ -14,8 +14,8 @@ export namespace snug {
 void settle_schema(config::Run& run, const std::optional<std::filesystem::path>& learned,
                    const Notice& notice);
 
-/// For a model that is to be used with its starting weights. Throws InputError if it is a pretrained
-/// one that has learned no such classes.
+/// For a model that is to be used with its starting weights. Throws InputError if it is a
+/// pretrained one that has learned no such classes.
 void require_head(const config::Model& model);
 
 }  // namespace snug

@@ -186,8 +186,8 @@ data::DatasetPtr Sources::open(const config::Source& source, const data::SampleF
       throw InputError(std::format("the pictures have {} classes, but the model has {} outputs",
                                    run_.model.schema.labels.size(), format.target.ids));
     const Bytes room = decoding_room_.value_or(room_for_decoding(run_));
-    return pictures_of(run_, source, scrutiny == Scrutiny::None ? std::nullopt : std::optional(room),
-                       notice_);
+    return pictures_of(run_, source,
+                       scrutiny == Scrutiny::None ? std::nullopt : std::optional(room), notice_);
   }
   if (source.format == Format::Synthetic) {
     const char* const purpose = &source == &run_.data.source ? "training data" : "validation data";

@@ -22,7 +22,8 @@ using Paths = std::vector<std::filesystem::path>;
 
 class RowsOfTexts final : public data::Dataset {
  public:
-  RowsOfTexts(data::DatasetPtr texts, Index per_row) : texts_(std::move(texts)), per_row_(per_row) {}
+  RowsOfTexts(data::DatasetPtr texts, Index per_row)
+      : texts_(std::move(texts)), per_row_(per_row) {}
 
   Index size() const override { return texts_->size() / per_row_; }
   void read(Index index, const TensorView& input, const TensorView& target) const override {
@@ -31,7 +32,8 @@ class RowsOfTexts final : public data::Dataset {
       const TensorView ids = input.row(place);
       texts_->read(text, ids, target);
       std::ranges::fill(
-          std::span(ids.as<std::int32_t>(), ids.elements()).subspan(*texts_->length(text)), no_token);
+          std::span(ids.as<std::int32_t>(), ids.elements()).subspan(*texts_->length(text)),
+          no_token);
     }
   }
 

@@ -52,7 +52,8 @@ TrainingData::TrainingData(TrainerCore& trainer, Sources sources, Provenance wei
   rows_ = sources.training_rows();
   if ((validation_ || run.data.validation) && !trainer.has(Task::Evaluate))
     trainer.add(Task::Evaluate, sources.validation_shape());
-  if (run.data.validation) validation_ = sources.validation(trainer.program(Task::Evaluate).format, scrutiny);
+  if (run.data.validation)
+    validation_ = sources.validation(trainer.program(Task::Evaluate).format, scrutiny);
   origin_ = {.preparation = sources.preparation(), .lineage = holdout_.lineage};
   is_standardized_ = origin_.preparation && !origin_.preparation->scaling.empty();
   if (run.data.validates() && !validation_)
@@ -125,7 +126,7 @@ void TrainingData::repeat(data::Position position, Index samples) const {
   data::Loader loader(*training_, trainer_.program(Task::Train).format,
                       loader_options(position, 0));
   trainer_.train(feed_from(loader), trainer_.batch_at(position, samples),
-           {.update = trainer_.progress().applied + 1});
+                 {.update = trainer_.progress().applied + 1});
 }
 
 std::optional<Evaluation> evaluate(TrainerCore& trainer, const data::Dataset& dataset,

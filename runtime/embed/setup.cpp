@@ -217,7 +217,9 @@ Bytes HostTrainer::outside_bytes() const {
     std::error_code absent;
     const auto size = std::filesystem::file_size(model->tokenizer.value_or(""), absent);
     bytes += absent ? 0 : per_byte_of_tokenizer * static_cast<Bytes>(size) + mib;
-    if (model->task == config::ModelTask::Language && run.data.chat != false && has_chat_template(*model)) bytes += data::conversation_memory;
+    if (model->task == config::ModelTask::Language && run.data.chat != false &&
+        has_chat_template(*model))
+      bytes += data::conversation_memory;
   }
   return bytes;
 }

@@ -132,14 +132,12 @@ void HostTrainer::load(const std::filesystem::path& file, Contents contents) {
   config::Run next = run;
   if (whole) keep_trained_chat(next.data, file);
   const std::optional<config::PromptLayout> layout =
-      run.model.has_task(config::ModelTask::Language) ? learned_layout(file)
-                                                                    : std::nullopt;
+      run.model.has_task(config::ModelTask::Language) ? learned_layout(file) : std::nullopt;
   std::optional<TrainingData> reopened;
   if (data) {
     Sources sources(next, notice);
     sources.limit_decoding(later_decoding_bytes);
-    reopened.emplace(*core, std::move(sources), origin,
-                     whole ? Scrutiny::Own : Scrutiny::Starting);
+    reopened.emplace(*core, std::move(sources), origin, whole ? Scrutiny::Own : Scrutiny::Starting);
     if (whole && reopened->holdout().kinship.value_or(data::Kinship::Same) != data::Kinship::Same)
       throw InputError(file.string() +
                        " was trained on other samples; to go on with these, use load_weights");
@@ -220,7 +218,8 @@ void Trainer::save_adapter(const std::filesystem::path& folder) const {
   const ExclusiveCall call(state_->busy);
   if (const auto* model = state_->run.model.transformer(); !model || !model->lora)
     throw InputError("the model has no adapter, since it has no model.lora");
-  write_adapter(folder, *state_->run.model.transformer(), state_->core->graph(), state_->core->executor());
+  write_adapter(folder, *state_->run.model.transformer(), state_->core->graph(),
+                state_->core->executor());
 }
 
 void Trainer::load(const std::filesystem::path& file) {

@@ -53,8 +53,8 @@ InspectedRow decoded(data::ChatTokens tokens, const data::Tokenizer& tokenizer) 
 }
 
 /// The texts of a row for an embedding model are each on a line.
-InspectedRow decoded_texts(const data::Sample& sample, std::optional<Index> length, Index vocabulary,
-                           const data::Tokenizer& tokenizer) {
+InspectedRow decoded_texts(const data::Sample& sample, std::optional<Index> length,
+                           Index vocabulary, const data::Tokenizer& tokenizer) {
   InspectedRow row;
   const std::span all(sample.input.as<data::Token>(), sample.input.elements());
   const Index longest = sample.input.shape[-1];
@@ -71,7 +71,8 @@ InspectedRow decoded_texts(const data::Sample& sample, std::optional<Index> leng
 
 /// `of_length` counts the samples of each length.
 void set_percentiles(const std::vector<Index>& of_length, Index size, Inspection& result) {
-  for (Index length = 1, shorter = 0; length < std::ssize(of_length); shorter += of_length[length++]) {
+  for (Index length = 1, shorter = 0; length < std::ssize(of_length);
+       shorter += of_length[length++]) {
     if (2 * shorter < size) result.median = length;
     if (100 * shorter < 99 * size) result.percentile_99 = length;
   }
@@ -151,7 +152,8 @@ Inspection inspect_run(config::Run run, Index rows, const Notice& notice) {
     datasets.training->read(index, sample.input, sample.target);
     if (texts)
       result.rows.push_back(decoded_texts(sample, datasets.training->length(index),
-                                          run.model.transformer()->vocabulary, sources.tokenizer()));
+                                          run.model.transformer()->vocabulary,
+                                          sources.tokenizer()));
     else if (source.has_rows())
       result.rows.push_back(
           decoded(sources.training_rows().dataset->tokens(place), sources.tokenizer()));

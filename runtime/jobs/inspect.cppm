@@ -31,8 +31,8 @@ struct Inspection {
   std::string form;      ///< of the first row; else "windows" of text, or the data's format
   bool is_chat = false;  ///< the rows are in the layout of the model's chat template
   std::vector<InspectedRow> rows;
-  Index samples = 0;   ///< to train on
-  Index held_out = 0;  ///< beside those
+  Index samples = 0;                ///< to train on
+  Index held_out = 0;               ///< beside those
   std::vector<std::string> labels;  ///< of a classifier of texts or pictures
   std::vector<std::string> text_columns;
   std::string target;

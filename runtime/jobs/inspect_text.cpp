@@ -94,15 +94,15 @@ std::string to_json(const Inspection& inspection) {
     json::object& object = rows.emplace_back(json::object_kind).get_object();
     if (!row.label.empty()) object["label"] = row.label;
     if (!row.inputs.empty()) {
-      object.insert({{"inputs", json::value_from(row.inputs)},
-                {"targets", json::value_from(row.targets)}});
+      object.insert(
+          {{"inputs", json::value_from(row.inputs)}, {"targets", json::value_from(row.targets)}});
       continue;
     }
     std::string text;
     for (const InspectedRow::Span& span : row.spans) text += span.text;
     object.insert({{"ids", json::value_from(row.ids)},
-              {"trained", json::array(row.trained.begin(), row.trained.end())},
-              {"text", Decoder("UTF-8").decode(text)}});
+                   {"trained", json::array(row.trained.begin(), row.trained.end())},
+                   {"text", Decoder("UTF-8").decode(text)}});
   }
   json::object object{{"form", inspection.form},
                       {"chat", inspection.is_chat},

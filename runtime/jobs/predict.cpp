@@ -81,8 +81,9 @@ void predict_in_order(Engine& engine, const data::Dataset& dataset, Index waitin
                       const std::function<void(Index, std::span<float>)>& take) {
   data::Loader loader(dataset, {}, {});
   if (waiting_floats == 0) {
-    engine.predict(feed_from(loader), {.samples = dataset.size()},
-                   [&](Index row, const TensorView& y) { take(row, std::span(y.floats(), y.elements())); });
+    engine.predict(
+        feed_from(loader), {.samples = dataset.size()},
+        [&](Index row, const TensorView& y) { take(row, std::span(y.floats(), y.elements())); });
     return;
   }
   const Index width = waiting_floats / most_sorted;
@@ -122,7 +123,8 @@ void predict_run(config::Run run, const PredictOptions& options, const Predictio
   Sources sources(run, listener.notice);
   sources.follow(provenance);
   const data::DatasetPtr dataset =
-      inputs.dataset ? inputs.dataset : sources.inputs(path, std::move(inputs.array), program.format);
+      inputs.dataset ? inputs.dataset
+                     : sources.inputs(path, std::move(inputs.array), program.format);
   const Reading reading =
       reading_for(run, program, provenance, sources.preparation().value_or(data::Preparation{}));
   const Index waiting_floats =

@@ -123,8 +123,7 @@ void Session::open(const config::Run& run, Ranks& ranks, const std::optional<Tra
                    const std::optional<Snapshot>& resumed, const Notice& notice) {
   Sources sources(run, notice);
   const Shape input = sources.training_shape();
-  if (options && run.output.dir && ranks.leads() &&
-      run.model.transformer())
+  if (options && run.output.dir && ranks.leads() && run.model.transformer())
     base_files = sources.base_files();
   trainer.emplace(
       run, ranks,

@@ -63,7 +63,7 @@ Feed feed_from(data::Loader& loader, Tick tick) {
           [&loader](const Program& program, const Executor& executor, const StepContext& context) {
             loader.take(executor.view(program.inputs[0], context),
                         program.target ? executor.view(*program.target, context)
-                                   : TensorView{nullptr, {context.samples, 0}});
+                                       : TensorView{nullptr, {context.samples, 0}});
           },
       .next = [&loader](Index left, Index most,
                         bool may_split) { return loader.next(left, most, may_split); },
@@ -120,7 +120,7 @@ Totals Engine::run(const Feed& feed, const Batch& batch, StepContext context) {
 }
 
 Totals Engine::predict(const Feed& feed, const StepContext& whole,
-                     const std::function<void(Index, const TensorView&)>& take) {
+                       const std::function<void(Index, const TensorView&)>& take) {
   Totals totals;
   for (StepContext part = whole; part.first_sample < whole.samples;
        part.first_sample += part.samples) {
@@ -128,7 +128,8 @@ Totals Engine::predict(const Feed& feed, const StepContext& whole,
     executor_.run(part);
     const TensorView outputs = executor_.view(program_.scores, part);
     for (Index row = 0; row < part.samples; ++row)
-      take(part.first_sample + row + (part.shifts.empty() ? 0 : part.shifts[row]), outputs.row(row));
+      take(part.first_sample + row + (part.shifts.empty() ? 0 : part.shifts[row]),
+           outputs.row(row));
   }
   return totals;
 }

@@ -54,7 +54,7 @@ struct Batch {
   /// Measures the gradient of this many leading samples too. The plan must keep gradients between
   /// micro-batches.
   Index probe = 0;
-  std::optional<Portion> own;  ///< with several ranks
+  std::optional<Portion> own;    ///< with several ranks
   std::optional<Index> counted;  ///< the targets of the whole batch, if the program's are not those
 };
 
@@ -74,7 +74,8 @@ struct Feed {
   std::function<data::MicroBatch(Index left, Index most, bool may_split)> next =
       [](Index left, Index most, bool) { return data::MicroBatch{std::min(left, most)}; };
   Tick tick;
-  /// In place of the first two, for a contrastive loss: puts the next row, [1, texts, length], there.
+  /// In place of the first two, for a contrastive loss: puts the next row, [1, texts, length],
+  /// there.
   std::function<void(const TensorView&)> take_row;
 };
 
@@ -104,10 +105,10 @@ class Engine {
   /// the update's number, seed and learning rate. If no target counts, nothing changes. With
   /// several ranks, the totals are those of all.
   Totals run(const Feed& feed, const Batch& batch, StepContext context = {});
-  /// For a program with no target: gives `take` the outputs of each of the `whole`'s samples, in the
-  /// feed's order. It counts only positions.
+  /// For a program with no target: gives `take` the outputs of each of the `whole`'s samples, in
+  /// the feed's order. It counts only positions.
   Totals predict(const Feed& feed, const StepContext& whole,
-               const std::function<void(Index sample, const TensorView&)>& take);
+                 const std::function<void(Index sample, const TensorView&)>& take);
 
  private:
   /// Fills the next micro-batch of the samples up to `end`, and describes it in `context`.

@@ -1,7 +1,7 @@
 // A loss that compares the embeddings of a whole batch, and its exact gradient from micro-batches,
 // as in GradCache (Gao et al., 2021). A first pass embeds all texts and keeps no activations. The
-// loss then gives each vector's gradient, which a second pass takes to the weights. Both passes draw
-// the same dropout masks.
+// loss then gives each vector's gradient, which a second pass takes to the weights. Both passes
+// draw the same dropout masks.
 export module snug.programs:gradient_cache;
 
 import snug.graph;

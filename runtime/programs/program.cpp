@@ -184,7 +184,7 @@ data::SampleFormat format_of(const config::Run& run, const Shape& input) {
   const data::Field given{input, model->vocabulary * model->token_types};
   if (model->task == config::ModelTask::Language) return {given, given};
   return {given, model->task == config::ModelTask::Embed ? data::Field{{0}}
-                                                          : data::Field{{}, model->classes}};
+                                                         : data::Field{{}, model->classes}};
 }
 
 Program prediction_program(const config::Run& run, const Network& network, Graph graph) {

@@ -56,8 +56,9 @@ Validations validations_in(const data::Metadata& metadata) {
                           .latest_step = count("latest_step"),
                           .since_best = count("since_best")};
   if (const auto loss = score("best_loss"))
-    validations.best = {*loss, score("best_accuracy"), score("best_perplexity"),
-                        count("best_samples"), {}, score("best_rmse"), score("best_r2")};
+    validations.best = {
+        *loss, score("best_accuracy"), score("best_perplexity"), count("best_samples"),
+        {},    score("best_rmse"),     score("best_r2")};
   return validations;
 }
 

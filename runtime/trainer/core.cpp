@@ -51,8 +51,9 @@ void TrainerCore::add_first_pass() {
     throw InputError(
         "an embedding model trains in one process, since its loss compares the whole batch");
   if (batches_->probe_samples() > 0)
-    throw InputError("schedule \"" + run_.accumulation.schedule +
-                     "\" measures a part of each batch, but an embedding model's loss has no parts");
+    throw InputError(
+        "schedule \"" + run_.accumulation.schedule +
+        "\" measures a part of each batch, but an embedding model's loss has no parts");
   add(Task::Embed, setup_.input);
 }
 
@@ -88,7 +89,8 @@ Program TrainerCore::program_for(Task task, const Shape& input) const {
                              task == Task::Embed ? nn::Mode::Train : nn::Mode::Evaluate);
   if (task == Task::Evaluate) return evaluation_program(run_, network, std::move(start));
   Program program = prediction_program(run_, network, std::move(start));
-  if (task == setup_.task && task == Task::Predict && !run_.model.has_task(nn::ModelTask::Embed))  // the weights' table is checked against it
+  if (task == setup_.task && task == Task::Predict &&
+      !run_.model.has_task(nn::ModelTask::Embed))  // the weights' table is checked against it
     program.format.target =
         target_for(run_.loss, network, program.graph.type(program.scores).shape);
   return program;
@@ -160,7 +162,9 @@ UpdateReport TrainerCore::step(const Feed& feed, std::optional<Index> own) {
   const Index scheduled = scheduled_batch();
   const Batch batch = own ? batch_of(*own) : batch_at(position, scheduled);
   const double learning_rate = schedule().learning_rate(progress_, scheduled);
-  const Totals totals = train(feed, batch, {.update = progress_.applied + 1, .seed = run_.seed, .learning_rate = learning_rate});
+  const Totals totals =
+      train(feed, batch,
+            {.update = progress_.applied + 1, .seed = run_.seed, .learning_rate = learning_rate});
   if (totals.counted > 0) ++progress_.applied;
   if (!own)
     progress_.position = data::Position::of(position.number(*samples) + batch.samples, *samples);

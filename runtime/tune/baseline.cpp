@@ -79,7 +79,7 @@ std::optional<Baseline> baseline_of(config::Run run) {
   });
   if (count == 0) return std::nullopt;
   return is_rmse ? Baseline{true, std::sqrt(sum / count), "always answering the mean"}
- : Baseline{false, sum / count, "always answering the commonest class"};
+                 : Baseline{false, sum / count, "always answering the commonest class"};
 }
 
 }  // namespace snug

@@ -40,9 +40,9 @@ class Classifier final : public Pretrained {
 
   void describe(const config::Run& run, TunePreview& preview) const override {
     const Inspection& data = preview.data;
-    const std::string goal = data.text_columns.empty()
-                                 ? "a picture's folder"
-                                 : first_few({data.target}) + " from " + first_few(data.text_columns);
+    const std::string goal = data.text_columns.empty() ? "a picture's folder"
+                                                       : first_few({data.target}) + " from " +
+                                                             first_few(data.text_columns);
     preview.task = std::format("to predict {}, among {} classes: {}", goal, data.labels.size(),
                                first_few(data.labels));
     preview.try_it = predict_command(run, shell_word(run.data.source.paths[0].native()));

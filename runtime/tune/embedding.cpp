@@ -44,7 +44,7 @@ class Embedding final : public Pretrained {
 
   void describe(const config::Run& run, TunePreview& preview) const override {
     preview.task = "to embed the texts of " + first_few(preview.data.text_columns) +
- " so that the first two of a row are nearest";
+                   " so that the first two of a row are nearest";
     preview.try_it = predict_command(run, "TEXTS.txt");
   }
 };

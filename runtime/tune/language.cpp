@@ -109,6 +109,7 @@ class Language final : public Pretrained {
 }  // namespace
 
 std::unique_ptr<Recipe> language_recipe(std::optional<config::Source::Format> format) {
- return std::make_unique<Language>(nullptr, format); }
+  return std::make_unique<Language>(nullptr, format);
+}
 
 }  // namespace snug

@@ -24,7 +24,8 @@ std::string norms_and_biases(config::Transformer model) {
   model.lora.reset();
   const nn::Outline outline = nn::outline_of(model);
   std::string list;
-  for (const char* pattern : {"*.bias", "*norm.weight", "*.ln_?.weight", "*LayerNorm.weight", "*.layernorm_*.weight", "*.normalization.weight"})
+  for (const char* pattern : {"*.bias", "*norm.weight", "*.ln_?.weight", "*LayerNorm.weight",
+                              "*.layernorm_*.weight", "*.normalization.weight"})
     if (std::ranges::any_of(std::views::keys(outline.weights),
                             [&](const std::string& name) { return matches_glob(pattern, name); }))
       list += std::format(R"({}"{}")", list.empty() ? "" : ",", pattern);

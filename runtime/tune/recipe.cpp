@@ -66,7 +66,8 @@ std::unique_ptr<Recipe> recipe_for(const TuneOptions& options) {
   if (!keys["format"])
     format = data::holds_images(options.data) ? Format::Images
                                               : text_format_of(options.data, encoding, own);
-  const Format read_as = format.value_or(keys["format"].is("csv") ? Format::CsvRows : Format::Jsonl);
+  const Format read_as =
+      format.value_or(keys["format"].is("csv") ? Format::CsvRows : Format::Jsonl);
 
   std::optional<config::ModelTask> task;
   if (const json::Field named = given["model"]["task"])

@@ -21,11 +21,11 @@ std::string roughly(double seconds) {
 
 std::string against(const Baseline& baseline, const Evaluation& result) {
   const double score = (baseline.is_rmse ? result.rmse : result.accuracy).value_or(0);
-  const std::string text =
-      baseline.is_rmse ? std::format("Held-out RMSE {:.6g}, against {:.6g} for {}\n", score,
-                                     baseline.score, baseline.guess)
-                       : std::format("Held-out accuracy {:.1f}%, against {:.1f}% for {}\n",
-                                     100 * score, 100 * baseline.score, baseline.guess);
+  const std::string text = baseline.is_rmse
+                               ? std::format("Held-out RMSE {:.6g}, against {:.6g} for {}\n", score,
+                                             baseline.score, baseline.guess)
+                               : std::format("Held-out accuracy {:.1f}%, against {:.1f}% for {}\n",
+                                             100 * score, 100 * baseline.score, baseline.guess);
   const bool is_better = baseline.is_rmse ? score < baseline.score : score > baseline.score;
   return is_better ? text
                    : text + "That is no better, so the inputs may tell little of the target.\n";

@@ -56,11 +56,11 @@ void write_run_file(const fs::path& file, const std::string& text, const Notice&
 
 TunePreview preview_of(const config::Run& run, Inspection data, const PlanReport& plan) {
   // The plan's time is that of rows which are all as long as the longest.
-  const double filled =
-      data.tokens == 0
-          ? 1
-          : static_cast<double>(data.tokens) /
-                static_cast<double>((data.samples + data.held_out) * data.texts_per_row * (data.longest + 1));
+  const double filled = data.tokens == 0
+                            ? 1
+                            : static_cast<double>(data.tokens) /
+                                  static_cast<double>((data.samples + data.held_out) *
+                                                      data.texts_per_row * (data.longest + 1));
   const double passes = data.texts_per_row > 1 ? 4.0 / 3 : 1;  // one more goes forward
   const double seconds =
       static_cast<double>(plan.disk.updates) * plan.estimated_seconds * filled * passes;

@@ -47,7 +47,9 @@ class AsInTransformers(ClassifierTest):
             data = run_of(name)["data"]["path"]
             table = self.command("predict", FIXTURES / name, data, "--probabilities", "--json").json
             self.assertEqual(table["columns"][-1], "probability_wind")
-            for row, expected in zip(table["rows"], expected_of(name)["probabilities"], strict=True):
+            for row, expected in zip(
+                table["rows"], expected_of(name)["probabilities"], strict=True
+            ):
                 self.assert_near(row[-3:], expected, name)
                 self.assertEqual(row[-4], ROWS[2 * expected.index(max(expected))]["label"])
 

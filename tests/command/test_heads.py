@@ -8,7 +8,9 @@ from support import OUT, read_safetensors
 
 class Heads(ClassifierTest):
     def labels(self, folder="out"):
-        return list(json.loads((self.folder / folder / "config.json").read_text())["id2label"].values())
+        return list(
+            json.loads((self.folder / folder / "config.json").read_text())["id2label"].values()
+        )
 
     def head_after(self, labels, *settings):
         self.write_rows(row | {"label": labels[i % len(labels)]} for i, row in enumerate(ROWS))
@@ -28,6 +30,13 @@ class Heads(ClassifierTest):
             self.assertNotEqual(self.head_after(labels)[:24], stored[:24])
             self.assertEqual(self.labels(), labels)
             self.assertIn("a new one", self.last.err)
+
+    def test_one_of_thousands_of_classes_is_replaced(self):
+        config = json.loads((self.copy("vit") / "config.json").read_text())
+        self.write("m/config.json", config | {"id2label": {i: f"a {i}" for i in range(21_843)}})
+        self.learned(run_of("vit"), "model.path=m")
+        self.assertIn("21843 other classes", self.last.err)
+        self.assertEqual(self.labels(), ["boat", "tide", "wind"])
 
     def test_any_model_of_text_takes_one(self):
         pretrained = FIXTURES.parent / "pretrained"
@@ -103,7 +112,9 @@ class SizesFromTheData(ClassifierTest):
 
     def test_of_pictures(self):
         layers = [{"type": "flatten"}, *self.LAYERS]
-        run = run_of("vit") | {"model": {"type": "sequential", "input": [1, 5, 4], "layers": layers}}
+        run = run_of("vit") | {
+            "model": {"type": "sequential", "input": [1, 5, 4], "layers": layers}
+        }
         self.assertEqual(len(self.learned(run)["2.bias"]), 3)
         for _, label in self.predicted("out", FIXTURES / "pictures/tide"):
             self.assertIn(label, ["boat", "tide", "wind"])

@@ -30,9 +30,13 @@ class Tune(ClassifierTest):
     def test_pictures(self):
         for copy in ("a", "b"):
             for picture in FIXTURES.glob("pictures/*/*.png"):
-                self.write(f"photos/{picture.parent.name}s/{copy}{picture.name}", picture.read_bytes())
+                self.write(
+                    f"photos/{picture.parent.name}s/{copy}{picture.name}", picture.read_bytes()
+                )
         self.assertIn("baseline_accuracy", self.tune("resnet", "photos"))
-        self.assertTrue(json.loads((self.folder / "out/run.json").read_text())["model"]["freeze_statistics"])
+        self.assertTrue(
+            json.loads((self.folder / "out/run.json").read_text())["model"]["freeze_statistics"]
+        )
         ((file, label),) = self.predicted("out", "photos/boats/a0.png")
         self.assertEqual(file, "photos/boats/a0.png")
         self.assertIn(label, ["boats", "tides", "winds"])

@@ -49,7 +49,8 @@ TEST(Op, Attention) {
 
 OpCase bidirectional_case(const std::vector<Index>& lengths, float dropout, Index group = 1) {
   const Index padded = std::ranges::max(lengths);
-  const kernels::Attention shape{padded, heads, head_width, scale, group, kernels::no_window, false};
+  const kernels::Attention shape{padded, heads, head_width, scale, group, kernels::no_window,
+                                 false};
   OpCase test{.operands = {activation({padded, shape.packed_width()})},
               .build = [=](Graph& graph,
                            const Ids& in) { return ops::attention(graph, in[0], shape, dropout); },
@@ -73,7 +74,8 @@ TEST(Op, AttentionInBothDirectionsLeavesOutPadding) {
   check(bidirectional_case({30, 1, 17, 29, 12}, 0));
   check(bidirectional_case({30, 1, 17, 29, 12}, 0.3F));
   // At the edges of the kernel's blocks of queries and of keys.
-  check_on(bidirectional_case({205, 193, 192, 97, 96}, 0, 2), {2, kernels::supported_isas().back()});
+  check_on(bidirectional_case({205, 193, 192, 97, 96}, 0, 2),
+           {2, kernels::supported_isas().back()});
 }
 
 TEST(Op, AttentionWithSharedKeys) {

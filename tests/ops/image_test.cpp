@@ -26,24 +26,26 @@ Index output_pixels(const Shape& image, const ops::Slides& slides) {
   return samples * slides.down.positions(image[0]) * slides.across.positions(image[1]);
 }
 
-OpCase conv_case(const Shape& image, Index out, const ops::Slides& slides, Index groups, bool bias) {
+OpCase conv_case(const Shape& image, Index out, const ops::Slides& slides, Index groups,
+                 bool bias) {
   const Index in = image[2] / groups;
   const Index area = slides.down.kernel * slides.across.kernel;
   OpCase test{{activation(image), weight({out, in, slides.down.kernel, slides.across.kernel})},
-         [=](Graph& graph, const Ids& x) {
-           return ops::conv2d(graph, x[0], x[1], bias ? std::optional(x[2]) : std::nullopt, slides, groups);
-         },
-         [=](const OperandValues& x) {
-           Values y(output_pixels(image, slides) * out);
-           for (Index i = 0; bias && i < std::ssize(y); ++i) y[i] = x[2][i % out];
-           for_taps(image, slides, [&](Index to, Index from, Index tap) {
-             for (Index o = 0; o < out; ++o)
-               for (Index i = 0; i < in; ++i)
-                 y[to * out + o] += x[0][from * image[2] + o / (out / groups) * in + i] *
-                                    x[1][(o * in + i) * area + tap];
-           });
-           return y;
-         }};
+              [=](Graph& graph, const Ids& x) {
+                return ops::conv2d(graph, x[0], x[1], bias ? std::optional(x[2]) : std::nullopt,
+                                   slides, groups);
+              },
+              [=](const OperandValues& x) {
+                Values y(output_pixels(image, slides) * out);
+                for (Index i = 0; bias && i < std::ssize(y); ++i) y[i] = x[2][i % out];
+                for_taps(image, slides, [&](Index to, Index from, Index tap) {
+                  for (Index o = 0; o < out; ++o)
+                    for (Index i = 0; i < in; ++i)
+                      y[to * out + o] += x[0][from * image[2] + o / (out / groups) * in + i] *
+                                         x[1][(o * in + i) * area + tap];
+                });
+                return y;
+              }};
   if (bias) test.operands.push_back(weight({out}));
   return test;
 }
@@ -83,6 +85,13 @@ TEST(Conv2d, WinogradWithAnyPadding) {
 }
 TEST(Conv2d, WinogradInSeveralTermsOfSeveralBlocks) {
   check_conv({21, 25, 16}, 18, {{3, 1, 1}, {3, 1, 1}}, 1);
+}
+TEST(Conv2d, AsOneProductOfBlocksThatEndWithinASample) {
+  const ops::Slides slides{{3, 2, 1}, {2, 1, 1}};
+  ASSERT_TRUE(kernels::suits_im2col({{17, 9, 87, slides.down, slides.across}, 65, 1, true},
+                                    kernels::Convolution::Product::InputGradient));
+  check_on(conv_case({17, 9, 87}, 65, slides, 1, /*bias=*/true),
+           {3, kernels::supported_isas().back()});
 }
 TEST(Conv2d, OneChannel) { check_conv({12, 12, 1}, 8, {{5, 1, 0}, {5, 1, 0}}, 1); }
 TEST(Conv2d, StridedAndUneven) { check_conv({11, 9, 5}, 7, {{3, 2, 1}, {2, 3, 0}}, 1); }

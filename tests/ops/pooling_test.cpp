@@ -19,22 +19,23 @@ TEST(Op, PoolingTokensLeavesOutPadding) {
   using enum ops::TokenPooling;
   const std::vector<Index> lengths{9, 1, 4, 8, 2};
   for (const ops::TokenPooling kind : {First, Last, Mean})
-    check({.operands = {activation({length, width})},
-           .build = [=](Graph& graph, const Ids& in) { return ops::pool_tokens(graph, in[0], kind); },
-           .reference =
-               [=](const OperandValues& in) {
-                 Values y(samples * width);
-                 for (Index i = 0; i < std::ssize(in[0]); ++i) {
-                   const Index sample = i / (length * width);
-                   const Index token = i / width % length;
-                   const Index own = lengths[sample];
-                   if (kind == Mean ? token < own : token == (kind == First ? 0 : own - 1))
-                     y[sample * width + i % width] +=
-                         in[0][i] / static_cast<double>(kind == Mean ? own : 1);
-                 }
-                 return y;
-               },
-           .lengths = lengths});
+    check(
+        {.operands = {activation({length, width})},
+         .build = [=](Graph& graph, const Ids& in) { return ops::pool_tokens(graph, in[0], kind); },
+         .reference =
+             [=](const OperandValues& in) {
+               Values y(samples * width);
+               for (Index i = 0; i < std::ssize(in[0]); ++i) {
+                 const Index sample = i / (length * width);
+                 const Index token = i / width % length;
+                 const Index own = lengths[sample];
+                 if (kind == Mean ? token < own : token == (kind == First ? 0 : own - 1))
+                   y[sample * width + i % width] +=
+                       in[0][i] / static_cast<double>(kind == Mean ? own : 1);
+               }
+               return y;
+             },
+         .lengths = lengths});
 }
 
 TEST(Op, Normalize) {

@@ -9,14 +9,18 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+import compare_classifiers
 import oracle
 import texts
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download, snapshot_download
 from measure import Bench
 from safetensors.torch import load_file
 
 ROOT = Path(__file__).resolve().parents[2]
 MODELS = ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
+MODELS += ["sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-uncased"]
+MODELS += ["distilbert/distilbert-base-uncased-finetuned-sst-2-english", "FacebookAI/roberta-base"]
+MODELS += ["google/vit-base-patch16-224", "microsoft/resnet-50"]
 FIXTURES = sorted(str(path.parent) for path in ROOT.glob("tests/fixtures/pretrained/*/config.json"))
 SEQUENCE = 64
 TRAINING = 2 * texts.PROSE  # enough windows for five updates
@@ -138,6 +142,12 @@ def folder_of(model: str) -> Path:
     return folder
 
 
+def config_of(model: str) -> Any:
+    name = "config.json"
+    path = Path(model, name) if Path(model).is_dir() else Path(hf_hub_download(model, name))
+    return json.loads(path.read_bytes())
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev reference", description=__doc__)
     parser.add_argument("programs", type=Path, help=argparse.SUPPRESS)
@@ -151,10 +161,15 @@ def main() -> int:
 
     bench = Bench(arguments.programs, ROOT / "build")
     for model in arguments.models:
-        folder = folder_of(model)
         print(model, flush=True)
+        config = config_of(model)
         with tempfile.TemporaryDirectory(dir=bench.data) as work:
-            comparison = Comparison(bench, folder, Path(work))
+            if compare_classifiers.is_classifier_or_encoder(config):
+                heads = compare_classifiers.Comparison(bench, model, config, Path(work))
+                heads.classifier()
+                heads.embedder()
+                continue
+            comparison = Comparison(bench, folder_of(model), Path(work))
             comparison.tokenizing()
             comparison.inference()
             comparison.fine_tuning()

@@ -23,8 +23,8 @@ namespace {
 
 class Pictures final : public Dataset {
  public:
-  Pictures(std::optional<File> store, Index count, std::vector<std::int32_t> classes, const Frame& frame,
-           const ImageOptions& options)
+  Pictures(std::optional<File> store, Index count, std::vector<std::int32_t> classes,
+           const Frame& frame, const ImageOptions& options)
       : store_(std::move(store)),
         count_(count),
         classes_(std::move(classes)),
@@ -80,8 +80,8 @@ class Pictures final : public Dataset {
       for (Index y = 0; y < height; ++y, into += width) {
         if (y % most_rows == 0)
           store_->read((first_row + y) * frame_.width,
-                      std::as_writable_bytes(
-                          std::span(buffer).first(std::min(most_rows, height - y) * frame_.width)));
+                       std::as_writable_bytes(std::span(buffer).first(
+                           std::min(most_rows, height - y) * frame_.width)));
         const std::uint8_t* row = &buffer[y % most_rows * frame_.width + crop.left];
         for (Index x = 0; x < width; ++x) into[x] = values_[channel][row[x]];
         if (crop.is_flipped) std::reverse(into, into + width);

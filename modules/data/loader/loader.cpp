@@ -108,14 +108,13 @@ std::byte* Loader::slot(Index number) const {
 void Loader::read_ahead(Index number) const {
   const auto& [input, target] = format_;
   read(number, {slot(number), input.shape, input.dtype()},
-                {slot(number) + input.bytes(), target.shape, target.dtype()});
+       {slot(number) + input.bytes(), target.shape, target.dtype()});
 }
 
 void Loader::take(const TensorView& inputs, const TensorView& targets) {
   const Index rows = inputs.shape[0];
   if (slots_ == 0) {
-    for (Index row = 0; row < rows; ++row)
-      read(next_ + row, inputs.row(row), targets.row(row));
+    for (Index row = 0; row < rows; ++row) read(next_ + row, inputs.row(row), targets.row(row));
   } else {
     if (rows > slots_) throw Error("more samples were asked for than the loader reads ahead");
     reader_.finish(next_ + rows);

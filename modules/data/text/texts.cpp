@@ -121,9 +121,7 @@ Labelled read_labelled(Paths paths, const TextOptions& options,
   return {rows.text_columns(), target, codes.finish(name_of(paths))};
 }
 
-bool is_blank(const LongText& text) {
-  return text.start == nullptr && trimmed(text.rest).empty();
-}
+bool is_blank(const LongText& text) { return text.start == nullptr && trimmed(text.rest).empty(); }
 
 }  // namespace
 

@@ -60,8 +60,8 @@ TensorId block(Builder& builder, const std::string& name, TensorId x) {
                               3 * model.width, true, builder.normal());
   x = rejoin(builder, name + ".attn.c_proj", builder.attention(name + ".attn", y), x);
 
-  y = builder.linear(name + ".mlp.c_fc", layer_norm(builder, name + ".ln_2", x), model.inner_width, true,
-                     builder.normal());
+  y = builder.linear(name + ".mlp.c_fc", layer_norm(builder, name + ".ln_2", x), model.inner_width,
+                     true, builder.normal());
   builder.graph.site().scope = name + ".mlp";
   y = ops::activation(builder.graph, y, model.activation);
   return rejoin(builder, name + ".mlp.c_proj", y, x);

@@ -22,7 +22,8 @@ constexpr BlockNames names{.projections = {".attention.attention.query", ".atten
                            .mlp_norm = ".layernorm_after"};
 
 Layer::Pair read_sides(ConfigReader& config, const char* key, Index otherwise) {
-  const Layer::Pair sides = config[key] ? read_pair(config[key], 1) : Layer::Pair{otherwise, otherwise};
+  const Layer::Pair sides =
+      config[key] ? read_pair(config[key], 1) : Layer::Pair{otherwise, otherwise};
   config.record(key, std::format("{}x{}", sides[0], sides[1]));
   return sides;
 }
@@ -51,8 +52,8 @@ TensorId embed(Builder& builder, TensorId image) {
                            {{down, down}, {across, across}}, 1);
   x = ops::with_class_token(
       graph, x, builder.parameter("embeddings.cls_token", {1, 1, model.width}, builder.normal()));
-  const TensorId positions = builder.parameter(
-      "embeddings.position_embeddings", graph.type(x).shape.with_front(1), builder.normal());
+  const TensorId positions = builder.parameter("embeddings.position_embeddings",
+                                               graph.type(x).shape.with_front(1), builder.normal());
   return builder.dropout(ops::add_positions(graph, x, positions, builder.samples()),
                          model.embedding_dropout);
 }

@@ -50,7 +50,8 @@ class Parser {
     eval->add_option("data", arguments_.inputs, "A file or folder, in place of the run's own");
     CLI::App* predict = add_use("predict", cli::predict, "Apply a model to rows, texts or pictures",
                                 "snug predict run.json new.csv > predictions.csv");
-    predict->add_option("inputs", arguments_.inputs, "A file like the training data, or pictures")->required();
+    predict->add_option("inputs", arguments_.inputs, "A file like the training data, or pictures")
+        ->required();
     predict->add_flag("--probabilities", arguments_.probabilities, "Add a column for each class");
     for (CLI::App* sub : {eval, predict, add_generate(), chat})
       sub->add_option(
