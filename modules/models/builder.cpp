@@ -38,7 +38,7 @@ Features head(Builder& builder, TensorId x) {
   if (family.norm) x = family.norm(builder, family.final_norm, x);
   if (model.task == ModelTask::Language) return {x, builder.head_table(), model.logit_cap};
   graph.site().scope = "pooling";
-  if (graph.type(x).shape.rank() == 2) x = ops::pool_tokens(graph, x, model.pooling);
+  if (!graph.type(x).is_pooled) x = ops::pool_tokens(graph, x, model.pooling);
   if (model.task == ModelTask::Classify)
     return {family.classify ? family.classify(builder, x)
                             : builder.head_linear("score", x, model.classes, /*bias=*/false)};
@@ -145,8 +145,7 @@ TensorId layer_norm(Builder& builder, const std::string& name, TensorId x) {
 
 TensorId Builder::needed_tokens(TensorId x) {
   const bool reads_one = model.task != ModelTask::Language &&
-                         model.pooling != ops::TokenPooling::Mean &&
-                         graph.type(x).shape.rank() == 2;
+                         model.pooling != ops::TokenPooling::Mean && !graph.type(x).is_pooled;
   return reads_one && block + 1 >= model.blocks ? ops::pool_tokens(graph, x, model.pooling) : x;
 }
 

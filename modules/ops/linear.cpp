@@ -22,6 +22,9 @@ Matrix matrix_of(const TensorView& weight) {
 
 /// The first input, transposed, times the second.
 struct WeightGradient {
+  /// Each row then counts as a sequence, so that a batch may be cut anywhere in any arithmetic.
+  bool is_pooled;
+
   static OpTraits traits() {
     return {.name = "linear_weight_gradient",
             .can_add = true,
@@ -32,11 +35,12 @@ struct WeightGradient {
   static Demand demand(const Operands& of) {
     return row_products_demand(of.cpu, Matrix::of(of.inputs[0]), Matrix::of(of.inputs[1]));
   }
-  static void run(const Call& call) {
+  void run(const Call& call) const {
     const Matrix left =
         Matrix::of(call.inputs[0]).column_range(first_row_of(call), call.outputs[0].shape[0]);
-    add_row_products(call.cpu, left, Matrix::of(call.inputs[1]), sequence_rows(call.inputs[0]),
-                     sum_into(call), scratch_of(call));
+    add_row_products(call.cpu, left, Matrix::of(call.inputs[1]),
+                     is_pooled ? 1 : sequence_rows(call.inputs[0]), sum_into(call),
+                     scratch_of(call));
   }
   static Kernels kernels() { return {kernel<WeightGradient>({floats})}; }
 };
@@ -99,7 +103,8 @@ struct Linear {
     if (transposed && is_token_table(back.graph(), back.input(1)))
       back.emit_late(1, head_gradient(), {dy, x});
     else
-      back.emit({1}, WeightGradient{}, transposed ? std::vector{dy, x} : std::vector{x, dy});
+      back.emit({1}, WeightGradient{back.graph().type(x).is_pooled},
+                transposed ? std::vector{dy, x} : std::vector{x, dy});
     back.emit({2}, bias_gradient(), {dy});
     back.emit({0}, Linear{!transposed, true}, {dy, back.input(1)});
   }

@@ -108,7 +108,7 @@ TensorId rotate(Graph& graph, TensorId x, Index heads, const Rotation& rotation,
 TensorId with_class_token(Graph& graph, TensorId x, TensorId token);
 
 enum class TokenPooling : std::uint8_t { First, Last, Mean };
-/// From [length, width] to [width], without the padding.
+/// From [length, width] to [width], without the padding. An image's tokens are its pixels.
 TensorId pool_tokens(Graph& graph, TensorId x, TokenPooling kind);
 /// Scales each vector to length 1.
 TensorId normalize(Graph& graph, TensorId x);

@@ -1,4 +1,4 @@
-// From a sequence to one vector, and that vector at unit length.
+// From a sequence or an image to one vector, and that vector at unit length.
 module;
 #include <algorithm>
 #include <any>
@@ -32,8 +32,8 @@ struct PoolTokens {
   void run(const Call& call) const {
     const auto& sum = routines(call.cpu).float_summation;
     const TensorView& tokens = backward ? call.outputs[0] : call.inputs[0];
-    const Index padded = tokens.shape[1];
-    const Index width = tokens.shape[2];
+    const Index padded = sequence_rows(tokens);
+    const Index width = tokens.shape[-1];
     split(call.cpu, call.context.samples, padded * width, [&](Part part) {
       for (Index sample = part.begin; sample < part.end; ++sample) {
         const auto [first, count] = pooled(call.context.length_of(sample, padded));

@@ -51,11 +51,14 @@ std::optional<ModelTask> read_task(const Field& task, const LazyObject& config,
   return chosen;
 }
 
-std::optional<ModelTask> usual_task(const Path& folder) {
-  std::optional<LazyObject> config = read_model_file(folder, "config.json");
-  if (!config) return ModelTask::Language;  // reading the run then says what is wrong
+std::optional<ModelTask> usual_task(const Path& folder) try {
+  const LazyObject config = read_model_file(folder, "config.json").value_or(LazyObject());
+  LazyObject family;  // alone, since the run may yet override other keys
+  family.set("model_type", config["model_type"].value());
   const Field absent = json::parse("{}")["task"];
-  return read_task(absent, *config, nn::read_transformer(*config, absent));
+  return read_task(absent, config, nn::read_transformer(family, absent));
+} catch (const InputError&) {
+  return ModelTask::Language;  // reading the run then says what is wrong
 }
 
 std::vector<std::string> read_classes(const LazyObject& stored, const LazyObject& config,

@@ -2,6 +2,7 @@ module;
 #include <algorithm>
 #include <filesystem>
 #include <format>
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <system_error>
@@ -27,6 +28,15 @@ std::optional<config::Schema> labels_of_data(const config::Run& run) {
   if (source.format == Format::Images) return config::Schema{picture_labels(run)};
   auto [columns, target, labels] = survey_texts(run);
   return config::Schema{std::move(labels), std::move(columns), std::move(target)};
+}
+
+/// That of the adapter to start from, or else of the weights, as far as they tell.
+config::Schema starting_schema(const config::Model& model) {
+  const config::Transformer* transformer = model.transformer();
+  for (const auto& file : {transformer ? transformer->adapter.start : std::nullopt, model.weights})
+    if (std::error_code absent; file && std::filesystem::exists(*file, absent))
+      if (std::optional<config::Schema> schema = learned_schema(*file)) return std::move(*schema);
+  return {};
 }
 
 /// A head goes on with data of its own classes, even if some are absent. A few of ImageNet's
@@ -89,6 +99,7 @@ void settle_sequential(config::Run& run, config::Schema schema) {
 
 void require_head(const config::Model& model) {
   if (model.weights && model.has_task(config::ModelTask::Classify) &&
+      !model.transformer()->adapter.start &&
       (model.has_new_head() || model.transformer()->stored_labels.empty()))
     throw InputError(model.weights->string() +
                      " has no head for these classes, and a random one would give nonsense; train "
@@ -102,10 +113,7 @@ void settle_schema(config::Run& run, const std::optional<std::filesystem::path>&
                                         run.data.source.format == Format::Images
                                   : run.model.has_task(config::ModelTask::Classify);
   if (!is_open) return;
-  config::Schema start;
-  if (std::error_code absent;
-      run.model.weights && std::filesystem::exists(*run.model.weights, absent))
-    start = learned_schema(*run.model.weights).value_or(start);
+  config::Schema start = starting_schema(run.model);
   if (auto* model = std::get_if<config::Transformer>(&run.model.family);
       model && !start.labels.empty())
     model->stored_labels = start.labels;

@@ -135,6 +135,11 @@ void HostTrainer::load(const std::filesystem::path& file, Contents contents) {
       run.model.has_task(config::ModelTask::Language) ? learned_layout(file) : std::nullopt;
   std::optional<TrainingData> reopened;
   if (data) {
+    if (const auto learned = learned_schema(file);
+        learned && learned->labels != run.model.schema.labels)
+      throw InputError(file.string() +
+                       " learned other classes than this trainer's data has; to "
+                       "start from it, give it as model.weights");
     Sources sources(next, notice);
     sources.limit_decoding(later_decoding_bytes);
     reopened.emplace(*core, std::move(sources), origin, whole ? Scrutiny::Own : Scrutiny::Starting);
@@ -218,8 +223,7 @@ void Trainer::save_adapter(const std::filesystem::path& folder) const {
   const ExclusiveCall call(state_->busy);
   if (const auto* model = state_->run.model.transformer(); !model || !model->lora)
     throw InputError("the model has no adapter, since it has no model.lora");
-  write_adapter(folder, *state_->run.model.transformer(), state_->core->graph(),
-                state_->core->executor());
+  write_adapter(folder, state_->run.model, state_->core->graph(), state_->core->executor());
 }
 
 void Trainer::load(const std::filesystem::path& file) {

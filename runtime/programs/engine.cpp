@@ -109,6 +109,7 @@ Totals Engine::run(const Feed& feed, const Batch& batch, StepContext context) {
   }
   run_until(own.samples, /*is_last=*/true);
   if (ranks() != nullptr) finish_with_others(batch, context, totals);
+  is_updating_ = false;
   if (totals.counted == 0) return totals;
 
   if (const auto& norm = program_.gradient_norm)

@@ -30,7 +30,7 @@ Index micro_batch_unit(const Graph& graph) {
     const Graph::Node& node = graph.nodes()[id];
     const TensorType rows = graph.type(node.inputs.empty() ? node.outputs[0] : node.inputs[0]);
     if (graph.tensors()[node.outputs[0]].kind == TensorKind::Gradient && rows.shape.rank() == 1 &&
-        node.op.traits().weight_tiles == WeightTiles::Rows)
+        !rows.is_pooled && node.op.traits().weight_tiles == WeightTiles::Rows)
       return product_depth_unit;
   }
   return 1;

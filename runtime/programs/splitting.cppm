@@ -16,7 +16,7 @@ std::optional<OpId> op_that_mixes_samples(const Graph& graph);
 bool rounds_by_micro_batch(const Graph& graph);
 
 /// Otherwise, any multiple of this gives the bits of the whole batch. It is 1 unless bf16
-/// instructions sum a weight's gradient over samples that are single vectors.
+/// instructions sum a weight's gradient over samples that are single vectors, and not pooled ones.
 Index micro_batch_unit(const Graph& graph);
 
 }  // namespace snug

@@ -175,8 +175,9 @@ Bytes widened_by_merging(const Graph& graph) {
   return bytes;
 }
 
-void write_adapter(const fs::path& folder, const config::Transformer& model, const Graph& graph,
+void write_adapter(const fs::path& folder, const config::Model& described, const Graph& graph,
                    const Executor& executor) {
+  const config::Transformer& model = *described.transformer();
   std::vector<data::NamedTensor> tensors = tensors_to_save(graph, executor, Contents::Weights);
   std::vector<data::NamedTensor> whole;
   for (const auto& [name, weight] : model.adapter.whole_weights)
@@ -185,17 +186,19 @@ void write_adapter(const fs::path& folder, const config::Transformer& model, con
   for (data::NamedTensor& tensor : tensors) tensor.name.insert(0, nn::peft_prefix);
   tensors.insert(tensors.end(), whole.begin(), whole.end());
   File::create_folder(folder);
-  data::write_safetensors(folder / adapter_weights, std::move(tensors));
+  data::write_safetensors(folder / adapter_weights, std::move(tensors),
+                          schema_metadata(described.schema));
   write_whole(folder / adapter_config, model.adapter.config + "\n");
 }
 
 std::vector<data::NamedTensor> complete_model_folder(const fs::path& folder,
-                                                     const config::Transformer& model,
+                                                     const config::Model& described,
                                                      const BaseFiles& base, const Graph& graph,
                                                      const Executor& executor) {
+  const config::Transformer& model = *described.transformer();
   for (const auto& [name, text] : base.rewritten) write_whole(folder / name, text);
   for (const auto& [name, file] : base.copied) copy_whole(file, folder / name);
-  if (model.lora) write_adapter(folder / adapter_folder, model, graph, executor);
+  if (model.lora) write_adapter(folder / adapter_folder, described, graph, executor);
   std::vector<data::NamedTensor> tensors = tensors_to_save(graph, executor, Contents::Weights);
   std::erase_if(tensors, is_adapter);
   std::map<std::string, TensorId> ids = ids_by_name(graph);

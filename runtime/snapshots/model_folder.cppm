@@ -33,12 +33,12 @@ std::vector<std::filesystem::path> companion_files(const std::filesystem::path& 
 Bytes widened_by_merging(const Graph& graph);
 
 /// The two files that PEFT loads, for a model that has LoRA.
-void write_adapter(const std::filesystem::path& folder, const config::Transformer& model,
+void write_adapter(const std::filesystem::path& folder, const config::Model& described,
                    const Graph& graph, const Executor& executor);
 
 /// Writes the config, the tokenizer and any adapter. Returns the weights with that merged in.
 std::vector<data::NamedTensor> complete_model_folder(const std::filesystem::path& folder,
-                                                     const config::Transformer& model,
+                                                     const config::Model& described,
                                                      const BaseFiles& base, const Graph& graph,
                                                      const Executor& executor);
 

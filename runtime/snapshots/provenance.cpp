@@ -88,6 +88,11 @@ data::Metadata metadata_for(const Provenance& provenance) {
   return metadata;
 }
 
+data::Metadata schema_metadata(const config::Schema& schema) {
+  if (schema == config::Schema{}) return {};
+  return {{schema_key, to_json(schema)}};
+}
+
 std::optional<Index> step_of(const data::Metadata& metadata) {
   return number_in<Index>(metadata, step_key);
 }
@@ -95,7 +100,7 @@ std::optional<Index> step_of(const data::Metadata& metadata) {
 void record_encoding(data::Metadata& metadata, const config::Run& run) {
   if (run.model.has_task(config::ModelTask::Language))
     metadata[chat_key] = run.data.chat ? std::format("{}", *run.data.chat) : "auto";
-  if (run.model.schema != config::Schema{}) metadata[schema_key] = to_json(run.model.schema);
+  metadata.merge(schema_metadata(run.model.schema));
 }
 
 std::optional<config::Schema> learned_schema(const std::filesystem::path& weights) {

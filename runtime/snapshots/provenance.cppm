@@ -45,6 +45,7 @@ std::optional<Number> number_in(const std::map<std::string, std::string>& entrie
 
 /// What goes into a file of weights beside its tensors.
 data::Metadata metadata_for(const Provenance& provenance);
+data::Metadata schema_metadata(const config::Schema& schema);
 std::optional<Index> step_of(const data::Metadata& metadata);
 
 /// Adds a language model's `data.chat`, and what any other has taken from its data.

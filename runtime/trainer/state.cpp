@@ -7,7 +7,6 @@ module;
 #include <optional>
 #include <string>
 #include <utility>
-#include <variant>
 
 module snug.trainer;
 
@@ -93,10 +92,10 @@ void TrainerCore::save_model(const std::filesystem::path& folder, const BaseFile
   data::Metadata metadata = with_settings(origin_, inference_settings(run_));
   metadata.merge(metadata_for({.step = progress_.step}));
   File::create_folder(folder);
-  const auto* model = std::get_if<config::Transformer>(&run_.model.family);
   data::write_safetensors(weights_in(folder),
-                          model ? complete_model_folder(folder, *model, base, graph(), executor())
-                                : tensors_to_save(graph(), executor(), Contents::Weights),
+                          run_.model.transformer()
+                              ? complete_model_folder(folder, run_.model, base, graph(), executor())
+                              : tensors_to_save(graph(), executor(), Contents::Weights),
                           metadata);
 }
 

@@ -67,6 +67,14 @@ class Heads(ClassifierTest):
             apart = self.snug("eval", run, "model.lora.path=out/adapter", "output.dir=false")
             self.assertAlmostEqual(apart.json["loss"], merged, delta=1e-4, msg=name)
 
+    def test_an_adapter_brings_its_own_to_a_base_without_one(self):
+        task = "model.task=classify"
+        self.learned(run_of("bert"), f"model.path={FIXTURES}/bert.mean", task, "model.lora={}")
+        base = ["--set", task, "--set", "model.lora.path=out/adapter"]
+        data = run_of("bert")["data"]["path"]
+        apart = self.command("predict", FIXTURES / "bert.mean", data, *base, "--json").json
+        self.assertEqual(apart["rows"], self.predicted("out", data))
+
 
 class Refusals(ClassifierTest):
     def test_name_their_cause(self):

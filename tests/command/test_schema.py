@@ -33,6 +33,7 @@ PLAIN = {
     "train": {"steps": 1},
 }
 TEXT = PLAIN | {"model": GPT2}
+CLASSIFY = PLAIN | {"model": GPT2 | {"task": "classify"}}
 # Each is a run, and the keys that are tried in it.
 PARTS = [
     (PLAIN, {"version": 1, "seed": 1, "threads": 1, "loss": "mse", "plugins": ["."]}),
@@ -67,6 +68,10 @@ PARTS = [
     (TEXT, {"data": {"format": "jsonl", "path": "t", "truncate": True, "chat": "auto"}}),
     (TEXT, {"data": {"format": "csv", "path": "t", "separator": ";", "chat": False}}),
     (TEXT, {"data": {"format": "text", "path": "t", "encoding": "utf-8"}}),
+    (TEXT, {"model": GPT2 | {"task": "embed"}, "data": {"format": "synthetic", "samples": 1}}),
+    (CLASSIFY, {"data": {"format": "csv", "path": "t", "text": ["a"], "target": "y"}}),
+    (PLAIN, {"data": {"format": "images", "path": "t", "augment": ["flip"]}}),
+    (PLAIN, {"model": sequential([4], "batch_norm") | {"freeze_statistics": True}}),
 ]
 VALUES = [True, -1, 0, 0.5, 1, 257, 1025, 65537, 2**26 + 1, 2**31, "", "auto", "2 MB", [], {}]
 # What is wrong with a value alone; the parser also refuses values that do not go together.
@@ -165,7 +170,7 @@ class Schema(CommandTest):
                 with self.subTest(name, value=other, fault=fault):
                     if not VALIDATOR.is_valid(trial):
                         self.assertNotEqual(fault, "")
-                    elif path[-1] != "min_lr":  # whose bound is lr
+                    elif path[-1] not in ("min_lr", "out"):  # which depend on lr, and on the place
                         self.assertNotRegex(fault, f"^{re.escape(name)}({WRONG_VALUE})")
                         self.assertNotRegex(fault, f"^{re.escape(name)} is required")
 

@@ -25,7 +25,7 @@ class Rows final : public data::Dataset {
     tokens_->read(index, input, target);
     for (Index at = lengths_[index]; at < input.elements(); ++at) {
       input.as<std::int32_t>()[at] = 0;
-      target.as<std::int32_t>()[at] = ignored_target;
+      if (target.shape.rank() > 0) target.as<std::int32_t>()[at] = ignored_target;
     }
   }
 
@@ -208,6 +208,31 @@ TEST_P(OneOrder, InRowsOfMixedLengths) {
   expect_one_result(Rows(lengths_up_to(length, 12), format()));
 }
 
+TEST_P(OneOrder, InClassifiersOfTexts) {
+  const Index length = draw.between(8, 220);
+  const std::string model = std::format(
+      R"({{"type": "transformer", "task": "classify", "config": {{"model_type": "{}",
+      "vocab_size": 37, "hidden_size": 40, "intermediate_size": 52, "num_attention_heads": 4,
+      "num_hidden_layers": 2, "max_position_embeddings": {}}}}})",
+      draw.one_of({"bert", "roberta", "llama"}), length + 2);
+  SCOPED_TRACE(model);
+  choose(model);
+  expect_one_result(Rows(lengths_up_to(length, 10), format()));
+}
+
+TEST_P(OneOrder, InClassifiersOfPictures) {
+  // ResNet's last stage is wide enough to be convolved as one product.
+  const std::string model = draw.chance(50) ? R"({"type": "transformer", "config": {
+      "model_type": "vit", "image_size": 12, "patch_size": 4, "hidden_size": 20,
+      "intermediate_size": 24, "num_attention_heads": 2, "num_hidden_layers": 2}})"
+                                            : R"({"type": "transformer", "config": {
+      "model_type": "resnet", "embedding_size": 4, "hidden_sizes": [16, 260], "depths": [1, 1]},
+      "freeze_statistics": true})";
+  choose(model);
+  if (run.model.freezes_statistics) network = network_of(run.model, {3, 70, 50});
+  expect_one_result(5);
+}
+
 // Long enough for several blocks of keys, and for a window to need several runs of queries.
 TEST_P(OneOrder, WhateverARowIsPaddedTo) {
   const Index length = draw.between(200, 600);
@@ -229,6 +254,11 @@ TEST(MicroBatchUnit, IsWhatThePlannerPicksMultiplesOf) {
       "model_type": "gpt2", "vocab_size": 19, "n_embd": 8, "n_head": 2, "n_layer": 1}})");
   EXPECT_EQ(micro_batch_unit(program_of(vectors).graph), 1);
   EXPECT_EQ(micro_batch_unit(program_of(sequences, 2, Arithmetic::Bf16Emulated).graph), 1);
+
+  const config::Run pooled =
+      synthetic_run(R"({"type": "transformer", "task": "classify", "config": {
+      "model_type": "bert", "vocab_size": 19, "hidden_size": 12, "num_hidden_layers": 1}})");
+  EXPECT_EQ(micro_batch_unit(program_of(pooled, 2, Arithmetic::Bf16Emulated).graph), 1);
 
   const Program program = program_of(vectors, 2, Arithmetic::Bf16Emulated);
   PlanRequest request = request_for(program, 1000, 1, "none");

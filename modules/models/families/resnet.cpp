@@ -26,7 +26,7 @@ std::vector<Index> read_sizes(ConfigReader& config, const char* key, std::vector
 }
 
 Transformer read(ConfigReader& config) {
-  Transformer model;
+  Transformer model{.pooling = ops::TokenPooling::Mean};
   model.image = {config.size("num_channels", 3), 224, 224};
   model.width = config.size("embedding_size", 64);
   model.activation = config.activation("hidden_act", "relu");
@@ -94,11 +94,7 @@ TensorId block(Builder& builder, const std::string& name, TensorId x) {
 }
 
 TensorId classify(Builder& builder, TensorId x) {
-  Graph& graph = builder.graph;
-  const Shape shape = graph.type(x).shape;
-  x = ops::pool2d(graph, x, kernels::Pooling::Mean, {{shape[0]}, {shape[1]}});
-  return builder.head_linear("classifier.1", ops::transpose(graph, x, 1, {shape[2]}),
-                             builder.model.classes);
+  return builder.head_linear("classifier.1", x, builder.model.classes);
 }
 
 }  // namespace
