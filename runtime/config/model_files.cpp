@@ -30,6 +30,19 @@ std::optional<LazyObject> output_file(const Transformer& model, const std::optio
   return from ? read_model_file(*from, name) : std::nullopt;
 }
 
+void set_special_token(Transformer& model, const char* key,
+                       const std::optional<std::string>& text) {
+  const Path folder = model.tokenizer->parent_path();
+  const auto rewrite = [&](const char* name, LazyObject file) {
+    file.set(key, text ? json::Value(*text) : json::Value());
+    model.rewritten[name] = file.text();
+  };
+  rewrite("tokenizer_config.json",
+          output_file(model, folder, "tokenizer_config.json").value_or(LazyObject()));
+  if (std::optional<LazyObject> older = output_file(model, folder, "special_tokens_map.json"))
+    rewrite("special_tokens_map.json", std::move(*older));
+}
+
 }  // namespace
 
 bool has_file(const Path& folder, const char* name) {
@@ -87,15 +100,14 @@ void add_end_token(Transformer& model, Index token) {
 }
 
 void set_eos_token(Transformer& model, const std::optional<std::string>& text) {
-  const Path folder = model.tokenizer->parent_path();
-  const auto rewrite = [&](const char* name, LazyObject file) {
-    file.set("eos_token", text ? json::Value(*text) : json::Value());
-    model.rewritten[name] = file.text();
-  };
-  rewrite("tokenizer_config.json",
-          output_file(model, folder, "tokenizer_config.json").value_or(LazyObject()));
-  if (std::optional<LazyObject> older = output_file(model, folder, "special_tokens_map.json"))
-    rewrite("special_tokens_map.json", std::move(*older));
+  set_special_token(model, "eos_token", text);
+}
+
+void set_pad_token(Transformer& model, Index token, const std::string& text) {
+  set_special_token(model, "pad_token", text);
+  LazyObject config(model.rewritten.at("config.json"));
+  config.set("pad_token_id", token);
+  model.rewritten["config.json"] = config.text();
 }
 
 void record_layout(Transformer& model, std::optional<PromptLayout> layout) {

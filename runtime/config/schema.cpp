@@ -1,7 +1,6 @@
 // What a model takes from its data.
 module;
 #include <boost/json.hpp>
-#include <cstddef>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -45,13 +44,8 @@ Schema parse_schema(std::string_view text) {
 }
 
 bool Model::has_new_head() const {
-  if (!has_task(ModelTask::Classify) || schema.labels.empty()) return false;
-  const std::vector<std::string>& stored = transformer()->stored_labels;
-  if (schema.labels.size() != stored.size()) return true;
-  // A class may also be given by its number.
-  for (std::size_t id = 0; id < stored.size(); ++id)
-    if (schema.labels[id] != stored[id] && schema.labels[id] != std::to_string(id)) return true;
-  return false;
+  return has_task(ModelTask::Classify) && !schema.labels.empty() &&
+         schema.labels != transformer()->stored_labels;
 }
 
 void Model::adopt(Schema given) {

@@ -50,6 +50,8 @@ struct Transformer : nn::Transformer {
 void add_end_token(Transformer& model, Index token);
 /// Names the tokenizer's eos_token, or none.
 void set_eos_token(Transformer& model, const std::optional<std::string>& text);
+/// Names the token that pads, for the model and for its tokenizer.
+void set_pad_token(Transformer& model, Index token, const std::string& text);
 /// Records the layout in which the model learned its prompts, or removes that record.
 void record_layout(Transformer& model, std::optional<PromptLayout> layout);
 /// Leaves out that the tokens are bytes.

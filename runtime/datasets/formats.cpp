@@ -13,6 +13,7 @@ module;
 
 module snug.datasets;
 
+import snug.tables;
 import snug.text;
 import :corpus;
 
@@ -60,6 +61,16 @@ std::optional<Format> format_of_folder(const fs::path& folder, const data::Encod
   return found.size() == 1 ? std::optional(*found.begin()) : std::nullopt;
 }
 
+bool has_columns(const fs::path& file, std::span<const std::string> columns,
+                 const data::EncodingName& encoding) try {
+  const std::vector<std::string> names = data::column_names(file, {.encoding = encoding});
+  return !columns.empty() && std::ranges::all_of(columns, [&](const std::string& column) {
+    return std::ranges::count(names, data::likeness(column), data::likeness) > 0;
+  });
+} catch (const InputError&) {
+  return false;
+}
+
 }  // namespace
 
 bool is_documentation(const fs::path& file) {
@@ -81,6 +92,27 @@ Format text_format_of(const fs::path& path, const data::EncodingName& encoding,
   if (data::is_binary_file(path, encoding))
     throw InputError(path.string() + " is a binary file, and not text, JSONL, JSON or CSV");
   return Format::Text;
+}
+
+std::optional<Format> rows_format_of(const fs::path& path, std::span<const std::string> columns,
+                                     const data::EncodingName& encoding, const OwnFiles& own) {
+  if (const Format format = text_format_of(path, encoding, own); format != Format::Text)
+    return format;
+  Omissions untold;
+  const std::vector<std::string> files = listed(
+      {.format = Format::CsvRows, .paths = {path}, .encoding = encoding}, places_of(own), untold);
+  const auto is_csv = [&](const std::string& file) {
+    return by_name(file) == Format::CsvRows || has_columns(file, columns, encoding);
+  };
+  return std::ranges::all_of(files, is_csv) ? std::optional(Format::CsvRows) : std::nullopt;
+}
+
+Format require_rows(const fs::path& path, std::span<const std::string> columns,
+                    const data::EncodingName& encoding, const OwnFiles& own) {
+  if (const auto format = rows_format_of(path, columns, encoding, own)) return *format;
+  throw InputError(path.string() +
+                   " is plain text, but this model learns from rows in CSV or JSONL: each with a "
+                   "text and a label, or with an anchor and a positive");
 }
 
 std::optional<config::ModelTask> task_of_rows(const fs::path& path, Format format,

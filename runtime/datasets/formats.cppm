@@ -27,6 +27,18 @@ config::Source::Format text_format_of(const std::filesystem::path& path,
                                       const std::optional<std::string>& encoding = {},
                                       const OwnFiles& own = {});
 
+/// Jsonl or CsvRows, for a classifier or an embedding model. A file of another name is CSV if its
+/// first line has the `columns`. None for plain text.
+std::optional<config::Source::Format> rows_format_of(const std::filesystem::path& path,
+                                                     std::span<const std::string> columns,
+                                                     const std::optional<std::string>& encoding,
+                                                     const OwnFiles& own = {});
+/// The same, but plain text is an InputError.
+config::Source::Format require_rows(const std::filesystem::path& path,
+                                    std::span<const std::string> columns,
+                                    const std::optional<std::string>& encoding,
+                                    const OwnFiles& own);
+
 /// What the first row of a file, or of a folder's first, is for. None if it does not tell.
 std::optional<config::ModelTask> task_of_rows(const std::filesystem::path& path,
                                               config::Source::Format format,

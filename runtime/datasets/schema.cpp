@@ -1,5 +1,6 @@
 module;
 #include <algorithm>
+#include <cstddef>
 #include <filesystem>
 #include <format>
 #include <initializer_list>
@@ -22,11 +23,11 @@ using Format = config::Source::Format;
 using Labels = std::vector<std::string>;
 
 /// None unless the run's data names its classes.
-std::optional<config::Schema> labels_of_data(const config::Run& run) {
+std::optional<config::Schema> labels_of_data(const config::Run& run, const config::Schema& start) {
   const config::Source& source = run.data.source;
   if (source.paths.empty()) return std::nullopt;
   if (source.format == Format::Images) return config::Schema{picture_labels(run)};
-  auto [columns, target, labels] = survey_texts(run);
+  auto [columns, target, labels] = survey_texts(run, start);
   return config::Schema{std::move(labels), std::move(columns), std::move(target)};
 }
 
@@ -48,10 +49,21 @@ bool keeps_classes(const Labels& known, const Labels& found) {
   return 2 * found.size() >= known.size() && std::ranges::all_of(found, is_known);
 }
 
+/// Whether rows give every known class by its number.
+bool numbers_classes(const Labels& known, const Labels& found) {
+  const auto is_numeral = [](const std::string& label) {
+    return label.find_first_not_of("-0123456789") == std::string::npos;
+  };
+  if (found.size() != known.size() || std::ranges::any_of(known, is_numeral)) return false;
+  for (std::size_t id = 0; id < found.size(); ++id)
+    if (found[id] != std::to_string(id)) return false;
+  return true;
+}
+
 void settle_classifier(config::Run& run, const config::Schema& start, const Notice& notice) {
   const config::Transformer& model = *run.model.transformer();
   const Labels fixed = run.model.schema.labels;
-  std::optional<config::Schema> schema = labels_of_data(run);
+  std::optional<config::Schema> schema = labels_of_data(run, start);
   if (!schema) {
     run.model.adopt(
         {fixed.empty() ? model.stored_labels : fixed, start.text_columns, start.target});
@@ -64,7 +76,8 @@ void settle_classifier(config::Run& run, const config::Schema& start, const Noti
         fixed.size(), schema->labels.size()));
   if (are_named)
     schema->labels = fixed;
-  else if (keeps_classes(model.stored_labels, schema->labels))
+  else if (keeps_classes(model.stored_labels, schema->labels) ||
+           (run.data.source.has_rows() && numbers_classes(model.stored_labels, schema->labels)))
     schema->labels = model.stored_labels;
   run.model.adopt(std::move(*schema));
   if (run.model.has_new_head() && !model.stored_labels.empty())

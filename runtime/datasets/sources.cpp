@@ -69,7 +69,8 @@ Shape Sources::shape_of(const config::Source& source) {
   if (run_.model.has_task(nn::ModelTask::Language))
     return input_shape(run_, source, rows_of(source).longest);
   const data::Texts& texts = texts_in(source);
-  const Shape text = input_shape(run_, source, texts.longest);
+  const Shape text{&source == &run_.data.source ? source.sequence.value_or(texts.longest)
+                                                : texts.longest};
   return texts.per_row > 1 ? text.with_front(texts.per_row) : text;
 }
 
@@ -148,7 +149,8 @@ std::optional<config::PromptLayout> Sources::prompt_layout() const {
 }
 
 BaseFiles Sources::base_files() {
-  return open_base_files(run_, prompt_layout() ? &tokenizer() : nullptr, prompt_layout());
+  return open_base_files(run_, prompt_layout() || training_texts() ? &tokenizer() : nullptr,
+                         prompt_layout());
 }
 
 const data::Rows& Sources::rows_of(const config::Source& source) {

@@ -70,8 +70,9 @@ Paths paths_of(const config::Run& run, const config::Source& source, Omissions& 
 void tell_of(const data::Texts& texts, const std::string& name, Index sequence,
              const Notice& notice) {
   if (texts.truncated > 0)
-    notice(std::format("{}: {} texts are truncated to {} tokens", name, texts.truncated, sequence));
-  if (texts.empty > 0) notice(std::format("{}: {} texts are empty", name, texts.empty));
+    notice(std::format("{}: truncated {} to {} tokens", name,
+                       data::counted(texts.truncated, "text"), sequence));
+  if (texts.empty > 0) notice(name + " has " + data::counted(texts.empty, "empty text"));
 }
 
 }  // namespace
@@ -93,28 +94,45 @@ data::Texts texts_of(const config::Run& run, const config::Source& source,
 
 data::Texts texts_to_predict(const config::Run& run, const std::filesystem::path& file,
                              const data::Tokenizer& tokenizer, const Notice& notice) {
+  const bool embeds = run.model.has_task(config::ModelTask::Embed);
   config::Source source = run.data.source;
-  source.format = text_format_of(file, source.encoding);
   source.paths = {file};
   source.truncate = true;
+  if (embeds && source.columns.texts.size() > 1) source.columns.texts.clear();  // those of a pair
+  const std::vector<std::string> columns = options_for(run, source).text_columns;
+  const auto format = rows_format_of(file, columns, source.encoding);
+  source.format = format.value_or(config::Source::Format::Text);
+  if (embeds && columns.empty() &&
+      task_of_rows(file, source.format, source.encoding, {}) == config::ModelTask::Embed)
+    throw InputError(
+        file.string() +
+        " has pairs of texts; choose the column to embed, as in --set data.text=anchor");
   data::TextOptions options = options_for(run, source);
-  if (run.model.has_task(config::ModelTask::Embed) && options.text_columns.size() > 1)
-    options.text_columns.clear();  // they name the training rows' anchor and positive
   // Training's limit was on its memory, and Transformers would know nothing of it.
   options.sequence = std::max(options.sequence, run.model.transformer()->longest_text);
   Omissions omissions;
   const std::vector<std::string> files = listed(source, {}, omissions);
   data::Texts texts = data::open_texts(Paths(files.begin(), files.end()), options, tokenizer);
   omissions.tell(notice);
+  if (format && columns.empty()) notice("reading the column " + data::quote(texts.text_columns[0]));
   tell_of(texts, file.string(), options.sequence, notice);
   return texts;
 }
 
-data::TextSurvey survey_texts(const config::Run& run) {
+data::TextSurvey survey_texts(const config::Run& run, const config::Schema& learned) {
   Omissions told_later;
   data::TextOptions options = options_for(run, run.data.source);
   options.known_labels.clear();
-  return data::survey_labelled_texts(paths_of(run, run.data.source, told_later), options);
+  const Paths paths = paths_of(run, run.data.source, told_later);
+  data::TextOptions as_learned = options;
+  if (options.text_columns.empty()) as_learned.text_columns = learned.text_columns;
+  if (!options.target && !learned.target.empty()) as_learned.target = learned.target;
+  try {
+    return data::survey_labelled_texts(paths, as_learned);
+  } catch (const InputError&) {  // these files have other columns
+    if (learned.text_columns.empty()) throw;
+    return data::survey_labelled_texts(paths, options);
+  }
 }
 
 }  // namespace snug

@@ -16,7 +16,8 @@ data::Texts texts_of(const config::Run& run, const config::Source& source,
 /// One sample for each row of a file, with the columns that the model learned from.
 data::Texts texts_to_predict(const config::Run& run, const std::filesystem::path& file,
                              const data::Tokenizer& tokenizer, const Notice& notice);
-/// The columns and the labels of the training rows.
-data::TextSurvey survey_texts(const config::Run& run);
+/// The columns and the labels of the training rows. It prefers the columns that the starting
+/// weights have `learned` from.
+data::TextSurvey survey_texts(const config::Run& run, const config::Schema& learned);
 
 }  // namespace snug

@@ -32,6 +32,9 @@ class TrainingData {
   /// The same for the same validation samples, and empty without any.
   const std::string& validation_identity() const { return validation_identity_; }
 
+  /// It reads every target. Call it after `attach`.
+  DataReport report() const;
+
   /// Tells the trainer of the samples, once: before it plans, or as it loads those weights. Returns
   /// how they are prepared.
   Provenance attach();

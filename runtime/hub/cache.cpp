@@ -109,8 +109,9 @@ std::vector<std::string> Repository::missing_tokenizer() const {
   if (!folder) return {tokenizer};
   // Those that Transformers fetches too, and whose absence would change a result unnoticed.
   if (listing_in(folder_ / "trees" / (folder->filename().string() + ".json")))
-    return possible({tokenizer, "tokenizer_config.json", "chat_template.jinja",
-                     "special_tokens_map.json", "generation_config.json"});
+    return possible({possible({tokenizer}).empty() ? "vocab.txt" : tokenizer,
+                     "tokenizer_config.json", "chat_template.jinja", "special_tokens_map.json",
+                     "generation_config.json"});
   const auto config = object_in(*folder / "config.json");
   if (config && config->has("snug_tokenizer")) return {};
   return possible({tokenizer});

@@ -1,10 +1,13 @@
 module;
+#include <algorithm>
 #include <cmath>
 #include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
 #include <utility>
+#include <variant>
+#include <vector>
 
 module snug.jobs;
 
@@ -38,15 +41,21 @@ void validate_on(config::Run& run, const std::filesystem::path& path) {
   using Format = config::Source::Format;
   config::Source source = run.data.validation.value_or(run.data.source);
   source.paths = {path};
-  if (run.model.takes_tokens())
+  if (run.model.has_task(config::ModelTask::Language)) {
     source.format = text_format_of(path, source.encoding, own_files(run));
-  else if (run.model.transformer())
+  } else if (run.model.takes_tokens()) {
+    std::vector<std::string> columns = source.columns.texts;
+    for (const auto& target : source.columns.targets)
+      columns.push_back(std::get<std::string>(target));
+    source.format = require_rows(path, columns, source.encoding, own_files(run));
+    source.truncate = true;  // as `predict` does
+    source.sequence = std::max(source.sequence.value_or(0), run.model.transformer()->longest_text);
+  } else if (run.model.transformer()) {
     source.format = Format::Images;
-  else if (source.format != Format::Csv && source.format != Format::Images)
+  } else if (source.format != Format::Csv && source.format != Format::Images) {
     throw InputError(
         "this model's data are arrays, so name both of their files in data.validation");
-  if (source.format == Format::Text && !run.model.has_task(config::ModelTask::Language))
-    source.format = Format::Jsonl;  // whose reader says what the rows lack
+  }
   run.data.validation = source;
   run.data.held_out = 0;
 }

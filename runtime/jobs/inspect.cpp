@@ -12,11 +12,21 @@ module;
 module snug.jobs;
 
 import snug.datasets;
+import snug.graph;
 import snug.programs;
 import snug.text;
 
 namespace snug {
 namespace {
+
+data::SampleFormat format_of(const config::Run& run, const Shape& input) {
+  const config::Transformer* model = run.model.transformer();
+  if (!model) return evaluation_program(run, network_of(run.model, input), Graph(Cpu{})).format;
+  const data::Field given{input, model->vocabulary * model->token_types};
+  if (model->task == config::ModelTask::Language) return {given, given};
+  return {given, model->task == config::ModelTask::Embed ? data::Field{{0}}
+                                                         : data::Field{{}, model->classes}};
+}
 
 /// From their places in the file to their indices among the training samples.
 std::map<Index, Index> first_samples(const data::Split& split, Index samples, Index count) {

@@ -27,8 +27,9 @@ struct Listener {
   /// One rank's yes stops them all.
   std::function<bool()> should_stop = [] { return false; };
 
-  // These two cost time, so they are empty unless they are wanted.
+  // These cost time, so they are empty unless they are wanted.
 
+  std::function<void(const DataReport&)> opened;  ///< before the run is planned
   /// Each plan that is chosen or refused, before its arena exists. The last is the run's.
   std::function<void(const Layout&)> laid_out;
   OpTimer timed;  ///< gets the ops of training

@@ -102,6 +102,7 @@ Session::Session(const config::Run& run, Ranks& ranks, const std::optional<Train
   require_logits(run.loss, final_activation(run.model));
   if (resumed) require_same_model(*resumed, settings);
   open(run, ranks, options, resumed, listener.notice);
+  if (listener.opened) listener.opened(data->report());
   // What is still held when planning starts comes out of the budget.
   const std::optional<Index> earlier_micro_batch =
       resumed ? resume(*std::exchange(resumed, {}), listener.notice) : std::nullopt;

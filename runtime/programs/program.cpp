@@ -178,15 +178,6 @@ Program embedding_program(const config::Run& run, const Network& network, Graph 
   return after_passes(std::move(program), run.model);
 }
 
-data::SampleFormat format_of(const config::Run& run, const Shape& input) {
-  const config::Transformer* model = run.model.transformer();
-  if (!model) return evaluation_program(run, network_of(run.model, input), Graph(Cpu{})).format;
-  const data::Field given{input, model->vocabulary * model->token_types};
-  if (model->task == config::ModelTask::Language) return {given, given};
-  return {given, model->task == config::ModelTask::Embed ? data::Field{{0}}
-                                                         : data::Field{{}, model->classes}};
-}
-
 Program prediction_program(const config::Run& run, const Network& network, Graph graph) {
   Program program = model_program(network, std::move(graph), nn::Mode::Evaluate);
   program.graph.tensor(program.scores).result = true;

@@ -45,9 +45,6 @@ void require_logits(config::Loss loss, const nn::Layer* last);
 /// What one sample's target is, for a network with that output.
 data::Field target_for(config::Loss loss, const Network& network, const Shape& output);
 
-/// Of the run's samples, for inputs of that shape.
-data::SampleFormat format_of(const config::Run& run, const Shape& input);
-
 /// Forward, loss and backward. See ops::Logits for what it `keeps_logits`.
 Program gradient_program(const config::Run& run, const Network& network, const Cpu& cpu,
                          bool keeps_logits = false);

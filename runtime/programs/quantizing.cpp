@@ -38,7 +38,7 @@ void quantize_frozen_weights(Program& program, const config::Model& model) {
   if (names.empty())
     throw InputError(
         "model.quantize is for frozen matrices, and the model has none; train adapters with "
-        "model.lora, or name some matrices in model.freeze");
+        "model.lora, or name some matrices in model.freeze. Convolutions are never quantised");
   passes::quantize_weights(program.graph, names, *model.quantize);
 }
 

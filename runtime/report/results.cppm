@@ -40,6 +40,15 @@ struct Evaluation {
   std::optional<double> r2;    ///< likewise, over a run's own validation data whose targets vary
 };
 
+/// A run's samples, as it has split them.
+struct DataReport {
+  Index samples = 0;
+  Index held_out = 0;
+  /// The validation's accuracy, or its RMSE, for a guess that takes no look at the inputs.
+  std::optional<double> baseline;
+  Index unscored_classes = 0;  ///< that only the training samples have
+};
+
 struct UpdateReport {
   Index step = 0;
   Index total_steps = 0;

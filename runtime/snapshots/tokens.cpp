@@ -12,10 +12,26 @@ module;
 module snug.snapshots;
 
 namespace snug {
+namespace {
+
+/// Transformers batches a decoder's texts only if its config and its tokenizer pad alike.
+void settle_padding(config::Transformer& model, const data::Tokenizer& tokenizer) {
+  std::optional<data::Token> pad = end_token_of(model, tokenizer);
+  for (const auto& [name, text] : data::special_tokens_of(model.tokenizer->parent_path()))
+    for (data::Token id = 0;
+         name == "pad_token" && id < std::min(tokenizer.size(), model.vocabulary); ++id)
+      if (tokenizer.added_text(id) == text) pad = id;
+  if (const auto text = pad ? tokenizer.added_text(*pad) : std::nullopt)
+    config::set_pad_token(model, *pad, *text);
+}
+
+}  // namespace
 
 data::Tokenizer tokenizer_of(const config::Transformer& model) {
   if (model.tokenizer) data::refuse_unconverted_tokenizer(model.tokenizer->parent_path());
-  if (std::error_code absent; model.tokenizer && !std::filesystem::exists(*model.tokenizer, absent))
+  if (std::error_code absent;
+      model.tokenizer && !std::filesystem::exists(*model.tokenizer, absent) &&
+      !std::filesystem::exists(model.tokenizer->parent_path() / "vocab.txt", absent))
     throw InputError(std::format(
         R"({} does not exist, and text needs the tokenizer that the model was trained with; put it )"
         R"(there, or if the model learned from bytes, set model.config.snug_tokenizer to "bytes")",
@@ -47,7 +63,10 @@ std::map<std::string, std::string> rewritten_files(config::Transformer model,
                                                    const data::Tokenizer* tokenizer, bool is_fresh,
                                                    std::optional<config::PromptLayout> layout) {
   using enum config::PromptLayout;
-  if (model.task != config::ModelTask::Language) return std::move(model.rewritten);
+  if (model.task != config::ModelTask::Language) {
+    if (tokenizer && model.tokenizer && model.is_decoder()) settle_padding(model, *tokenizer);
+    return std::move(model.rewritten);
+  }
   if (layout)
     config::record_layout(model,
                           layout == Alpaca || has_chat_template(model) ? layout : std::nullopt);

@@ -54,6 +54,8 @@ void TrainerCore::add_first_pass() {
     throw InputError(
         "schedule \"" + run_.accumulation.schedule +
         "\" measures a part of each batch, but an embedding model's loss has no parts");
+  if (batches_->largest_batch() == 1 && setup_.input[0] == 2)
+    throw InputError("train.batch is 1, but a pair learns only from the others in its batch");
   add(Task::Embed, setup_.input);
 }
 

@@ -33,15 +33,6 @@ class Embedding final : public Pretrained {
     return data;
   }
 
-  std::optional<Baseline> baseline(const config::Run& run, const Inspection& data) const override {
-    if (data.held_out == 0) return std::nullopt;
-    // Each batch has one hit, over the texts that a row offers.
-    const Index batches = divide_up(data.held_out, run.train.batch);
-    return Baseline{.score = static_cast<double>(batches) /
-                             static_cast<double>(data.held_out * (data.texts_per_row - 1)),
-                    .guess = "choosing any text of the batch"};
-  }
-
   void describe(const config::Run& run, TunePreview& preview) const override {
     preview.task = "to embed the texts of " + first_few(preview.data.text_columns) +
                    " so that the first two of a row are nearest";

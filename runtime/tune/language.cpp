@@ -88,11 +88,6 @@ class Language final : public Pretrained {
     return data;
   }
 
-  std::optional<Baseline> baseline(const config::Run& /*run*/,
-                                   const Inspection& /*data*/) const override {
-    return std::nullopt;
-  }
-
   void describe(const config::Run& run, TunePreview& preview) const override {
     const std::string folder = shell_word(run.file.parent_path().native());
     preview.try_it =

@@ -15,7 +15,6 @@ import snug.hub;
 import snug.images;
 import snug.json;
 import snug.snapshots;
-import :baseline;
 import :draft;
 import :recipe;
 
@@ -47,10 +46,6 @@ std::string column_json(const std::string& column) {
 
 }  // namespace
 
-std::optional<Baseline> Recipe::baseline(const config::Run& run, const Inspection& /*data*/) const {
-  return baseline_of(run);
-}
-
 std::unique_ptr<Recipe> recipe_for(const TuneOptions& options) {
   if (options.model == "mlp") return table_recipe();
   const fs::path file = options.out / config::own_run_name;
@@ -78,6 +73,12 @@ std::unique_ptr<Recipe> recipe_for(const TuneOptions& options) {
     task = task_of_rows(options.data, read_as, encoding, own);
   if (!task) task = config::usual_task(hub::locate(options.model, {}, hub::Part::Description).path);
   if (task == config::ModelTask::Language) return language_recipe(format);
+  if (format == Format::Text) {
+    std::vector<std::string> columns;
+    if (options.target) columns.push_back(*options.target);
+    format = require_rows(options.data, columns, encoding, own);
+    if (!task) task = task_of_rows(options.data, *format, encoding, own);
+  }
   return task == config::ModelTask::Embed ? embedding_recipe(format) : classifier_recipe(format);
 }
 

@@ -21,8 +21,6 @@ class Recipe {
   /// Chooses each key that the draft leaves open, and returns the data as that run will have it.
   /// The budget has no say in them.
   virtual Inspection complete(Draft& draft, const Notice& notice) const = 0;
-  /// None if the targets cannot be guessed without a look at the inputs.
-  virtual std::optional<Baseline> baseline(const config::Run& run, const Inspection& data) const;
   /// Sets the preview's `task` and `try_it`.
   virtual void describe(const config::Run& run, TunePreview& preview) const = 0;
   /// May add to the report of a finished run. It starts nothing while more than `most_resident`

@@ -1,6 +1,7 @@
 // An MLP for a table. docs/reference/tune.md has the reasons for the choices.
 module;
 #include <boost/json.hpp>
+#include <filesystem>
 #include <format>
 #include <memory>
 #include <optional>
@@ -79,6 +80,10 @@ class Mlp final : public Recipe {
  public:
   std::vector<std::string> settings(const TuneOptions& options) const override {
     const json::Field keys = json::parse("{}", {.overrides = options.overrides})["data"];
+    if (std::filesystem::is_directory(options.data) ||
+        options.data.extension().native().starts_with(".json"))
+      throw InputError(
+          std::format("mlp learns from one CSV file, which {} is not", options.data.string()));
     if (!options.target && !keys["target"] && !resumes_file(options)) {
       data::TableOptions table;
       if (keys["encoding"]) table.encoding = keys["encoding"].string();

@@ -54,7 +54,18 @@ void write_run_file(const fs::path& file, const std::string& text, const Notice&
   File::replace(file, [&](File& target) { target.append(text); });
 }
 
-TunePreview preview_of(const config::Run& run, Inspection data, const PlanReport& plan) {
+std::optional<Baseline> baseline_of(const config::Run& run, const DataReport& split) {
+  if (!split.baseline) return std::nullopt;
+  if (run.loss == config::Loss::Mse)
+    return Baseline{true, *split.baseline, "always answering the mean"};
+  return Baseline{false, *split.baseline,
+                  run.model.has_task(config::ModelTask::Embed)
+                      ? "choosing any text of the batch"
+                      : "always answering the commonest class"};
+}
+
+TunePreview preview_of(const config::Run& run, Inspection data, const DataReport& split,
+                       const PlanReport& plan) {
   // The plan's time is that of rows which are all as long as the longest.
   const double filled = data.tokens == 0
                             ? 1
@@ -64,8 +75,11 @@ TunePreview preview_of(const config::Run& run, Inspection data, const PlanReport
   const double passes = data.texts_per_row > 1 ? 4.0 / 3 : 1;  // one more goes forward
   const double seconds =
       static_cast<double>(plan.disk.updates) * plan.estimated_seconds * filled * passes;
+  data.samples = split.samples;
+  data.held_out = split.held_out;
   return {.file = run.file,
           .data = std::move(data),
+          .baseline = baseline_of(run, split),
           .has_lora = plan.adapter_weights > 0,
           .arithmetic = plan.arithmetic,
           .trained_weights = plan.trained_weights / size_of(DType::F32),
@@ -85,7 +99,6 @@ TuneReport tune_run(const TuneOptions& options, Ranks& ranks, const Listener& li
   const OutputFolder folder(options.out);
   const Inspection data = resumes_file(options) ? inspect_quietly(provisional(draft))
                                                 : recipe->complete(draft, listener.notice);
-  const std::optional<Baseline> baseline = recipe->baseline(provisional(draft), data);
   // Reading a tokenizer comes before any plan, so no plan would refuse it.
   const Bytes for_tokenizer = peak_resident_bytes() - at_start;
 
@@ -96,6 +109,14 @@ TuneReport tune_run(const TuneOptions& options, Ranks& ranks, const Listener& li
   own.notice = [&](const std::string& message) {
     if (!report.preview.file.empty() || said.insert(message).second) listener.notice(message);
   };
+  DataReport split;
+  own.opened = [&](const DataReport& opened) {
+    if ((split = opened).unscored_classes > 0)
+      own.notice(
+          std::format("warning: {} of the classes have no held-out row, so the score says "
+                      "nothing of them",
+                      split.unscored_classes));
+  };
   own.planned = [&](const PlanReport& plan) {
     if (options.training.new_data && plan.disk.updates == 0)
       throw InputError(
@@ -103,8 +124,7 @@ TuneReport tune_run(const TuneOptions& options, Ranks& ranks, const Listener& li
                       "that model more, run: snug tune {0} {1} --out OTHER",
                       shell_word(options.out.native()), shell_word(options.data.native())));
     write_run_file(run.file, draft.text(), listener.notice);
-    report.preview = preview_of(run, data, plan);
-    report.preview.baseline = baseline;
+    report.preview = preview_of(run, data, split, plan);
     recipe->describe(run, report.preview);
     previewed(report.preview);
     listener.planned(plan);

@@ -12,7 +12,7 @@ import scaling
 import tools
 from accumulator import accumulator
 from adapter import adapter
-from classifiers import classifiers
+from classifiers import classifiers, embedding
 from generating import generating
 from kernels import kernels
 from measure import WORKLOADS, Bench, processor
@@ -24,7 +24,8 @@ from speed import memory, speed
 
 SELF_CONTAINED = [tools.optimum, planner.chain, accumulator, kernels, adapter]
 SELF_CONTAINED += [generating, precision.bf16_gradient, precision.bf16_training]
-SELF_CONTAINED += [large.large, large.large_speed, adamw8bit_training, quantized, classifiers]
+SELF_CONTAINED += [large.large, large.large_speed, adamw8bit_training, quantized]
+SELF_CONTAINED += [classifiers, embedding]
 WITH_DATA = [speed, memory, precision.bf16, scaling.threads, scaling.scaling, ranking, ranks]
 WITH_DATA += [tools.solve, tools.pack, planner.auto, planner.depth, planner.recomputing]
 WITH_DATA += [finetune.finetune, finetune.offload, finetune.lora, finetune.disk, optimizers]

@@ -1,5 +1,7 @@
 """Classifiers and embedding models, against what Transformers computes for tiny ones."""
 
+import json
+
 from classifiers import CLASSIFIERS, EMBEDDERS, FIXTURES, ROWS, ClassifierTest, expected_of, run_of
 from support import MIB, OUT, measures_memory, read_safetensors
 
@@ -52,6 +54,12 @@ class AsInTransformers(ClassifierTest):
             ):
                 self.assert_near(row[-3:], expected, name)
                 self.assertEqual(row[-4], ROWS[2 * expected.index(max(expected))]["label"])
+
+    def test_a_folder_with_only_a_vocabulary(self):
+        tokenizer = self.copy("bert") / "tokenizer.json"
+        self.write("m/vocab.txt", "\n".join(json.loads(tokenizer.read_text())["model"]["vocab"]))
+        tokenizer.unlink()
+        self.assertEqual(self.learned(run_of("bert"), "model.path=m"), self.learned(run_of("bert")))
 
     def test_vectors_of_a_folder(self):
         texts = self.write("texts.txt", "".join(row["text"] + "\n" for row in ROWS))

@@ -23,6 +23,29 @@ class Heads(ClassifierTest):
             self.assertEqual(self.head_after(labels), stored)
             self.assertEqual(self.labels(), ["boat", "tide", "wind"])
         self.assertEqual(self.head_after([2, 1, 0]), stored)
+        self.assertEqual(self.labels(), ["boat", "tide", "wind"])
+
+    def test_numbers_stand_for_named_classes(self):
+        self.head_after([1, 0], 'model.config.id2label={"0": "no", "1": "yes"}')
+        self.assertEqual(self.labels(), ["no", "yes"])
+        by_number = self.command("eval", "out", "rows.jsonl", "--json").json["loss"]
+        self.write_rows(row | {"label": ["yes", "no"][i % 2]} for i, row in enumerate(ROWS))
+        self.assertEqual(
+            self.command("eval", "out", "rows.jsonl", "--json").json["loss"], by_number
+        )
+
+    def test_a_decoders_output_pads_as_its_tokenizer_does(self):
+        for name in ("gpt2", "smollm3", "qwen3"):
+            folder = FIXTURES.parent / "pretrained" / name
+            self.learned(run_of("bert"), f"model.path={folder}", "model.task=classify")
+            config, tokenizer = (
+                json.loads((self.folder / f"out/{file}.json").read_text())
+                for file in ("config", "tokenizer_config")
+            )
+            pad = self.write("pad.txt", tokenizer["pad_token"])
+            self.assertIn(
+                config["pad_token_id"], self.command("tokenize", "out", pad, "--json").json["ids"]
+            )
 
     def test_other_classes_get_a_new_one_even_if_they_are_as_many(self):
         stored = read_safetensors(FIXTURES / "bert/model.safetensors")[1]["classifier.weight"]
@@ -88,6 +111,7 @@ class Refusals(ClassifierTest):
             ("bert", "model.config.num_labels=5", "the data has 3 classes"),
             ("bert", "model.config.is_decoder=true", "not implemented"),
             ("bert", "data.sequence=8", "data.truncate"),
+            ("bert.mean", "data.text=anchor", "must name 2 or 3"),
             ("bert.mean", "accumulation.schedule=noise_scale", "has no parts"),
         ]:
             self.refused(run_of(name), setting, OUT, says=says)

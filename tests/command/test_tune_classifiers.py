@@ -27,6 +27,43 @@ class Tune(ClassifierTest):
         self.assertEqual(len(self.predicted("out", self.write("t.txt", "a 1\n"))[0]), 12)
         self.assertIn("Pooling", (self.folder / "out/modules.json").read_text())
 
+    def write_tickets(self, name, count, separator=","):
+        rows = [("subject", "body", "topic")]
+        rows += [(f"s {i}", f"the body of number {i}", "ab"[i % 3 == 0]) for i in range(count)]
+        return self.write(name, "".join(separator.join(row) + "\n" for row in rows))
+
+    def test_again_keeps_the_columns_and_reports_the_split_that_it_uses(self):
+        pair = ["--set", 'data.text=["subject", "body"]']
+        first = self.tune("bert", self.write_tickets("t.csv", 40), *pair)
+        (self.folder / "out").rename(self.folder / "first")
+        again = self.tune(self.folder / "first", self.write_tickets("t.csv", 200))
+        self.assertEqual((again["samples"], again["held_out"]), (194, 6))
+        self.assertEqual(again["baseline_accuracy"], first["baseline_accuracy"])
+        lone = self.write("n.csv", "body\nwords\n")
+        self.assertIn('no column "subject"', self.command("predict", "out", lone, status=2).err)
+
+    def test_rows_are_known_whatever_their_file_is_called(self):
+        self.write_tickets("folder/t.csv", 20)
+        self.tune("bert", "folder", "--target", "topic")
+        tabs = self.write_tickets("t.txt", 20, "\t")
+        self.assertEqual(self.predicted("out", tabs), self.predicted("out", "folder/t.csv"))
+        self.write("long.csv", "body,topic\n" + "a " * 99 + ",a\n")
+        for data in (tabs, "long.csv"):
+            self.command("eval", "out", data)
+        words = ["tune", FIXTURES / "bert", self.write("p.txt", "Prose.\n"), "--out", "other"]
+        self.assertIn("is plain text", self.command(*words, status=2).err)
+
+    def test_no_column_of_a_pair_is_passed_over_in_silence(self):
+        for column in ("label", "score", "negative_1", "negatives"):
+            self.write_rows({"anchor": "a", "positive": "b", column: "0"} for _ in range(4))
+            words = ["tune", FIXTURES / "bert.mean", "rows.jsonl", "--out", "out"]
+            self.assertIn(f'"{column}"', self.command(*words, status=2).err)
+        words = ["predict", FIXTURES / "bert.mean", FIXTURES / "triplets.jsonl"]
+        self.assertIn("data.text=anchor", self.command(*words, status=2).err)
+        self.assertEqual(self.command(*words, "--set", "data.text=anchor").out.count("\n"), 7)
+        words[2] = self.write_tickets("t.csv", 3)
+        self.assertIn('the column "body"', self.command(*words).err)
+
     def test_pictures(self):
         for copy in ("a", "b"):
             for picture in FIXTURES.glob("pictures/*/*.png"):

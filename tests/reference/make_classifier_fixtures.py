@@ -42,7 +42,7 @@ def write_data() -> None:
 def as_saved(model: Any, values: dict[str, Tensor], folder: Path) -> dict[str, Tensor]:
     """By the names of the model's files, which may not be those of its modules."""
     model.save_pretrained(folder, state_dict={name: each.float() for name, each in values.items()})
-    tensors = load_file(folder / "model.safetensors")
+    tensors: dict[str, Tensor] = load_file(folder / "model.safetensors")
     shutil.rmtree(folder)
     return tensors
 

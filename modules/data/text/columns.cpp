@@ -96,7 +96,9 @@ std::string ColumnChoice::target() const {
   // Beside the texts, a lone column can be nothing else.
   if (others.size() != 1 || columns_.size() == 1)
     std::erase_if(others, [](const Column* one) { return !is_among(one->key, usual_targets); });
-  if (others.size() != 1) refuse("it is not clear which column has the labels", "set data.target");
+  if (others.size() != 1)
+    refuse("it is not clear which column has the labels",
+           R"(set data.target, or for pairs of texts set model.task to "embed")");
   return others[0]->name;
 }
 
@@ -126,6 +128,16 @@ std::vector<std::string> ColumnChoice::pairs() const {
   if (!anchor || !positive)
     refuse(R"(an embedding model needs "anchor" and "positive", and perhaps "negative")",
            "set data.text to the two or three that take their place");
+  for (const Column& column : columns_) {
+    if (column.key == "label" || column.key == "score")
+      refuse(std::format("every pair would be learned as a match, whatever its {} says",
+                         quote(column.name)),
+             "keep the rows that match and set data.text, or to classify pairs set data.target");
+    if (column.key.starts_with("negative") && column.key != "negative")
+      refuse(
+          std::format("a row may have one negative, so {} would be left out", quote(column.name)),
+          "set data.text to the two or three to learn from");
+  }
   const Column* const negative = find("negative");
   // It may still turn up further on, which must not go unnoticed.
   return {anchor->name, positive->name, negative ? negative->name : "negative"};

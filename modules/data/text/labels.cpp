@@ -49,6 +49,11 @@ LabelCodes::LabelCodes(std::string_view column, std::vector<std::string> known)
     : column_(quote(column)), known_(std::move(known)) {
   for (Token code = 0; const std::string& text : known_)
     labels_.try_emplace(label_of(standard_spelling(trimmed(text))).spelling, Label{.code = code++});
+  if (std::ranges::any_of(known_,
+                          [](const std::string& text) { return number_in(text).has_value(); }))
+    return;
+  for (Token code = 0; code < std::ssize(known_); ++code)  // named classes may be given by number
+    labels_.try_emplace(std::to_string(code), Label{.code = code});
 }
 
 /// One spelling for "1", "1.0" and "+1", and for "true" and "TRUE". The digits of "007" are a name.
