@@ -54,10 +54,10 @@ void score(const simd::Table& simd, float* cosines, Index count, Index own, Cont
 
 }  // namespace
 
-ContrastScore contrastive_loss(const Cpu& machine, const Contrast& batch, const float* vectors,
+ContrastScore contrastive_loss(const Cpu& cpu, const Contrast& batch, const float* vectors,
                                float* gradients, Scratch scratch) {
-  const Cpu cpu = in_float32(machine);
-  const MatmulNeeds needs = product_needs(cpu, batch);
+  const Cpu exact = in_float32(cpu);
+  const MatmulNeeds needs = product_needs(exact, batch);
   float* space = scratch.floats(block_anchors * batch.rows * (batch.texts - 1));
   std::byte* threads = scratch.take(cpu.threads * needs.thread_scratch).data();
   const Scratch products(scratch.take(needs.scratch), threads, needs.thread_scratch);
@@ -71,14 +71,14 @@ ContrastScore contrastive_loss(const Cpu& machine, const Contrast& batch, const 
       return scores.column_range((text - 1) * batch.rows, batch.rows);
     };
     for (Index text = 1; text < batch.texts; ++text)
-      matmul(cpu, anchors, column_of(batch, vectors, text).transposed(), against(text), {},
+      matmul(exact, anchors, column_of(batch, vectors, text).transposed(), against(text), {},
              products);
     for (Index row = 0; row < count; ++row)
       score(routines(cpu), scores.row(row), scores.columns, first + row, total);
     for (Index text = 1; gradients && text < batch.texts; ++text) {
-      matmul(cpu, against(text), column_of(batch, vectors, text),
+      matmul(exact, against(text), column_of(batch, vectors, text),
              column_of(batch, gradients, 0).row_range(first, count), {.add = text > 1}, products);
-      matmul(cpu, against(text).transposed(), anchors, column_of(batch, gradients, text),
+      matmul(exact, against(text).transposed(), anchors, column_of(batch, gradients, text),
              {.add = first > 0}, products);
     }
   }

@@ -28,7 +28,9 @@ bool is_saved_as_classifier(const LazyObject& config) {
 /// With the names that Transformers gives where there are none.
 std::vector<std::string> labels_in(const LazyObject& names, const Field& count) {
   const Index named = names.size();
-  std::vector<std::string> labels(count ? count.integer(1, most_classes) : named > 0 ? named : 2);
+  Index classes = named > 0 ? named : 2;
+  count.read(classes, 1, most_classes);
+  std::vector<std::string> labels(classes);
   for (Index index = 0; index < std::ssize(labels); ++index)
     labels[index] = named == std::ssize(labels) ? names[std::to_string(index)].string()
                                                 : std::format("LABEL_{}", index);

@@ -57,10 +57,10 @@ struct Model {
   Schema schema;
 
   /// Null for a sequential model.
-  const Transformer* transformer() const { return std::get_if<Transformer>(&family); }
+  const Transformer* transformer() const;
   /// Whether it is a transformer for that.
-  bool has_task(ModelTask task) const { return transformer() && transformer()->task == task; }
-  bool takes_tokens() const { return transformer() && !transformer()->image; }
+  bool has_task(ModelTask task) const;
+  bool takes_tokens() const;
   /// Its classes are not those of its starting weights, so its last layer starts from the seed.
   bool has_new_head() const;
   /// Takes its classes and sizes from there.

@@ -136,6 +136,14 @@ void read_weights(const Field& field, hub::Part part, Model& model) {
 
 }  // namespace
 
+const Transformer* Model::transformer() const { return std::get_if<Transformer>(&family); }
+
+bool Model::has_task(ModelTask task) const {
+  return transformer() != nullptr && transformer()->task == task;
+}
+
+bool Model::takes_tokens() const { return transformer() != nullptr && !transformer()->image; }
+
 std::optional<DType> read_quantize(const Field& field) {
   constexpr std::array<std::optional<DType>, 3> dtypes{std::nullopt, DType::Q8, DType::Q4};
   return field ? dtypes.at(field.choice({"none", "int8", "int4"})) : std::nullopt;

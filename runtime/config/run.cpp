@@ -135,7 +135,7 @@ std::vector<Field> read_sample_keys(const Field& data, Run& run, bool is_host) {
       run.data.chat = read_chat(data[key]);
     else if (names_columns && (key == "text" || key == "target"))
       read_text_columns(data, run.model, source.columns);
-    else if (!run.model.transformer() && key == "standardize" && data[key])
+    else if (run.model.transformer() == nullptr && key == "standardize" && data[key])
       data[key].read(run.data.standardize.emplace());
     else
       others.push_back(data[key]);

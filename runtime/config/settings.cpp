@@ -46,68 +46,76 @@ Settings option_settings(const Optimizer& optimizer) {
   return settings;
 }
 
+void set(Settings& settings, const char* key, const auto& value) {
+  settings[key] = std::format("{}", value);
+}
+
+void extend(Settings& settings, const char* key, const std::string& item) {
+  if (!item.empty()) settings[key] += (settings[key].empty() ? "" : " ") + item;
+}
+
+void record_data(const Data& data, Settings& settings) {
+  const Source& source = data.source;
+  set(settings, "data.format", name_of(source.format));
+  for (const Columns::Column& column : source.columns.targets)
+    extend(settings, "data.target", text_of(column));
+  for (const Columns::Column& column : source.columns.ignore)
+    extend(settings, "data.ignore", text_of(column));
+  for (const std::string& column : source.columns.texts) extend(settings, "data.text", column);
+  if (source.flips) extend(settings, "data.augment", "flip");
+  if (source.crops) extend(settings, "data.augment", "crop");
+  set(settings, "data.truncate", source.truncate);
+  set(settings, "data.shuffle", data.shuffle);
+  set(settings, "data.scale", source.scale);
+  set(settings, "data.validation", data.held_out);
+  if (source.sequence) set(settings, "data.sequence", *source.sequence);
+  if (data.chat) set(settings, "data.chat", *data.chat);
+}
+
 }  // namespace
 
 Settings settings_of(const Run& run) {
   Settings settings =
       std::visit([](const auto& model) { return nn::settings_of(model); }, run.model.family);
-  const auto set = [&](const char* key, const auto& value) {
-    settings[key] = std::format("{}", value);
-  };
-  const auto extend = [&](const char* key, const std::string& item) {
-    if (!item.empty()) settings[key] += (settings[key].empty() ? "" : " ") + item;
-  };
   for (const std::string& pattern : std::set(run.model.freeze.begin(), run.model.freeze.end()))
-    extend("model.freeze", pattern);
-  if (run.model.freezes_statistics) set("model.freeze_statistics", true);
-  if (run.model.quantize) set("model.quantize", run.model.quantize == DType::Q8 ? "int8" : "int4");
-  set("seed", run.seed);
-  set("loss", word(run.loss, {"cross_entropy", "mse", "bce_with_logits"}));
-  set("train.batch", run.train.batch);
-  if (run.train.keeps_best) set("train.keep", "best");
+    extend(settings, "model.freeze", pattern);
+  if (run.model.freezes_statistics) set(settings, "model.freeze_statistics", true);
+  if (run.model.quantize)
+    set(settings, "model.quantize", run.model.quantize == DType::Q8 ? "int8" : "int4");
+  set(settings, "seed", run.seed);
+  set(settings, "loss", word(run.loss, {"cross_entropy", "mse", "bce_with_logits"}));
+  set(settings, "train.batch", run.train.batch);
+  if (run.train.keeps_best) set(settings, "train.keep", "best");
 
   const Optimizer& optimizer = run.optimizer;
-  set("optimizer.type", optimizer.type);
-  set("optimizer.lr", optimizer.lr);
-  if (optimizer.weight_decay) set("optimizer.weight_decay", *optimizer.weight_decay);
+  set(settings, "optimizer.type", optimizer.type);
+  set(settings, "optimizer.lr", optimizer.lr);
+  if (optimizer.weight_decay) set(settings, "optimizer.weight_decay", *optimizer.weight_decay);
   settings.merge(option_settings(optimizer));
-  if (optimizer.clip_norm) set("optimizer.clip_norm", *optimizer.clip_norm);
+  if (optimizer.clip_norm) set(settings, "optimizer.clip_norm", *optimizer.clip_norm);
   for (const std::string& pattern : std::set(optimizer.no_decay.begin(), optimizer.no_decay.end()))
-    extend("optimizer.no_decay", pattern);
+    extend(settings, "optimizer.no_decay", pattern);
   // The length of a run matters only to a rate that depends on it.
   const auto length = [&] {
     return run.train.steps ? std::format("{} steps", *run.train.steps)
                            : std::format("{} epochs", *run.train.epochs);
   };
-  set("optimizer.warmup_steps", optimizer.warmup_steps);
+  set(settings, "optimizer.warmup_steps", optimizer.warmup_steps);
   if (optimizer.warmup_fraction > 0)
-    set("optimizer.warmup_steps", std::format("{} of {}", optimizer.warmup_fraction, length()));
+    set(settings, "optimizer.warmup_steps",
+        std::format("{} of {}", optimizer.warmup_fraction, length()));
   if (optimizer.schedule != Optimizer::Schedule::Constant)
-    set("optimizer.schedule",
+    set(settings, "optimizer.schedule",
         std::format("{} to {} over {}", word(optimizer.schedule, {"", "linear", "cosine"}),
                     optimizer.min_lr, length()));
 
-  const Source& source = run.data.source;
-  set("data.format", name_of(source.format));
-  for (const Columns::Column& column : source.columns.targets)
-    extend("data.target", text_of(column));
-  for (const Columns::Column& column : source.columns.ignore)
-    extend("data.ignore", text_of(column));
-  for (const std::string& column : source.columns.texts) extend("data.text", column);
-  if (source.flips) extend("data.augment", "flip");
-  if (source.crops) extend("data.augment", "crop");
-  set("data.truncate", source.truncate);
-  set("data.shuffle", run.data.shuffle);
-  set("data.scale", source.scale);
-  set("data.validation", run.data.held_out);
-  if (source.sequence) set("data.sequence", *source.sequence);
-  if (run.data.chat) set("data.chat", *run.data.chat);
+  record_data(run.data, settings);
 
   const Accumulation& accumulation = run.accumulation;
-  set("accumulation.schedule", accumulation.schedule);
-  set("accumulation.options", accumulation.options);
-  set("accumulation.mode", accumulation.mean ? "mean" : "sum");
-  set("accumulation.scale_lr", word(accumulation.scale_lr, {"none", "linear", "sqrt"}));
+  set(settings, "accumulation.schedule", accumulation.schedule);
+  set(settings, "accumulation.options", accumulation.options);
+  set(settings, "accumulation.mode", accumulation.mean ? "mean" : "sum");
+  set(settings, "accumulation.scale_lr", word(accumulation.scale_lr, {"none", "linear", "sqrt"}));
   return settings;
 }
 

@@ -1,5 +1,6 @@
 module;
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -89,7 +90,7 @@ void set_percentiles(const std::vector<Index>& of_length, Index size, Inspection
 }
 
 void count_texts(const data::Texts& texts, const data::Sample& sample, Inspection& result) {
-  result.form = texts.per_row == 1 ? "labelled" : texts.per_row == 2 ? "pairs" : "triplets";
+  result.form = std::array{"labelled", "pairs", "triplets"}.at(texts.per_row - 1);
   result.truncated = texts.truncated;
   result.tokens = texts.tokens;
   result.longest = texts.longest;

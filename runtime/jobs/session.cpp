@@ -52,7 +52,7 @@ std::optional<StartingWeights> open_start(const config::Run& run, const Program&
 }
 
 bool starts_from_adapter(const config::Model& model) {
-  return model.transformer() && model.transformer()->adapter.start;
+  return model.transformer() != nullptr && model.transformer()->adapter.start;
 }
 
 /// Adds which weights the run started from. `weights` are the snapshot's, if it resumes.

@@ -243,6 +243,10 @@ void drop_other_heads(const config::Model& model, const Graph& graph, Arrays& ar
   });
 }
 
+bool starts_from_seed(const config::Model& model, bool is_start, const Graph::Tensor& tensor) {
+  return is_start && model.transformer() != nullptr && model.transformer()->is_in_head(tensor.name);
+}
+
 void require_none_left(const Arrays& arrays, const std::filesystem::path& file) {
   for (const auto& [name, array] : arrays)
     if (!nn::is_derived_buffer(name))
@@ -315,7 +319,6 @@ StartingWeights::StartingWeights(const Program& program, const config::Run& run,
   Arrays adapter = is_start ? open_adapter(run.model, {&arrays, &base.tensors}) : Arrays();
   const Graph& graph = program.graph;
   if (is_start) drop_other_heads(run.model, graph, arrays);
-  const config::Transformer* pretrained = is_start ? run.model.transformer() : nullptr;
   for (const auto& [shape, tiles] : graph.whole_tensors()) {
     const Graph::Tensor& tensor = graph.tensors()[tiles[0]];
     if (!belongs(tensor, contents)) continue;
@@ -337,7 +340,7 @@ StartingWeights::StartingWeights(const Program& program, const config::Run& run,
     require_shape(copies, tensor.name, shape);
     if (!copies.empty())
       stored_[tensor.name] = std::move(copies);
-    else if (!pretrained || !pretrained->is_in_head(tensor.name))
+    else if (!starts_from_seed(run.model, is_start, tensor))
       require_optional(tensor, contents, file);
   }
   frozen_bf16_ = frozen_bf16_of(program, stored_);

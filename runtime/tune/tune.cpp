@@ -111,7 +111,8 @@ TuneReport tune_run(const TuneOptions& options, Ranks& ranks, const Listener& li
   };
   DataReport split;
   own.opened = [&](const DataReport& opened) {
-    if ((split = opened).unscored_classes > 0)
+    split = opened;
+    if (split.unscored_classes > 0)
       own.notice(
           std::format("warning: {} of the classes have no held-out row, so the score says "
                       "nothing of them",

@@ -41,7 +41,8 @@ Transformer read(ConfigReader& config) {
   if (depths.empty() || depths.size() != channels.size())
     config["depths"].reject("must have an item for each of hidden_sizes");
   for (Index stage = 0; stage < std::ssize(depths); ++stage) {
-    if ((model.blocks += depths[stage]) > most_blocks)
+    model.blocks += depths[stage];
+    if (model.blocks > most_blocks)
       config["depths"].reject(std::format("comes to more than {} blocks", most_blocks));
     for (Index place = 0; place < depths[stage]; ++place)
       model.residual_blocks.push_back(
