@@ -5,6 +5,7 @@ cd "$(dirname "$0")/.."
 # Under ASan these take as long as all other tests, and reach little code that those do not.
 slow_under_asan='^(AnnealOptimum\.|Optimal\.MeetsTheSharedTable|Pack\.AgreesWithBruteForce|Conv2d\.Under'
 slow_under_asan+='|Conv2d\.WinogradInSeveralTerms|Seeds/Streaming\..*/[12]'
+slow_under_asan+='|Conv2d\.AsOneProduct|Seeds/OneOrder\.InClassifiers.*/([4-9]|1[01])'
 slow_under_asan+='|Command\.test_(rank_failures|tools)$)'
 
 stage() {

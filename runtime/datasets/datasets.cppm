@@ -3,9 +3,9 @@ export module snug.datasets;
 
 export import :formats;
 export import :holdout;
+export import :pictures;
 export import :prompts;
 export import :schema;
 export import :sources;
 export import :texts;
-export import :pictures;
 export import :training_data;

@@ -24,8 +24,8 @@ class Classifier final : public Pretrained {
   Inspection complete(Draft& draft, const Notice& /*notice*/) const override {
     choose_model(draft);
     const config::Run run = provisional(draft);
-    if (!run.model.transformer()->residual_blocks.empty())
-      draft.set_default("model.freeze_statistics", "true");
+    const bool is_resnet = !run.model.transformer()->residual_blocks.empty();
+    if (is_resnet) draft.set_default("model.freeze_statistics", "true");
     Inspection data = run.model.takes_tokens() ? choose_sequence(draft, 128) : inspect_quietly(run);
     choose_held_out(draft, data, 0.15, 1000);
     choose_length(draft, data.samples,
@@ -34,7 +34,7 @@ class Classifier final : public Pretrained {
                    .most_epochs = 10,
                    .most_between_validations = 200,
                    .patience = 3});
-    choose_rate(draft);
+    choose_rate(draft, is_resnet ? 3 : 1);
     return data;
   }
 
