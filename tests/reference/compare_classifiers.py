@@ -29,6 +29,7 @@ class Comparison:
         self.bench, self.model, self.work = bench, model, work
         self.has_head = any(name.endswith("Classification") for name in config["architectures"])
         self.has_pictures = config["model_type"] in ("vit", "resnet")
+        self.is_vit = config["model_type"] == "vit"
         self.inputs = work / ("photos" if self.has_pictures else "rows.jsonl")
         self.samples = self.write_pictures() if self.has_pictures else self.write_rows()
 
@@ -84,6 +85,8 @@ class Comparison:
         for name, flags in (("in full", ["--full"]), ("with LoRA", [])):
             out = self.tune(self.inputs, name, *flags)
             self.classes(f"tuned {name}", out, self.pipeline(out))
+        if self.is_vit:  # PEFT does not know the names that a ViT's layers have in its files
+            return
         job = "Image" if self.has_pictures else "Sequence"
         base = getattr(transformers, f"AutoModelFor{job}Classification").from_pretrained(
             self.model,
