@@ -28,9 +28,7 @@ TensorId embed(Builder& builder, TensorId ids) {
 }
 
 TensorId block(Builder& builder, const std::string& name, TensorId x) {
-  x = add_attention(builder, name, bert_names, x, x, builder.model.residual_dropout);
-  x = layer_norm(builder, name + bert_names.attention_norm, x);
-  return layer_norm(builder, name + bert_names.mlp_norm, add_mlp(builder, name, bert_names, x, x));
+  return post_norm_block(builder, name, bert_names, x, builder.model.residual_dropout);
 }
 
 void add_unused_pooler(Builder& builder) {
@@ -101,6 +99,13 @@ TensorId add_mlp(Builder& builder, const std::string& name, const BlockNames& na
   x = ops::activation(builder.graph, x, model.activation);
   x = builder.linear(name + names.contraction, x, model.width, true, builder.normal());
   return ops::add(builder.graph, builder.dropout(x, model.residual_dropout), stream);
+}
+
+TensorId post_norm_block(Builder& builder, const std::string& name, const BlockNames& names,
+                         TensorId x, float dropout) {
+  x = add_attention(builder, name, names, x, x, dropout);
+  x = layer_norm(builder, name + names.attention_norm, x);
+  return layer_norm(builder, name + names.mlp_norm, add_mlp(builder, name, names, x, x));
 }
 
 TensorId embed_with_positions(Builder& builder, TensorId ids, bool has_types) {

@@ -32,6 +32,9 @@ TensorId add_attention(Builder& builder, const std::string& name, const BlockNam
                        TensorId x, TensorId stream, float dropout);
 TensorId add_mlp(Builder& builder, const std::string& name, const BlockNames& names, TensorId x,
                  TensorId stream);
+/// Both branches, each with its norm after the sum. `dropout` is for the attention's output.
+TensorId post_norm_block(Builder& builder, const std::string& name, const BlockNames& names,
+                         TensorId x, float dropout);
 
 /// The sum of the tokens', their types' and their positions' vectors, normalised.
 TensorId embed_with_positions(Builder& builder, TensorId ids, bool has_types);

@@ -59,10 +59,15 @@ Places places_of(const OwnFiles& own) {
   return places;
 }
 
-std::optional<std::string> why_no_data(const fs::path& path, const Places& places,
-                                       const data::EncodingName& encoding) {
+std::optional<std::string> other_use_of(const fs::path& path, const Places& places) {
   if (const auto found = places.find(resolved(path)); found != places.end()) return found->second;
   if (is_output_folder(path)) return "another run's output folder";
+  return std::nullopt;
+}
+
+std::optional<std::string> why_no_data(const fs::path& path, const Places& places,
+                                       const data::EncodingName& encoding) {
+  if (auto use = other_use_of(path, places)) return use;
   if (std::error_code absent;
       fs::is_regular_file(path, absent) && data::is_binary_file(path, encoding))
     return "a binary file";
@@ -88,6 +93,10 @@ std::vector<std::string> listed(const config::Source& source, const Places& plac
     return std::nullopt;
   };
   return data::text_files(source.paths, exclusion, std::bind_front(&Omissions::add, &omissions));
+}
+
+data::RowSyntax syntax_of(const config::Source& source) {
+  return {source.format == config::Source::Format::CsvRows, source.columns.separator};
 }
 
 std::vector<std::string> files_of(const config::Run& run, const config::Source& source,

@@ -20,6 +20,9 @@ using Places = std::map<std::filesystem::path, std::string>;
 
 Places places_of(const OwnFiles& own);
 
+/// What `path` serves as, if it is one of `places` or a run's output folder.
+std::optional<std::string> other_use_of(const std::filesystem::path& path, const Places& places);
+
 /// None if this entry of a folder may be data.
 std::optional<std::string> why_no_data(const std::filesystem::path& path, const Places& places,
                                        const data::EncodingName& encoding);
@@ -43,5 +46,7 @@ std::vector<std::string> listed(const config::Source& source, const Places& plac
 /// the other source.
 std::vector<std::string> files_of(const config::Run& run, const config::Source& source,
                                   Omissions& omissions);
+
+data::RowSyntax syntax_of(const config::Source& source);
 
 }  // namespace snug

@@ -25,14 +25,9 @@ data::ImageOptions options_for(const config::Run& run, const config::Source* oth
   Places places = places_of(own_files(run));
   for (const fs::path& path : other ? other->paths : std::vector<fs::path>())
     places[resolved(path)] = other == &run.data.source ? "training data" : "validation data";
-  const auto exclusion = [places](const fs::path& path) -> std::optional<std::string> {
-    if (const auto found = places.find(resolved(path)); found != places.end()) return found->second;
-    if (is_output_folder(path)) return "another run's output folder";
-    return std::nullopt;
-  };
   return {.transform = image_transform_of(run.model),
           .threads = run.threads.value_or(kernels::default_threads()),
-          .exclusion = exclusion,
+          .exclusion = [places](const fs::path& path) { return other_use_of(path, places); },
           .left_out = std::bind_front(&Omissions::add, &omissions)};
 }
 

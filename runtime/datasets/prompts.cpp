@@ -15,10 +15,6 @@ namespace {
 
 using config::PromptLayout;
 
-data::RowSyntax syntax_of(const config::Source& source) {
-  return {source.format == config::Source::Format::CsvRows, source.columns.separator};
-}
-
 /// None if the data is not there to tell.
 std::optional<data::RowForm> first_form_of(const config::Run& run) try {
   const config::Source& source = run.data.source;

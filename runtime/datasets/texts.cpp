@@ -48,7 +48,7 @@ data::TextOptions options_for(const config::Run& run, const config::Source& sour
   const config::Schema& schema = run.model.schema;
   const config::Columns& columns = source.columns;
   data::TextOptions options{
-      .syntax = {source.format == config::Source::Format::CsvRows, columns.separator},
+      .syntax = syntax_of(source),
       .encoding = source.encoding,
       .sequence = source.sequence.value_or(model.longest_text),
       .truncate = source.truncate,

@@ -42,9 +42,7 @@ TensorId embed(Builder& builder, TensorId tokens) {
 }
 
 TensorId block(Builder& builder, const std::string& name, TensorId x) {
-  x = add_attention(builder, name, names, x, x, /*dropout=*/0);
-  x = layer_norm(builder, name + names.attention_norm, x);
-  return layer_norm(builder, name + names.mlp_norm, add_mlp(builder, name, names, x, x));
+  return post_norm_block(builder, name, names, x, /*dropout=*/0);
 }
 
 TensorId classify(Builder& builder, TensorId x) {
