@@ -3,6 +3,7 @@
 check_install.py [NAME...] runs in the build environment. It needs the system's gcc 12 and CMake.
 """
 
+import json
 import os
 import re
 import shutil
@@ -16,6 +17,7 @@ SYSTEM = {"PATH": "/usr/bin:/bin"}
 GCC_12 = ["-DCMAKE_C_COMPILER=gcc-12", "-DCMAKE_CXX_COMPILER=g++-12"]
 CLANG = ["-DCMAKE_C_COMPILER=clang", "-DCMAKE_CXX_COMPILER=clang++"]
 TORCH = Path(os.environ["SNUG_TORCH_ENV"])
+CONVOLUTION = ROOT / "tests/install/convolution.json"
 CONDA_TOOLS = ("micromamba", "mamba", "conda")
 PYTORCH_AND_ITS_NEEDS = ["torch", "torchgen", "functorch", "typing_extensions.py", "sympy"]
 PYTORCH_AND_ITS_NEEDS += ["mpmath", "filelock", "fsspec", "jinja2", "markupsafe", "networkx"]
@@ -50,11 +52,19 @@ def build(
     return folder
 
 
+def loss_of_convolution(snug: Path) -> str:
+    """As a pattern. It needs oneDNN and a team of threads."""
+    printed = run(snug, "train", CONVOLUTION, "--json", env={}).splitlines()[-1]
+    return re.escape(f"loss {json.loads(printed)['loss']:.17g}")
+
+
 def require_libraries_within(file: Path, prefix: Path) -> None:
     """The build tree still exists here, so a path into it would go unnoticed."""
     for name, path in re.findall(r"(\S+) => (\S+)", run("ldd", file, env=SYSTEM)):
-        is_glibc = re.match(r"lib(c|dl|m|mvec|pthread|rt|util)\.so", name)
-        if not is_glibc and not Path(path).resolve().is_relative_to(prefix):
+        is_systems = re.match(
+            r"(/usr)?/lib/.*/lib(c|dl|m|mvec|pthread|rt|util|stdc..|gcc_s)\.", path
+        )
+        if not is_systems and not Path(path).resolve().is_relative_to(prefix):
             sys.exit(f"{file} loads {name} from {path}")
 
 
@@ -102,7 +112,7 @@ def on_device(programs: Path, work: Path) -> None:
 
 
 def installed(work: Path) -> None:
-    """One host in C++ and one in C, the command, its ranks and a plugin."""
+    """Hosts in C++ and in C, the command, its ranks and a plugin."""
     prefix, examples = moved_install(work)
     found = f"-DCMAKE_PREFIX_PATH={prefix}"
     programs = build(
@@ -116,6 +126,11 @@ def installed(work: Path) -> None:
     for compiler in ("gcc-12", "g++-12"):
         run(compiler, examples / "embed_c/xor.c", "-o", work / "xor", *flags, env=SYSTEM)
         expect(r"^0110\n$", work / "xor")
+
+    openmp_host = ["g++-12", "-fopenmp", f"-I{prefix}/include", "-o", work / "host"]
+    run(*openmp_host, ROOT / "tests/install/host_with_openmp.cpp", env=SYSTEM)
+    loss = loss_of_convolution(ROOT / "build/release/bin/snug")
+    expect(f"^6 threads, {loss}\n$", work / "host", prefix / "lib/libsnug.so", CONVOLUTION)
 
     on_device(build(examples / "on_device", found, "-GNinja", *CLANG), work)
 
@@ -135,7 +150,8 @@ def installed(work: Path) -> None:
 
 
 def archive(work: Path) -> None:
-    run("tar", "-xf", run(ROOT / "dev", "package").splitlines()[-1], "-C", work)
+    run(ROOT / "dev", "package")
+    run("tar", "-xf", *ROOT.glob("build/package/*.tar.gz"), "-C", work)
     (prefix,) = work.iterdir()
     require_no_way_back(prefix)
     expect(r"Trained for 20", prefix / "bin/snug", "train", prefix / "share/snug/examples/mlp.json")
@@ -177,30 +193,64 @@ def libtorch(work: Path) -> None:
     )
 
 
-def wheel(work: Path) -> None:
-    """From a git URL, with the system's tools alone, into an environment that has only PyTorch."""
-    source = committed_copy(work)
-    run(TORCH / "bin/python", "-m", "venv", work / "venv")
-    (packages,) = (work / "venv").glob("lib/*/site-packages")
+def add_pytorch(venv: Path) -> None:
+    """The adapters' own, which saves a download."""
+    (packages,) = venv.glob("lib/*/site-packages")
     for name in PYTORCH_AND_ITS_NEEDS:
-        for path in TORCH.glob(f"{packages.relative_to(work / 'venv')}/{name}"):
-            (packages / path.name).symlink_to(path)
+        for path in TORCH.glob(f"{packages.relative_to(venv)}/{name}"):
+            if not (packages / path.name).exists():
+                (packages / path.name).symlink_to(path)
+
+
+def use_engine(venv: Path, work: Path) -> None:
+    for file in venv.glob("lib/*/site-packages/snug*/lib/**/*.so"):
+        require_libraries_within(file, venv)
+    python, examples = venv / "bin/python", ROOT / "examples/python"
+    expect(r"Trained for 2", venv / "bin/snug", "train", CONVOLUTION)
+    expect(r"predicted peak.*accuracy (1|0\.9)", python, examples / "trainer.py")
+    model = ROOT / "tests/fixtures/pretrained/llama"
+    expect(
+        r"step=1,.*\d+ updates in", python, examples / "tune.py", model, work / venv.name / "out"
+    )
+
+
+def use_pytorch(venv: Path) -> None:
+    add_pytorch(venv)
+    python = venv / "bin/python"
+    expect(r"for [1-9]\d*% more.*loss 4.*loss 0", python, ROOT / "examples/pytorch/budgeted.py")
+    loss = loss_of_convolution(venv / "bin/snug")
+    for order in (("snug", "torch"), ("torch", "snug")):
+        expect(loss, python, ROOT / "tests/install/beside_pytorch.py", *order)
+
+
+def wheel(work: Path) -> None:
+    """In clean environments of Python 3.11, and of 3.12, which takes the stable ABI's modules."""
+    run(ROOT / "dev", "package", "wheel")
+    for name, base in {"oldest": TORCH, "stable": ROOT / "build/wheel-env"}.items():
+        run(base / "bin/python", "-m", "venv", work / name)
+        run(work / name / "bin/pip", "install", "--no-compile", *ROOT.glob("build/package/*.whl"))
+        use_engine(work / name, work)
+    (adapter,) = work.glob("stable/lib/*/site-packages/snug_torch/lib")
+    expect(r"abi3", work / "stable/bin/python", "-c", "import native; print(native)", cwd=adapter)
+    use_pytorch(work / "oldest")
+
+
+def from_git(work: Path) -> None:
+    """pip builds the wheel, with the system's tools and a conda alone."""
+    source, venv = committed_copy(work), work / "venv"
+    run(TORCH / "bin/python", "-m", "venv", venv)
     managers = {Path(found).parent for tool in CONDA_TOOLS if (found := shutil.which(tool))}
     plain = {key: value for key, value in os.environ.items() if not key.startswith("CMAKE_")}
     plain["PATH"] = ":".join([SYSTEM["PATH"], *map(str, managers)])
     plain["SNUG_ENV"] = os.environ["CMAKE_PREFIX_PATH"]  # or it would be installed once more
-    run(work / "venv/bin/pip", "install", "--no-deps", f"git+{source.as_uri()}", env=plain)
-
-    for file in packages.glob("snug_torch/lib/**/*.so"):
-        require_libraries_within(file, packages)
-    example = ROOT / "examples/pytorch/budgeted.py"
-    expect(r"for [1-9]\d*% more.*loss 4.*loss 0", work / "venv/bin/python", example)
+    run(venv / "bin/pip", "install", f"git+{source.as_uri()}", env=plain)
+    use_engine(venv, work)
+    use_pytorch(venv)
 
 
 if __name__ == "__main__":
-    checks = {
-        check.__name__: check for check in (installed, hosts, archive, libtorch, wheel, fetched)
-    }
+    every = (installed, wheel, hosts, archive, libtorch, from_git, fetched)
+    checks = {check.__name__: check for check in every}
     for name in sys.argv[1:] or checks:
         with tempfile.TemporaryDirectory() as temporary:
             checks[name](Path(temporary).resolve())

@@ -1,4 +1,4 @@
-# Runs at install time: copies the libraries that Snug loads, but for the system's own.
+# Runs at install time: bundles the libraries that Snug loads, but for the system's own.
 cmake_policy(VERSION 4.4)
 file(GET_RUNTIME_DEPENDENCIES
   EXECUTABLES "${command}"
@@ -6,17 +6,9 @@ file(GET_RUNTIME_DEPENDENCIES
   MODULES "${codecs}"
   RESOLVED_DEPENDENCIES_VAR libraries
   PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|dl|m|mvec|pthread|rt|util)\\.so")
-file(INSTALL ${libraries} DESTINATION "${CMAKE_INSTALL_PREFIX}/${runtime_folder}"
-     TYPE SHARED_LIBRARY FOLLOW_SYMLINK_CHAIN)
 
-# The installed files look there alone, and no longer where the build found those libraries.
-foreach(file IN LISTS CMAKE_INSTALL_MANIFEST_FILES)
-  set(path "$ENV{DESTDIR}${file}")
-  if(IS_SYMLINK "${path}")
-    continue()
-  elseif(file MATCHES "/(bin/snug|lib/libsnug[.]so[.0-9]*)$")
-    file(RPATH_SET FILE "${path}" NEW_RPATH "$ORIGIN/../${runtime_folder}")
-  elseif(file MATCHES "/(${plugin_folder}|${ranks_folder}|${codecs_folder})/[^/]*$")
-    file(RPATH_SET FILE "${path}" NEW_RPATH "$ORIGIN/../runtime")
-  endif()
-endforeach()
+set(installed ${CMAKE_INSTALL_MANIFEST_FILES})
+list(FILTER installed INCLUDE REGEX "(/bin/snug|[.]so|[.]so[.][0-9]+)$")
+list(TRANSFORM installed PREPEND "$ENV{DESTDIR}")
+execute_process(COMMAND ${bundler} "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}"
+  --libraries ${libraries} --binaries ${installed} COMMAND_ERROR_IS_FATAL ANY)

@@ -43,20 +43,15 @@ foreach(module IN LISTS SNUG_PUBLIC_MODULES ITEMS api)
   endforeach()
 endforeach()
 
-set(pkg_config_runtime "")
 if(SNUG_BUNDLE)
+  find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
   install(CODE "
     set(command [[$<TARGET_FILE:snug>]])
     set(library [[$<TARGET_FILE:snug_api>]])
     set(codecs [[$<TARGET_FILE:snug_codecs>]])
-    set(runtime_folder [[${runtime_folder}]])
-    set(plugin_folder [[${SNUG_PLUGIN_FOLDER}]])
-    set(ranks_folder [[${SNUG_RANKS_FOLDER}]])
-    set(codecs_folder [[${SNUG_CODECS_FOLDER}]])
+    set(bundler [[${Python3_EXECUTABLE};-B;${PROJECT_SOURCE_DIR}/packaging/bundle.py]])
     set(CMAKE_OBJDUMP [[${CMAKE_OBJDUMP}]])
     include([[${PROJECT_SOURCE_DIR}/cmake/bundle.cmake]])")
-  set(pkg_config_runtime
-      " -Wl,-rpath,\${prefix}/${runtime_folder} -L\${prefix}/${runtime_folder} -l:libstdc++.so.6")
 endif()
 
 configure_file(cmake/snug.pc.in snug.pc @ONLY)

@@ -18,10 +18,6 @@ include("${CMAKE_CURRENT_LIST_DIR}/snug-add-plugin.cmake")
 add_library(snug::c SHARED IMPORTED)
 set_target_properties(snug::c PROPERTIES IMPORTED_LOCATION "${_snug}/lib/libsnug.so.1")
 target_link_libraries(snug::c INTERFACE snug::sdk)
-# A process has one C++ library, and an older compiler's would be too old for Snug.
-if(EXISTS "${_snug}/lib/snug/runtime/libstdc++.so.6")
-  target_link_libraries(snug::c INTERFACE "${_snug}/lib/snug/runtime/libstdc++.so.6")
-endif()
 
 if(CMAKE_VERSION VERSION_GREATER_EQUAL 3.28)
   file(GLOB_RECURSE _snug_interfaces "${_snug}/share/snug/modules/*.cppm")
@@ -32,6 +28,10 @@ if(CMAKE_VERSION VERSION_GREATER_EQUAL 3.28)
     IMPORTED_CXX_MODULES_INCLUDE_DIRECTORIES "${_snug}/include")
   target_compile_features(snug::snug INTERFACE cxx_std_20)
   target_link_libraries(snug::snug INTERFACE snug::c)
+  # A compiler for modules is often newer than the system's C++ library, and so is this one.
+  if(EXISTS "${_snug}/lib/snug/runtime/libstdc++.so.6")
+    target_link_libraries(snug::snug INTERFACE "${_snug}/lib/snug/runtime/libstdc++.so.6")
+  endif()
   target_sources(snug::snug INTERFACE FILE_SET CXX_MODULES
     BASE_DIRS "${_snug}/share/snug/modules" FILES ${_snug_interfaces})
 endif()

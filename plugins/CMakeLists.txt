@@ -17,6 +17,7 @@ foreach(folder IN LISTS folders optimizers)
   file(GLOB sources CONFIGURE_DEPENDS "${folder}/*.cpp")
   snug_add_plugin(snug_plugin_${name} ${sources} ${kind}
     OUTPUT_NAME ${name} FOLDER "${PROJECT_BINARY_DIR}/${SNUG_PLUGIN_FOLDER}")
+  snug_make_portable(snug_plugin_${name})
   add_dependencies(snug_shipped_plugins snug_plugin_${name})
   set_property(GLOBAL APPEND PROPERTY SNUG_PLUGIN_TARGETS snug_plugin_${name})
 endforeach()
@@ -32,6 +33,7 @@ if(MPI_C_FOUND)
     CXX_VISIBILITY_PRESET hidden
     CXX_SCAN_FOR_MODULES OFF
     LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${SNUG_RANKS_FOLDER}")
+  snug_make_portable(snug_link_mpi)
   add_dependencies(snug_shipped_plugins snug_link_mpi)
 endif()
 

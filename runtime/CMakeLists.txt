@@ -14,7 +14,7 @@ snug_add_module(mpi COLD IMPORTS plugins ranks USES snug_dll)
 set_source_files_properties(mpi/mpi.cpp PROPERTIES
   INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/plugins/ranks"
   COMPILE_DEFINITIONS SNUG_RANKS_FOLDER="${SNUG_RANKS_FOLDER}")
-snug_add_module(hub COLD IMPORTS core USES snug_json snug_weights)
+snug_add_module(hub COLD IMPORTS os USES snug_json snug_weights)
 snug_add_module(config IMPORTS models options USES snug_hub snug_weights Boost::json PCRE2::8BIT)
 snug_add_module(store COLD IMPORTS core USES snug_planner)
 snug_add_module(executor IMPORTS graph schedule verify os)
@@ -57,3 +57,9 @@ set_source_files_properties(cli/main/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 target_link_libraries(snug PRIVATE snug_cli CLI11::CLI11)
 target_compile_definitions(snug PRIVATE SNUG_VERSION="${PROJECT_VERSION}")
 add_executable(snug::command ALIAS snug)
+snug_make_portable(snug snug_api)
+
+if(SNUG_PYTHON)
+  add_subdirectory(python)
+  add_subdirectory(torch)
+endif()

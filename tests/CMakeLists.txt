@@ -91,6 +91,11 @@ add_executable(faults_of_runs command/faults_of_runs.cpp)
 target_link_libraries(faults_of_runs PRIVATE snug_config)
 add_executable(run_file_host command/run_file_host.cpp)
 target_link_libraries(run_file_host PRIVATE snug_api)
+# .ci/check_install.py builds it with the system's compiler. This is for the lint.
+add_library(host_with_openmp OBJECT EXCLUDE_FROM_ALL install/host_with_openmp.cpp)
+target_include_directories(host_with_openmp PRIVATE ../runtime/api/include)
+target_link_libraries(host_with_openmp PRIVATE OpenMP::OpenMP_CXX)
+set_target_properties(host_with_openmp PROPERTIES CXX_SCAN_FOR_MODULES OFF SNUG_PLAIN_HEADERS ON)
 add_executable(ranks_host command/ranks_host.cpp)
 target_include_directories(ranks_host PRIVATE support)
 target_compile_definitions(ranks_host PRIVATE
@@ -123,14 +128,23 @@ set_target_properties(nameless PROPERTIES
 set_source_files_properties(planning/batch_schedule_test.cpp accumulate/scheduled_test.cpp
   training/optimizer_test.cpp PROPERTIES
   COMPILE_DEFINITIONS SNUG_TEST_PLUGINS="${plugin_folder}")
-file(GLOB scripts CONFIGURE_DEPENDS command/test_*.py)
-foreach(script IN LISTS scripts)
-  get_filename_component(name "${script}" NAME_WE)
-  add_test(NAME Command.${name} COMMAND Python3::Interpreter -B -m unittest --verbose ${name}
-           WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/command")
-  # The cost starts these long tests first, so that short ones fill the end.
-  set_tests_properties(Command.${name} PROPERTIES COST 10 ENVIRONMENT
-    "SNUG=$<TARGET_FILE:snug>;SNUG_TEST_PLUGINS=${plugin_folder};SNUG_SANITIZED=${sanitized};SNUG_MPIRUN=${MPIEXEC_EXECUTABLE}")
-endforeach()
+# snug_add_scripts(<suite> <folder> <NAME=value>...) makes a test of each test_*.py in <folder>.
+function(snug_add_scripts suite folder)
+  set(settings "SNUG=$<TARGET_FILE:snug>" "SNUG_TEST_PLUGINS=${plugin_folder}"
+      "SNUG_SANITIZED=${sanitized}" "SNUG_MPIRUN=${MPIEXEC_EXECUTABLE}" ${ARGN})
+  file(GLOB scripts CONFIGURE_DEPENDS ${folder}/test_*.py)
+  foreach(script IN LISTS scripts)
+    get_filename_component(name "${script}" NAME_WE)
+    add_test(NAME ${suite}.${name} COMMAND Python3::Interpreter -B -m unittest --verbose ${name}
+             WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/${folder}")
+    # The cost starts these long tests first, so that short ones fill the end.
+    set_tests_properties(${suite}.${name} PROPERTIES COST 10 ENVIRONMENT "${settings}")
+  endforeach()
+endfunction()
+snug_add_scripts(Command command)
+if(SNUG_PYTHON)
+  snug_add_scripts(Python python
+    "PYTHONPATH=${PROJECT_BINARY_DIR}/python:${CMAKE_CURRENT_SOURCE_DIR}/command")
+endif()
 
 include(fuzz/tests.cmake)

@@ -24,6 +24,7 @@ struct Arguments {
   bool resume = false;
   bool overwrite = false;
   bool new_data = false;
+  bool updates = false;
   bool probabilities = false;
   std::optional<std::filesystem::path> report;
   std::optional<std::filesystem::path> trace;

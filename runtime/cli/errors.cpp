@@ -36,7 +36,7 @@ int run(Command command, Arguments arguments) {
     std::signal(SIGXFSZ, SIG_IGN);  // past a limit on file size, a write fails as on a full disk
     forget_empty_thread_count();
     buffer_output();
-    hub::allow_downloads();
+    hub::allow_downloads(run_tool);
     if (arguments.weights)
       arguments.weights = hub::locate(*arguments.weights, {}, hub::Part::Weights).path;
     const int status = command(arguments);

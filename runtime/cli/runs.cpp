@@ -3,6 +3,7 @@ module;
 #include <filesystem>
 #include <format>
 #include <functional>
+#include <iostream>
 #include <optional>
 #include <string>
 #include <utility>
@@ -20,8 +21,9 @@ config::Run run_of(const Arguments& arguments) {
   return config::load_run(arguments.file, arguments.overrides);
 }
 
-Listener training_listener(const Ranks& ranks, Progress& progress) {
-  Listener listener{.should_stop = [] { return stop_signal() != 0; }};
+Listener training_listener(const Ranks& ranks, const Arguments& arguments, Progress& progress) {
+  // A run does not outlive the program that reads its updates.
+  Listener listener{.should_stop = [] { return stop_signal() != 0 || !std::cout; }};
   listener.planned = [&](const PlanReport& plan) {
     if (ranks.leads()) say(summary(plan));
     stop_on_signals();
@@ -31,7 +33,13 @@ Listener training_listener(const Ranks& ranks, Progress& progress) {
       progress.clear();
       notice(message);
     };
-    listener.updated = [&](const UpdateReport& update) { progress.show(update); };
+    listener.updated = [&](const UpdateReport& update) {
+      if (arguments.updates) {
+        progress.clear();
+        show(to_json(update) + '\n');
+      }
+      progress.show(update);
+    };
   }
   return listener;
 }
@@ -45,7 +53,7 @@ int train_among(Ranks& ranks, const Arguments& arguments) {
   Progress progress;
   const TrainReport report = train_recorded(
       run_of(arguments), ranks, {arguments.resume, arguments.overwrite, arguments.new_data},
-      {arguments.report, arguments.trace}, training_listener(ranks, progress));
+      {arguments.report, arguments.trace}, training_listener(ranks, arguments, progress));
   progress.clear();
   if (ranks.leads()) say(to_text(report) + '\n');
   if (ranks.leads() && arguments.json) show(to_json(report) + '\n');
@@ -64,7 +72,7 @@ int tune_among(Ranks& ranks, const Arguments& arguments) {
       .training = {arguments.resume, arguments.overwrite, arguments.new_data, arguments.dry_run},
       .recordings = {arguments.report}};
   Progress progress;
-  const TuneReport report = tune_run(options, ranks, training_listener(ranks, progress),
+  const TuneReport report = tune_run(options, ranks, training_listener(ranks, arguments, progress),
                                      [](const TunePreview& preview) { say(to_text(preview)); });
   progress.clear();
   if (!arguments.dry_run) say(to_text(report.training) + '\n' + to_text(report));

@@ -15,8 +15,6 @@ module;
 
 module snug.hub;
 
-import snug.os;
-
 namespace snug::hub {
 namespace {
 
@@ -53,7 +51,8 @@ std::string reason_in(std::string text) {
 
 class Downloader {
  public:
-  explicit Downloader(const Repository& repository) : repository_(repository) {}
+  Downloader(const Repository& repository, ToolRunner runner)
+      : repository_(repository), runner_(runner) {}
 
   /// Small files, of which the repository may lack any but the `required` one.
   void fetch_small(const std::optional<std::string>& required, Files optional) const {
@@ -94,7 +93,7 @@ class Downloader {
   ToolResult run(const Files& files, ToolOutput output) const {
     Files words{"hf", "download", repository_.name()};
     words.insert(words.end(), files.begin(), files.end());
-    std::optional<ToolResult> result = run_tool(
+    std::optional<ToolResult> result = runner_(
         std::move(words),
         {"HF_HUB_CACHE=" + repository_.cache().string(), "HF_HUB_DISABLE_UPDATE_CHECK=1"}, output);
     if (!result)
@@ -107,6 +106,7 @@ class Downloader {
   }
 
   const Repository& repository_;
+  ToolRunner runner_;
 };
 
 /// The ranks of a run take turns, and all but the first then find the files there.
@@ -122,10 +122,10 @@ std::optional<File> lock(const Repository& repository) try {
 
 }  // namespace
 
-void download(const Repository& repository, Part part) {
+void download(const Repository& repository, Part part, ToolRunner runner) {
   const std::optional<File> held = lock(repository);
   if (repository.missing(part).empty()) return;
-  const Downloader downloader(repository);
+  const Downloader downloader(repository, runner);
   if (part == Part::Weights) {
     if (!repository.has(weights_index)) downloader.fetch_small({}, {weights_index});
     for (const std::string& file : repository.missing(part)) downloader.fetch_weights(file);

@@ -9,6 +9,7 @@ module;
 export module snug.hub;
 
 import snug.core;
+export import snug.os;
 
 export namespace snug::hub {
 
@@ -34,9 +35,11 @@ struct Location {
 Location locate(const std::string& name_or_path, const std::filesystem::path& relative_to = {},
                 Part part = Part::Model);
 
-/// Until this is called, only the cache is read. It is for the command: a library starts no process
-/// behind its host's back.
-void allow_downloads();
+using ToolRunner = decltype(&run_tool);
+
+/// Until this is called, only the cache is read: a library starts no process behind its host's
+/// back.
+void allow_downloads(ToolRunner runner);
 
 }  // namespace snug::hub
 
@@ -75,6 +78,6 @@ class Repository {
 std::string environment_variable(const char* name);
 
 /// Runs `hf download`. Throws InputError with the reason if it fails.
-void download(const Repository& repository, Part part);
+void download(const Repository& repository, Part part, ToolRunner runner);
 
 }  // namespace snug::hub

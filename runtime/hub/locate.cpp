@@ -18,7 +18,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::atomic<bool> may_download = false;
+std::atomic<ToolRunner> tool_runner = nullptr;
 
 /// The hub's own rule. It also keeps a name from passing for a flag, or from leaving the cache.
 bool is_word(std::string_view word) {
@@ -52,14 +52,15 @@ bool is_offline() {
 void complete(const Repository& repository, Part part) {
   const std::vector<std::string> missing = repository.missing(part);
   if (missing.empty()) return;
-  if (may_download && !is_offline()) {
-    download(repository, part);
+  const ToolRunner runner = tool_runner;
+  if (runner != nullptr && !is_offline()) {
+    download(repository, part, runner);
     return;
   }
   throw InputError(std::format(
       "the cache in {} {}, and {}; to fetch it, run: hf download {}", repository.cache().string(),
       repository.snapshot() ? "lacks its " + missing[0] : "does not have it",
-      may_download ? "HF_HUB_OFFLINE forbids a download" : "only the snug command downloads",
+      runner != nullptr ? "HF_HUB_OFFLINE forbids a download" : "only the snug command downloads",
       repository.name()));
 }
 
@@ -83,6 +84,6 @@ Location locate(const std::string& name_or_path, const fs::path& relative_to, Pa
   });
 }
 
-void allow_downloads() { may_download = true; }
+void allow_downloads(ToolRunner runner) { tool_runner = runner; }
 
 }  // namespace snug::hub

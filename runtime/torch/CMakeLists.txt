@@ -4,6 +4,12 @@ target_sources(snug_torch_planning PUBLIC FILE_SET CXX_MODULES FILES planning/to
 target_include_directories(snug_torch_planning PUBLIC include planning)
 target_link_libraries(snug_torch_planning PUBLIC snug_options snug_planner)
 
+if(SNUG_RUNTIME)
+  snug_add_python_package("${CMAKE_CURRENT_SOURCE_DIR}/python/snug_torch" python/native.cpp
+    snug_torch_planning snug_solve)
+  return()
+endif()
+
 # The host's C++ library may be older than Snug's, and no C++ type crosses the plugin ABI or
 # Python's.
 set(own_cxx_library -static-libstdc++ -static-libgcc LINKER:--gc-sections LINKER:--exclude-libs,ALL

@@ -125,7 +125,8 @@ def shapes() -> dict[str, bytes]:
 def loaded(path: Path) -> Image.Image:
     with Image.open(path) as image:
         if image.mode != "I;16":
-            return load_image(str(path))
+            upright: Image.Image = load_image(str(path))
+            return upright
         # Pillow would clip these to 255, though it takes the high byte of 16-bit colours.
         levels = np.asarray(ImageOps.exif_transpose(image)) >> 8
         return Image.fromarray(levels.astype(np.uint8)).convert("RGB")

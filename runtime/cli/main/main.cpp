@@ -198,6 +198,7 @@ class Parser {
     sub->add_flag("--overwrite", arguments_.overwrite, "Replace an earlier run's results");
     sub->add_flag("--new-data", arguments_.new_data, "Resume although the data has changed")
         ->needs(resume);
+    sub->add_flag("--updates", arguments_.updates, "Print each update as a line of JSON");
     add_report(sub, "the plan, the loss and the measured memory");
   }
 

@@ -1,18 +1,17 @@
-"""Makes an archive of an installed tree, with the licences of the libraries that it bundles.
-
-package.py TREE ENVIRONMENT prints the archive's path.
-"""
+"""licences.py TREE ENVIRONMENT adds to an installed tree the licences of what it bundles."""
 
 import json
 import shutil
 import sys
 from pathlib import Path
 
+from bundle import RUNTIME, public_name
+
 
 def add_licences(tree: Path, environment: Path) -> None:
-    bundled = {f"lib/{file.name}" for file in (tree / "lib/snug/runtime").iterdir()}
+    bundled = {f"lib/{public_name(file.name)}" for file in (tree / RUNTIME).iterdir()}
     # These have no library, but their headers are compiled in.
-    compiled_in = {"cli11", "indicators", "libboost-headers", "xsimd", "xtensor", "xtl"}
+    compiled_in = {"cli11", "indicators", "libboost-headers", "nanobind", "xsimd", "xtensor", "xtl"}
     notices = []
     for record in sorted((environment / "conda-meta").glob("*.json")):
         package = json.loads(record.read_text())
@@ -30,6 +29,4 @@ def add_licences(tree: Path, environment: Path) -> None:
 
 
 if __name__ == "__main__":
-    installed, conda_environment = map(Path, sys.argv[1:])
-    add_licences(installed, conda_environment)
-    print(shutil.make_archive(str(installed), "gztar", installed.parent, installed.name))
+    add_licences(*map(Path, sys.argv[1:]))
