@@ -11,15 +11,19 @@ import torch
 from torch import nn
 
 os.environ.setdefault("KINETO_LOG_LEVEL", "6")
+os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # or its sums have no fixed order
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def peak_of(step):
+    """On the default device."""
     with torch.profiler.profile(profile_memory=True) as profiler:
         step()
     events = [e for e in profiler.profiler.kineto_results.events() if e.name() == "[memory]"]
-    level = peak = 0
+    level, peak, device = 0, 0, torch.get_default_device().type
     for event in sorted(events, key=lambda event: event.start_ns()):
-        level += event.nbytes()
+        level += event.nbytes() if event.device_type().name.lower() == device else 0
         peak = max(peak, level)
     return peak
 
@@ -55,6 +59,10 @@ def minimum_of(model, sample, **options):
     raise AssertionError("it fits in no memory")
 
 
+def random_state():
+    return torch.get_rng_state(), torch.cuda.get_rng_state() if DEVICE == "cuda" else None
+
+
 def trace(model, sample, around_forward=nullcontext):
     """All that two steps leave behind."""
     torch.manual_seed(1)
@@ -62,7 +70,7 @@ def trace(model, sample, around_forward=nullcontext):
     model.zero_grad()
     losses = [step(model, sample, around_forward) for _ in range(2)]
     gradients = {name: weight.grad for name, weight in model.named_parameters()}
-    return losses, gradients, dict(model.state_dict()), torch.get_rng_state(), random.random()
+    return losses, gradients, dict(model.state_dict()), random_state(), random.random()
 
 
 class Residual(nn.Module):
@@ -86,7 +94,16 @@ class Function(nn.Module):
 
 
 class Case(unittest.TestCase):
+    device = DEVICE
+
     def setUp(self):
+        if self.device != "cpu":
+            torch.set_default_device(self.device)
+            self.addCleanup(torch.set_default_device, None)
+            torch.use_deterministic_algorithms(True, warn_only=True)
+            self.addCleanup(torch.use_deterministic_algorithms, False)
+            # cuBLAS allocates its workspace at the first product of each thread.
+            step(nn.Sequential(nn.Linear(8, 8), nn.Linear(8, 8)), torch.ones(8, 8))
         torch.manual_seed(0)
 
     def assert_identical(self, these, those):

@@ -6,7 +6,7 @@ import warnings
 
 import snug_torch
 import torch
-from support import Case, Residual, peak_of
+from support import DEVICE, Case, Residual, peak_of
 from torch import nn
 
 IGNORED = math.nan
@@ -77,7 +77,7 @@ class KnownFaults(Case):
             draws.add(torch.rand((), generator=generator).item())
             return one.loss(items)
 
-        one.accumulator.backward(loss, torch.ones(4), torch.Generator().manual_seed(0))
+        one.accumulator.backward(loss, torch.ones(4), torch.Generator(DEVICE).manual_seed(0))
         self.assertEqual(len(draws), 4)
 
     def test_a_failure_midway_leaves_nothing_in_the_next_update(self):

@@ -2,12 +2,9 @@
 
 import copy
 import gc
-import os
 import re
-import subprocess
-import sys
-import textwrap
 import weakref
+from functools import partial
 
 import snug_torch
 import timm
@@ -136,6 +133,21 @@ class Budget(Case):
         self.assertFalse(hasattr(model, "plan"))
         snug_torch.fit(model, x, caught.exception.minimum)
 
+    def test_torch_compile_is_refused_by_name(self):
+        compiled = partial(torch.compile, backend="eager")
+        self.addCleanup(torch.compiler.reset)
+        for name, use in {
+            "the model": lambda m, x: step(compiled(m), x),
+            "the step": compiled(step),
+            "a block": lambda m, x: (m[1].compile(backend="eager"), step(m, x)),
+            "before fitting": lambda m, x: snug_torch.fit(compiled(snug_torch.unfit(m)), x, "1MiB"),
+        }.items():
+            model, x = deep_cnn(2, side=4, channels=4, depth=2)
+            snug_torch.fit(model, x, "1MiB")
+            with self.subTest(name), self.refuses("torch.compile"):
+                use(model, x)
+        step(compiled(snug_torch.unfit(model), fullgraph=True), x)
+
     def test_a_dropped_graph_frees_its_activations_at_once(self):
         model, sample = gpt2(2, length=16, width=16, depth=3, use_cache=True)
         snug_torch.fit(model, sample, minimum_of(model, sample))
@@ -150,24 +162,3 @@ class Budget(Case):
         loss = model(**sample).loss
         loss.backward()
         self.assertEqual([storage() for storage in storages], [None] * 6)
-
-    def test_the_resident_size_follows_even_while_measuring(self):
-        script = """
-            import torch, snug_torch
-            from models import deep_cnn
-            from support import step
-            def resident(key):
-                return int(dict(line.split(":", 1) for line in open("/proc/self/status"))[key][:-3])
-            model, x = deep_cnn(32, depth=48)
-            step(snug_torch.fit(model, x[:1], "2MiB"), x[:1])
-            before = resident("VmRSS")
-            step(snug_torch.fit(model, x, "64MiB"), x)
-            print((resident("VmHWM") - before) << 10, model.plan.plain_peak_bytes)
-        """
-        printed = subprocess.check_output(
-            [sys.executable, "-Bc", textwrap.dedent(script)],
-            env=os.environ | {"MALLOC_MMAP_THRESHOLD_": "65536"},
-        )
-        grown, plain = map(int, printed.split())
-        self.assertGreater(plain, 380 << 20)
-        self.assertLess(grown, 80 << 20)

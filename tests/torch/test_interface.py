@@ -6,6 +6,8 @@ import io
 import itertools
 import math
 import pickle
+import re
+from pathlib import Path
 
 import snug_torch
 import torch
@@ -50,10 +52,10 @@ class FittedModel(Case):
     def test_each_shape_and_mode_is_planned_once(self):
         model, x = small()
         first = snug_torch.fit(model, x, "1MiB").plan
-        model(x[:8])
-        shorter = model.plan
-        self.assertLess(shorter.predicted_peak_bytes, first.predicted_peak_bytes)
-        for sample, plan in ((x + 1, first), (x[8:16], shorter)):
+        model(x.repeat(2, 1))
+        longer = model.plan
+        self.assertGreater(longer.predicted_peak_bytes, first.predicted_peak_bytes)
+        for sample, plan in ((x + 1, first), (-x.repeat(2, 1), longer)):
             model(sample)
             self.assertIs(model.plan, plan)
         for change in (model.eval, lambda: model[0].requires_grad_(False)):
@@ -85,6 +87,23 @@ class FittedModel(Case):
         minimum_of(model, x)
         model(x[:4])
         self.assertEqual(model.plan.budget_bytes, 2 << 20)
+
+    def test_unfit_leaves_the_model_as_it_was(self):
+        model, x = small()
+        model[1].forward = model[1].body.forward
+        before = [vars(module).copy() for module in model.modules()]
+        snug_torch.fit(snug_torch.fit(model, x, "1MiB"), x, "2MiB")
+        self.assertIs(snug_torch.unfit(snug_torch.unfit(model)), model)
+        self.assertEqual([vars(module) for module in model.modules()], before)
+        self.assertNotIn(b"snug_torch", pickle.dumps(model))
+
+    def test_unfit_reaches_through_wrappers(self):
+        model, x = small()
+        forward = snug_torch.fit(model, x, "1MiB").forward
+        model.forward = lambda x: forward(x)
+        snug_torch.unfit(nn.Sequential(model))
+        step(model, x.repeat(16, 1))
+        self.assertFalse(hasattr(model, "plan"))
 
     def test_blocks_can_be_named(self):
         model, x = small()
@@ -169,7 +188,15 @@ class Refusals(Case):
         with torch.profiler.profile():
             step(model, x)
             with self.refuses("profiler"):
-                model(x[:4])
+                model(x.repeat(2, 1))
+
+    def test_the_private_names_that_the_source_uses_are_checked_at_import(self):
+        folder = Path(snug_torch.__file__).parent
+        checked = (folder / "_requirements.py").read_text()
+        for file in folder.glob("*.py"):
+            owners = r"(?:\b_C|_autograd|parametrize|reducer|node|tensor|weight|op|_aten)"
+            for name in re.findall(owners + r"\.(_[a-z]\w+)", file.read_text()):
+                self.assertRegex(checked, rf"\b{name}\b", file.name)
 
     def test_errors_survive_a_pickle(self):
         error = pickle.loads(pickle.dumps(snug_torch.BudgetError("no", 3)))

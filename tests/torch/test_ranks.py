@@ -13,6 +13,8 @@ import warnings
 from datetime import timedelta
 from unittest import mock
 
+os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the ranks are forked, and talk through Gloo
+
 import snug_torch
 import torch
 import torch._dynamo  # DistributedDataParallel imports it; here, that happens once for all ranks

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import snug_torch
 import torch
 from snug_torch._fingerprint import fingerprints, row_sums
-from support import Case, Function, minimum_of
+from support import DEVICE, Case, Function, minimum_of
 from torch import nn
 
 ALL = {"strategy": "all"}
@@ -96,7 +96,7 @@ class Differing(Case):
     def test_under_autocast(self):
         self.check(
             lambda m, x, changed: (m.linear(x) + changed).sin(),
-            lambda: torch.autocast("cpu", torch.bfloat16),
+            lambda: torch.autocast(DEVICE, torch.bfloat16),
         )
 
     def test_a_hook_that_is_added_between_the_passes(self):

@@ -7,11 +7,24 @@ from functools import partial
 import numpy
 import snug_torch
 import torch
-from support import Case, Function, Residual, minimum_of, step, trace
+from models import deep_cnn
+from support import (
+    DEVICE,
+    Case,
+    Function,
+    Residual,
+    minimum_of,
+    random_state,
+    step,
+    step_peak,
+    trace,
+)
 from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.utils import parametrizations, parametrize
 
 ALL = {"strategy": "all"}
-BF16 = partial(torch.autocast, "cpu", torch.bfloat16)
+BF16 = partial(torch.autocast, DEVICE, torch.bfloat16)
 
 
 def mixed_block(width=32):
@@ -120,6 +133,50 @@ class SameResult(Case):
         model[4].body[0].weight = model[1].body[0].weight
         self.assert_same_in_any_budget(model, x, BF16)
 
+    def test_with_kernels_that_are_picked_around_the_forward_pass(self):
+        def attend(block, x):
+            heads = block.linear(x).view(1, 2, -1, 32)
+            return nn.functional.scaled_dot_product_attention(heads, heads, heads).view_as(x)
+
+        model, x = nn.Sequential(*(Function(attend) for _ in range(4))), torch.randn(256, 32)
+        math = partial(sdpa_kernel, SDPBackend.MATH)
+        plans = self.assert_same_in_any_budget(model, x, math)
+        self.assertGreater(plans[0].extra_compute, 0)
+        snug_torch.fit(model, x, plans[0].budget_bytes)  # with fused attention
+        self.assertLessEqual(step_peak(model, x, math), plans[0].budget_bytes)
+        self.assertTrue(torch.backends.cuda.flash_sdp_enabled())
+
+        without_onednn = partial(torch.backends.mkldnn.flags, enabled=False, allow_tf32=None)
+        self.assert_same_in_any_budget(*deep_cnn(2, 8, 4, depth=3), without_onednn)
+
+    def test_with_cached_parametrizations(self):
+        def glue(model, x):
+            for block in model.blocks:
+                x = block(x) + block.linear(x)
+            return x
+
+        shared = parametrizations.weight_norm(nn.Linear(32, 32))
+        model = Stack(glue, lambda: Function(lambda m, x: m.shared(m.linear(m.linear(x).sin()))), 4)
+        model.first = shared
+        for block in model.blocks:
+            block.shared = shared
+            parametrizations.spectral_norm(block.linear)
+        model.blocks[2].linear = model.blocks[1].linear
+        plans = self.assert_same_in_any_budget(model, torch.randn(64, 32), parametrize.cached)
+        self.assertGreater(plans[0].extra_compute, 0)
+
+    def test_with_weights_that_were_cached_before_the_call(self):
+        plain = nn.Sequential(*(Function(lambda m, x: m.linear(x).sin()) for _ in range(3)))
+        for block in plain:
+            parametrizations.weight_norm(block.linear)
+        x, gradients = torch.randn(64, 32), []
+        for model in (recomputed(*copy.deepcopy(plain), sample=x), plain):
+            with parametrize.cached():
+                penalty = model[1].linear.weight.square().sum()
+                (model(x).sum() + model(x + 1).sum() + penalty).backward()
+            gradients.append([weight.grad for weight in model.parameters()])
+        self.assert_identical(*gradients)
+
     def test_with_tied_and_frozen_weights(self):
         model, x = mixed(8)
         model[5] = model[3]
@@ -135,7 +192,7 @@ class SameResult(Case):
 
         model = nn.Sequential(*(Function(noisy) for _ in range(5)))
         for block in model:
-            block.generator = torch.Generator().manual_seed(3)
+            block.generator = torch.Generator(DEVICE).manual_seed(3)
             block.others = (
                 random.Random(4),
                 numpy.random.default_rng(5),
@@ -167,7 +224,7 @@ class SameResult(Case):
         for block in model:
             block.calls, block.history = 0, []
             block.register_buffer("scale", torch.ones(32))
-            nn.utils.parametrizations.spectral_norm(block.linear)
+            parametrizations.spectral_norm(block.linear)
         x = torch.randn(512, 32)
         self.assert_same_in_any_budget(model, x)
         step(snug_torch.fit(model, x, minimum_of(model, x)), x)
@@ -344,10 +401,9 @@ class OtherBackwardPasses(Case):
 
         def state():
             gradients = [weight.grad for weight in model.parameters()]
-            return copy.deepcopy((model.state_dict(), gradients, torch.get_rng_state()))
+            return copy.deepcopy((model.state_dict(), gradients, random_state()))
 
-        before, expected = state(), trace(copy.deepcopy(model), x)
-        torch.set_rng_state(before[2])
+        expected, before = trace(copy.deepcopy(model), x), state()
         snug_torch.fit(model, x, minimum_of(model, x))
         self.assert_identical(state(), before)
         self.assert_identical(trace(model, x), expected)

@@ -3,11 +3,13 @@
 #include <ATen/core/grad_mode.h>
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <snug/torch.hpp>
 
 #include "blocks.hpp"
+#include "tensor_pool.hpp"
 
 namespace snug_torch {
 namespace {
@@ -54,6 +56,7 @@ struct BudgetedImpl::State {
     }
 
     if (const auto found = planned.find(key); found != planned.end()) return found->second;
+    if (input.is_cpu() && !pool) pool = std::make_unique<TensorPool>(planner.budget());
     Planned fresh{stages};
     fresh.chain = measure(fresh.stages, weights, input);
     return planned[key] = std::move(fresh);
@@ -73,6 +76,7 @@ struct BudgetedImpl::State {
   Planner planner{settings};
   std::vector<Stage> stages;
   std::map<std::string, Planned> planned;
+  std::unique_ptr<TensorPool> pool;
 };
 
 BudgetedImpl::BudgetedImpl(const torch::nn::Sequential& blocks, const std::string& settings)

@@ -73,12 +73,14 @@ struct ChainPlan {
 
 class Planner {
  public:
+  static constexpr double full_effort = 0.2;
+
   /// `settings` is JSON, with a run file's keys.
   explicit Planner(const std::string& settings);
 
   std::int64_t budget() const;
-  /// Throws BudgetError if nothing fits.
-  ChainPlan plan(const Chain& chain) const;
+  /// Throws BudgetError if nothing fits. `effort` is about the seconds that a search takes.
+  ChainPlan plan(const Chain& chain, double effort = full_effort) const;
 
  private:
   struct Parts;

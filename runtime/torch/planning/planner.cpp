@@ -16,12 +16,13 @@ struct Planner::Parts {
       catalog.find(snug::PluginKind::Checkpointing, *name);
   }
 
-  snug::Outcome search(const ChainProblem& problem, const snug::Workload& workload) const {
+  snug::Outcome search(const ChainProblem& problem, const snug::Workload& workload,
+                       double effort) const {
     snug::Outcome outcome =
         find_schedule(catalog, workload.problem, *run.memory.budget - workload.overhead,
                       {.strategy = run.checkpointing.strategy,
                        .options = run.checkpointing.options,
-                       .effort = 0.2,
+                       .effort = effort,
                        .workspace = 32 * snug::mib});
     snug::Choice& choice = outcome.choice;
     choice.schedule = problem.runnable(choice.schedule);
@@ -32,11 +33,11 @@ struct Planner::Parts {
   }
 
   /// The least budget must work when it is tried, so it cannot rest on times, which vary.
-  snug::Outcome search(const ChainProblem& problem) const {
+  snug::Outcome search(const ChainProblem& problem, double effort) const {
     snug::Workload workload = problem.workload();
-    if (snug::Outcome outcome = search(problem, workload); outcome.fits) return outcome;
+    if (snug::Outcome outcome = search(problem, workload, effort); outcome.fits) return outcome;
     for (const snug::OpId op : workload.problem.ops.ids()) workload.problem.ops[op].cost = 1;
-    return search(problem, workload);
+    return search(problem, workload, effort);
   }
 
   snug::config::PlanOptions run;
@@ -48,9 +49,9 @@ Planner::Planner(const std::string& settings)
 
 std::int64_t Planner::budget() const { return *parts_->run.memory.budget; }
 
-ChainPlan Planner::plan(const Chain& chain) const {
+ChainPlan Planner::plan(const Chain& chain, double effort) const {
   const ChainProblem problem(chain);
-  const snug::Outcome outcome = translating([&] { return parts_->search(problem); });
+  const snug::Outcome outcome = translating([&] { return parts_->search(problem, effort); });
   const snug::Choice& choice = outcome.choice;
   const snug::Problem& timed = problem.workload().problem;
   const snug::Schedule plain = baseline(timed);

@@ -17,6 +17,7 @@
 #include "batches.hpp"
 #include "chain.hpp"
 #include "hash.hpp"
+#include "tensor_pool.hpp"
 
 import snug.options;
 import snug.deadline;
@@ -89,6 +90,8 @@ std::vector<std::uint64_t> hash_arrays_at(
 void bind_measurements(nb::module_& module) {
   nb::class_<Block>(module, "Block")
       .def(nb::init<std::string, std::string>())
+      .def_ro("name", &Block::name)
+      .def_ro("type", &Block::type)
       .def_rw("forward_seconds", &Block::forward_seconds)
       .def_rw("product_seconds", &Block::product_seconds)
       .def_rw("backward_seconds", &Block::backward_seconds)
@@ -108,6 +111,8 @@ void bind_measurements(nb::module_& module) {
       .def_rw("lead_in_backward_peak", &Block::lead_in_backward_peak);
   nb::class_<Chain>(module, "Chain")
       .def(nb::init<std::vector<Block>, std::int64_t>())
+      .def_ro("blocks", &Chain::blocks)
+      .def_ro("turning_peak", &Chain::turning_peak)
       .def_prop_ro("plain_peak", &plain_peak);
 }
 
@@ -139,6 +144,7 @@ void bind_plans(nb::module_& module) {
   nb::class_<Planner>(module, "Planner")
       .def(nb::init<std::string>())
       .def_prop_ro("budget", &Planner::budget)
+      .def_ro_static("full_effort", &Planner::full_effort)
       .def("plan", &Planner::plan, nb::call_guard<nb::gil_scoped_release>());
 }
 
@@ -194,6 +200,9 @@ NB_MODULE(native, module) {
   snug_torch::bind_plans(module);
   snug_torch::bind_batches(module);
   snug_torch::bind_tools(module);
+  nanobind::class_<snug_torch::TensorPool>(module, "TensorPool")
+      .def(nanobind::init<std::int64_t>());
+  module.def("trim_heap", &snug_torch::trim_heap);
   module.def("hash_arrays", &snug_torch::hash_arrays_at,
              nanobind::call_guard<nanobind::gil_scoped_release>());
 }

@@ -1,8 +1,10 @@
 """Trains a PyTorch model inside a memory budget, with the same gradients."""
 
+from . import _requirements  # noqa: F401, since to import it is to check them
 from ._accumulator import Accumulator, Update
 from ._errors import BudgetError, Error
-from ._fit import Plan, fit
+from ._fit import fit, unfit
+from ._plans import Plan
 from ._tools import Packing, Solution, pack, solve
 
 __all__ = [
@@ -16,4 +18,5 @@ __all__ = [
     "fit",
     "pack",
     "solve",
+    "unfit",
 ]

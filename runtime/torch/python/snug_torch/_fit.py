@@ -1,44 +1,31 @@
 """Puts a model under a budget, by standing in for its `forward` and that of its blocks."""
 
 import inspect
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import torch
 from torch import nn
 
 from ._blocks import blocks_of
+from ._cached_weights import CachedWeights
+from ._compiler import REFUSAL, is_compiled, refuse_compiling
 from ._errors import Error
-from ._measure import Intercept, Measurement, measure
+from ._measure import measure
 from ._pass import Pass
-from ._recording import Block, Call
+from ._plans import Plan, Planned, Plans
+from ._probation import OutOfBounds, Probation
+from ._recording import Block, Call, Intercept
 from ._settings import Paths, settings_text
-from ._state import autocast_now
-from ._structure import describe, outline
+from ._shapes import describe, outline
+from ._state import autocast_now, kernels_now
 from ._wrappers import silenced, wrappers_in
 from .lib import native
 
 Model = TypeVar("Model", bound=nn.Module)
-
-
-@dataclass(frozen=True, repr=False)
-class Plan:
-    """For one shape of input. It prints as a table of the blocks."""
-
-    budget_bytes: int
-    predicted_peak_bytes: int
-    plain_peak_bytes: int  # with nothing recomputed
-    extra_compute: float  # as a share of the plain forward and backward passes
-    strategy: str
-    _text: str
-
-    def __repr__(self) -> str:
-        return self._text
 
 
 class Measured(BaseException):
@@ -100,18 +87,12 @@ class _BlockForward(_Forward):
         self.owner, self.block = owner, Block(name, module, self.own)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        running = _running.get()
-        if running is None or running[0] is not self.owner or not torch.is_grad_enabled():
+        running = _running.get() if torch.is_grad_enabled() else None
+        if running is None or running[0] is not self.owner:
             return self.own(*args, **kwargs)
+        refuse_compiling()
         with holding(_running, None):
             return running[1](self.block, Call(args, kwargs))
-
-
-@dataclass
-class _Planned:
-    measurement: Measurement
-    blocks: Sequence[native.BlockPlan] = field(default_factory=list)
-    plan: Plan | None = None
 
 
 class Fitted(_Forward):
@@ -119,10 +100,13 @@ class Fitted(_Forward):
         super().__init__(model)
         self.settings = settings
         self.blocks = [_BlockForward(self, name, block) for name, block in blocks.items()]
-        self._planned: dict[object, _Planned] = {}
+        self._plans: dict[object, Plans] = {}
+        self._pool: native.TensorPool | None = None
+        self._is_attached = False
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k != "planner"} | {"_planned": {}}
+        state = {key: value for key, value in vars(self).items() if key != "planner"}
+        return state | {"_plans": {}, "_pool": None}
 
     @cached_property
     def planner(self) -> native.Planner:
@@ -132,59 +116,89 @@ class Fitted(_Forward):
         super().attach()
         for block in self.blocks:
             block.attach()
+        self._is_attached = True
 
     def detach(self) -> None:
+        """If other code has wrapped this since, it stays there, and passes calls on."""
         super().detach()
         for block in self.blocks:
             block.detach()
+        self._is_attached, self._pool = False, None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if not torch.is_grad_enabled():
+        if not self._is_attached or not torch.is_grad_enabled():
             return self.own(*args, **kwargs)
+        refuse_compiling()
         call = Call(args, kwargs)
-        planned = self.plan_for(call)
+        plans = self._plans_for(call)
+        if only_measuring.get() is self:
+            self._measure(plans, call)
+            raise Measured(plans.measurements[call.shapes].chain.plain_peak)
+
+        if call.shapes not in plans.measurements and (planned := plans.derived(call.shapes)):
+            if call.shapes in planned.proven:
+                return self._go_forward(planned, call)
+            with suppress(OutOfBounds):
+                return self._go_on_probation(planned, call)
+        self._measure(plans, call)
+        return self._go_forward(plans.exact(call.shapes), call)
+
+    def plan_for(self, call: Call) -> Plan:
+        plans = self._plans_for(call)
+        self._measure(plans, call)
+        return plans.exact(call.shapes).plan
+
+    def _plans_for(self, call: Call) -> Plans:
+        if self._pool is None and all(w.is_cpu for w in (*self.module.parameters(), *call.tensors)):
+            self._pool = native.TensorPool(self.planner.budget)
+        key = self._key(call)
+        if key not in self._plans:
+            self._plans[key] = Plans(self.planner)
+        return self._plans[key]
+
+    def _measure(self, plans: Plans, call: Call) -> None:
+        if call.shapes in plans.measurements:
+            return
+        _require_measurable(self.module)
+        with silenced(*wrappers_in(self.module)):
+            plans.add(measure(self.module, call, self._run))
+        native.trim_heap()
+
+    def _go_forward(self, planned: Planned, call: Call, forward: Intercept = Block.run) -> Any:
+        vars(self.module)["plan"] = planned.plan
         this_pass = Pass(planned.measurement.habits, planned.blocks)
-        result = self._run(this_pass.call, call)
+        result = self._run(partial(this_pass.call, forward=forward), call)
         this_pass.finish_forward()
         return result
 
-    def plan_for(self, call: Call) -> _Planned:
-        key = self._key(call)
-        if key not in self._planned:
-            _require_measurable(self.module)
-            with silenced(*wrappers_in(self.module)):
-                self._planned[key] = _Planned(measure(self.module, call, self._run))
-        planned = self._planned[key]
-        if only_measuring.get() is self:
-            raise Measured(planned.measurement.chain.plain_peak)
-        if planned.plan is None:
-            found = self.planner.plan(planned.measurement.chain)
-            summary = found.summary
-            for warning in summary.warnings:
-                warnings.warn(warning, stacklevel=3)
-            planned.blocks = found.blocks
-            planned.plan = Plan(
-                summary.budget_bytes,
-                summary.predicted_peak_bytes,
-                summary.plain_peak_bytes,
-                summary.extra_compute,
-                summary.strategy,
-                summary.text,
-            )
-        vars(self.module)["plan"] = planned.plan
-        return planned
+    def _go_on_probation(self, planned: Planned, call: Call) -> Any:
+        probation = Probation(self.module, call, planned.measurement)
+        try:
+            result = self._go_forward(planned, call, probation.forward)
+            probation.finish(result)
+        except (OutOfBounds, Error):  # an error that measuring does not cure will come again
+            probation.undo()
+            raise OutOfBounds from None
+        planned.proven.add(call.shapes)
+        return result
 
     def _run(self, intercept: Intercept, call: Call) -> Any:
         with holding(_running, (self, intercept)):
             return self.own(*call.args, **call.kwargs)
 
     def _key(self, call: Call) -> object:
-        """All that the memory of a pass may depend on."""
+        """All that the memory of a pass may depend on, but for the shapes of its inputs."""
         weights = tuple(map(outline, self.module.parameters()))
+        cached = CachedWeights()
         return (
             describe((call.args, call.kwargs)),
+            len(call.tensors),  # one tensor may be passed twice
             weights,
-            tuple((id(m), m.training, _checkpoints(m)) for m in self.module.modules()),
+            (cached.is_on, cached.names),
+            kernels_now(),
+            tuple(
+                (id(m), m.training, _checkpoints(m), is_compiled(m)) for m in self.module.modules()
+            ),
             autocast_now({tensor.device for tensor in call.tensors}),
             torch.is_autocast_cache_enabled(),
             torch.get_num_threads(),
@@ -201,6 +215,8 @@ def _require_measurable(model: nn.Module) -> None:
         where = f'"{name}"' if name else "the model"
         if _checkpoints(module):
             raise Error(f"{where} has its own checkpointing on; turn that off")
+        if is_compiled(module):
+            raise Error(f"{where} is compiled, but {REFUSAL}")
         if name and fitted_of(module):
             raise Error(f"{where} is fitted already; fit either it or the whole model")
         if any(map(nn.parameter.is_lazy, module.parameters(recurse=False))):
@@ -247,10 +263,22 @@ def fit(
         fitted.planner  # noqa: B018, since a wrong setting should not wait for the measuring
         fitted.attach()
         with torch.enable_grad():
-            fitted.plan_for(call)
+            vars(model)["plan"] = fitted.plan_for(call)
     except BaseException:
         fitted.detach()
         if earlier:
             earlier.attach()
         raise
+    return model
+
+
+def unfit(model: Model) -> Model:
+    """Undoes `fit`, of the model or of any part of it. Returns the same model."""
+    for module in model.modules():
+        forward = vars(module).get("forward")
+        # Accelerate, for one, wraps the model's `forward`, but its blocks still lead to Snug's.
+        fitted = forward.owner if isinstance(forward, _BlockForward) else forward
+        if isinstance(fitted, Fitted) and fitted.module in model.modules():
+            fitted.detach()
+            vars(fitted.module).pop("plan", None)
     return model

@@ -1,6 +1,6 @@
 """Walks autograd's graph."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
@@ -27,6 +27,10 @@ def next_node_number() -> int:
     return torch._C._autograd._get_sequence_nr()
 
 
+def number_of(node: Node) -> int:
+    return node._sequence_nr()
+
+
 def nodes_behind(tensors: Iterable[Tensor], since: int | None = None) -> dict[Node, None]:
     """All that a backward pass from these would run, or only those made `since` that number.
 
@@ -39,7 +43,7 @@ def nodes_behind(tensors: Iterable[Tensor], since: int | None = None) -> dict[No
         node = pending.pop()
         if node is None or node in nodes:
             continue
-        if since is None or since <= node._sequence_nr() < now:
+        if since is None or since <= number_of(node) < now:
             nodes[node] = None
             pending += (earlier for earlier, _ in node.next_functions)
     return nodes
@@ -47,6 +51,21 @@ def nodes_behind(tensors: Iterable[Tensor], since: int | None = None) -> dict[No
 
 def leaves_behind(tensor: Tensor) -> list[Tensor]:
     return [node.variable for node in nodes_behind([tensor]) if hasattr(node, "variable")]
+
+
+def saved_by(nodes: Iterable[Node]) -> Iterator[Any]:
+    """Tensors, or what the hooks for saved tensors packed."""
+    for node in nodes:
+        for name in _saved_names(type(node)):
+            saved = getattr(node, name)
+            yield from (
+                each.data for each in (saved if isinstance(saved, tuple) else [saved]) if each
+            )
+
+
+@cache
+def _saved_names(kind: type) -> list[str]:
+    return [name for name in dir(kind) if name.startswith("_raw_saved_")]
 
 
 def workspaces_of(nodes: Iterable[Node]) -> list[Any]:

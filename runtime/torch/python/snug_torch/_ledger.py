@@ -4,8 +4,10 @@ import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
+from torch._C import _autograd, _profiler
 from torch.autograd.profiler import profile, record_function
 
 from ._errors import Error
@@ -24,23 +26,29 @@ class Ledger:
 
     @contextmanager
     def open(self, device: torch.device) -> Iterator[None]:
-        if torch._C._autograd._profiler_enabled():
+        if _autograd._profiler_enabled():
             raise Error(
                 "a new input must be measured, which cannot be done while PyTorch's profiler "
                 "runs; call the model with such an input before profiling"
             )
         os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or it prints as it starts and stops
+        settings = profile(profile_memory=True)
+        config, activities = settings.config(), settings.kineto_activities
+        _autograd._prepare_profiler(config, activities)
+        # To record every op as well would take more memory than many a budget.
+        scopes = {_profiler.RecordScope.USER_SCOPE}
+        _autograd._enable_profiler(config, activities, scopes)  # type: ignore[call-arg]
         collects = gc.isenabled()
         gc.disable()  # what the collector frees is not the model's
         self.is_open = True
         try:
-            with profile(profile_memory=True) as profiler:
-                yield
+            yield
         finally:
             self.is_open = False
+            results: Any = _autograd._disable_profiler()
             if collects:
                 gc.enable()
-        for event in sorted(profiler.kineto_results.events(), key=lambda event: event.start_ns()):
+        for event in sorted(results.events(), key=lambda event: event.start_ns()):
             if event.name() == _MARK:
                 self._positions.append(len(self._levels) - 1)
             elif event.name() == "[memory]" and event.device_type().name.lower() == device.type:

@@ -14,26 +14,35 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ._cached_weights import CachedWeights
 from ._errors import Error
+from ._footprint import Footprint, footprint_of
 from ._graph import next_node_number, nodes_behind
 from ._ledger import Ledger
 from ._links import Outputs
-from ._recording import Block, Call, Habits
+from ._recording import Block, Call, Habits, Intercept
+from ._shapes import Shapes
 from ._stand_ins import Gradients, loss_of, stand_in
 from ._state import ModuleState, gradient_hooks_muted, hooks_kept, random_state_kept
-from ._storage import WriteWatch, duplicate, storages, version_of
+from ._storage import WriteWatch, address, duplicate, storages, version_of
 from ._structure import flatten
 from ._trial import Run, Trial, confine
 from ._watching import WeightGuard
 from .lib import native
 
-Intercept = Callable[[Block, Call], Any]
+_Pairs = Sequence[tuple[Tensor, Tensor]]
+
+_ALLOCATION = 512  # CUDA's allocator rounds up to it
 
 
 @dataclass
 class Measurement:
+    shapes: Shapes
     chain: native.Chain
     habits: list[Habits]
+    footprints: list[Footprint]  # of each block, and last of the code around them
+    writes_arguments: bool
+    changing_bytes: int  # of the model's buffers, if it writes to any
 
 
 class _Layer:
@@ -49,7 +58,8 @@ class _Layer:
 
     def go_forward(self, call: Call, anchor: Tensor) -> tuple[Any, list[Tensor]]:
         """For real, but saving nothing."""
-        inputs = [anchor, *(call.tensors[position] for position in self.trial.gradients)]
+        computed = call.tensors + CachedWeights().tensors
+        inputs = [anchor, *(computed[position] for position in self.trial.gradients)]
         (token,) = stand_in(inputs, [anchor], self._leave)
         forward = self.trial.habits.block.forward
         run = self.real = Run(self._ledger, lambda: forward(*call.args, **call.kwargs), False)
@@ -209,7 +219,8 @@ class _Survey:
 
 
 @contextmanager
-def _leaving_no_trace(model: nn.Module, devices: set[torch.device]) -> Iterator[None]:
+def _leaving_no_trace(model: nn.Module, devices: set[torch.device]) -> Iterator[_Pairs]:
+    """Gives the model's buffers, with the copies that it uses meanwhile."""
     state = ModuleState(model)
     copies = [t if isinstance(t, nn.Parameter) else _copy_of(t)[1] for t in state.tensors]
     with (
@@ -226,7 +237,20 @@ def _leaving_no_trace(model: nn.Module, devices: set[torch.device]) -> Iterator[
                 stack.callback(hook.remove)
         torch.clear_autocast_cache()
         stack.callback(torch.clear_autocast_cache)
-        yield
+        yield [pair for pair in zip(state.tensors, copies, strict=True) if pair[0] is not pair[1]]
+
+
+def _any_written(pairs: _Pairs) -> bool:
+    """Batch norm writes its statistics without a new version, so values are compared."""
+    return any(
+        version_of(copy) > 1
+        or (
+            copy.layout == torch.strided
+            and not torch.equal(copy, before)
+            and not torch.allclose(copy, before, rtol=0, atol=0, equal_nan=True)
+        )
+        for before, copy in pairs
+    )
 
 
 def _without_memory(gradient: Tensor | None) -> Tensor | None:
@@ -245,19 +269,38 @@ def measure(model: nn.Module, call: Call, run: Callable[[Intercept, Call], Any])
     """`run` calls the model, with its blocks intercepted."""
     devices = [tensor.device for tensor in (*model.parameters(), *call.tensors)]
     pairs = [_copy_of(tensor) for tensor in call.tensors]
+    cached = CachedWeights()
+    cached_leaves = [t.detach().requires_grad_(t.requires_grad) for t in cached.tensors]
+    leaves = [leaf for leaf, _ in pairs] + cached_leaves
+    arguments = [copy for _, copy in pairs]
     survey = _Survey(model)
     with (
-        _leaving_no_trace(model, set(devices)),
+        _leaving_no_trace(model, set(devices)) as buffers,
+        cached.in_force(cached_leaves),
         survey.ledger.open(devices[0] if devices else torch.device("cpu")),
     ):
         start, first_node = survey.ledger.mark(), next_node_number()
         with survey.guard:
-            result = run(survey.call, Call(*call.structure.filled([copy for _, copy in pairs])))
+            result = run(survey.call, Call(*call.structure.filled(arguments)))
         if not survey.layers:
             raise Error("the model called none of its blocks; name those that it calls in `blocks`")
-        confine(nodes_behind(flatten(result)[1], since=first_node), survey.ledger)
-        survey.go_backward(result, [leaf for leaf, _ in pairs if leaf.requires_grad])
+        outputs = flatten(result)[1]
+        nodes = nodes_behind(outputs, since=first_node)
+        confine(nodes, survey.ledger)
+        given = {*survey.guard.addresses, *map(address, cached_leaves)}
+        given.update(address(copy) for _, copy in buffers)
+        around = footprint_of(nodes, arguments, outputs, given)
+        del nodes, outputs
+        survey.go_backward(result, [leaf for leaf in leaves if leaf.requires_grad])
         del result
         for layer in survey.layers:
             layer.trial.recording = None
-    return Measurement(survey.chain(start), [layer.trial.habits for layer in survey.layers])
+    buffer_bytes = sum(_bytes_of(buffer) + _ALLOCATION for buffer, _ in buffers)
+    return Measurement(
+        call.shapes,
+        survey.chain(start),
+        [layer.trial.habits for layer in survey.layers],
+        [*(layer.trial.footprint for layer in survey.layers), around],
+        writes_arguments=_any_written(pairs),
+        changing_bytes=buffer_bytes if _any_written(buffers) else 0,
+    )

@@ -18,7 +18,7 @@ from ._fingerprint import Fingerprint, fingerprints
 from ._graph import next_node_number, nodes_behind, workspaces_of
 from ._links import Outputs, View, view_in
 from ._products import NeedsInput, Products, Recorder, Reuser
-from ._recording import Block, Call, Habits, Recording, frozen
+from ._recording import Block, Call, Habits, Intercept, Recording, frozen
 from ._storage import NOWHERE, address, saving, version_of
 from ._structure import flatten
 from .lib import native
@@ -165,7 +165,7 @@ class _Layer:
 
     def recorder_for(self, run: native.BlockRun) -> AbstractContextManager[object]:
         self.products = Products() if run.keeps_products else None
-        return Recorder(self.products) if self.products else nullcontext()
+        return Recorder(self.products, self.habits.products) if self.products else nullcontext()
 
     def settle(self, run: native.BlockRun, outputs: Sequence[Tensor]) -> None:
         if not run.keeps_products:
@@ -215,7 +215,7 @@ class Pass:
         repeats = (run for plan in plans for run in plan.before_backward)
         self._passing_on = {run.block for run in repeats if run.keeps_output}
 
-    def call(self, block: Block, call: Call) -> Any:
+    def call(self, block: Block, call: Call, forward: Intercept = Block.run) -> Any:
         index = len(self._layers)
         if index == len(self.habits) or self.habits[index].block is not block:
             raise self._other_order(f"called {block}")
@@ -225,9 +225,9 @@ class Pass:
             raise Error(f"{block} gets other tensors than when it was measured")
         if self._plans[index].plain:
             self._layers.append(None)
-            result = block.forward(*call.args, **call.kwargs)
+            result = forward(block, call)
         else:
-            result = self._call_managed(index, call)
+            result = self._call_managed(index, call, forward)
 
         outputs = flatten(result)[1]
         self._outputs = Outputs(outputs)
@@ -266,7 +266,7 @@ class Pass:
             if output.grad_fn:
                 output.register_hook(hook)
 
-    def _call_managed(self, index: int, call: Call) -> Any:
+    def _call_managed(self, index: int, call: Call, forward: Intercept) -> Any:
         habits, plan = self.habits[index], self._plans[index]
         repeats = plan.repeats + plan.repeats_from_products > 0
         layer = _Layer(habits, Recording(habits, call) if repeats else None)
@@ -283,7 +283,7 @@ class Pass:
 
         first_node = next_node_number()
         with saving(pack, _Saved.unpack), layer.recorder_for(plan.first):
-            result = habits.block.forward(*call.args, **call.kwargs)
+            result = forward(habits.block, call)
         outputs = flatten(result)[1]
 
         # The plan has room for all that a block saves until it returns.

@@ -1,6 +1,6 @@
 """Keeps the results of a block's matrix products, so that a recomputation can skip them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import torch
@@ -22,9 +22,13 @@ _PRODUCTS = {
 _BATCHED_PRODUCTS = {_aten.bmm.default, _aten.baddbmm.default}
 
 
+def _is_product(op: Any) -> bool:
+    return op in _PRODUCTS or op in _BATCHED_PRODUCTS
+
+
 def _is_worth_keeping(op: Any, args: Any) -> bool:
     if op not in _BATCHED_PRODUCTS:
-        return op in _PRODUCTS
+        return True
     (rows, depth), columns = args[-2].shape[1:], args[-1].shape[2]
     return bool(rows * columns <= depth * (rows + columns))  # not so for attention's scores
 
@@ -49,9 +53,11 @@ class Products:
 
 
 class Recorder(Watcher):
-    def __init__(self, products: Products) -> None:
+    """It keeps those of `turns`, for which a plan has room, or else picks them by their shapes."""
+
+    def __init__(self, products: Products, turns: Collection[int] | None = None) -> None:
         super().__init__()
-        self._products = products
+        self._products, self._turns = products, turns
         self._turn = 0
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -59,9 +65,10 @@ class Recorder(Watcher):
         if op._schema.is_mutable:
             self._products.forget(written_by(op, args, kwargs))
         result = op(*args, **kwargs)
-        if _is_worth_keeping(op, args):
+        if _is_product(op):
             self._turn += 1
-            self._products.results[self._turn] = _alias_of(result)
+            if _is_worth_keeping(op, args) if self._turns is None else self._turn in self._turns:
+                self._products.results[self._turn] = _alias_of(result)
         return result
 
 
@@ -79,7 +86,7 @@ class Reuser(Watcher):
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if _is_worth_keeping(op, args):
+        if _is_product(op):
             self._turn += 1
             if self._turn in self._results:
                 return (

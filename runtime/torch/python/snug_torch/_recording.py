@@ -8,7 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ._cached_weights import CachedWeights
 from ._errors import Error
+from ._shapes import Shapes
 from ._state import ModuleState, Surroundings
 from ._storage import NOWHERE, address, duplicate, version_of
 from ._structure import flatten
@@ -19,6 +21,9 @@ class Block:
     name: str
     module: nn.Module
     forward: Callable[..., Any]  # the module's own
+
+    def run(self, call: "Call") -> Any:
+        return self.forward(*call.args, **call.kwargs)
 
     def __str__(self) -> str:
         return f'block "{self.name}" ({type(self.module).__name__})'
@@ -33,12 +38,20 @@ class Habits:
     links: dict[int, int] = field(default_factory=dict)
     overwritten: set[int] = field(default_factory=set)  # arguments, by it or by later code
     changes_state: bool = False
+    products: frozenset[int] = frozenset()  # the turns of those that are worth keeping
 
 
 class Call:
     def __init__(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         self.args, self.kwargs = args, kwargs
         self.structure, self.tensors = flatten((args, kwargs))
+
+    @property
+    def shapes(self) -> Shapes:
+        return tuple(tuple(tensor.shape) for tensor in self.tensors)
+
+
+Intercept = Callable[[Block, Call], Any]
 
 
 def frozen(tensor: Tensor, is_overwritten: bool) -> Tensor:
@@ -53,14 +66,16 @@ class Recording:
         self._habits = habits
         self._structure = call.structure
         self._state = ModuleState(habits.block.module)
-        tensors = call.tensors + self._state.tensors
-        self._state.tensors = []
+        self._cached = CachedWeights()
+        tensors = call.tensors + self._state.tensors + self._cached.tensors
         self._arguments = len(call.tensors)
+        self._first_cached = self._arguments + len(self._state.tensors)
+        self._state.tensors, self._cached.tensors = [], []
         self._surroundings = Surroundings({tensor.device for tensor in tensors})
         self._needs_gradient = [tensor.requires_grad for tensor in tensors]
         self._overwritten = set(habits.overwritten)
         if habits.changes_state:
-            self._overwritten.update(range(self._arguments, len(tensors)))
+            self._overwritten.update(range(self._arguments, self._first_cached))
 
         self._layouts = {
             p: (tensors[p].shape, tensors[p].stride(), tensors[p].detach().new_empty(0))
@@ -87,7 +102,7 @@ class Recording:
 
     @torch.enable_grad()
     def inputs(self, links: Mapping[int, Tensor]) -> list[Tensor]:
-        """For one run: its arguments' tensors, and then its module's."""
+        """For one run: its arguments' tensors, its module's, and the cached weights."""
         self._require_unchanged()
         inputs = []
         for position, needs_gradient in enumerate(self._needs_gradient):
@@ -96,6 +111,10 @@ class Recording:
                 tensor = tensor.detach().requires_grad_(needs_gradient)
             inputs.append(duplicate(tensor) if position in self._overwritten else tensor)
         return inputs
+
+    def computed_among(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        """The arguments and the cached weights, whose gradients go on to earlier code."""
+        return [*inputs[: self._arguments], *inputs[self._first_cached :]]
 
     def changed_state(self, inputs: Sequence[Tensor]) -> bool:
         """Batch norm writes its statistics without a new version, so values are compared."""
@@ -112,7 +131,8 @@ class Recording:
         """Gives a function that repeats the call, and undoes its side effects afterwards."""
         args, kwargs = self._structure.filled(inputs)
         with (
-            self._state.in_force(inputs[self._arguments :]),
+            self._state.in_force(inputs[self._arguments : self._first_cached]),
+            self._cached.in_force(inputs[self._first_cached :]),
             self._surroundings.in_force(),
             torch.enable_grad(),
         ):

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ._requirements import KERNEL_SETTINGS
 from ._structure import flatten, is_constant
 
 _MACHINERY = vars(nn.Module()).keys() - {"_parameters", "_buffers"}
@@ -124,18 +125,34 @@ def autocast_now(devices: Iterable[torch.device]) -> Autocast:
     )
 
 
+def kernels_now() -> tuple[object, ...]:
+    """The settings that pick among kernels, such as those of `sdpa_kernel`."""
+    values = (getattr(torch._C, getter)() for getter in KERNEL_SETTINGS)
+    return tuple(tuple(value) if isinstance(value, list) else value for value in values)
+
+
+def _pick_kernels(wanted: tuple[object, ...]) -> None:
+    for setter, old, new in zip(KERNEL_SETTINGS.values(), kernels_now(), wanted, strict=True):
+        if new != old:
+            getattr(torch._C, setter)(new)
+
+
 class Surroundings:
-    """The random state and autocast, at one moment."""
+    """The random state, autocast and the choice of kernels, at one moment."""
 
     def __init__(self, devices: set[torch.device]) -> None:
         self._devices = devices
         self._random = RandomState(devices)
         self._autocast = autocast_now(devices)
+        self._kernels = kernels_now()
 
     @contextmanager
     def in_force(self) -> Iterator[None]:
         with random_state_kept(self._devices), ExitStack() as stack:
             self._random.restore()
+            if (present := kernels_now()) != self._kernels:
+                stack.callback(_pick_kernels, present)
+                _pick_kernels(self._kernels)
             for kind, dtype, enabled in self._autocast:
                 if enabled or torch.is_autocast_enabled(kind):
                     # A cached copy of a weight would outlast the recomputation.

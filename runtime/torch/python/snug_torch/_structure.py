@@ -23,7 +23,7 @@ def is_constant(value: object) -> bool:
     return type(value) in _ATOMS or (type(value) is tuple and _ATOMS.issuperset(map(type, value)))
 
 
-def _is_generator(value: object) -> bool:
+def is_generator(value: object) -> bool:
     """Of random numbers, with a state that can be copied."""
     if isinstance(value, torch.Generator) or type(value) is random.Random:
         return True
@@ -35,7 +35,7 @@ class _Slot(int):
     """The position of the tensor that was here."""
 
 
-def _fields(value: object) -> list[str]:
+def fields_of(value: object) -> list[str]:
     """Those of an object that is plain data."""
     if callable(value) or isinstance(value, Enum | ModuleType) or hasattr(type(value), "__del__"):
         return []
@@ -71,14 +71,14 @@ class _Copier:
             for key, item in value.items() if isinstance(value, dict) else enumerate(value):
                 result[key] = self(item)
             return result
-        if _is_generator(value):
+        if is_generator(value):
             return copy.deepcopy(value) if self.depth.copies_generators else value
         if isinstance(value, set):
             return value.copy()
         return self._copy_object(value) if self.depth.enters_objects else value
 
     def _copy_object(self, value: Any) -> Any:
-        fields = _fields(value)
+        fields = fields_of(value)
         try:
             result = self.copies[id(value)] = copy.copy(value) if fields else value
         except TypeError:
@@ -110,27 +110,3 @@ def flatten(
 
     depth = _Depth(enters_objects, copies_generators)
     return Structure(_Copier(Tensor, take, depth)(value), depth), tensors
-
-
-def outline(tensor: Tensor) -> object:
-    strides = tensor.stride() if tensor.layout == torch.strided else None
-    return tensor.shape, strides, tensor.dtype, tensor.device, tensor.requires_grad
-
-
-def describe(value: Any, within: tuple[int, ...] = ()) -> object:
-    """What a plan depends on in a value, as a key."""
-    if isinstance(value, Tensor):
-        # Transformers skips an attention mask that hides nothing.
-        full = not (value.is_floating_point() or value.is_complex()) and bool(value.all())
-        return outline(value), full
-    if type(value) in _ATOMS and not isinstance(value, float):
-        return value
-    if id(value) in within:
-        return None
-    if isinstance(value, dict):
-        parts = list(value.items())
-    elif isinstance(value, tuple | list | deque):
-        parts = list(enumerate(value))
-    else:
-        parts = [(name, getattr(value, name)) for name in _fields(value)]
-    return type(value), *((key, describe(part, (*within, id(value)))) for key, part in parts)

@@ -13,6 +13,7 @@ from torch.autograd.graph import Node, get_gradient_edge
 
 from ._errors import Error
 from ._fingerprint import fingerprints
+from ._footprint import footprint_of
 from ._graph import next_node_number, nodes_behind, workspaces_of
 from ._ledger import Ledger
 from ._links import view_in
@@ -54,7 +55,7 @@ class Run:
             self.result = forward()
         self.seconds = _clock() - self.started
         self.structure, self.outputs = flatten(self.result)
-        nodes = nodes_behind(self.outputs, since=first_node)
+        nodes = self.nodes = nodes_behind(self.outputs, since=first_node)
         confine(nodes, ledger)
         workspaces = set(map(id, workspaces_of(nodes)))
         found = fingerprints([*self.outputs, *self.saved])
@@ -69,7 +70,7 @@ class Run:
         return (self.digest, self._saved_values) == (other.digest, other._saved_values)
 
     def release(self) -> None:
-        self.saved, self.result, self.outputs = [], None, []
+        self.saved, self.result, self.outputs, self.nodes = [], None, [], {}
 
 
 def confine(nodes: Iterable[Node], ledger: Ledger) -> None:
@@ -122,7 +123,7 @@ class Trial:
             self._try_products(products)
         del products
         self.base = ledger.mark()
-        self._go_forward_and_back(len(call.tensors), link_bytes, weights)
+        self._go_forward_and_back(len(call.tensors), link_bytes, weights, guard.addresses)
         self._links = {}
         if self.cheap and not self.cheap.repeats(self.whole):
             self.cheap = None
@@ -157,6 +158,7 @@ class Trial:
         versions = list(map(version_of, inputs))
         products = Products()
         products.forget(self._run(cautious, inputs, Recorder(products), False).outputs)
+        self.habits.products = frozenset(products.results)
         self.habits.overwritten = {p for p in every if version_of(inputs[p]) != versions[p]}
         self.habits.changes_state = cautious.changed_state(inputs)
         return products
@@ -190,17 +192,23 @@ class Trial:
         self.cheap.release()
 
     def _go_forward_and_back(
-        self, arguments: int, link_bytes: Mapping[int, int], weights: Sequence[Tensor]
+        self,
+        arguments: int,
+        link_bytes: Mapping[int, int],
+        weights: Sequence[Tensor],
+        weight_addresses: Collection[int],
     ) -> None:
         assert self.recording is not None
         inputs = self.recording.inputs(self._links)
         edges = {
             position: get_gradient_edge(tensor)  # before the block can write over it
-            for position, tensor in enumerate(inputs[:arguments])
+            for position, tensor in enumerate(self.recording.computed_among(inputs))
             if tensor.requires_grad
         }
         run = self.whole = self._run(self.recording, inputs, nullcontext())
         self._sort_storages(run, self.recording.held_addresses(), link_bytes)
+        given = {*weight_addresses, *map(address, inputs)}
+        self.footprint = footprint_of(run.nodes, inputs[:arguments], run.outputs, given)
 
         outputs = [output for output in run.outputs if output.requires_grad]
         self.seed_bytes = sum(output.nbytes for output in outputs)

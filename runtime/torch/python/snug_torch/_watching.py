@@ -42,6 +42,7 @@ class WeightGuard(Watcher):
         super().__init__()
         self._names = {address(weight): name for name, weight in model.named_parameters()}
         self._names.pop(NOWHERE, None)
+        self.addresses = self._names.keys()
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 
 class Block:
     def __init__(self, name: str, type: str, /) -> None: ...
+    name: str
+    type: str
     forward_seconds: float
     product_seconds: float
     backward_seconds: float
@@ -24,6 +26,8 @@ class Block:
 
 class Chain:
     def __init__(self, blocks: Sequence[Block], turning_peak: int, /) -> None: ...
+    blocks: list[Block]
+    turning_peak: int
     plain_peak: int
 
 class BlockRun:
@@ -57,7 +61,8 @@ class ChainPlan:
 class Planner:
     def __init__(self, settings: str, /) -> None: ...
     budget: int
-    def plan(self, chain: Chain, /) -> ChainPlan: ...
+    full_effort: float
+    def plan(self, chain: Chain, effort: float, /) -> ChainPlan: ...
 
 class BatchTotals:
     def __init__(self, samples: int, /) -> None: ...
@@ -90,6 +95,10 @@ class Solution:
     strategy: str
     warnings: list[str]
 
+class TensorPool:
+    def __init__(self, spare_bytes: int, /) -> None: ...
+
+def trim_heap() -> None: ...
 def hash_arrays(
     places: Sequence[tuple[int, Sequence[int], Sequence[int], int]], parallel_for: int, /
 ) -> list[int]: ...
