@@ -35,7 +35,7 @@ snug_add_module(data/tables IMPORTS dataset USES Boost::json)
 snug_add_module(data/tokenizer IMPORTS streams USES PCRE2::8BIT utf8proc::utf8proc)
 snug_add_module(data/chat IMPORTS jinja tokenizer)
 snug_add_module(data/text IMPORTS chat dataset tokenizer)
-snug_add_module(data/images IMPORTS dataset USES snug_json snug_text snug_dll)
+snug_add_module(data/images IMPORTS dataset USES snug_json snug_dll)
 set_source_files_properties(data/images/codecs.cpp PROPERTIES
   INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/plugins/codecs"
   COMPILE_DEFINITIONS SNUG_CODECS_FOLDER="${SNUG_CODECS_FOLDER}")

@@ -131,7 +131,7 @@ Family bert_like(const std::string& model_type, std::string class_name,
                  Transformer (*read)(ConfigReader&)) {
   return {.model_type = model_type,
           .class_name = std::move(class_name),
-          .kind = Family::Kind::Encoder,
+          .is_decoder = false,
           .read = read,
           .embed = embed,
           .block = block,

@@ -109,11 +109,9 @@ class ConfigReader {
 };
 
 struct Family {
-  enum class Kind : std::uint8_t { Decoder, Encoder, Vision };
-
   std::string model_type;
   std::string class_name;  ///< how its classes' names start in Transformers
-  Kind kind = Kind::Decoder;
+  bool is_decoder = true;
   /// With the defaults of Transformers. It must accept an empty file.
   Transformer (*read)(ConfigReader& config);
   TensorId (*embed)(Builder& builder, TensorId input);

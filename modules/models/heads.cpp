@@ -24,7 +24,7 @@ bool starts_with(const Family& family, std::string_view name, std::string_view s
 
 const std::string& Transformer::model_type() const { return family->model_type; }
 
-bool Transformer::is_decoder() const { return family->kind == Family::Kind::Decoder; }
+bool Transformer::is_decoder() const { return family->is_decoder; }
 
 std::string Transformer::architecture() const {
   if (task == ModelTask::Embed) return family->class_name + "Model";

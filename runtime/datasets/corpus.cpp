@@ -92,7 +92,7 @@ std::vector<std::string> listed(const config::Source& source, const Places& plac
     if (source.has_rows() && is_documentation(path)) return "documentation";
     return std::nullopt;
   };
-  return data::text_files(source.paths, exclusion, std::bind_front(&Omissions::add, &omissions));
+  return data::files_in(source.paths, exclusion, std::bind_front(&Omissions::add, &omissions));
 }
 
 data::RowSyntax syntax_of(const config::Source& source) {
@@ -120,6 +120,12 @@ std::vector<std::string> files_of(const config::Run& run, const config::Source& 
   for (const std::string& file : left_out) omissions.add(file, "validation data");
   files.erase(left_out.begin(), left_out.end());
   return files;
+}
+
+std::vector<fs::path> paths_of(const config::Run& run, const config::Source& source,
+                               Omissions& omissions) {
+  const std::vector<std::string> files = files_of(run, source, omissions);
+  return {files.begin(), files.end()};
 }
 
 }  // namespace snug

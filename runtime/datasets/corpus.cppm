@@ -46,6 +46,8 @@ std::vector<std::string> listed(const config::Source& source, const Places& plac
 /// the other source.
 std::vector<std::string> files_of(const config::Run& run, const config::Source& source,
                                   Omissions& omissions);
+std::vector<std::filesystem::path> paths_of(const config::Run& run, const config::Source& source,
+                                            Omissions& omissions);
 
 data::RowSyntax syntax_of(const config::Source& source);
 

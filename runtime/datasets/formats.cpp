@@ -50,7 +50,7 @@ std::optional<Format> format_of_folder(const fs::path& folder, const data::Encod
   std::set<Format> found;
   bool has_documents = false;
   for (const std::string& file :
-       data::text_files({&folder, 1}, exclusion, [](const auto&, const auto&) {})) {
+       data::files_in({&folder, 1}, exclusion, [](const auto&, const auto&) {})) {
     has_documents = has_documents || is_documentation(file);
     if (is_documentation(file)) continue;
     // A .json may be a config, but a .jsonl is rows even if they are faulty.
@@ -126,6 +126,21 @@ std::optional<config::ModelTask> task_of_rows(const fs::path& path, Format forma
       files.empty() ? std::nullopt : data::job_of(files[0], {format == Format::CsvRows}, encoding);
   if (job == data::TextJob::Classify) return config::ModelTask::Classify;
   return job == data::TextJob::Embed ? std::optional(config::ModelTask::Embed) : std::nullopt;
+}
+
+void refuse_mixed_splits(const config::Run& run) {
+  const config::Source& source = run.data.source;
+  if (!source.has_rows() || !fs::is_directory(source.paths[0])) return;
+  Omissions told_later;
+  std::vector<std::string> names;
+  for (const fs::path& file : paths_of(run, source, told_later))
+    names.push_back(*file.lexically_relative(source.paths[0]).begin());
+  if (const auto splits = data::splits_among(names))
+    throw InputError(std::format(
+        "{0} holds the splits {1} and {2}, and would be trained on both; name {3} as the data, and "
+        "score the result with: snug eval DIR {4}",
+        source.paths[0].string(), splits->first, splits->second,
+        (source.paths[0] / splits->first).string(), (source.paths[0] / splits->second).string()));
 }
 
 void check_is_prose(std::span<const std::string> files, const data::EncodingName& encoding,

@@ -45,6 +45,10 @@ std::optional<config::ModelTask> task_of_rows(const std::filesystem::path& path,
                                               const std::optional<std::string>& encoding,
                                               const OwnFiles& own);
 
+/// Throws InputError if the run would learn from a folder's held-out rows, beside its training
+/// rows.
+void refuse_mixed_splits(const config::Run& run);
+
 }  // namespace snug
 
 namespace snug {

@@ -157,8 +157,7 @@ const data::Rows& Sources::rows_of(const config::Source& source) {
   if (rows_.contains(&source)) return rows_.at(&source);
   const config::Transformer& model = transformer_in(run_);
   Omissions omissions;
-  const std::vector<std::string> files = files_of(run_, source, omissions);
-  const std::vector<std::filesystem::path> paths(files.begin(), files.end());
+  const std::vector<std::filesystem::path> paths = paths_of(run_, source, omissions);
   const data::Field most{input_shape(run_, source), model.vocabulary};
   const data::Rows& rows = rows_[&source] =
       data::open_rows(paths, {most, most}, row_options(run_, source, tokenizer()), tokenizer());
@@ -187,9 +186,9 @@ data::DatasetPtr Sources::open(const config::Source& source, const data::SampleF
     if (std::ssize(run_.model.schema.labels) > format.target.ids)
       throw InputError(std::format("the pictures have {} classes, but the model has {} outputs",
                                    run_.model.schema.labels.size(), format.target.ids));
-    const Bytes room = decoding_room_.value_or(room_for_decoding(run_));
-    return pictures_of(run_, source,
-                       scrutiny == Scrutiny::None ? std::nullopt : std::optional(room), notice_);
+    if (scrutiny == Scrutiny::None) return pictures_of(run_, source, std::nullopt, notice_);
+    return pictures_of(run_, source, decoding_room_ ? *decoding_room_ : room_for_decoding(run_),
+                       notice_);
   }
   if (source.format == Format::Synthetic) {
     const char* const purpose = &source == &run_.data.source ? "training data" : "validation data";

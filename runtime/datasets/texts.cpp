@@ -62,11 +62,6 @@ data::TextOptions options_for(const config::Run& run, const config::Source& sour
   return options;
 }
 
-Paths paths_of(const config::Run& run, const config::Source& source, Omissions& omissions) {
-  const std::vector<std::string> files = files_of(run, source, omissions);
-  return {files.begin(), files.end()};
-}
-
 void tell_of(const data::Texts& texts, const std::string& name, Index sequence,
              const Notice& notice) {
   if (texts.truncated > 0)

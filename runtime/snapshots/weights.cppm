@@ -99,3 +99,12 @@ void save_on_first_rank(Ranks& ranks, const Graph& graph, const Executor& execut
 Bytes saving_bytes(const Graph& graph, const data::Metadata& metadata);
 
 }  // namespace snug
+
+namespace snug {
+
+bool belongs(const Graph::Tensor& tensor, Contents contents);
+
+/// Of a piece from the element `first` on, without a shard's padding.
+TensorView own_part(const Graph::Tensor& tensor, Index first, const TensorView& values);
+
+}  // namespace snug

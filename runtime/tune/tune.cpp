@@ -12,6 +12,7 @@ module;
 
 module snug.tune;
 
+import snug.datasets;
 import :choices;
 import :draft;
 import :recipe;
@@ -97,6 +98,7 @@ TuneReport tune_run(const TuneOptions& options, Ranks& ranks, const Listener& li
   const std::unique_ptr<Recipe> recipe = recipe_for(options);
   Draft draft = start_draft(options, *recipe);
   const OutputFolder folder(options.out);
+  if (options.model != "mlp" && !resumes_file(options)) refuse_mixed_splits(provisional(draft));
   const Inspection data = resumes_file(options) ? inspect_quietly(provisional(draft))
                                                 : recipe->complete(draft, listener.notice);
   // Reading a tokenizer comes before any plan, so no plan would refuse it.

@@ -53,6 +53,41 @@ class Tune(ClassifierTest):
         words = ["tune", FIXTURES / "bert", self.write("p.txt", "Prose.\n"), "--out", "other"]
         self.assertIn("is plain text", self.command(*words, status=2).err)
 
+    def test_a_folders_held_out_split_is_never_trained_on(self):
+        for number, names in enumerate(
+            [
+                ("train.csv", "test.csv"),
+                ("Training/a.csv", "dev/a.csv"),
+                ("train-00000-of-00001.csv", "validation-00000-of-00001.csv"),
+            ]
+        ):
+            for count, name in enumerate(names, 20):
+                self.write_tickets(f"{number}/{name}", count)
+            words = ["tune", FIXTURES / "bert", number, "--out", "out", "--target", "topic"]
+            self.assertIn("holds the splits", self.command(*words, status=2).err)
+        named = f"data.validation.path={self.folder}/0/test.csv"
+        self.assertEqual(self.tune("bert", "0", "--target", "topic", "--set", named)["samples"], 20)
+
+    def test_a_last_row_of_totals_is_no_class(self):
+        rows = "text,label\n" + "".join(f"words {i},{i % 2}\n" for i in range(20))
+        for last in ("Total,10", "TOTAL ,20 rows", "20,Grand total"):
+            words = ["tune", FIXTURES / "bert", self.write("t.csv", rows + last), "--out", "out"]
+            self.assertRegex(self.command(*words, status=2).err, "line 22.*row of totals")
+        self.assertEqual(self.tune("bert", self.write("t.csv", rows + "Total,1"))["steps"], 3)
+
+    def test_a_second_text_counts_however_late_it_first_comes(self):
+        rows = [{"text": "a", "label": i % 2} for i in range(300)]
+        self.write_rows(rows)
+        alone = self.tune("bert", "rows.jsonl", "--dry-run")["tokens"]
+        counts = set()
+        for place in (0, 299):
+            self.write_rows(
+                r | {"text_pair": "b c"} if i == place else r for i, r in enumerate(rows)
+            )
+            counts.add(self.tune("bert", "rows.jsonl", "--dry-run")["tokens"])
+        self.assertEqual(len(counts), 1)
+        self.assertGreater(counts.pop(), alone)
+
     def test_no_column_of_a_pair_is_passed_over_in_silence(self):
         for column in ("label", "score", "negative_1", "negatives"):
             self.write_rows({"anchor": "a", "positive": "b", column: "0"} for _ in range(4))

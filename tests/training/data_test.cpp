@@ -146,7 +146,7 @@ TEST_F(Data, TextRunsAcrossFilesInNameOrder) {
   folder.write("corpus/aa", "");
   folder.write("corpus/.git/index", "hidden");
   const auto files =
-      text_files(std::array{folder / "corpus"}, [](const auto&) { return std::nullopt; }, {});
+      files_in(std::array{folder / "corpus"}, [](const auto&) { return std::nullopt; }, {});
   const auto dataset = text_dataset("text", files, {{{2}, 256}, {{2}, 256}});
   ASSERT_EQ(dataset->size(), 3);
   std::array<std::int32_t, 4> tokens{};

@@ -59,20 +59,15 @@ void refuse_loose_pictures(const fs::path& root, const Contents& contents) {
                                  count > 1 ? std::format(", like {} more,", count - 1) : "", name));
 }
 
-/// "train" may be a class too, but hardly beside "test".
 void refuse_splits(const fs::path& root, const std::vector<std::string>& subfolders) {
-  constexpr auto held_out = std::to_array<std::string_view>(
-      {"val", "valid", "validation", "test", "testing", "eval", "dev"});
-  const auto training = std::ranges::find_if(subfolders, [](const std::string& name) {
-    return lower_case(name) == "train" || lower_case(name) == "training";
-  });
-  const auto other = std::ranges::find_first_of(subfolders, held_out, {}, lower_case);
-  if (training != subfolders.end() && other != subfolders.end())
-    throw InputError(
-        std::format("{} holds the splits {} and {}, and not classes; name {} as the data, and {} "
-                    "for validation",
-                    printable(root.native()), *training, *other,
-                    printable((root / *training).native()), printable((root / *other).native())));
+  const auto splits = splits_among(subfolders);
+  if (!splits) return;
+  const auto& [training, other] = *splits;
+  throw InputError(
+      std::format("{} holds the splits {} and {}, and not classes; name {} as the data, and {} "
+                  "for validation",
+                  printable(root.native()), training, other, printable((root / training).native()),
+                  printable((root / other).native())));
 }
 
 ClassFolders class_folders(const fs::path& root, const ImageOptions& options) {

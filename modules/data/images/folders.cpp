@@ -16,7 +16,7 @@ module;
 
 module snug.images;
 
-import snug.text;
+import snug.streams;
 import :folders;
 import :formats;
 
@@ -78,7 +78,7 @@ Contents contents_of(const fs::path& folder, const ImageOptions& options) {
       contents.subfolders.push_back(path.filename());
     return std::nullopt;
   };
-  contents.pictures = text_files({&folder, 1}, exclusion, left_out);
+  contents.pictures = files_in({&folder, 1}, exclusion, left_out);
   std::erase_if(contents.pictures, [&](const std::string& file) {
     const PictureFormat format = format_of(file);
     if (format.kind != Kind::Unsupported && format.kind != Kind::None) return false;

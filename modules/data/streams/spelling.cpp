@@ -48,6 +48,14 @@ bool is_missing_input(std::string_view text) {
   return is_missing(text) || std::ranges::count(marks, text) > 0;
 }
 
+bool says_total(std::string_view text) {
+  constexpr std::array<std::string_view, 5> words{"total", "totals", "total:", "grand total",
+                                                  "sum"};
+  return std::ranges::any_of(words, [&](std::string_view word) {
+    return std::ranges::equal(text, word, {}, [](char letter) { return letter | 0x20; });
+  });
+}
+
 std::string quote(std::string_view text) {
   constexpr std::size_t most_shown = 60;
   const std::u32string letters = code_points(standard_spelling(text));

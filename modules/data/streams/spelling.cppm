@@ -27,6 +27,9 @@ bool is_missing(std::string_view text);
 /// An input has more such marks. In a target they could be labels.
 bool is_missing_input(std::string_view text);
 
+/// Whether a cell names a spreadsheet's row of totals.
+bool says_total(std::string_view text);
+
 /// In quotes and on one line, for a message.
 std::string quote(std::string_view text);
 

@@ -1,15 +1,14 @@
 module;
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstddef>
 #include <optional>
 #include <span>
-#include <string_view>
 #include <vector>
 
 module snug.tables:totals;
 
+import snug.streams;
 import :sheet;
 
 namespace snug::data {
@@ -48,14 +47,6 @@ class TotalsWatch {
   }
 
  private:
-  static bool says_total(std::string_view text) {
-    constexpr std::array<std::string_view, 5> words{"total", "totals", "total:", "grand total",
-                                                    "sum"};
-    return std::ranges::any_of(words, [&](std::string_view word) {
-      return std::ranges::equal(text, word, {}, [](char letter) { return letter | 0x20; });
-    });
-  }
-
   bool sums_match(std::span<const float> values) const {
     // Fewer rows add up by chance: the last inputs of XOR are the sum of the others.
     constexpr std::size_t least_addends = 4;

@@ -109,19 +109,44 @@ struct Labelled {
   Classes classes;
 };
 
+bool is_blank(const LongText& text) { return text.start == nullptr && trimmed(text.rest).empty(); }
+
+bool names_total(const TextRows& row) {
+  return says_total(trimmed(row.label().text)) ||
+         (row.text(0).start == nullptr && says_total(trimmed(row.text(0).rest)));
+}
+
 /// `take` gets each row with the code of its label.
 Labelled read_labelled(Paths paths, const TextOptions& options,
                        const std::function<void(const TextRows&, Token)>& take) {
   const ColumnChoice choice(first_of(paths), options);
   const std::string target = choice.target();
-  TextRows rows(options, choice.texts(target), target);
+  std::vector<std::string> names = choice.texts(target);
+  // A second text may first turn up after the rows that the choice was made from.
+  bool lacks_pair = options.text_columns.empty() && names.size() == 1 &&
+                    likeness(names[0]) == "text" && likeness(target) != optional_text;
+  if (lacks_pair) names.emplace_back(optional_text);
+  TextRows rows(options, names, target);
   LabelCodes codes(target, options.known_labels);
-  for (const std::filesystem::path& path : paths)
-    rows.read(path, [&] { take(rows, codes.read(rows.label(), rows.cells())); });
-  return {rows.text_columns(), target, codes.finish(name_of(paths))};
+  auto seen = static_cast<Token>(options.known_labels.size());
+  for (const std::filesystem::path& path : paths) {
+    std::optional<std::string> totals;  // the place of the latest row, if it looks like one
+    rows.read(path, [&] {
+      const Token code = codes.read(rows.label(), rows.cells());
+      totals =
+          code >= seen && names_total(rows) ? std::optional(rows.cells().place()) : std::nullopt;
+      seen = std::max(seen, code + 1);
+      lacks_pair = lacks_pair && is_blank(rows.text(1));
+      take(rows, code);
+    });
+    if (totals && options.syntax.is_csv)
+      throw InputError(
+          *totals +
+          ": this looks like a row of totals; remove it, or move it up if it is a sample");
+  }
+  if (lacks_pair) names.pop_back();
+  return {names, target, codes.finish(name_of(paths))};
 }
-
-bool is_blank(const LongText& text) { return text.start == nullptr && trimmed(text.rest).empty(); }
 
 }  // namespace
 

@@ -4,7 +4,7 @@
 
 namespace snug::team {
 
-/// The threads that the host's OpenMP settings give a parallel region.
+/// The threads that OpenMP's settings give a parallel region.
 int default_size();
 
 /// All the `threads` wake even for fewer `parts`, since to resize a team is slow and allocates.

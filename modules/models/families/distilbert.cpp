@@ -57,7 +57,7 @@ TensorId classify(Builder& builder, TensorId x) {
 Family distilbert() {
   return {.model_type = "distilbert",
           .class_name = "DistilBert",
-          .kind = Family::Kind::Encoder,
+          .is_decoder = false,
           .read = read,
           .embed = embed,
           .block = block,

@@ -103,7 +103,7 @@ TensorId classify(Builder& builder, TensorId x) {
 Family resnet() {
   return {.model_type = "resnet",
           .class_name = "ResNet",
-          .kind = Family::Kind::Vision,
+          .is_decoder = false,
           .read = read,
           .embed = embed,
           .block = block,

@@ -73,7 +73,7 @@ TensorId classify(Builder& builder, TensorId x) {
 Family vit() {
   return {.model_type = "vit",
           .class_name = "ViT",
-          .kind = Family::Kind::Vision,
+          .is_decoder = false,
           .read = read,
           .embed = embed,
           .block = block,

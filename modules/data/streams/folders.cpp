@@ -1,5 +1,6 @@
 module;
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <format>
 #include <functional>
@@ -8,11 +9,12 @@ module;
 #include <set>
 #include <span>
 #include <string>
+#include <string_view>
 #include <system_error>
 #include <utility>
 #include <vector>
 
-module snug.text;
+module snug.streams;
 
 namespace snug::data {
 namespace {
@@ -78,10 +80,15 @@ class Walk {
   std::vector<std::string> files_;
 };
 
+/// "train" for "Train.csv", and for the hub's "train-00000-of-00002.jsonl".
+std::string split_name(const std::string& name) {
+  return likeness(standard_spelling(name.substr(0, std::min(name.find('.'), name.find("-0")))));
+}
+
 }  // namespace
 
-std::vector<std::string> text_files(std::span<const fs::path> paths, const Exclusion& exclusion,
-                                    const OnLeftOut& left_out) {
+std::vector<std::string> files_in(std::span<const fs::path> paths, const Exclusion& exclusion,
+                                  const OnLeftOut& left_out) {
   std::vector<std::string> files;
   for (const fs::path& path : paths) {
     if (std::error_code absent; fs::is_directory(path, absent))
@@ -90,6 +97,17 @@ std::vector<std::string> text_files(std::span<const fs::path> paths, const Exclu
       files.push_back(path);
   }
   return files;
+}
+
+std::optional<std::pair<std::string, std::string>> splits_among(
+    std::span<const std::string> names) {
+  constexpr auto trained = std::to_array<std::string_view>({"train", "training"});
+  constexpr auto held_out = std::to_array<std::string_view>(
+      {"val", "valid", "validation", "test", "testing", "eval", "dev"});
+  const auto first = std::ranges::find_first_of(names, trained, {}, split_name);
+  const auto second = std::ranges::find_first_of(names, held_out, {}, split_name);
+  if (first == names.end() || second == names.end()) return std::nullopt;
+  return std::pair(*first, *second);
 }
 
 }  // namespace snug::data
