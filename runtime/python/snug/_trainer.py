@@ -145,7 +145,7 @@ def _options(
         return "", run, size, read_data is not False
     if read_data is None:
         data = run.get("data")
-        read_data = isinstance(data, Mapping) and ("path" in data or "format" in data)
+        read_data = isinstance(data, Mapping) and "format" in data
     return json_of(run), "", size, read_data
 
 
