@@ -9,3 +9,5 @@ dependencies:
   # Tests and benchmarks
   - transformers=5.17.0
   - timm=1.0.27
+  - peft=0.18.1
+  - accelerate=1.13.0

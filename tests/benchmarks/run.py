@@ -12,6 +12,7 @@ import scaling
 import tools
 from accumulator import accumulator
 from adapter import adapter
+from adapter_processes import lengths, resident
 from classifiers import classifiers, embedding
 from generating import generating
 from kernels import kernels
@@ -22,7 +23,7 @@ from ranking import ranking
 from ranks import ranks
 from speed import memory, speed
 
-SELF_CONTAINED = [tools.optimum, planner.chain, accumulator, kernels, adapter]
+SELF_CONTAINED = [tools.optimum, planner.chain, accumulator, kernels, adapter, resident, lengths]
 SELF_CONTAINED += [generating, precision.bf16_gradient, precision.bf16_training]
 SELF_CONTAINED += [large.large, large.large_speed, adamw8bit_training, quantized]
 SELF_CONTAINED += [classifiers, embedding]

@@ -1,6 +1,8 @@
 #include <torch/autograd.h>
 #include <torch/nn/modules/conv.h>
+#include <unistd.h>
 
+#include <fstream>
 #include <random>
 
 #include "support.hpp"
@@ -223,6 +225,22 @@ TEST(Budgeted, WhatCannotWorkIsRefusedByName) {
   const Tensors before = state_of(*model);
   EXPECT_REFUSAL(model(torch::ones({4, 32})), R"(block "1" \(Functional\) gives another result)");
   expect_identical(state_of(*model), before);
+}
+
+TEST(Budgeted, TheResidentSizeFollowsTheBudget) {
+  const auto resident = [] {
+    std::int64_t pages = 0;
+    std::ifstream("/proc/self/statm") >> pages >> pages;
+    return pages * sysconf(_SC_PAGESIZE);
+  };
+  constexpr std::int64_t budget = 32 << 20;
+  Budgeted model(seeded(deep_cnn), settings(budget));
+  const Tensor x = torch::randn({32, 3, 32, 32});
+  model(x.slice(0, 0, 2)).sum().backward();  // loads the kernels
+  const std::int64_t before = resident();
+  for (int step = 0; step < 2; ++step) model(x).sum().backward();
+  EXPECT_GT(model->plan(x).plain_peak_bytes, 3 * budget);
+  EXPECT_LT(resident() - before, budget * 5 / 4);
 }
 
 }  // namespace

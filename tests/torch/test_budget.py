@@ -11,7 +11,7 @@ import timm
 import torch
 import transformers
 from models import deep_cnn, gpt2
-from support import Case, Residual, minimum_of, step, step_peak, trace
+from support import Case, Function, Residual, minimum_of, step, step_peak, trace
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -110,6 +110,19 @@ class Budget(Case):
     def test_a_tight_budget_nests_recomputation(self):
         model, x = deep_cnn(8, side=16, channels=16)
         self.assertRegex(str(snug_torch.fit(model, x, minimum_of(model, x)).plan), r"\d times")
+
+    def test_blocks_of_one_type_that_do_different_things(self):
+        """Each odd one follows enough others for those to be taken as a kind."""
+
+        def block(module, x):
+            return module.linear(x.repeat(module.copies, 1)).sin()[: len(x)] + module.tied(x)
+
+        model = nn.Sequential(*(Function(block) for _ in range(9)))
+        for each in model:
+            each.copies, each.tied = 1, nn.Linear(32, 32)
+        model[5].copies, model[7].tied = 6, model[8].tied
+        model[6].requires_grad_(False)
+        self.assert_same_in_any_budget(model, torch.randn(64, 32))
 
     def test_products_are_kept_and_the_cheap_ops_repeated(self):
         def block():

@@ -163,6 +163,16 @@ class Differing(Case):
         with self.refuses('block "1"'):
             model(x).sum().backward()
 
+    def test_the_last_of_many_like_blocks_is_checked_while_measuring(self):
+        def block(module, x):
+            return module.linear(x) * torch.tensor(next(module.scales))
+
+        model = nn.Sequential(*(Function(block) for _ in range(8)))
+        for each in model:
+            each.scales = itertools.count(1) if each is model[7] else itertools.repeat(1)
+        with self.refuses('block "7" .* gives another result'):
+            snug_torch.fit(model, torch.randn(64, 32), "1GiB")
+
     def test_a_permutation_is_refused_while_measuring(self):
         shifts = itertools.count()
         model = chain(Function(lambda _, x: x.sign().roll(next(shifts), 0)))

@@ -20,7 +20,7 @@ from ._plans import Plan, Planned, Plans
 from ._probation import OutOfBounds, Probation
 from ._recording import Block, Call, Intercept
 from ._settings import Paths, settings_text
-from ._shapes import describe, outline
+from ._shapes import arrangement_of, describe, outline
 from ._state import autocast_now, kernels_now
 from ._wrappers import silenced, wrappers_in
 from .lib import native
@@ -192,7 +192,7 @@ class Fitted(_Forward):
         cached = CachedWeights()
         return (
             describe((call.args, call.kwargs)),
-            len(call.tensors),  # one tensor may be passed twice
+            tuple(map(arrangement_of, call.tensors)),  # one tensor may be passed twice
             weights,
             (cached.is_on, cached.names),
             kernels_now(),

@@ -28,6 +28,7 @@ from ._storage import WriteWatch, address, duplicate, storages, version_of
 from ._structure import flatten
 from ._trial import Run, Trial, confine
 from ._watching import WeightGuard
+from ._wrappers import wrappers_in
 from .lib import native
 
 _Pairs = Sequence[tuple[Tensor, Tensor]]
@@ -41,7 +42,7 @@ class Measurement:
     chain: native.Chain
     habits: list[Habits]
     footprints: list[Footprint]  # of each block, and last of the code around them
-    writes_arguments: bool
+    can_be_undone: bool  # not if it overwrites its input, or talks to other ranks
     changing_bytes: int  # of the model's buffers, if it writes to any
 
 
@@ -114,7 +115,8 @@ class _Survey:
         self.layers: list[_Layer] = []
         self._anchor = torch.zeros((), requires_grad=True)
         self._outputs = Outputs()
-        self._model = model
+        self._kinds: dict[object, list[Trial]] = {}
+        self._with_buffers = [(name, m) for name, m in model.named_modules() if m._buffers]
         # Blocks are tried outside the model's call, as they are recomputed. Within it, the hooks
         # of Transformers would collect each trial's attentions and router logits.
         self._outside = copy_context()
@@ -132,9 +134,11 @@ class _Survey:
     def _try(self, habits: Habits, call: Call) -> Trial:
         link_bytes = {p: self.layers[-1].trial.outputs[i][1] for p, i in habits.links.items()}
         versions = [
-            (name, buffer, version_of(buffer)) for name, buffer in self._model.named_buffers()
+            (name, buffer, version_of(buffer))
+            for prefix, module in self._with_buffers
+            for name, buffer in module.named_buffers(prefix, recurse=False)
         ]
-        trial = Trial(habits, call, link_bytes, self.weights, self.ledger, self.guard)
+        trial = Trial(habits, call, link_bytes, self.weights, self.ledger, self.guard, self._kinds)
         for name, buffer, version in versions:
             if version_of(buffer) != version:  # a trial has copies of the block's own
                 raise Error(
@@ -168,7 +172,7 @@ class _Survey:
             earlier = layers[index - 1].returned if index else start
             block.lead_in_forward_peak = ledger.peak(earlier, layer.called) + copies
             link_bytes = blocks[index - 1].output if index else 0
-            block.held_forward = max(ledger.level(layer.trial.base) - link_bytes, 0) + copies
+            block.held_forward = max(ledger.level(layer.trial.began) - link_bytes, 0) + copies
             if layer.backward_begins is not None:
                 held = max(ledger.level(layer.backward_begins) - layer.gradient_bytes, 0)
                 block.held_backward = held + self._shared_bytes + copies
@@ -187,18 +191,19 @@ class _Survey:
         block.saves_input = trial.saves_input
         block.saves_output = not passed_on.keys().isdisjoint(trial.saved)
         block.gradient = layer.gradient_bytes
-        block.forward_seconds = min(whole.seconds, layer.real.seconds)
+        block.forward_seconds = min(trial.forward_seconds, layer.real.seconds)
         block.backward_seconds = trial.backward_seconds
 
         base = ledger.level(trial.base)
-        runs = [(trial.base, whole.last), (layer.real.first, layer.real.last)]
+        runs = [(trial.base, whole.last)]
         if trial.cheap and (block.saved > trial.saved_product_bytes or block.saves_output):
             block.products = trial.product_bytes
             block.products_suffice = trial.products_suffice
             block.saved_products = min(trial.saved_product_bytes, block.saved)
-            block.product_seconds = max(block.forward_seconds - trial.cheap.seconds, 0)
+            block.product_seconds = max(block.forward_seconds - trial.cheap_seconds, 0)
             runs.append((trial.cheap.first, trial.cheap.last))
-        block.forward_peak = max(ledger.peak(*marks) for marks in runs) - base
+        real_peak = ledger.peak(layer.real.first, layer.real.last) - ledger.level(trial.began)
+        block.forward_peak = max(real_peak, *(ledger.peak(*marks) - base for marks in runs))
         other_layout = layer.reordered_bytes + max(layer.gradient_bytes - trial.seed_bytes, 0)
         # It was tried on no view, but a write to one has autograd copy the gradient twice.
         written = sum(layer.argument_bytes[position] for position in trial.habits.overwritten)
@@ -301,6 +306,6 @@ def measure(model: nn.Module, call: Call, run: Callable[[Intercept, Call], Any])
         survey.chain(start),
         [layer.trial.habits for layer in survey.layers],
         [*(layer.trial.footprint for layer in survey.layers), around],
-        writes_arguments=_any_written(pairs),
+        can_be_undone=not _any_written(pairs) and not wrappers_in(model),
         changing_bytes=buffer_bytes if _any_written(buffers) else 0,
     )

@@ -70,8 +70,7 @@ class Plans:
         return planned
 
     def _derive(self, shapes: Shapes) -> Planned | None:
-        # A pass that has written over its input cannot be undone.
-        known = [each for each in self.measurements.values() if not each.writes_arguments]
+        known = [each for each in self.measurements.values() if each.can_be_undone]
         if not known:
             return None
         high = min(known, key=lambda m: (growth(m.shapes, shapes), growth(shapes, m.shapes)))

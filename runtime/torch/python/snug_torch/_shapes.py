@@ -20,7 +20,7 @@ def describe(value: Any, name: object = None, within: tuple[int, ...] = ()) -> o
     """As a key, which leaves out the sizes of tensors."""
     if isinstance(value, Tensor):
         kind = value.dtype, value.device, value.requires_grad
-        return *kind, _arrangement(value), _hides_nothing(value, name)
+        return *kind, arrangement_of(value), _hides_nothing(value, name)
     if is_constant(value) and not isinstance(value, float) and type(value) is not tuple:
         return value
     if id(value) in within:
@@ -34,7 +34,7 @@ def describe(value: Any, name: object = None, within: tuple[int, ...] = ()) -> o
     return type(value), *((key, describe(part, key, (*within, id(value)))) for key, part in parts)
 
 
-def _arrangement(tensor: Tensor) -> object:
+def arrangement_of(tensor: Tensor) -> object:
     """What decides whether an op makes a view of it or a copy."""
     if tensor.layout != torch.strided:
         return tensor.shape

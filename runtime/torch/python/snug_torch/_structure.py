@@ -64,6 +64,11 @@ class _Copier:
     def _copy(self, value: Any) -> Any:
         if isinstance(value, self.leaf):
             return self.replace(value)
+        if type(value) is dict:  # the most common by far
+            plain = self.copies[id(value)] = {}
+            for key, item in value.items():
+                plain[key] = self(item)
+            return plain
         if isinstance(value, tuple):
             return getattr(value, "_make", type(value))([self(item) for item in value])
         if isinstance(value, list | deque | dict):

@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
+from statistics import median
 from typing import Any
 
 import torch
@@ -14,15 +15,19 @@ from torch.autograd.graph import Node, get_gradient_edge
 from ._errors import Error
 from ._fingerprint import fingerprints
 from ._footprint import footprint_of
-from ._graph import next_node_number, nodes_behind, workspaces_of
+from ._graph import leaves_behind, next_node_number, nodes_behind, workspaces_of
 from ._ledger import Ledger
 from ._links import view_in
-from ._products import NeedsInput, Products, Recorder, Reuser
+from ._products import NeedsInput, Products, Reuser
 from ._recording import Call, Habits, Recording
+from ._shapes import outline
 from ._stand_ins import Layout, loss_of
 from ._storage import address, saving, storages, version_of
 from ._structure import flatten
+from ._tracing import Tracer
 from ._watching import WeightGuard
+
+_TRIALS_OF_A_KIND = 3  # so that one disturbed time does not stand for all
 
 
 class Run:
@@ -99,7 +104,11 @@ def _clock() -> float:
 
 
 class Trial:
-    """Completes `habits`. Sizes of storages are by address, in the run that went backward."""
+    """Completes `habits`. Sizes of storages are by address, in the run that went backward.
+
+    Most blocks of a deep model run the very same ops. `earlier` has the trials of each such kind,
+    and after a few, the others take their results.
+    """
 
     def __init__(
         self,
@@ -109,27 +118,48 @@ class Trial:
         weights: Sequence[Tensor],
         ledger: Ledger,
         guard: WeightGuard,
+        earlier: dict[object, list["Trial"]],
     ) -> None:
         self.habits, self._ledger = habits, ledger
         self._links = {position: call.tensors[position] for position in habits.links}
         self.product_bytes = self.saved_product_bytes = 0
         self.products_suffice = False  # only they read its links
         self.cheap: Run | None = None
+        self.forward_seconds = self.cheap_seconds = self.backward_seconds = 0.0
+        self._digest: list[object] = []  # what the real run must have
 
         with guard:
-            products = self._discover(call)
+            products, kind, leaves = self._discover(call)
         self.recording: Recording | None = Recording(habits, call)
-        if products.results:
-            self._try_products(products)
-        del products
-        self.base = ledger.mark()
-        self._go_forward_and_back(len(call.tensors), link_bytes, weights, guard.addresses)
+        alike = earlier.setdefault((kind, *link_bytes.items()), [])
+        if len(alike) >= _TRIALS_OF_A_KIND:
+            del products
+            self._follow(alike)
+            self.used_weights = [i for i, weight in enumerate(weights) if id(weight) in leaves]
+            self.began = ledger.mark()
+        else:
+            if products.results:
+                self._try_products(products)
+            del products
+            self.began = self.base = ledger.mark()
+            self._go_forward_and_back(len(call.tensors), link_bytes, weights, guard.addresses)
+            if self.cheap and not self.cheap.repeats(self.whole):
+                self.cheap = None
+            if self._digest == self.whole.digest:  # a watched op may take another path
+                alike.append(self)
+            self._digest = self.whole.digest
         self._links = {}
-        if self.cheap and not self.cheap.repeats(self.whole):
-            self.cheap = None
+
+    def _follow(self, alike: Sequence["Trial"]) -> None:
+        own = {name: vars(self)[name] for name in ("habits", "recording", "_digest")}
+        vars(self).update(vars(alike[-1]) | own)
+        self.cheap = self.cheap if all(trial.cheap for trial in alike) else None
+        self.cheap_seconds = median(trial.cheap_seconds for trial in alike)
+        self.forward_seconds = median(trial.forward_seconds for trial in alike)
+        self.backward_seconds = median(trial.backward_seconds for trial in alike)
 
     def require_same(self, real: Run) -> None:
-        if real.digest != self.whole.digest:
+        if real.digest != self._digest:
             raise Error(
                 f"{self.habits.block} gives another result when it is run again, so it cannot be "
                 "recomputed; its state must lie in its arguments, buffers or attributes"
@@ -150,18 +180,35 @@ class Trial:
 
             return Run(self._ledger, in_mode, keeps_saved, set(map(address, inputs)))
 
-    def _discover(self, call: Call) -> Products:
-        """Runs it on copies of everything, to see which it writes to."""
+    def _discover(self, call: Call) -> tuple[Products, object, set[int]]:
+        """Runs it on copies of everything, to see which it writes to.
+
+        Also gives its kind, and the ids of the leaves that it has gradients for.
+        """
         every = set(range(len(call.tensors)))
         cautious = Recording(replace(self.habits, overwritten=every, changes_state=True), call)
         inputs = cautious.inputs(self._links)
         versions = list(map(version_of, inputs))
         products = Products()
-        products.forget(self._run(cautious, inputs, Recorder(products), False).outputs)
+        tracer = Tracer(products)
+        run = self._run(cautious, inputs, tracer, False)
+        self._digest = run.digest
+        products.forget(run.outputs)
         self.habits.products = frozenset(products.results)
         self.habits.overwritten = {p for p in every if version_of(inputs[p]) != versions[p]}
         self.habits.changes_state = cautious.changed_state(inputs)
-        return products
+        addresses = list(map(address, call.tensors))
+        kind = (
+            type(self.habits.block.module),
+            (*self.habits.links.items(), self.habits.changes_state, self.habits.products),
+            frozenset(self.habits.overwritten),
+            tuple(tracer.ops),
+            tuple(map(type, run.nodes)),
+            tuple(map(outline, (*inputs, *run.outputs))),
+            tuple(map(addresses.index, addresses)),
+            tuple(t.storage_offset() for t in call.tensors if t.layout == torch.strided),
+        )
+        return products, kind, {id(leaf) for out in run.outputs for leaf in leaves_behind(out)}
 
     def _try_products(self, products: Products) -> None:
         assert self.recording is not None
@@ -184,7 +231,7 @@ class Trial:
         )
         self.cheap.first = first
         # Its set-up counts twice, since to record the products costs about as much.
-        self.cheap.seconds += 2 * (self.cheap.started - started)
+        self.cheap_seconds = self.cheap.seconds + 2 * (self.cheap.started - started)
         left = {storage.data_ptr() for each in alive if (storage := each())}
         self.saved_product_bytes = sum(
             kept.get(place, 0) for place in left & storages(self.cheap.saved).keys()
@@ -206,6 +253,7 @@ class Trial:
             if tensor.requires_grad
         }
         run = self.whole = self._run(self.recording, inputs, nullcontext())
+        self.forward_seconds = run.seconds
         self._sort_storages(run, self.recording.held_addresses(), link_bytes)
         given = {*weight_addresses, *map(address, inputs)}
         self.footprint = footprint_of(run.nodes, inputs[:arguments], run.outputs, given)

@@ -36,6 +36,8 @@ class Undo:
 
     def _note(self, values: Iterable[Any], enters_objects: bool) -> None:
         for value in values:
+            if value is None or type(value) is bool:
+                continue
             if isinstance(value, _CONTAINERS) and not value:
                 self._empty.append(value)
                 continue
