@@ -16,5 +16,5 @@ result = snug.tune(model, rows, budget="512MiB", out=out, on_update=print, quiet
 print(f"{result.steps} updates in {result.measured_peak_bytes >> 20} MiB")
 
 tuned = {"type": "transformer", "path": out, "lora": {}}
-trainer = snug.Trainer({"model": tuned, "train": {"batch": 1}}, budget="512MiB")
+trainer = snug.Trainer({"model": tuned, "data": {"sequence": 64}, "train": {"batch": 1}}, "640MiB")
 print(trainer.generate("Where does the green door lead?", tokens=12))

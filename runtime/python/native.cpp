@@ -7,6 +7,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 #include <chrono>
 #include <cstddef>
@@ -20,6 +21,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -101,7 +103,7 @@ class SharedTrainer {
  public:
   SharedTrainer(std::string json, Path file, std::optional<Bytes> budget, bool read_data) {
     const nb::gil_scoped_release no_gil;
-    trainer_.emplace(
+    trainer_ = std::make_unique<Trainer>(
         TrainerOptions{.budget = budget,
                        .json = std::move(json),
                        .file = std::move(file),
@@ -110,9 +112,18 @@ class SharedTrainer {
                        .read_data = read_data});
   }
 
+  SharedTrainer(const SharedTrainer&) = delete;
+
+  // A forked child has none of the trainer's threads, so it could neither use nor join them.
+  ~SharedTrainer() {
+    if (getpid() != process_) std::ignore = trainer_.release();
+  }
+
   /// The result is a copy, since another thread's turn may follow at once.
   template <class Call>
   auto with(const Call& call) {
+    if (getpid() != process_)
+      throw InputError("a forked process cannot use its parent's trainer; make one of its own");
     const nb::gil_scoped_release no_gil;
     const std::scoped_lock turn(mutex_);
     return std::invoke(call, *trainer_);
@@ -128,7 +139,8 @@ class SharedTrainer {
  private:
   std::recursive_mutex mutex_;  ///< a callback's own call is for the trainer to refuse
   std::vector<std::string> log_;
-  std::optional<Trainer> trainer_;
+  std::unique_ptr<Trainer> trainer_;
+  pid_t process_ = getpid();
 };
 
 /// A member of Trainer, as one of SharedTrainer.
@@ -271,6 +283,7 @@ NB_MODULE(native, module) {
         return fields_of(plan);
       },
       nb::arg("json"), nb::arg("file"), nb::arg("budget").none(), nb::arg("read_data"));
+  module.attr("__version__") = SNUG_VERSION;
   module.def("parse_bytes", [](std::string_view text) { return parse_bytes(text); });
   module.def("format_bytes", [](Bytes bytes) { return format_bytes(bytes); });
 }

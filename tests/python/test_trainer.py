@@ -197,6 +197,21 @@ class Threads(CommandTest):
         self.assertEqual((trainer.steps, bits(trainer)), (0, before))
         self.assertEqual(trainer.step(*samples()).counted, 32)
 
+    def test_a_forked_child_is_refused_its_parents_trainer_and_ends(self):
+        program = f"""
+import os, sys, snug
+run = {synthetic_run()}
+trainer = snug.Trainer(run)
+loss = trainer.step().loss
+if os.fork() == 0:
+    try:
+        trainer.step()
+    except snug.InputError as error:
+        sys.exit(0 if "forked" in str(error) and snug.Trainer(run).step().loss == loss else 1)
+    sys.exit(2)
+sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))"""
+        self.assertEqual(subprocess.run([sys.executable, "-Bc", program], timeout=60).returncode, 0)
+
     def test_threads_take_turns(self):
         trainer, alone = snug.Trainer(RUN), snug.Trainer(RUN)
 

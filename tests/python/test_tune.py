@@ -4,17 +4,22 @@ import contextlib
 import csv
 import io
 import json
+import os
 import signal
 import subprocess
 import sys
+from decimal import Decimal
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import snug
 from folders import PRETRAINED
+from PIL import Image
 from support import CHECKOUT, HOSTILE, MIB, SNUG, CommandTest, read_safetensors
 
 MODEL = PRETRAINED / "llama"
+CLASSIFIERS = CHECKOUT / "tests/fixtures/classifiers"
 ROWS = [{"prompt": f"the {number}", "completion": "of the"} for number in range(20)]
 NAMES = ["plain", 'with "quotes", a comma\nand a line', HOSTILE.replace("\r", "")]
 TABLE = [{"x": n % 3 + n / 100, "colour": "rgb"[n % 2], "kind": NAMES[n % 3]} for n in range(60)]
@@ -73,20 +78,58 @@ class Tune(CommandTest):
         self.assertTrue(all(name in header for name in NAMES), header)
 
     def test_pictures_are_as_their_folder(self):
-        from PIL import Image
-
-        fixtures = CHECKOUT / "tests/fixtures/classifiers"
         rows = []
         for number in range(12):
             pixels = np.random.default_rng(number).integers(0, 256, (9, 7, 3), np.uint8)
             rows.append({"image": Image.fromarray(pixels), "label": "ab"[number % 2]})
             (self.folder / "photos" / rows[-1]["label"]).mkdir(parents=True, exist_ok=True)
             rows[-1]["image"].save(f"photos/{rows[-1]['label']}/{number:02}.png")
-        self.tune("photos", fixtures / "vit", out="folder")
-        self.tune(rows, fixtures / "vit")
+        self.tune("photos", CLASSIFIERS / "vit", out="folder")
+        self.tune(rows, CLASSIFIERS / "vit")
         self.assertEqual(self.weights(), self.weights("folder"))
-        with self.assertRaisesRegex(snug.InputError, "cannot name a folder"):
-            self.tune([rows[0] | {"label": "../a"}], fixtures / "vit")
+        for says, change in {
+            "cannot name a folder": {"label": "../a"},
+            "whole number": {"label": 0.5},
+            r"not \[0, 2\]": {"label": [0, 2]},
+            "8 bits": {"image": Image.new("F", (4, 4))},
+        }.items():
+            with self.assertRaisesRegex(snug.InputError, says):
+                self.tune([rows[0] | change], CLASSIFIERS / "vit")
+
+    def test_classes_keep_their_numbers(self):
+        numbers = [str(number) for number in range(12)]
+        for model, inputs in {"vit": Image.new("RGB", (4, 4)), "bert": "words"}.items():
+            rows = [{"text": inputs, "kind": number % 12} for number in range(36)]
+            named = Split(row | {"kind": row["kind"] % 3} for row in rows)
+            named.features = {"kind": SimpleNamespace(names=["z", "b", "a"])}
+            for data, classes in ((rows, numbers), (named, ["z", "b", "a"])):
+                keys = {"target": "kind", "overwrite": True, "settings": {"train.steps": 1}}
+                self.tune(data, CLASSIFIERS / model, **keys)
+                saved = json.loads((self.folder / "out/config.json").read_text())["id2label"]
+                self.assertEqual([saved[str(each)] for each in range(len(saved))], classes)
+
+    def test_a_target_is_a_key_even_if_it_is_a_number(self):
+        def learned(names, target):
+            rows = [dict(zip(names, (n % 7, n * 0.5, n % 5 / 3), strict=True)) for n in range(40)]
+            self.tune(rows, "mlp", target=target, overwrite=True)
+            return self.weights()
+
+        expected = learned("abc", "c")
+        for names in (["3", "2", "1"], [2020, 2021, 2022], [0, 1, 2]):
+            self.assertEqual(learned(names, names[-1]), expected)
+
+    def test_every_kind_of_gap_is_left_out_and_told_of(self):
+        pandas_gaps = [type(name, (), {})() for name in ("NAType", "NaTType")]
+        gaps = [None, np.nan, Decimal("nan"), np.datetime64("NaT"), *pandas_gaps]
+        rows = [*TABLE, *(TABLE[0] | {"kind": gap} for gap in gaps)]
+        with contextlib.redirect_stderr(io.StringIO()) as shown:
+            self.tune(rows, "mlp", target="kind", dry_run=True)
+        self.assertIn("left out 6 rows", shown.getvalue())
+
+    def test_a_tilde_is_the_home_folder(self):
+        self.enterContext(mock.patch.dict(os.environ, HOME=str(self.folder / "home")))
+        self.assertEqual(self.tune(["a text"] * 4, out="~/out").out, self.folder / "home/out")
+        self.assertEqual([path.name for path in self.folder.iterdir()], ["home"])
 
     def test_a_refusal_names_its_cause_and_leaves_nothing(self):
         def failing():
@@ -96,7 +139,8 @@ class Tune(CommandTest):
         for says, keys in {
             "no rows": {"data": iter([])},
             "one split": {"data": {"train": ROWS}},
-            "row 1 is a str": {"data": [ROWS[0], "text"]},
+            "row 1 is a list": {"data": [ROWS[0], ["text"]]},
+            "^row 3: ": {"data": [*ROWS[:3], {"prompt": "a", "completion": None}]},
             "row 0: .* bytes": {"data": [{"text": b"a"}]},
             "caller's own": {"data": failing()},
             "absent.jsonl": {"data": "-absent.jsonl"},

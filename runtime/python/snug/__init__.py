@@ -6,6 +6,7 @@ from ._results import Evaluation, StepResult, TuneResult, Update
 from ._trainer import Trainer, estimate
 from ._tune import tune
 from ._weights import Weights
+from .lib.native import __version__
 
 __all__ = [
     "BudgetError",
@@ -18,6 +19,7 @@ __all__ = [
     "TuneResult",
     "Update",
     "Weights",
+    "__version__",
     "estimate",
     "tune",
 ]

@@ -15,6 +15,11 @@ _KINDS = {
     "inputs": "#f0e442",
     "scratch": "#cc79a7",
 }
+_CAPTIONS = {
+    "parameters": "weights",
+    "state": "optimizer state",
+    "packed_weights": "packed weights",
+}
 _OVERHEAD = "#999999"
 
 
@@ -58,7 +63,7 @@ class Plan:
         ]
         start = 0.0
         for line, (kind, size, colour) in enumerate(parts, 3):
-            shapes += _captions(line, kind.replace("_", " "), size)
+            shapes += _captions(line, _CAPTIONS.get(kind, kind), size)
             shapes += [_bar(each, start, size * scale, colour) for each in (2, line)]
             start += size * scale
         return (

@@ -39,7 +39,7 @@ def run_training(words: list[str], on_update: Callable[[Figures], object], quiet
         [COMMAND, words[0], "--json", "--updates", *words[1:]],
         env=environment(),
         stdout=subprocess.PIPE,
-        stderr=None if sys.stderr.isatty() and not quiet else subprocess.PIPE,
+        stderr=None if sys.stderr and sys.stderr.isatty() and not quiet else subprocess.PIPE,
     ) as command:
         try:
             for last in map(json.loads, _lines(command, quiet)):
@@ -66,7 +66,7 @@ def _lines(command: subprocess.Popen[bytes], quiet: bool) -> Iterator[bytes]:
                 for line in lines:
                     if ready.fileobj is command.stdout:
                         yield bytes(line)
-                    elif not quiet or line.startswith(b"snug: warning: "):
+                    elif sys.stderr and (not quiet or line.startswith(b"snug: ")):
                         print(line.decode(errors="replace"), file=sys.stderr, flush=True)
 
 

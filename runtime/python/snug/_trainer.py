@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ._errors import InputError
 from ._plan import Plan
 from ._results import Evaluation, StepResult
-from ._values import Array, FilePath, Size, TextRow, array_of, bytes_of, json_of, text_rows
+from ._values import Array, FilePath, Size, TextRow, array_of, bytes_of, json_of, path_of, text_rows
 from ._weights import Weights
 from .lib import native
 
@@ -56,6 +56,8 @@ class Trainer:
         on_text: Callable[[str], object] = lambda text: None,
     ) -> str:
         """The text that follows a prompt. `on_text` gets it in pieces, and False stops it."""
+        if not isinstance(prompt, str):
+            raise InputError(f"the prompt must be a string, not a {type(prompt).__name__}")
         options = native.GenerateOptions(tokens, temperature, top_k, seed, top_p)
         return self._call(self._native.generate, prompt, options, on_text)
 
@@ -99,27 +101,27 @@ class Trainer:
 
     def save(self, file: FilePath) -> None:
         """A snapshot, from which `load` goes on exactly."""
-        self._call(self._native.save, file)
+        self._call(self._native.save, path_of(file))
 
     def save_weights(self, file: FilePath) -> None:
         """The weights alone, as safetensors."""
-        self._call(self._native.save_weights, file)
+        self._call(self._native.save_weights, path_of(file))
 
     def save_model(self, folder: FilePath) -> None:
         """A folder as the command's output has it, with any adapter merged in."""
-        self._call(self._native.save_model, folder)
+        self._call(self._native.save_model, path_of(folder))
 
     def save_adapter(self, folder: FilePath) -> None:
         """A LoRA adapter alone, as PEFT loads it."""
-        self._call(self._native.save_adapter, folder)
+        self._call(self._native.save_adapter, path_of(folder))
 
     def load(self, file: FilePath) -> None:
         """A snapshot or weights. Weights alone start the optimizer afresh."""
-        self._call(self._native.load, file)
+        self._call(self._native.load, path_of(file))
 
     def load_weights(self, file: FilePath) -> None:
         """The weights alone, even from a snapshot."""
-        self._call(self._native.load_weights, file)
+        self._call(self._native.load_weights, path_of(file))
 
     def _call(self, method: Callable[..., _Result], *arguments: object) -> _Result:
         """Warnings wait until the engine is done, since a filter may turn them into errors."""
@@ -140,9 +142,9 @@ def estimate(run: Run, budget: Size | None = None, *, read_data: bool | None = N
 def _options(
     run: Run, budget: Size | None, read_data: bool | None
 ) -> tuple[str, FilePath, int | None, bool]:
-    size = None if budget is None else bytes_of(budget)
+    size = None if budget is None or budget == "auto" else bytes_of(budget)
     if not isinstance(run, Mapping):
-        return "", run, size, read_data is not False
+        return "", path_of(run), size, read_data is not False
     if read_data is None:
         data = run.get("data")
         read_data = isinstance(data, Mapping) and "format" in data

@@ -2,20 +2,22 @@
 
 import contextlib
 import os
+import re
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from ._errors import InputError
 from ._processes import run_training
 from ._results import TuneResult, Update
-from ._rows import write_rows
-from ._values import FilePath, Size, bytes_of, json_of
+from ._rows import Rows, write_rows
+from ._values import FilePath, Size, bytes_of, json_of, path_of
 
 
 def tune(
     model: FilePath,
-    data: FilePath | Iterable[Mapping[str, Any]],
+    data: FilePath | Rows,
     *,
     out: FilePath,
     budget: Size | None = None,
@@ -26,7 +28,7 @@ def tune(
     overwrite: bool = False,
     new_data: bool = False,
     dry_run: bool = False,
-    on_update: Callable[[Update], object] = lambda update: None,
+    on_update: Callable[[Update], object] | None = None,
     quiet: bool = False,
 ) -> TuneResult:
     """Works out a run for a model and its data, trains it, and saves the model in `out`.
@@ -37,27 +39,41 @@ def tune(
     """
     switches = {"full": full, "resume": resume, "overwrite": overwrite}
     switches |= {"new-data": new_data, "dry-run": dry_run}
-    words = [
-        "tune",
-        f"--out={os.fspath(out)}",
-        *(f"--{name}" for name, on in switches.items() if on),
-    ]
+    words = ["tune", f"--out={path_of(out)}", *(f"--{key}" for key, on in switches.items() if on)]
     if budget is not None:
         words.append(f"--budget={budget if isinstance(budget, str) else bytes_of(budget)}")
-    words += [f"--set={key}={json_of(value)}" for key, value in (settings or {}).items()]
-    name = model if isinstance(model, str) else os.path.abspath(model)
+    name = path_of(model) if isinstance(model, str) else os.path.abspath(path_of(model))
 
-    with contextlib.ExitStack() as cleanup:
-        if not isinstance(data, str | os.PathLike):
-            folder = cleanup.enter_context(_folder_for_rows(Path(out).resolve()))
-            data = write_rows(data, folder, table=name == "mlp", target=target or "label")
-            target = None if data.is_dir() else target
-        if target is not None:
-            words.append(f"--target={target}")
+    def run(path: FilePath, keys: Mapping[str, Any]) -> TuneResult:
+        sets = [
+            f"--set={key}={json_of(value)}" for key, value in {**keys, **(settings or {})}.items()
+        ]
         figures = run_training(
-            [*words, "--", name, os.fspath(data)], lambda line: on_update(Update._from(line)), quiet
+            [*words, *sets, "--", name, path_of(path)],
+            lambda line: on_update and on_update(Update._from(line)),
+            quiet,
         )
-    return TuneResult._from(figures, out=Path(out))
+        return TuneResult._from(figures, out=Path(path_of(out)))
+
+    if isinstance(data, str | os.PathLike):
+        words += [] if target is None else [f"--target={target}"]
+        return run(data, {})
+    with _folder_for_rows(Path(path_of(out)).resolve()) as folder:
+        file, keys = write_rows(
+            data, folder, name == "mlp", None if target is None else str(target)
+        )
+        try:
+            return run(file, keys)
+        except InputError as error:
+            raise InputError(_in_terms_of_rows(str(error), file)) from None
+
+
+def _in_terms_of_rows(message: str, file: Path) -> str:
+    """The caller has not seen that file, and counts rows from 0."""
+    if file.suffix == ".jsonl":
+        line = re.escape(f"{file}: line ") + r"(\d+)"
+        message = re.sub(line, lambda found: f"row {int(found[1]) - 1}", message)
+    return message.replace(str(file), "the rows as CSV" if file.suffix == ".csv" else "the rows")
 
 
 @contextlib.contextmanager

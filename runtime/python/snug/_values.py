@@ -1,7 +1,6 @@
 """From what a caller gives to what the engine takes."""
 
 import json
-import operator
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any, Protocol, TypeAlias
@@ -19,14 +18,19 @@ class HasDLPack(Protocol):
 
 Array: TypeAlias = ArrayLike | HasDLPack
 FilePath: TypeAlias = str | os.PathLike[str]
-Size: TypeAlias = int | str
+Size: TypeAlias = float | str
 TextRow: TypeAlias = str | Mapping[str, Any]
 
 _READ_IN_PLACE = [np.dtype(name) for name in ("float32", "float64", "int32", "int64", "uint8")]
 
 
 def bytes_of(size: Size) -> int:
-    return native.parse_bytes(size if isinstance(size, str) else str(operator.index(size)))
+    return native.parse_bytes(size if isinstance(size, str) else str(int(size)))
+
+
+def path_of(path: FilePath) -> str:
+    """No shell has done this."""
+    return os.path.expanduser(path)
 
 
 def array_of(given: Any, name: str) -> NDArray[Any]:
@@ -35,7 +39,10 @@ def array_of(given: Any, name: str) -> NDArray[Any]:
         is_foreign = hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray)
         array: NDArray[Any] = np.from_dlpack(given) if is_foreign else np.asarray(given)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
-        raise InputError(f"cannot read {name} as an array in main memory: {error}") from error
+        raise InputError(
+            f"cannot read {name} as an array: {error}; a tensor must be in main memory, "
+            "need no gradient, and have a type that NumPy has, such as float32"
+        ) from error
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must be an array of real numbers, not of {array.dtype}")
     if np.ma.is_masked(given):
@@ -60,7 +67,7 @@ def _text_row(row: object, number: int) -> tuple[str | None, str]:
             return None, text
     raise InputError(
         f'row {number} must be a string, or a dict with the strings "text", or "prompt" and '
-        '"completion"; other forms of row are read by tune, and from a run\'s "data"'
+        '"completion"; arrays go in two arguments, and other rows in a run\'s "data"'
     )
 
 

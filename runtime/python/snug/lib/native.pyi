@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+__version__: str
 _Path: TypeAlias = str | os.PathLike[str]
 
 class GenerateOptions:
