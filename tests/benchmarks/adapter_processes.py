@@ -1,10 +1,10 @@
 """`snug_torch` on models from the hub, each run in a process of its own with default settings."""
 
 import json
-import os
 import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 from measure import MIB, ROOT, Bench, in_turns, ratio_of
@@ -16,13 +16,21 @@ TRAINER_UPDATES = 100
 TRAINER_BUDGET = 320 * MIB
 
 
+@cache
+def environment() -> dict[str, str]:
+    """That of `dev run-torch`, without any setting for malloc."""
+    listed = subprocess.check_output([ROOT / "dev", "run-torch", "env", "-0"], text=True)
+    pairs = (entry.split("=", 1) for entry in listed.split("\0") if entry)
+    return {key: value for key, value in pairs if not key.startswith(("MALLOC_", "GLIBC_"))}
+
+
 @contextmanager
 def worker(*words: object) -> Iterator[Callable[[], Any]]:
     """Gives a function that has it make one update."""
     script = ROOT / "tests/torch/hub_worker.py"
     with subprocess.Popen(
-        list(map(str, [ROOT / "dev", "run-torch", "python", "-B", script, *words])),
-        env={k: v for k, v in os.environ.items() if not k.startswith(("MALLOC_", "GLIBC_"))},
+        ["python", "-B", script, *map(str, words)],
+        env=environment(),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,

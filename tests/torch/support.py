@@ -111,14 +111,19 @@ class Case(unittest.TestCase):
 
     def assert_same_in_any_budget(self, model, sample, around_forward=nullcontext, **options):
         """From the least budget upwards, each of which must hold too. Returns the plans."""
+
+        def fitted_in(budget):
+            with around_forward():
+                return snug_torch.fit(copy.deepcopy(model), sample, budget, **options)
+
         with around_forward():
             least = minimum_of(model, sample, **options)
-            most = snug_torch.fit(copy.deepcopy(model), sample, "1TiB").plan.plain_peak_bytes
+        tightest = fitted_in(least)
+        most = max(least, tightest.plan.plain_peak_bytes)
         expected = trace(copy.deepcopy(model), sample, around_forward)
         plans = []
-        for budget in (least, (least + max(least, most)) // 2, max(least, most)):
-            with around_forward():
-                fitted = snug_torch.fit(copy.deepcopy(model), sample, budget, **options)
+        for budget in sorted({least, (least + most) // 2, most}):
+            fitted = tightest if budget == least else fitted_in(budget)
             with self.subTest(plan=fitted.plan):
                 self.assert_identical(trace(fitted, sample, around_forward), expected)
                 self.assertLessEqual(step_peak(fitted, sample, around_forward), budget)

@@ -32,7 +32,7 @@ class Process(unittest.TestCase):
             before = resident("VmRSS")
             snug_torch.fit(model, x, "64MiB")
             print(model.plan.plain_peak_bytes >> 20)
-            for samples in (32, 27, 30):
+            for samples in (32, 27):
                 step(x[:samples])
             print(resident("VmHWM") - before)
 

@@ -9,7 +9,8 @@ if(SNUG_PYTHON)
     get_filename_component(name "${script}" NAME_WE)
     add_test(NAME Python.${name} COMMAND Python::Interpreter -B -m unittest --verbose ${name}
              WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/torch")
+    # Tests run side by side, where a thread that spins takes another test's core.
     set_tests_properties(Python.${name} PROPERTIES
-      COST 10 ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python")
+      COST 10 ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;OMP_WAIT_POLICY=passive")
   endforeach()
 endif()

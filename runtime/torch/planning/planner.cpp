@@ -35,7 +35,8 @@ struct Planner::Parts {
   /// The least budget must work when it is tried, so it cannot rest on times, which vary.
   snug::Outcome search(const ChainProblem& problem, double effort) const {
     snug::Workload workload = problem.workload();
-    if (snug::Outcome outcome = search(problem, workload, effort); outcome.fits) return outcome;
+    if (workload.overhead <= *run.memory.budget)  // or no search could fit
+      if (snug::Outcome outcome = search(problem, workload, effort); outcome.fits) return outcome;
     for (const snug::OpId op : workload.problem.ops.ids()) workload.problem.ops[op].cost = 1;
     return search(problem, workload, effort);
   }
