@@ -15,6 +15,8 @@ set(SNUG_STABLE_ABI_HEADERS "" CACHE PATH "The headers of Python 3.12 or later, 
 
 if(SNUG_RUNTIME AND SNUG_LIBTORCH)
   message(FATAL_ERROR "The libtorch adapter has a build of its own: set SNUG_RUNTIME=OFF.")
+elseif(SNUG_PYTHON AND NOT SNUG_RUNTIME)
+  message(FATAL_ERROR "The Python packages need SNUG_RUNTIME.")
 endif()
 
 include(cmake/settings.cmake)
@@ -24,7 +26,7 @@ include(cmake/targets.cmake)
 include(cmake/portable.cmake)
 include(cmake/embed-page.cmake)
 include(cmake/snug-add-plugin.cmake)
-if(SNUG_PYTHON AND SNUG_RUNTIME)
+if(SNUG_PYTHON)
   include(cmake/python.cmake)
 endif()
 

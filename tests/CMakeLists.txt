@@ -19,7 +19,9 @@ function(snug_add_tests folder)
 endfunction()
 
 if(NOT SNUG_RUNTIME)
-  include(torch/tests.cmake)
+  if(SNUG_LIBTORCH)
+    include(torch/tests.cmake)
+  endif()
   return()
 endif()
 

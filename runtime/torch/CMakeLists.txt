@@ -4,20 +4,13 @@ target_sources(snug_torch_planning PUBLIC FILE_SET CXX_MODULES FILES planning/to
 target_include_directories(snug_torch_planning PUBLIC include planning)
 target_link_libraries(snug_torch_planning PUBLIC snug_options snug_planner)
 
-if(SNUG_RUNTIME)
+if(SNUG_PYTHON)
   snug_add_python_package("${CMAKE_CURRENT_SOURCE_DIR}/python/snug_torch" python/native.cpp
     snug_torch_planning snug_solve)
-  return()
 endif()
 
-# The host's C++ library may be older than Snug's, and no C++ type crosses the plugin ABI or
-# Python's.
-set(own_cxx_library -static-libstdc++ -static-libgcc LINKER:--gc-sections LINKER:--exclude-libs,ALL
-    LINKER:--as-needed)
-get_property(plugins GLOBAL PROPERTY SNUG_PLUGIN_TARGETS)
-set_property(TARGET ${plugins} APPEND PROPERTY LINK_OPTIONS ${own_cxx_library})
-
 if(SNUG_LIBTORCH)
+  get_property(plugins GLOBAL PROPERTY SNUG_PLUGIN_TARGETS)
   find_package(Torch 2.13 CONFIG REQUIRED GLOBAL)
   include(libtorch/precompile.cmake)
   file(GLOB sources CONFIGURE_DEPENDS libtorch/*.cpp)
@@ -38,25 +31,4 @@ if(SNUG_LIBTORCH)
   install(DIRECTORY include/ DESTINATION include COMPONENT libtorch)
   install(FILES "${CMAKE_CURRENT_BINARY_DIR}/snug_torch-config.cmake"
           DESTINATION lib/cmake/snug_torch COMPONENT libtorch)
-endif()
-
-if(SNUG_PYTHON)
-  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module GLOBAL)
-  execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
-    OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-  find_package(nanobind CONFIG REQUIRED)
-  nanobind_add_module(native NOMINSIZE NB_SUPPRESS_WARNINGS python/native.cpp)
-  target_compile_options(nanobind-static PRIVATE -w)
-  target_link_libraries(native PRIVATE snug_torch_planning snug_solve)
-  target_link_options(native PRIVATE ${own_cxx_library})
-
-  # The package is laid out as an install is, so that the plugins are found in the same way.
-  install(TARGETS native DESTINATION snug_torch/lib COMPONENT python)
-  install(TARGETS ${plugins} DESTINATION snug_torch/${SNUG_PLUGIN_FOLDER} COMPONENT python)
-  install(DIRECTORY python/snug_torch DESTINATION . COMPONENT python PATTERN __pycache__ EXCLUDE)
-  if(SNUG_TESTS)
-    add_custom_target(snug_torch_package ALL DEPENDS native snug_shipped_plugins
-      COMMAND "${CMAKE_COMMAND}" --install "${PROJECT_BINARY_DIR}" --component python
-              --prefix "${PROJECT_BINARY_DIR}/python" > /dev/null)
-  endif()
 endif()

@@ -4,7 +4,6 @@ dependencies:
   - python=3.11
   - libtorch=2.13.0=cpu*
   - pytorch-cpu=2.13.0
-  - nanobind=2.12.0
   - pip
   # Tests and benchmarks
   - transformers=5.17.0

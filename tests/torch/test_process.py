@@ -76,5 +76,5 @@ class Process(unittest.TestCase):
             complain()
         """
         absent, changed = run(script).splitlines()
-        self.assertIn("pip install 'snug[torch]'", absent)
+        self.assertIn("pip install torch", absent)
         self.assertRegex(changed, r"PyTorch 2\..* lacks .*_get_sequence_nr, .*parametrize._cache\.")

@@ -10,7 +10,7 @@ except ModuleNotFoundError as error:
     if error.name != "torch":
         raise
     raise ModuleNotFoundError(
-        "snug_torch needs PyTorch; install it with: pip install 'snug[torch]'", name="torch"
+        "snug_torch needs PyTorch; install it with: pip install torch", name="torch"
     ) from None
 
 # The getter and the setter, in torch._C, of each setting that picks among kernels.
