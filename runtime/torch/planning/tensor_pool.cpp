@@ -58,8 +58,8 @@ void release(void* block) noexcept {
 void install() {
   const auto unlock = [] { shared().mutex.unlock(); };
   pthread_atfork([] { shared().mutex.lock(); }, unlock, unlock);  // data loaders fork
-  if (redirect_import("libc10.so", "free", std::bit_cast<void*>(&release)))
-    redirect_import("libc10.so", "posix_memalign", std::bit_cast<void*>(&allocate));
+  if (redirect_import("libc10.so", "free", reinterpret_cast<void*>(&release)))
+    redirect_import("libc10.so", "posix_memalign", reinterpret_cast<void*>(&allocate));
 }
 
 }  // namespace

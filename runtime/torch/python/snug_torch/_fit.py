@@ -188,7 +188,10 @@ class Fitted(_Forward):
 
     def _key(self, call: Call) -> object:
         """All that the memory of a pass may depend on, but for the shapes of its inputs."""
-        weights = tuple(map(outline, self.module.parameters()))
+        modules = list(self.module.modules())  # to walk a deep model takes milliseconds
+        weights = tuple(
+            outline(w) for m in modules for w in m._parameters.values() if w is not None
+        )
         cached = CachedWeights()
         return (
             describe((call.args, call.kwargs)),
@@ -196,9 +199,7 @@ class Fitted(_Forward):
             weights,
             (cached.is_on, cached.names),
             kernels_now(),
-            tuple(
-                (id(m), m.training, _checkpoints(m), is_compiled(m)) for m in self.module.modules()
-            ),
+            tuple((id(m), m.training, _checkpoints(m), is_compiled(m)) for m in modules),
             autocast_now({tensor.device for tensor in call.tensors}),
             torch.is_autocast_cache_enabled(),
             torch.get_num_threads(),

@@ -43,9 +43,10 @@ def nodes_behind(tensors: Iterable[Tensor], since: int | None = None) -> dict[No
         node = pending.pop()
         if node is None or node in nodes:
             continue
-        if since is None or since <= number_of(node) < now:
+        if since is None or since <= node._sequence_nr() < now:
             nodes[node] = None
-            pending += (earlier for earlier, _ in node.next_functions)
+            for earlier, _ in node.next_functions:
+                pending.append(earlier)
     return nodes
 
 
@@ -58,9 +59,10 @@ def saved_by(nodes: Iterable[Node]) -> Iterator[Any]:
     for node in nodes:
         for name in _saved_names(type(node)):
             saved = getattr(node, name)
-            yield from (
-                each.data for each in (saved if isinstance(saved, tuple) else [saved]) if each
-            )
+            if isinstance(saved, tuple):
+                yield from (each.data for each in saved if each)
+            elif saved:
+                yield saved.data
 
 
 @cache
