@@ -17,11 +17,10 @@ stage() {
   printf 'ci: passed after %d:%02d: %s\n' $((SECONDS / 60)) $((SECONDS % 60)) "$*"
 }
 
-# A job in the background gets the time that the stages leave idle. It is a process group, so that
-# a failure elsewhere can end all of it.
+# Such a job is a process group, so that a failure elsewhere can end all of it.
 in_background() {
   set -m
-  stage nice -n 19 "$@" </dev/null &
+  stage "$@" </dev/null &
   set +m
 }
 trap 'for job in $(jobs -pr); do kill -- "-$job"; done' EXIT
