@@ -17,6 +17,7 @@ module;
 
 module snug.datasets;
 
+import snug.folders;
 import :corpus;
 
 namespace snug {

@@ -13,6 +13,7 @@ module;
 
 module snug.datasets;
 
+import snug.folders;
 import snug.tables;
 import snug.text;
 import :corpus;

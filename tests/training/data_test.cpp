@@ -11,6 +11,7 @@
 #include "expect_error.hpp"
 #include "workspace.hpp"
 
+import snug.folders;
 import snug.text;
 import snug.weights;
 

@@ -20,6 +20,7 @@ module;
 module snug.images;
 
 import snug.streams;
+import snug.folders;
 import :folders;
 import :formats;
 

@@ -16,6 +16,7 @@ module;
 
 module snug.images;
 
+import snug.folders;
 import snug.streams;
 import :folders;
 import :formats;

@@ -5,7 +5,6 @@ export import snug.os;
 export import snug.textio;
 export import :checksum;
 export import :files;
-export import :folders;
 export import :json;
 export import :spelling;
 export import :unicode;

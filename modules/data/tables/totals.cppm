@@ -8,7 +8,6 @@ module;
 
 module snug.tables:totals;
 
-import snug.streams;
 import :sheet;
 
 namespace snug::data {

@@ -14,7 +14,9 @@ module;
 #include <utility>
 #include <vector>
 
-module snug.streams;
+module snug.folders;
+
+import snug.streams;
 
 namespace snug::data {
 namespace {

@@ -8,7 +8,7 @@ module;
 #include <utility>
 #include <vector>
 
-export module snug.streams:folders;
+export module snug.folders;
 
 export namespace snug::data {
 
