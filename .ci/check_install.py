@@ -18,6 +18,8 @@ GCC_12 = ["-DCMAKE_C_COMPILER=gcc-12", "-DCMAKE_CXX_COMPILER=g++-12"]
 CLANG = ["-DCMAKE_C_COMPILER=clang", "-DCMAKE_CXX_COMPILER=clang++"]
 TORCH = Path(os.environ["SNUG_TORCH_ENV"])
 CONVOLUTION = ROOT / "tests/install/convolution.json"
+GLIBC = "c|dl|m|mvec|pthread|rt|util"
+MANYLINUX = GLIBC + r"|stdc\+\+|gcc_s"
 CONDA_TOOLS = ("micromamba", "mamba", "conda")
 PYTORCH_AND_ITS_NEEDS = ["torch", "torchgen", "functorch", "typing_extensions.py", "sympy"]
 PYTORCH_AND_ITS_NEEDS += ["mpmath", "filelock", "fsspec", "jinja2", "markupsafe", "networkx"]
@@ -58,12 +60,10 @@ def loss_of_convolution(snug: Path) -> str:
     return re.escape(f"loss {json.loads(printed)['loss']:.17g}")
 
 
-def require_libraries_within(file: Path, prefix: Path) -> None:
+def require_libraries_within(file: Path, prefix: Path, from_system: str = GLIBC) -> None:
     """The build tree still exists here, so a path into it would go unnoticed."""
     for name, path in re.findall(r"(\S+) => (\S+)", run("ldd", file, env=SYSTEM)):
-        is_systems = re.match(
-            r"(/usr)?/lib/.*/lib(c|dl|m|mvec|pthread|rt|util|stdc..|gcc_s)\.", path
-        )
+        is_systems = re.match(rf"(/usr)?/lib/.*/lib({from_system})\.so", path)
         if not is_systems and not Path(path).resolve().is_relative_to(prefix):
             sys.exit(f"{file} loads {name} from {path}")
 
@@ -204,7 +204,7 @@ def add_pytorch(venv: Path) -> None:
 
 def use_engine(venv: Path, work: Path) -> None:
     for file in venv.glob("lib/*/site-packages/snug*/lib/**/*.so"):
-        require_libraries_within(file, venv)
+        require_libraries_within(file, venv, MANYLINUX)
     python, examples = venv / "bin/python", ROOT / "examples/python"
     expect(r"Trained for 2", venv / "bin/snug", "train", CONVOLUTION)
     expect(r"predicted peak.*accuracy (1|0\.9)", python, examples / "trainer.py")

@@ -18,6 +18,18 @@ function(snug_add_tests folder)
   gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 endfunction()
 
+# snug_add_scripts(<suite> <folder> <python> <NAME=value>...) makes a test of each test_*.py there.
+function(snug_add_scripts suite folder python)
+  file(GLOB scripts CONFIGURE_DEPENDS ${folder}/test_*.py)
+  foreach(script IN LISTS scripts)
+    get_filename_component(name "${script}" NAME_WE)
+    add_test(NAME ${suite}.${name} COMMAND "${python}" -B -m unittest --verbose ${name}
+             WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/${folder}")
+    # The cost starts these long tests first, so that short ones fill the end.
+    set_tests_properties(${suite}.${name} PROPERTIES COST 10 ENVIRONMENT "${ARGN}")
+  endforeach()
+endfunction()
+
 if(NOT SNUG_RUNTIME)
   if(SNUG_LIBTORCH)
     include(torch/tests.cmake)
@@ -130,22 +142,11 @@ set_target_properties(nameless PROPERTIES
 set_source_files_properties(planning/batch_schedule_test.cpp accumulate/scheduled_test.cpp
   training/optimizer_test.cpp PROPERTIES
   COMPILE_DEFINITIONS SNUG_TEST_PLUGINS="${plugin_folder}")
-# snug_add_scripts(<suite> <folder> <NAME=value>...) makes a test of each test_*.py in <folder>.
-function(snug_add_scripts suite folder)
-  set(settings "SNUG=$<TARGET_FILE:snug>" "SNUG_TEST_PLUGINS=${plugin_folder}"
-      "SNUG_SANITIZED=${sanitized}" "SNUG_MPIRUN=${MPIEXEC_EXECUTABLE}" ${ARGN})
-  file(GLOB scripts CONFIGURE_DEPENDS ${folder}/test_*.py)
-  foreach(script IN LISTS scripts)
-    get_filename_component(name "${script}" NAME_WE)
-    add_test(NAME ${suite}.${name} COMMAND Python3::Interpreter -B -m unittest --verbose ${name}
-             WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/${folder}")
-    # The cost starts these long tests first, so that short ones fill the end.
-    set_tests_properties(${suite}.${name} PROPERTIES COST 10 ENVIRONMENT "${settings}")
-  endforeach()
-endfunction()
-snug_add_scripts(Command command)
+set(settings "SNUG=$<TARGET_FILE:snug>" "SNUG_TEST_PLUGINS=${plugin_folder}"
+    "SNUG_SANITIZED=${sanitized}" "SNUG_MPIRUN=${MPIEXEC_EXECUTABLE}")
+snug_add_scripts(Command command Python3::Interpreter ${settings})
 if(SNUG_PYTHON)
-  snug_add_scripts(Python python
+  snug_add_scripts(Python python Python3::Interpreter ${settings}
     "PYTHONPATH=${PROJECT_BINARY_DIR}/python:${CMAKE_CURRENT_SOURCE_DIR}/command")
 endif()
 

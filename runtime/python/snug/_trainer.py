@@ -30,7 +30,9 @@ class Trainer:
     def __init__(
         self, run: Run, budget: Size | None = None, *, read_data: bool | None = None
     ) -> None:
-        self._native = self._call(native.Trainer, *_options(run, budget, read_data))
+        self._native = native.Trainer(*_options(run, budget, read_data))
+        self._weights = Weights(self._native)
+        self._call(lambda: None)  # passes on the warnings of its making
 
     def step(self, inputs: Batch | None = None, targets: Array | None = None) -> StepResult:
         """One update: from arrays, from rows of text, or else from the run's own data."""
@@ -69,7 +71,7 @@ class Trainer:
 
     @property
     def weights(self) -> Weights:
-        return Weights(self._native)
+        return self._weights
 
     @property
     def plan(self) -> Plan:
@@ -126,7 +128,7 @@ class Trainer:
     def _call(self, method: Callable[..., _Result], *arguments: object) -> _Result:
         """Warnings wait until the engine is done, since a filter may turn them into errors."""
         result = method(*arguments)
-        for line in (result if isinstance(result, native.Trainer) else self._native).take_log():
+        for line in self._native.take_log():
             if line.startswith("warning: "):
                 warnings.warn(line.removeprefix("warning: "), stacklevel=3)
             else:
