@@ -1,5 +1,6 @@
 // The bounds that docs/internals/kernels.md states for the vectorised functions.
 #include <limits>
+#include <utility>
 
 #include "formulas.hpp"
 #include "harness.hpp"
@@ -45,6 +46,23 @@ TEST(Accuracy, RelativeErrors) {
 TEST(Accuracy, GeluErrorsAgainstAValueOfAtLeastOne) {
   EXPECT_LT(worst_error(Activation::Gelu, exact::gelu, 1), 4e-7);
   EXPECT_LT(worst_error(Activation::GeluTanh, exact::gelu_tanh, 1), 4e-7);
+}
+
+TEST(Accuracy, SlopesAreThoseOfTheFormulas) {
+  constexpr double step = 1e-5;
+  std::vector<float> x;
+  for (int i = -8000; i <= 8000; ++i) x.push_back(static_cast<float>(i) / 100);
+  for (const auto [kind, formula] :
+       {std::pair(Activation::Gelu, exact::gelu), std::pair(Activation::GeluTanh, exact::gelu_tanh),
+        std::pair(Activation::Silu, exact::silu)})
+    for (const Isa isa : kernels::supported_isas()) {
+      std::vector<float> slopes(x.size(), 1);
+      kernels::activation_gradient({1, isa}, kind)(slopes.data(), x.data(), slopes.data(),
+                                                   std::ssize(x));
+      for (std::size_t i = 0; i < x.size(); ++i)
+        ASSERT_NEAR(slopes[i], (formula(x[i] + step) - formula(x[i] - step)) / (2 * step), 3e-6)
+            << x[i];
+    }
 }
 
 TEST(Accuracy, TheExponentialSaturatesAndPassesOnNan) {

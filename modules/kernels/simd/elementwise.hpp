@@ -13,14 +13,26 @@ struct Relu {
   static Vec gradient(Vec y, Vec dy) { return xsimd::select(y > Vec(0), dy, Vec(0)); }
 };
 
+/// x times the normal distribution's cumulative function, whose tail is its density times a
+/// polynomial. The form is that of Abramowitz and Stegun's 26.2.17, with a minimax fit of one more
+/// term.
 struct Gelu {
-  static constexpr float root_half = std::numbers::sqrt2_v<float> / 2;
-  static Vec cumulative(Vec x) { return 0.5F + 0.5F * xsimd::erf(x * root_half); }
-  static Vec value(Vec x) { return x * cumulative(x); }
+  static Vec bell(Vec x) { return exponential(-0.5F * x * x); }
+  static Vec cumulative(Vec x, Vec bell) {
+    const Vec t = 1 / xsimd::fma(xsimd::abs(x), Vec(0.278125F), Vec(1));
+    Vec series = xsimd::fma(t, Vec(-0.10971818F), Vec(0.4147204F));
+    series = xsimd::fma(series, t, Vec(-0.2743132F));
+    series = xsimd::fma(series, t, Vec(0.29483637F));
+    series = xsimd::fma(series, t, Vec(0.05737357F));
+    series = xsimd::fma(series, t, Vec(0.11710107F));
+    const Vec tail = series * t * bell;
+    return xsimd::select(x < Vec(0), tail, 1 - tail);
+  }
+  static Vec value(Vec x) { return x * cumulative(x, bell(x)); }
   static Vec gradient(Vec x, Vec dy) {
-    const Vec density =
-        exponential(-0.5F * x * x) * (std::numbers::inv_sqrtpi_v<float> * root_half);
-    return dy * (cumulative(x) + x * density);
+    constexpr float peak = std::numbers::inv_sqrtpi_v<float> / std::numbers::sqrt2_v<float>;
+    const Vec height = bell(x);
+    return dy * xsimd::fma(x * peak, height, cumulative(x, height));
   }
 };
 
@@ -29,19 +41,22 @@ struct GeluTanh {
   static constexpr float linear =
       2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
   static constexpr float cubic = linear * 0.044715F;
-  static Vec gate(Vec x) { return logistic(x * (linear + cubic * x * x)); }
-  static Vec value(Vec x) { return x * gate(x); }
+  static Vec inverse_gate(Vec x) {
+    return 1 + exponential(x * xsimd::fma(x * x, Vec(-cubic), Vec(-linear)));
+  }
+  static Vec value(Vec x) { return x / inverse_gate(x); }
   static Vec gradient(Vec x, Vec dy) {
-    const Vec open = gate(x);
-    return dy * (open + x * open * (1 - open) * (linear + 3 * cubic * x * x));
+    const Vec open = 1 / inverse_gate(x);
+    const Vec slope = xsimd::fma(x * x, Vec(3 * cubic), Vec(linear));
+    return dy * xsimd::fma(xsimd::fnma(open, open, open) * x, slope, open);
   }
 };
 
 struct Silu {
-  static Vec value(Vec x) { return x * logistic(x); }
+  static Vec value(Vec x) { return x / (1 + exponential(-x)); }
   static Vec gradient(Vec x, Vec dy) {
     const Vec open = logistic(x);
-    return dy * open * (1 + x * (1 - open));
+    return dy * xsimd::fma(xsimd::fnma(open, open, open), x, open);
   }
 };
 
