@@ -4,6 +4,7 @@
 #include <bit>
 #include <limits>
 #include <span>
+#include <utility>
 
 #include "harness.hpp"
 
@@ -160,14 +161,18 @@ void check(const Case& test, const Values& expected, Isa isa, Arithmetic arithme
   }
 }
 
-void expect_rows_as_alone(const Case& test, const Cpu& cpu) {
-  const Stored c = test.start;  // NOLINT(performance-unnecessary-copy-initialization)
-  const Index rows = std::min<Index>(c.shape.rows, 7);
+Stored one_row_at_a_time(const Case& test, const Cpu& cpu, Index rows) {
+  Stored c = test.start;
   for (Index row = 0; row < rows; ++row)
     multiply(cpu, test.a.matrix().row_range(row, 1), test.b.matrix(), c.matrix().row_range(row, 1),
              test.options());
-  const Values one_by_one = c.values();
-  EXPECT_TRUE(std::equal(one_by_one.begin(), one_by_one.begin() + rows * c.shape.columns,
+  return c;
+}
+
+void expect_rows_as_alone(const Case& test, const Cpu& cpu) {
+  const Index rows = std::min<Index>(test.start.shape.rows, 7);
+  const Values one_by_one = one_row_at_a_time(test, cpu, rows).values();
+  EXPECT_TRUE(std::equal(one_by_one.begin(), one_by_one.begin() + rows * test.start.shape.columns,
                          test.run(cpu).begin()));
 }
 
@@ -199,6 +204,62 @@ TEST_P(Matmul, UnpackedGivesEachRowTheBitsThatItHasAlone) {
       check(test, exact, isa, Arithmetic::Float32Unpacked);
       expect_rows_as_alone(test, {2, isa, Arithmetic::Float32Unpacked});
     }
+  }
+}
+
+/// Sets that share of a factor's elements to 0 or -0.
+void thin_out(Stored& factor, double share, std::mt19937& random) {
+  const Matrix all = factor.matrix();
+  for (Index i = 0; i < all.rows; ++i)
+    for (Index j = 0; j < all.columns; ++j) {
+      const float zero = random() % 2 == 0 ? 0.0F : -0.0F;
+      if (std::bernoulli_distribution(share)(random))
+        traits_of(all.dtype).encode({&zero, 1}, all.data,
+                                    i * all.row_stride + j * all.column_stride);
+    }
+}
+
+/// Zeros are skipped only in a product of many rows, so one row at a time gives the plain result.
+TEST_P(Matmul, SkippingZerosChangesNoBit) {
+  std::mt19937 random(GetParam());
+  // Only a very short sum can be -0.
+  for (const auto [zeros, depth] : {std::pair(0.4, 130), {0.7, 900}, {0.7, 2}, {0.999, 200}}) {
+    const auto side = [&](Index least, Index range) { return least + Index(random() % range); };
+    const auto dtype = [&] { return random() % 3 == 0 ? DType::BF16 : DType::F32; };
+    const Index m = side(12, zeros < 0.5 ? 120 : 20);
+    const Index n = side(64, 200);
+    const Index k = side(1, depth);
+    const DType result = dtype();
+    const bool adds = result == DType::F32 && random() % 2 == 0;
+    Case test{{m, k, random() % 2 == 0, dtype(), random},
+              {k, n, random() % 2 == 0, dtype(), random},
+              {m, n, false, result, random},
+              {1, n, false, DType::F32, random},
+              adds,
+              !adds};
+    thin_out(test.a, zeros, random);
+    for (Stored* other : {&test.b, &test.start, &test.bias}) thin_out(*other, 0.2, random);
+    for (const Isa isa : kernels::supported_isas())
+      for (const Arithmetic arithmetic : {Arithmetic::Float32, Arithmetic::Bf16Widened}) {
+        const Cpu cpu{static_cast<int>(side(1, 3)), isa, arithmetic};
+        const Stored whole = test.start;  // NOLINT(performance-unnecessary-copy-initialization)
+        multiply(cpu, test.a.matrix(), test.b.matrix(), whole.matrix(), test.options());
+        ASSERT_TRUE(whole.bytes == one_row_at_a_time(test, cpu, m).bytes)
+            << m << " " << n << " " << k;
+      }
+  }
+}
+
+TEST(SparseProduct, PassesOnANanAmongZeros) {
+  constexpr Index side = 128;
+  std::vector<float> a(side * side);
+  const std::vector<float> b(side * side, 1);
+  a[5 * side + 77] = std::numeric_limits<float>::quiet_NaN();
+  for (const Isa isa : kernels::supported_isas()) {
+    std::vector<float> c(side * side);
+    multiply({1, isa}, Matrix::of(a.data(), side, side, side),
+             Matrix::of(b.data(), side, side, side), Matrix::of(c.data(), side, side, side), {});
+    EXPECT_EQ(std::ranges::count_if(c, [](float x) { return std::isnan(x); }), side);
   }
 }
 

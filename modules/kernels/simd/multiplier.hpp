@@ -40,6 +40,17 @@ struct Panels {
   Count panel_stride, depth_stride;
 };
 
+/// Runs of bytes, a stride apart.
+struct Region {
+  const void* data;
+  Count runs, run_bytes, stride;
+};
+
+struct Regions {
+  const Region* data = nullptr;
+  Count count = 0;
+};
+
 /// c = start + a b, for a b that is in the cache. Each sum goes on from its start in the order of
 /// the depth, so cutting the depth changes no bit.
 struct Product {
@@ -51,6 +62,10 @@ struct Product {
   const float* start = nullptr;  ///< null for zeros
   Count start_stride = 0;
   bool distant = false;  ///< a and c may be outside the cache, so fetch them ahead
+  /// Floats turn a result of -0 into 0, since adding a term of 0 does that and skipping it does
+  /// not.
+  bool positive_zeros = false;
+  Regions ahead;  ///< what the caller will want next, to be fetched meanwhile
 };
 
 /// Of b at a time, in a product that does not pack it: each is a stream of its own from memory.
@@ -77,6 +92,9 @@ struct Multiplier {
   /// A strip takes `row_words` for each of its rows.
   Strips (*pack_strips)(Factor a, float* space, Count row_words);
   void (*product)(const Product& product);
+  /// The same with `positive_zeros`, but it skips the zeros of a, whose rows are contiguous. b is
+  /// packed, and the bits are the same if it is finite. Null for pairs.
+  void (*sparse_product)(const Product& product) = nullptr;
 };
 
 /// These multiply pairs of bf16. The first has the same bits as the second, on any processor.

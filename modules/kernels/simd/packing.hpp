@@ -4,6 +4,7 @@
 #include "elementwise.hpp"
 #include "lanes.hpp"
 #include "product.hpp"
+#include "sparse_product.hpp"
 
 namespace snug::simd::SNUG_SIMD_NAMESPACE {
 
@@ -59,42 +60,41 @@ void pack_panels(Factor b, float* panels, Count panel_stride) {
   });
 }
 
-/// From a matrix whose columns are contiguous. It moves eight floats for a strip's six, and the
-/// next column writes over the other two.
+/// From a matrix whose columns are contiguous, a square at a time. At an edge, the last square
+/// overlaps the one before.
 template <class T>
-void interleave_rows(const T* data, Factor a, float* space, Count strip_stride) {
-  constexpr Count moved = 8;
-  constexpr Count together = 8;  // columns, which fill whole cache lines of a strip
-  for (Count first = 0; first < a.columns; first += together) {
-    const Count count = smaller(together, a.columns - first);
-    float* to = space + first * strip_rows;
-    for (Count row = 0; row < a.rows; row += strip_rows, to += strip_stride) {
-      const T* from = data + first * a.column_stride + row;
-      const Count left = a.rows - row;
-      for (Count k = 0; k < count; ++k, from += a.column_stride) {
-        for (Count i = 0; i < moved && (left >= moved || i < left); i += square_side)
-          SquareRow::store(to + k * strip_rows + i,
-                           left >= moved
-                               ? SquareRow::load(from + i)
-                               : load_first<square_side>(from + i, smaller(left - i, square_side)));
-        fetch(from + together * a.column_stride);
-      }
-    }
+void transpose_rows(const T* data, Factor a, float* space, Count row_words) {
+  constexpr Count side = square_side;
+  if (a.rows < side || a.columns < side) {
+    for (Count k = 0; k < a.columns; ++k)
+      for (Count row = 0; row < a.rows; ++row)
+        space[row * row_words + k] = load_first<side>(data + k * a.column_stride + row, 1).get(0);
+    return;
   }
+  for (Count k = 0; k < a.columns; k += side)
+    for (Count row = 0; row < a.rows; row += side) {
+      const Count top = smaller(row, a.rows - side);
+      const Count left = smaller(k, a.columns - side);
+      const T* from = data + left * a.column_stride + top;
+      Registers<side, SquareRow::Batch> square;
+      unrolled<side>([&](Count i) {
+        square.at[i] = SquareRow::load(from + i * a.column_stride);
+        if (row % line_floats == 0) fetch(from + (side + i) * a.column_stride);
+      });
+      xsimd::transpose(square.at, square.at + side);
+      unrolled<side>(
+          [&](Count i) { square.at[i].store_unaligned(space + (top + i) * row_words + left); });
+    }
 }
 
 template <class Wide>
 Strips pack_strips(Factor a, float* space, Count row_words) {
-  const Count strip_stride = strip_rows * row_words;
-  return with_elements<Wide>(a, [&](const auto* data) -> Strips {
-    if (a.column_stride != 1) {
-      interleave_rows(data, a, space, strip_stride);
-      return {space, strip_stride, 1, strip_rows};
-    }
+  with_elements<Wide>(a, [&](const auto* data) {
+    if (a.column_stride != 1) return transpose_rows(data, a, space, row_words);
     for (Count row = 0; row < a.rows; ++row)
       convert(data + row * a.row_stride, space + row * row_words, a.columns);
-    return {space, strip_stride, row_words, 1};
   });
+  return {space, strip_rows * row_words, row_words, 1};
 }
 
 template <class Wide>
@@ -106,6 +106,7 @@ inline constexpr Multiplier float_multiplier{.strip_rows = strip_rows,
                                              .block_columns = 6 * panel_columns,
                                              .pack_panels = pack_panels<Wide>,
                                              .pack_strips = pack_strips<Wide>,
-                                             .product = product};
+                                             .product = product,
+                                             .sparse_product = sparse_product};
 
 }  // namespace snug::simd::SNUG_SIMD_NAMESPACE

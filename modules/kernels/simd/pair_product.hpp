@@ -3,6 +3,7 @@
 
 #include "elementwise.hpp"
 #include "pair_packing.hpp"
+#include "prefetch.hpp"
 
 namespace snug::simd::SNUG_SIMD_NAMESPACE {
 
@@ -85,6 +86,7 @@ inline void fetch_next_tile(const PairTile& tile) {
 /// It reads whole strips of a, and whole panels of b.
 template <auto Multiply>
 void pair_product(const Product& p) {
+  Prefetcher prefetcher(p.ahead, padded(p.columns) / tile_side);
   for (Count row = 0; row < p.rows; row += tile_side)
     for (Count column = 0; column < p.columns; column += tile_side) {
       const PairTile tile{p.depth,
@@ -96,6 +98,7 @@ void pair_product(const Product& p) {
                           p.c + row * p.c_stride + column,
                           p.c_stride};
       if (p.distant) fetch_next_tile(tile);
+      prefetcher.step();
       if (row + tile_side <= p.rows && column + tile_side <= p.columns)
         Multiply(tile);
       else

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lanes.hpp"
+#include "prefetch.hpp"
 
 namespace snug::simd::SNUG_SIMD_NAMESPACE {
 
@@ -25,9 +26,9 @@ template <class Body>
     for_lanes(p.columns - place.column, [&](auto at) { body(row, at); });
 }
 
-/// Only the `Last` of a strip may end inside a vector. A `Step` that is not 0 is a's depth stride,
-/// and says that b is packed; constant strides save a tenth of the instructions.
-template <Count Rows, Count Vectors, bool Last, Count Step = 0>
+/// Only the `Last` of a strip may end inside a vector. `Packed` says that b is, and that a's rows
+/// are contiguous; constant strides save a tenth of the instructions.
+template <Count Rows, Count Vectors, bool Last, bool Packed = false>
 [[gnu::always_inline]] inline void tile(const Product& p, Place place) {
   const bool is_ragged = Last && p.columns % lanes != 0;
   const float* start = p.start ? p.start + place.row * p.start_stride + place.column : nullptr;
@@ -47,15 +48,15 @@ template <Count Rows, Count Vectors, bool Last, Count Step = 0>
   }
 
   const Count row_stride = p.a.row_stride;
-  const Count a_step = Step > 0 ? Step : p.a.depth_stride;
-  const Count b_step = Step > 0 ? panel_columns : p.b.depth_stride;
+  const Count a_step = Packed ? 1 : p.a.depth_stride;
+  const Count b_step = Packed ? panel_columns : p.b.depth_stride;
   const float* upper = place.a;
   const float* lower = upper + 3 * row_stride;  // two pointers reach six rows with scaled indices
   const float* b = place.b;
   const auto step = [&](Count) {
     // Hides the pointers, or the compiler would keep one for every address.
-    if constexpr (Step == 0) asm("" : "+r"(upper), "+r"(lower), "+r"(b));
-    for (Count line = 0; Step > 0 && line < Vectors * lanes; line += line_floats)
+    if constexpr (!Packed) asm("" : "+r"(upper), "+r"(lower), "+r"(b));
+    for (Count line = 0; Packed && line < Vectors * lanes; line += line_floats)
       __builtin_prefetch(b + 8 * panel_columns + line);
     unrolled<Rows>([&](Count i) {
       const Vec factor((i < 3 ? upper : lower)[i % 3 * row_stride]);
@@ -70,11 +71,12 @@ template <Count Rows, Count Vectors, bool Last, Count Step = 0>
   };
   for (Count rounds = p.depth / 4; rounds > 0; --rounds, place.ahead += 4) {
     asm("" : "+r"(upper), "+r"(lower), "+r"(b));
-    if constexpr (Step > 0) fetch(place.ahead);
+    if constexpr (Packed) fetch(place.ahead);
     unrolled<4>(step);
   }
 #pragma GCC unroll 1
   for (Count left = p.depth % 4; left > 0; --left) unrolled<1>(step);
+  if (p.positive_zeros) unrolled<Rows * Vectors>([&](Count i) { sums.at[i] += 0.0F; });
 
   float* c = p.c + place.row * p.c_stride + place.column;
   if (is_ragged) {
@@ -110,31 +112,30 @@ inline void fetch_next_tile(const Product& p, Place place) {
 
 /// The strips from `row` on. Each stays in the first cache, and the panels stream from the second.
 /// Meanwhile each tile fetches a sixth of the next strip.
-template <Count Rows, Count Step = 0>
-[[gnu::noinline]] void strips(const Product& p, const float* a, Count row) {
-  const Count sixth = p.a.depth_stride == 1 ? p.a.row_stride : p.depth;
+template <Count Rows, bool Packed = false>
+[[gnu::noinline]] void strips(const Product& p, const float* a, Count row, Prefetcher& prefetcher) {
   for (; row + Rows <= p.rows; row += Rows, a += p.a.strip_stride) {
     Place place{row, 0, a, p.b.data, p.distant ? a + p.a.strip_stride : a};
     for (; place.column + panel_columns <= p.columns; place.column += panel_columns) {
       if (p.distant) fetch_next_tile(p, place);
-      tile<Rows, panel_vectors, false, Step>(p, place);
+      prefetcher.step();
+      tile<Rows, panel_vectors, false, Packed>(p, place);
       place.b += p.b.panel_stride;
-      if (p.distant && place.column < (strip_rows - 1) * panel_columns) place.ahead += sixth;
+      if (p.distant && place.column < (strip_rows - 1) * panel_columns)
+        place.ahead += p.a.row_stride;
     }
     if (place.column < p.columns) last_tile<Rows>(p, place);
   }
   if constexpr (Rows > 1)
-    if (row < p.rows) strips<Rows - 1>(p, a, row);
+    if (row < p.rows) strips<Rows - 1>(p, a, row, prefetcher);
 }
 
 inline void product(const Product& p) {
-  const Count step = p.b.depth_stride == panel_columns ? p.a.depth_stride : 0;
-  if (step == 1)
-    strips<strip_rows, 1>(p, p.a.data, 0);
-  else if (step == strip_rows)
-    strips<strip_rows, strip_rows>(p, p.a.data, 0);
+  Prefetcher prefetcher(p.ahead, p.columns < panel_columns ? 1 : p.columns / panel_columns);
+  if (p.b.depth_stride == panel_columns && p.a.depth_stride == 1)
+    strips<strip_rows, true>(p, p.a.data, 0, prefetcher);
   else
-    strips<strip_rows>(p, p.a.data, 0);
+    strips<strip_rows>(p, p.a.data, 0, prefetcher);
 }
 
 inline Count multiply_add(Count rounds) {

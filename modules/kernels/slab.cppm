@@ -1,0 +1,241 @@
+// A product that is one block deep. A block of b is packed to fit the second cache, and the strips
+// of a pass over it. Which thread computes an element changes none of its bits, so a quick one may
+// relieve a slow one.
+module;
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <span>
+
+#include "simd/table.hpp"
+
+module snug.kernels:slab;
+
+import snug.core;
+import :conversion;
+import :factors;
+import :matrix;
+import :memory;
+import :patches;
+import :routines;
+import :threads;
+
+namespace snug::kernels {
+
+/// The largest pieces of a product whose result has `n` columns.
+struct Blocks : Products {
+  /// Of an a that is packed; few if they are used once, so as to stay in the second cache.
+  Index rows;
+  /// Of a BF16 result that is several blocks deep, whose sums wait as floats in between.
+  static constexpr Index waiting_columns = 1536;
+
+  Blocks(const Cpu& cpu, Index n)
+      : Products{multiplier_of(cpu)},
+        rows((n <= block_columns ? 12 * strip_rows : align_up(528, strip_rows)) * cpu.threads) {}
+
+  Index left_words(const Matrix& a) const {
+    return strips_words(std::min(a.rows, rows), std::min(a.columns, block_depth));
+  }
+  Index right_words(const Matrix& b) const {
+    return panels_words(std::min(b.rows, block_depth), std::min(b.columns, block_columns));
+  }
+  Index waiting_floats(const Matrix& a, const Matrix& b, DType c) const {
+    if (c == DType::F32 || a.columns <= block_depth) return 0;
+    return std::min(a.rows, rows) * std::min(b.columns, waiting_columns);
+  }
+  /// The rows that are multiplied at a time. Skipping zeros takes many, to repay each slice of b.
+  Index step_rows(bool skips_zeros) const { return (skips_zeros ? 16 : 1) * strip_rows; }
+  /// For the sums of those rows, before they are rounded.
+  Index step_floats(Index height, const Matrix& b, DType c) const {
+    if (c == DType::F32) return 0;
+    return std::min(height, step_rows(sparse_product != nullptr)) *
+           std::min(b.columns, block_columns);
+  }
+};
+
+inline simd::Panels pack_right(const Cpu& cpu, const Products& products, const Matrix& b,
+                               float* space) {
+  if (!is_quantized(b.dtype)) return products.pack_right(b, space);
+  const simd::Panels panels = products.panels_at(space, b.rows);
+  // A patch must start a panel, and a unit of depth in any arithmetic.
+  const Index lines = b.column_stride == 1 ? 32 : products.panel_columns;
+  for_patches(cpu, b, lines, [&](const Matrix& patch, Index row, Index column) {
+    float* place = space + (products.from(panels, row, column).data - space);
+    products.pack_panels(factor(patch), place, panels.panel_stride);
+  });
+  return panels;
+}
+
+/// The strips of a left factor. The last may have been packed by itself.
+struct LeftFactor {
+  simd::Strips strips;
+  simd::Strips last{};
+};
+
+/// The size of each of so many `pieces`, as a multiple of `unit`.
+inline Index piece_size(Index total, Index pieces, Index unit) {
+  return unit * divide_up(total, pieces * unit);
+}
+
+/// Calls `body(first, count)` for the fewest even pieces of at most `most`.
+template <class Body>
+void for_pieces(Index total, Index most, Index unit, Body body) {
+  const Index size = piece_size(total, divide_up(total, most), unit);
+  for (Index first = 0; first < total; first += size) body(first, std::min(size, total - first));
+}
+
+/// Deals out the strips of one block after another, fewer at a time as a block runs out.
+class alignas(tensor_alignment) Dealer {
+ public:
+  /// How many more of that block's `strips` are the caller's.
+  Index deal(Index block, Index strips) {
+    Index dealt = dealt_.load(std::memory_order_relaxed);
+    for (;;) {
+      const Index left = (block + 1) * strips - dealt;
+      if (left <= 0) return 0;
+      const Index count = std::min(left, 1 + left / 4);
+      if (dealt_.compare_exchange_weak(dealt, dealt + count, std::memory_order_relaxed))
+        return count;
+    }
+  }
+
+ private:
+  std::atomic<Index> dealt_ = 0;
+};
+
+/// How the threads tile c. Each packs all the columns of b that it needs, and reads rows of a that
+/// another may have just written, which costs more.
+struct Grid {
+  Index height;
+  Index width;
+
+  Index time() const { return height * width + 16 * width + 32 * height; }
+
+  static Grid best(Index threads, const Matrix& c, const Products& products) {
+    const auto cut = [&](Index down) {
+      return Grid{piece_size(c.rows, down, products.strip_rows),
+                  piece_size(c.columns, threads / down, products.panel_columns)};
+    };
+    Grid best = cut(1);
+    for (Index down = 2; down <= threads; ++down)
+      if (cut(down).time() < best.time()) best = cut(down);
+    return best;
+  }
+};
+
+/// Whether a sample of a's floats has so many zeros that skipping them is quicker.
+inline bool is_sparse(const simd::Strips& a, Index rows, Index depth) {
+  constexpr Index samples = 32;
+  const Index length = std::min<Index>(depth, simd::widest_vector);
+  Index zeros = 0;
+  for (Index i = 0; i < samples; ++i) {
+    const float* run = a.data + i * rows / samples * a.row_stride + i * (depth - length) / samples;
+    zeros += std::count(run, run + length, 0.0F);
+  }
+  return 3 * zeros > samples * length;
+}
+
+inline simd::Region region_of(const Matrix& of) {
+  const Bytes size = size_of(of.dtype);
+  return {of.data, of.rows, of.columns * size, of.row_stride * size};
+}
+
+struct Slab {
+  const Cpu& cpu;
+  const Blocks& blocks;
+  LeftFactor a;
+  Matrix b;
+  simd::Panels packed_b;  ///< without data, if b is to be packed here
+  Matrix start;           ///< without data for zeros
+  Matrix c;
+  Epilogue epilogue;
+  Index first_element;  ///< of c, as the epilogue counts
+  Scratch scratch;
+  bool skips_zeros = blocks.sparse_product && c.rows >= 2 * blocks.strip_rows &&
+                     c.columns >= simd::widest_panel && is_sparse(a.strips, c.rows, b.rows);
+
+  static Bytes scratch_bytes(const Cpu& cpu) { return cpu.threads * Bytes{sizeof(Dealer)}; }
+
+  /// Two threads that are above each other in the grid share their rows, from opposite ends.
+  void compute() {
+    const Grid grid = Grid::best(parts_for(cpu, c.rows * c.columns, b.rows / 8), c, blocks);
+    const Index across = divide_up(c.columns, grid.width);
+    const Index parts = divide_up(c.rows, grid.height) * across;
+    auto* dealers = reinterpret_cast<Dealer*>(scratch.take(parts * Bytes{sizeof(Dealer)}).data());
+    std::uninitialized_value_construct_n(dealers, parts);
+
+    split(cpu, parts, float_grain, [&](Part part) {
+      const bool upward = part.index / across % 2 == 1;
+      const Index upper = part.index - (upward ? across : 0);
+      const Index top = upper / across * grid.height;
+      const Index left = upper % across * grid.width;
+      const Index strips = divide_up(std::min(2 * grid.height, c.rows - top), blocks.strip_rows);
+      Scratch own = scratch.of_thread(part.index);
+      float* space = own.floats(blocks.right_words(b));
+      float* sums = own.floats(blocks.step_floats(c.rows, b, c.dtype));
+      Index block = 0;
+      for_pieces(std::min(grid.width, c.columns - left), blocks.block_columns, blocks.panel_columns,
+                 [&](Index j, Index columns) {
+                   Index count = dealers[upper].deal(block, strips);
+                   const auto panels = count > 0 ? pack(left + j, columns, space) : simd::Panels{};
+                   for (Index done = 0; count > 0; count = dealers[upper].deal(block, strips)) {
+                     const Index row =
+                         top + (upward ? strips - done - count : done) * blocks.strip_rows;
+                     for_pieces(std::min(count * blocks.strip_rows, c.rows - row),
+                                blocks.step_rows(skips_zeros), blocks.strip_rows,
+                                [&](Index i, Index rows) {
+                                  multiply(panels, row + i, rows, left + j, columns, sums);
+                                });
+                     done += count;
+                   }
+                   ++block;
+                 });
+    });
+  }
+
+  simd::Panels pack(Index column, Index columns, float* space) const {
+    return packed_b.data ? blocks.from(packed_b, 0, column)
+                         : pack_right(cpu, blocks, b.column_range(column, columns), space);
+  }
+
+  /// One step. `space` takes its sums if c is BF16.
+  void multiply(simd::Panels panels, Index row, Index rows, Index column, Index columns,
+                float* space) const {
+    const Matrix result = c.row_range(row, rows).column_range(column, columns);
+    const Matrix sums = c.dtype == DType::F32 ? result : Matrix::of(space, rows, columns, columns);
+    const Index first = first_element + row * c.row_stride + column;
+    simd::Strips strips = a.strips;
+    strips.data += row / blocks.strip_rows * strips.strip_stride;
+    if (rows < blocks.strip_rows && a.last.data) strips = a.last;
+
+    // What follows the product reads or writes these, and should not wait for memory.
+    std::array<simd::Region, 4> regions;
+    Index count = 0;
+    if (c.dtype != DType::F32) regions[count++] = region_of(result);
+    for (const Epilogue::Step& step : epilogue.steps)
+      if (const TensorView* operand = step.operand; operand && count < std::ssize(regions))
+        regions[count++] = region_of({operand->data + first * size_of(operand->dtype),
+                                      operand->dtype, rows, columns, c.row_stride});
+
+    const auto product = skips_zeros ? blocks.sparse_product : blocks.product;
+    product({.rows = rows,
+             .columns = columns,
+             .depth = blocks.words(b.rows),
+             .a = strips,
+             .b = panels,
+             .c = sums.row(0),
+             .c_stride = sums.row_stride,
+             .start = start.data ? start.row(row) + column : nullptr,
+             .start_stride = start.row_stride,
+             .distant = true,
+             .positive_zeros = true,
+             .ahead = {regions.data(), count}});
+    for (Index i = 0; i < rows && !epilogue.steps.empty(); ++i)
+      apply(cpu, epilogue, sums.row(i), first + i * c.row_stride, columns);
+    if (c.dtype != DType::F32) convert(cpu, sums, result);
+  }
+};
+
+}  // namespace snug::kernels
