@@ -25,8 +25,7 @@ inline Index odd_lines(Index floats) {
 struct Products : simd::Multiplier {
   Index words(Index depth) const { return align_up(depth, depth_unit) / per_word; }
 
-  /// Packing may write a little past a row.
-  Index row_words(Index depth) const { return odd_lines(words(depth) + 1); }
+  Index row_words(Index depth) const { return odd_lines(words(depth)); }
   Index strips_words(Index rows, Index depth) const {
     return align_up(rows, strip_rows) * row_words(depth);
   }

@@ -5,6 +5,7 @@ module;
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cmath>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -89,13 +90,13 @@ void for_pieces(Index total, Index most, Index unit, Body body) {
 /// Deals out the strips of one block after another, fewer at a time as a block runs out.
 class alignas(tensor_alignment) Dealer {
  public:
-  /// How many more of that block's `strips` are the caller's.
-  Index deal(Index block, Index strips) {
+  /// How many more of that block's `strips` are the caller's: `least` or more, if any are left.
+  Index deal(Index block, Index strips, Index least) {
     Index dealt = dealt_.load(std::memory_order_relaxed);
     for (;;) {
       const Index left = (block + 1) * strips - dealt;
       if (left <= 0) return 0;
-      const Index count = std::min(left, 1 + left / 4);
+      const Index count = std::min(left, least + left / 4);
       if (dealt_.compare_exchange_weak(dealt, dealt + count, std::memory_order_relaxed))
         return count;
     }
@@ -125,22 +126,30 @@ struct Grid {
   }
 };
 
-/// Whether a sample of a's floats has so many zeros that skipping them is quicker.
-inline bool is_sparse(const simd::Strips& a, Index rows, Index depth) {
-  constexpr Index samples = 32;
+/// Whether a seems to have so many zeros that skipping them is quicker.
+inline bool seems_sparse(const simd::Strips& a, Index rows, Index depth) {
+  constexpr Index probes = 32;
   const Index length = std::min<Index>(depth, simd::widest_vector);
   Index zeros = 0;
-  for (Index i = 0; i < samples; ++i) {
-    const float* run = a.data + i * rows / samples * a.row_stride + i * (depth - length) / samples;
+  for (Index i = 0; i < probes; ++i) {
+    const float* run = a.data + i * rows / probes * a.row_stride + i * (depth - length) / probes;
     zeros += std::count(run, run + length, 0.0F);
   }
-  return 3 * zeros > samples * length;
+  return 3 * zeros > probes * length;
 }
 
 inline simd::Region region_of(const Matrix& of) {
   const Bytes size = size_of(of.dtype);
   return {of.data, of.rows, of.columns * size, of.row_stride * size};
 }
+
+/// Some columns of b, packed.
+struct Block {
+  simd::Panels panels;
+  Index column;
+  Index columns;
+  bool skips_zeros;
+};
 
 struct Slab {
   const Cpu& cpu;
@@ -153,8 +162,8 @@ struct Slab {
   Epilogue epilogue;
   Index first_element;  ///< of c, as the epilogue counts
   Scratch scratch;
-  bool skips_zeros = blocks.sparse_product && c.rows >= 2 * blocks.strip_rows &&
-                     c.columns >= simd::widest_panel && is_sparse(a.strips, c.rows, b.rows);
+  bool is_sparse = blocks.sparse_product && c.rows >= 2 * blocks.strip_rows &&
+                   c.columns >= blocks.sparse_columns && seems_sparse(a.strips, c.rows, b.rows);
 
   static Bytes scratch_bytes(const Cpu& cpu) { return cpu.threads * Bytes{sizeof(Dealer)}; }
 
@@ -175,34 +184,46 @@ struct Slab {
       Scratch own = scratch.of_thread(part.index);
       float* space = own.floats(blocks.right_words(b));
       float* sums = own.floats(blocks.step_floats(c.rows, b, c.dtype));
-      Index block = 0;
+      Index number = 0;
+      const auto deal = [&] { return dealers[upper].deal(number, strips, is_sparse ? 4 : 1); };
       for_pieces(std::min(grid.width, c.columns - left), blocks.block_columns, blocks.panel_columns,
                  [&](Index j, Index columns) {
-                   Index count = dealers[upper].deal(block, strips);
-                   const auto panels = count > 0 ? pack(left + j, columns, space) : simd::Panels{};
-                   for (Index done = 0; count > 0; count = dealers[upper].deal(block, strips)) {
-                     const Index row =
-                         top + (upward ? strips - done - count : done) * blocks.strip_rows;
-                     for_pieces(std::min(count * blocks.strip_rows, c.rows - row),
-                                blocks.step_rows(skips_zeros), blocks.strip_rows,
-                                [&](Index i, Index rows) {
-                                  multiply(panels, row + i, rows, left + j, columns, sums);
-                                });
-                     done += count;
+                   Index count = deal();
+                   const Block block = count > 0 ? pack(left + j, columns, space) : Block{};
+                   for (Index done = 0; count > 0; done += count, count = deal()) {
+                     const Index first = upward ? strips - done - count : done;
+                     multiply_strips(block, top + first * blocks.strip_rows, count, sums);
                    }
-                   ++block;
+                   ++number;
                  });
     });
   }
 
-  simd::Panels pack(Index column, Index columns, float* space) const {
-    return packed_b.data ? blocks.from(packed_b, 0, column)
-                         : pack_right(cpu, blocks, b.column_range(column, columns), space);
+  Block pack(Index column, Index columns, float* space) const {
+    const simd::Panels panels =
+        packed_b.data ? blocks.from(packed_b, 0, column)
+                      : pack_right(cpu, blocks, b.column_range(column, columns), space);
+    return {panels, column, columns,
+            is_sparse && columns >= blocks.sparse_columns && is_finite(panels, columns)};
+  }
+
+  /// Zero times an infinity is NaN, and must not be skipped. Only whole panels skip anything.
+  bool is_finite(simd::Panels panels, Index columns) const {
+    float squares = 0;
+    for (Index i = 0; i < columns / blocks.panel_columns; ++i, panels.data += panels.panel_stride)
+      squares += routines(cpu).dot(panels.data, panels.data, b.rows * blocks.panel_columns);
+    return std::isfinite(squares);
+  }
+
+  void multiply_strips(const Block& block, Index row, Index count, float* space) const {
+    for_pieces(std::min(count * blocks.strip_rows, c.rows - row),
+               blocks.step_rows(block.skips_zeros), blocks.strip_rows,
+               [&](Index i, Index rows) { multiply(block, row + i, rows, space); });
   }
 
   /// One step. `space` takes its sums if c is BF16.
-  void multiply(simd::Panels panels, Index row, Index rows, Index column, Index columns,
-                float* space) const {
+  void multiply(const Block& block, Index row, Index rows, float* space) const {
+    const auto [panels, column, columns, skips_zeros] = block;
     const Matrix result = c.row_range(row, rows).column_range(column, columns);
     const Matrix sums = c.dtype == DType::F32 ? result : Matrix::of(space, rows, columns, columns);
     const Index first = first_element + row * c.row_stride + column;

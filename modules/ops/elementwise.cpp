@@ -35,7 +35,7 @@ struct Activation {
   /// Its name, and its flops per element.
   std::pair<const char*, Index> row() const {
     constexpr std::array<std::pair<const char*, Index>, 6> rows{
-        {{"relu", 1}, {"gelu", 80}, {"gelu", 40}, {"silu", 35}, {"tanh", 60}, {"sigmoid", 35}}};
+        {{"relu", 1}, {"gelu", 55}, {"gelu", 40}, {"silu", 35}, {"tanh", 60}, {"sigmoid", 35}}};
     return rows.at(static_cast<std::size_t>(kind));
   }
 

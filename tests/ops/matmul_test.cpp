@@ -2,7 +2,9 @@
 // the scratch that it asks for.
 #include <array>
 #include <bit>
+#include <functional>
 #include <limits>
+#include <numeric>
 #include <span>
 #include <utility>
 
@@ -223,15 +225,15 @@ void thin_out(Stored& factor, double share, std::mt19937& random) {
 TEST_P(Matmul, SkippingZerosChangesNoBit) {
   std::mt19937 random(GetParam());
   // Only a very short sum can be -0.
-  for (const auto [zeros, depth] : {std::pair(0.4, 130), {0.7, 900}, {0.7, 2}, {0.999, 200}}) {
+  for (const auto [zeros, depth] : {std::pair(0.4, 130), {0.7, 900}, {0.7, 2}, {0.999, 70}}) {
     const auto side = [&](Index least, Index range) { return least + Index(random() % range); };
     const auto dtype = [&] { return random() % 3 == 0 ? DType::BF16 : DType::F32; };
-    const Index m = side(12, zeros < 0.5 ? 120 : 20);
+    const Index m = side(12, depth == 2 ? 900 : 20);
     const Index n = side(64, 200);
     const Index k = side(1, depth);
     const DType result = dtype();
     const bool adds = result == DType::F32 && random() % 2 == 0;
-    Case test{{m, k, random() % 2 == 0, dtype(), random},
+    Case test{{m, k, random() % 3 == 0, dtype(), random},
               {k, n, random() % 2 == 0, dtype(), random},
               {m, n, false, result, random},
               {1, n, false, DType::F32, random},
@@ -239,8 +241,11 @@ TEST_P(Matmul, SkippingZerosChangesNoBit) {
               !adds};
     thin_out(test.a, zeros, random);
     for (Stored* other : {&test.b, &test.start, &test.bias}) thin_out(*other, 0.2, random);
+    std::vector arithmetics{Arithmetic::Float32, Arithmetic::Bf16Widened};
+    if (result == DType::F32 && test.a.shape.dtype == DType::F32 && test.a.shape.column_stride == 1)
+      arithmetics.push_back(Arithmetic::Float32Unpacked);
     for (const Isa isa : kernels::supported_isas())
-      for (const Arithmetic arithmetic : {Arithmetic::Float32, Arithmetic::Bf16Widened}) {
+      for (const Arithmetic arithmetic : arithmetics) {
         const Cpu cpu{static_cast<int>(side(1, 3)), isa, arithmetic};
         const Stored whole = test.start;  // NOLINT(performance-unnecessary-copy-initialization)
         multiply(cpu, test.a.matrix(), test.b.matrix(), whole.matrix(), test.options());
@@ -250,16 +255,51 @@ TEST_P(Matmul, SkippingZerosChangesNoBit) {
   }
 }
 
-TEST(SparseProduct, PassesOnANanAmongZeros) {
-  constexpr Index side = 128;
-  std::vector<float> a(side * side);
-  const std::vector<float> b(side * side, 1);
-  a[5 * side + 77] = std::numeric_limits<float>::quiet_NaN();
+TEST(SparseProduct, HidesNothingThatIsNotFinite) {
+  using Limits = std::numeric_limits<float>;
+  constexpr Index side = 150;
+  const auto square = [](const std::vector<float>& of) {
+    return Matrix::of(of.data(), side, side, side);
+  };
+  std::mt19937 random(0);
+  for (const Isa isa : kernels::supported_isas())
+    for (int round = 0; round < 16; ++round) {
+      std::vector<float> a(side * side);
+      std::vector<float> b(side * side, 1);
+      std::vector<float> c(side * side);
+      (round % 2 == 0 ? a : b)[random() % c.size()] =
+          round % 4 < 2 ? Limits::quiet_NaN() : Limits::infinity();
+      multiply({2, isa}, square(a), square(b), square(c), {});
+      EXPECT_EQ(std::ranges::count_if(c, [](float x) { return !std::isfinite(x); }), side);
+    }
+}
+
+TEST(SparseProduct, AppliesItsEpilogueToEveryRow) {
+  constexpr Index rows = 500;
+  constexpr Index columns = 140;
+  std::mt19937 random(0);
+  Case test{{rows, 20, false, DType::F32, random},
+            {20, columns, false, DType::F32, random},
+            {rows, columns, false, DType::F32, random},
+            {1, columns, false, DType::F32, random},
+            false,
+            false};
+  thin_out(test.a, 0.6, random);
+  std::vector<float> terms(rows * columns);
+  std::iota(terms.begin(), terms.end(), 0.0F);
+  const TensorView operand{reinterpret_cast<std::byte*>(terms.data()), {rows, columns}};
   for (const Isa isa : kernels::supported_isas()) {
-    std::vector<float> c(side * side);
-    multiply({1, isa}, Matrix::of(a.data(), side, side, side),
-             Matrix::of(b.data(), side, side, side), Matrix::of(c.data(), side, side, side), {});
-    EXPECT_EQ(std::ranges::count_if(c, [](float x) { return std::isnan(x); }), side);
+    const Cpu cpu{1, isa};
+    const std::array steps{Epilogue::Step{+[](const float* a, const float* b, float* y, Index n) {
+                                            std::transform(a, a + n, b, y, std::plus());
+                                          },
+                                          &operand}};
+    std::vector<float> c(terms.size());
+    multiply(cpu, test.a.matrix(), test.b.matrix(), Matrix::of(c.data(), rows, columns, columns),
+             {.epilogue = {steps}});
+    const Values plain = test.run(cpu);
+    for (std::size_t i = 0; i < c.size(); ++i)
+      ASSERT_EQ(c[i], static_cast<float>(plain[i]) + terms[i]) << i;
   }
 }
 

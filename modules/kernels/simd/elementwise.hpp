@@ -14,8 +14,8 @@ struct Relu {
 };
 
 /// x times the normal distribution's cumulative function, whose tail is its density times a
-/// polynomial. The form is that of Abramowitz and Stegun's 26.2.17, with a minimax fit of one more
-/// term.
+/// polynomial in 1 / (1 + p |x|). The form is that of Abramowitz and Stegun's 26.2.17, with a
+/// minimax fit of one more term.
 struct Gelu {
   static Vec bell(Vec x) { return exponential(-0.5F * x * x); }
   static Vec cumulative(Vec x, Vec bell) {

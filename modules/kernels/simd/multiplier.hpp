@@ -62,8 +62,7 @@ struct Product {
   const float* start = nullptr;  ///< null for zeros
   Count start_stride = 0;
   bool distant = false;  ///< a and c may be outside the cache, so fetch them ahead
-  /// Floats turn a result of -0 into 0, since adding a term of 0 does that and skipping it does
-  /// not.
+  /// Stores -0 as 0, so that skipping terms of zero changes no bit. Pairs ignore it.
   bool positive_zeros = false;
   Regions ahead;  ///< what the caller will want next, to be fetched meanwhile
 };
@@ -92,9 +91,10 @@ struct Multiplier {
   /// A strip takes `row_words` for each of its rows.
   Strips (*pack_strips)(Factor a, float* space, Count row_words);
   void (*product)(const Product& product);
-  /// The same with `positive_zeros`, but it skips the zeros of a, whose rows are contiguous. b is
-  /// packed, and the bits are the same if it is finite. Null for pairs.
+  /// The same, but it skips the zeros of a, whose rows are contiguous. It needs `positive_zeros`,
+  /// and a b that is packed and finite. Null for pairs.
   void (*sparse_product)(const Product& product) = nullptr;
+  Count sparse_columns = 0;  ///< the fewest for which it skips any
 };
 
 /// These multiply pairs of bf16. The first has the same bits as the second, on any processor.

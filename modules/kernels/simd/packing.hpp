@@ -107,6 +107,7 @@ inline constexpr Multiplier float_multiplier{.strip_rows = strip_rows,
                                              .pack_panels = pack_panels<Wide>,
                                              .pack_strips = pack_strips<Wide>,
                                              .product = product,
-                                             .sparse_product = sparse_product};
+                                             .sparse_product = sparse_product,
+                                             .sparse_columns = sparse_columns};
 
 }  // namespace snug::simd::SNUG_SIMD_NAMESPACE

@@ -11,6 +11,8 @@ namespace snug::simd::SNUG_SIMD_NAMESPACE {
 inline constexpr Count slice_depth = 64;
 /// A slice then takes at most 32 KiB.
 inline constexpr Count slice_panels = lanes == 16 ? 2 : 6;
+/// With fewer sums in a row, each multiply-add would wait for the one before.
+inline constexpr Count sparse_columns = 8 * lanes;
 
 /// A NaN counts as nonzero.
 inline std::uint64_t nonzero_bits(const float* x, Count n) {
@@ -53,7 +55,7 @@ template <Count Panels>
   }
 }
 
-/// With fewer than eight sums in a row, each multiply-add would wait for the one before.
+/// In slices of so many `Panels`, and then in narrower ones.
 template <Count Panels>
 void sparse_slices(Product rest, Prefetcher& prefetcher) {
   constexpr Count columns = Panels * panel_columns;
@@ -71,7 +73,7 @@ void sparse_slices(Product rest, Prefetcher& prefetcher) {
     rest.c += columns;
     if (rest.start) rest.start += columns;
   }
-  if constexpr ((Panels - 1) * panel_vectors >= 8)
+  if constexpr (columns > sparse_columns)
     sparse_slices<Panels - 1>(rest, prefetcher);
   else if (rest.columns > 0)
     strips<strip_rows, true>(rest, rest.a.data, 0, prefetcher);

@@ -69,7 +69,7 @@ void add_rows(const UnpackedProduct& p, const T* b, Count k) {
         fetch(b + (i + Depth) * stride + at.offset);
         sum = xsimd::fma(left.at[i], at.load(b + i * stride), sum);
       });
-      at.store(c, sum);
+      at.store(c, sum + 0.0F);  // -0 becomes 0, as with packing
     });
   }
 }
