@@ -136,8 +136,14 @@ struct Head {
 
   Index padded(const Scores& of) const { return align_up(of.values.columns, products.score_unit); }
 
-  void score(const Matrix& vectors, simd::Panels against, const Scores& to) const {
-    multiply(vectors, against, to.values.column_range(0, padded(to)));
+  /// A head's vectors are too far apart for the processor to guess, so some are fetched `ahead`.
+  void score(const Matrix& vectors, simd::Panels against, const Scores& to,
+             std::initializer_list<simd::Region> ahead) const {
+    products.multiply(vectors, against, to.values.column_range(0, padded(to)), false, left_space,
+                      ahead);
+  }
+  simd::Region step_at(Index first, const Matrix& tokens) const {
+    return region_of(own(tokens).row_range(first, std::min(products.step_queries, length - first)));
   }
 
   /// It also hides the keys before the window.
@@ -171,7 +177,8 @@ struct Head {
       const Index count = std::min(products.step_queries, end - first);
       const Index key = first_scored(shape, first);
       const Scores weights = step.scores(first, count, key, seen_before(first + count) - key);
-      score(own(qkv).row_range(first, count), products.from(packed_keys, 0, key - base), weights);
+      score(own(qkv).row_range(first, count), products.from(packed_keys, 0, key - base), weights,
+            {step_at(first, y), step_at(first + count, qkv)});
       for (Index row = 0; row < count; ++row)
         log_sums[first_log_sum() + first + row] = simd.masked_softmax(masked(weights, row));
       drop(weights);
@@ -232,8 +239,12 @@ class KeyBlock {
     const Matrix y = head_.own(of_.y).row_range(weights.first_query, dy.rows);
     const FloatRuns outputs(cpu, y.data, y.dtype, head_.vector_space);
     const FloatRuns gradients(cpu, dy.data, dy.dtype, head_.left_space);
-    head_.score(queries, transposed_keys_, weights);
-    head_.score(dy, transposed_values_, dscores);
+    const Index first = weights.first_query;
+    const Index next = first + queries.rows;
+    head_.score(queries, transposed_keys_, weights,
+                {head_.step_at(first, of_.y), head_.step_at(first, dqkv_)});
+    head_.score(dy, transposed_values_, dscores,
+                {head_.step_at(next, of_.qkv), head_.step_at(next, of_.dy)});
     head_.drop(dscores);
     const float* log_sums = of_.log_sums + head_.first_log_sum() + weights.first_query;
     for (Index row = 0; row < queries.rows; ++row) {

@@ -14,6 +14,7 @@ std::vector<Isa> supported_isas() {
   std::vector<Isa> isas{Isa::Baseline};
   const auto has = xsimd::available_architectures();
   if (has.fma3_avx2 != 0) isas.push_back(Isa::Avx2);
+  // Every processor with these also has AVX-512 VL, which xsimd does not report.
   if (has.avx512bw != 0 && has.avx512dq != 0 && has.avx512cd != 0) isas.push_back(Isa::Avx512);
   return isas;
 }

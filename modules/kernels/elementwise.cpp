@@ -9,20 +9,12 @@ module;
 module snug.kernels;
 
 namespace snug::kernels {
-namespace {
 
-const simd::Activation& routines_for(const Cpu& cpu, Activation kind) {
+const simd::Activation& activation(const Cpu& cpu, Activation kind) {
   using simd::Table;
   constexpr std::array members{&Table::relu, &Table::gelu, &Table::gelu_tanh,
                                &Table::silu, &Table::tanh, &Table::sigmoid};
   return routines(cpu).*members[static_cast<std::size_t>(kind)];
-}
-
-}  // namespace
-
-Pointwise activation(const Cpu& cpu, Activation kind) { return routines_for(cpu, kind).forward; }
-Pointwise activation_gradient(const Cpu& cpu, Activation kind) {
-  return routines_for(cpu, kind).backward;
 }
 
 void map(const Cpu& cpu, Pointwise function, const TensorView& a, const TensorView& b,

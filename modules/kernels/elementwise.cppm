@@ -5,21 +5,15 @@ export module snug.kernels:elementwise;
 
 import snug.core;
 import :memory;
+import :routines;
 
 // An output may have the address of an input, unless a comment says otherwise.
 export namespace snug::kernels {
 
 enum class Activation : std::uint8_t { Relu, Gelu, GeluTanh, Silu, Tanh, Sigmoid };
 
-/// Whether the gradient is a function of the output; if not, it is one of the input.
-constexpr bool gradient_reads_output(Activation kind) {
-  return kind == Activation::Relu || kind == Activation::Tanh || kind == Activation::Sigmoid;
-}
-
 /// The routines for the Cpu's instruction set.
-Pointwise activation(const Cpu& cpu, Activation kind);
-/// Of dy and the saved value.
-Pointwise activation_gradient(const Cpu& cpu, Activation kind);
+const simd::Activation& activation(const Cpu& cpu, Activation kind);
 
 void map(const Cpu& cpu, Pointwise function, const TensorView& a, const TensorView& b,
          const TensorView& y, const Epilogue& epilogue = {});

@@ -1,6 +1,8 @@
 // From matrices to what the vector routines multiply.
 module;
 #include <cstddef>
+#include <initializer_list>
+#include <iterator>
 
 #include "simd/table.hpp"
 
@@ -14,6 +16,12 @@ namespace snug::kernels {
 
 inline simd::Factor factor(const Matrix& of) {
   return {of.data, of.dtype == DType::BF16, of.rows, of.columns, of.row_stride, of.column_stride};
+}
+
+inline simd::Region region_of(const Matrix& of) {
+  if (of.column_stride != 1) return region_of(of.transposed());
+  const Bytes size = size_of(of.dtype);
+  return {of.data, of.rows, of.columns * size, of.row_stride * size};
 }
 
 /// An odd number of cache lines, so that a column of such rows spreads over the cache's sets.
@@ -58,17 +66,23 @@ struct Products : simd::Multiplier {
            a.rows % strip_rows == 0 && a.columns % depth_unit == 0;
   }
   simd::Strips in_place(const Matrix& a) const {
-    const Index row_stride = a.row_stride / per_word;
-    return {a.row(0), strip_rows * row_stride, row_stride, a.column_stride};
+    return {a.row(0), a.row_stride / per_word, a.column_stride};
   }
 
   /// c = a b on this thread, plus what c held if `add`. It takes as many of b's rows and columns as
   /// a and c have. `space` is for an a that must be packed.
   void multiply(const Matrix& a, simd::Panels b, const Matrix& c, bool add = false,
-                float* space = nullptr) const {
-    product({c.rows, c.columns, words(a.columns),
-             reads_in_place(a) ? in_place(a) : pack_left(a, space), b, c.row(0), c.row_stride,
-             add ? c.row(0) : nullptr, c.row_stride});
+                float* space = nullptr, std::initializer_list<simd::Region> ahead = {}) const {
+    product({.rows = c.rows,
+             .columns = c.columns,
+             .depth = words(a.columns),
+             .a = reads_in_place(a) ? in_place(a) : pack_left(a, space),
+             .b = b,
+             .c = c.row(0),
+             .c_stride = c.row_stride,
+             .start = add ? c.row(0) : nullptr,
+             .start_stride = c.row_stride,
+             .ahead = {ahead.begin(), std::ssize(ahead)}});
   }
 };
 

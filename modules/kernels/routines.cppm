@@ -4,8 +4,9 @@ import snug.core;
 
 extern "C++" {
 namespace snug::simd {
-struct Table;  // both in "simd/table.hpp"
+struct Table;  // all in "simd/table.hpp"
 struct Multiplier;
+struct Activation;
 }  // namespace snug::simd
 }
 

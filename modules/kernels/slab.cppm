@@ -27,14 +27,16 @@ namespace snug::kernels {
 
 /// The largest pieces of a product whose result has `n` columns.
 struct Blocks : Products {
-  /// Of an a that is packed; few if they are used once, so as to stay in the second cache.
+  /// Of an a that is packed. If they are used once, they are few enough to stay in the second
+  /// cache.
   Index rows;
   /// Of a BF16 result that is several blocks deep, whose sums wait as floats in between.
   static constexpr Index waiting_columns = 1536;
 
   Blocks(const Cpu& cpu, Index n)
       : Products{multiplier_of(cpu)},
-        rows((n <= block_columns ? 12 * strip_rows : align_up(528, strip_rows)) * cpu.threads) {}
+        rows(align_up(n <= block_columns ? block_columns * 2 / 3 : 528, strip_rows) * cpu.threads) {
+  }
 
   Index left_words(const Matrix& a) const {
     return strips_words(std::min(a.rows, rows), std::min(a.columns, block_depth));
@@ -138,17 +140,23 @@ inline bool seems_sparse(const simd::Strips& a, Index rows, Index depth) {
   return 3 * zeros > probes * length;
 }
 
-inline simd::Region region_of(const Matrix& of) {
-  const Bytes size = size_of(of.dtype);
-  return {of.data, of.rows, of.columns * size, of.row_stride * size};
-}
-
 /// Some columns of b, packed.
 struct Block {
   simd::Panels panels;
   Index column;
   Index columns;
   bool skips_zeros;
+  simd::Region next{};  ///< what is still to be fetched of the block that follows
+  Index rows_left = 0;  ///< that this thread expects to multiply meanwhile
+
+  simd::Region take_next(Index rows) {
+    simd::Region share = next;
+    if (rows < rows_left) share.runs = next.runs * rows / rows_left;
+    rows_left -= rows;
+    next.runs -= share.runs;
+    next.data = static_cast<const std::byte*>(next.data) + share.runs * next.stride;
+    return share;
+  }
 };
 
 struct Slab {
@@ -186,17 +194,28 @@ struct Slab {
       float* sums = own.floats(blocks.step_floats(c.rows, b, c.dtype));
       Index number = 0;
       const auto deal = [&] { return dealers[upper].deal(number, strips, is_sparse ? 4 : 1); };
-      for_pieces(std::min(grid.width, c.columns - left), blocks.block_columns, blocks.panel_columns,
-                 [&](Index j, Index columns) {
-                   Index count = deal();
-                   const Block block = count > 0 ? pack(left + j, columns, space) : Block{};
-                   for (Index done = 0; count > 0; done += count, count = deal()) {
-                     const Index first = upward ? strips - done - count : done;
-                     multiply_strips(block, top + first * blocks.strip_rows, count, sums);
-                   }
-                   ++number;
-                 });
+      const Index width = std::min(grid.width, c.columns - left);
+      for_pieces(width, blocks.block_columns, blocks.panel_columns, [&](Index j, Index columns) {
+        Index count = deal();
+        Block block = count > 0 ? pack(left + j, columns, space) : Block{};
+        block.next = source_of(left + j + columns, std::min(columns, width - j - columns));
+        block.rows_left = grid.height;
+        for (Index done = 0; count > 0; done += count, count = deal()) {
+          const Index first = upward ? strips - done - count : done;
+          multiply_strips(block, top + first * blocks.strip_rows, count, sums);
+        }
+        ++number;
+      });
     });
+  }
+
+  /// What `pack` will read, or else the products themselves.
+  simd::Region source_of(Index column, Index columns) const {
+    if (columns == 0 || is_quantized(b.dtype)) return {};
+    if (!packed_b.data) return region_of(b.column_range(column, columns));
+    return region_of(
+        Matrix::of(blocks.from(packed_b, 0, column).data, columns / blocks.panel_columns,
+                   blocks.words(b.rows) * blocks.panel_columns, packed_b.panel_stride));
   }
 
   Block pack(Index column, Index columns, float* space) const {
@@ -215,37 +234,39 @@ struct Slab {
     return std::isfinite(squares);
   }
 
-  void multiply_strips(const Block& block, Index row, Index count, float* space) const {
+  void multiply_strips(Block& block, Index row, Index count, float* space) const {
     for_pieces(std::min(count * blocks.strip_rows, c.rows - row),
                blocks.step_rows(block.skips_zeros), blocks.strip_rows,
                [&](Index i, Index rows) { multiply(block, row + i, rows, space); });
   }
 
   /// One step. `space` takes its sums if c is BF16.
-  void multiply(const Block& block, Index row, Index rows, float* space) const {
-    const auto [panels, column, columns, skips_zeros] = block;
+  void multiply(Block& block, Index row, Index rows, float* space) const {
+    const Index column = block.column;
+    const Index columns = block.columns;
     const Matrix result = c.row_range(row, rows).column_range(column, columns);
     const Matrix sums = c.dtype == DType::F32 ? result : Matrix::of(space, rows, columns, columns);
     const Index first = first_element + row * c.row_stride + column;
     simd::Strips strips = a.strips;
-    strips.data += row / blocks.strip_rows * strips.strip_stride;
+    strips.data += row * strips.row_stride;
     if (rows < blocks.strip_rows && a.last.data) strips = a.last;
 
     // What follows the product reads or writes these, and should not wait for memory.
-    std::array<simd::Region, 4> regions;
+    std::array<simd::Region, 5> regions;
     Index count = 0;
     if (c.dtype != DType::F32) regions[count++] = region_of(result);
     for (const Epilogue::Step& step : epilogue.steps)
-      if (const TensorView* operand = step.operand; operand && count < std::ssize(regions))
+      if (const TensorView* operand = step.operand; operand && count + 1 < std::ssize(regions))
         regions[count++] = region_of({operand->data + first * size_of(operand->dtype),
                                       operand->dtype, rows, columns, c.row_stride});
+    regions[count++] = block.take_next(rows);
 
-    const auto product = skips_zeros ? blocks.sparse_product : blocks.product;
+    const auto product = block.skips_zeros ? blocks.sparse_product : blocks.product;
     product({.rows = rows,
              .columns = columns,
              .depth = blocks.words(b.rows),
              .a = strips,
-             .b = panels,
+             .b = block.panels,
              .c = sums.row(0),
              .c_stride = sums.row_stride,
              .start = start.data ? start.row(row) + column : nullptr,

@@ -13,8 +13,6 @@ module;
 
 module snug.kernels;
 
-import :factors;
-
 namespace snug::kernels {
 namespace {
 
@@ -34,11 +32,7 @@ struct PointShape {
   Index point_stride = rows * row_stride + simd::widest_vector;
 
   Index floats() const { return points * point_stride; }
-  Bytes bytes() const { return Scratch::bytes_for(floats()); }
   simd::Points at(float* data) const { return {data, point_stride, row_stride}; }
-  Matrix point(const float* data, Index index, Index count) const {
-    return Matrix::of(data + index * point_stride, count, columns, row_stride);
-  }
 };
 
 /// The size of the fewest even pieces of at most `most`.
@@ -69,7 +63,7 @@ class Winograd final : public Convolution {
     from_.pixel_stride = from_.channels;
     to_.pixel_stride = to_.channels;
     filters_ = {from_.channels, to_.channels};
-    Index block = 4 * simd::float_strip_rows;
+    Index block = 8 * simd::float_strip_rows;
     if (product == Product::WeightGradient) {
       // The tiles are the depth of this product, which a short one would slow.
       term_tiles_ = even_pieces(tiles(), 256);
@@ -80,11 +74,15 @@ class Winograd final : public Convolution {
     }
     inputs_ = {block, from_.channels};
     outputs_ = {block, to_.channels};
+    if (product != Product::WeightGradient)
+      inputs_.point_stride = outputs_.point_stride =
+          std::max(inputs_.point_stride, outputs_.point_stride);
   }
 
   Needs needs() const override {
     Needs needs{.flops = checked_multiply(tiles(), tile_flops()),
-                .thread_scratch = inputs_.bytes() + outputs_.bytes() + filters_.bytes()};
+                .thread_scratch = Scratch::bytes_for(inputs_offset() + inputs_.floats()) +
+                                  Scratch::bytes_for(filters_.floats())};
     if (product_ != Product::WeightGradient) return needs;
     const Terms terms = terms_of(1);
     needs.flops = checked_add(needs.flops, terms.count * 100 * from_.channels * to_.channels);
@@ -103,10 +101,8 @@ class Winograd final : public Convolution {
       Index finished = output_before(rows.begin);
       const Index begin = rows.begin * to_.across;
       for_blocks(begin, rows.end * to_.across, from, space, [&](simd::TileRun run) {
-        for (Index point = 0; point < points; ++point)
-          products_.multiply(inputs_.point(space.inputs, point, run.count),
-                             panels(filters_.point(space.filters, point, filters_.rows)),
-                             outputs_.point(space.outputs, point, run.count));
+        simd_.multiply_points({run.count, to_.channels, from_.channels, inputs_.at(space.inputs),
+                               filters_.at(space.filters), outputs_.at(space.outputs)});
         simd_.points_to_outputs(run, outputs_.at(space.outputs), bias, to);
         const Index written = output_before((run.first + run.count) / run.across);
         kernels::apply(cpu_, epilogue, to + finished, finished, written - finished);
@@ -151,18 +147,18 @@ class Winograd final : public Convolution {
 
   Index tiles() const { return to_.down * to_.across; }
   Index filter_size() const { return taps * from_.channels; }
+  /// Where it can, each point of the outputs replaces the inputs' point before, to spare the cache.
+  Index inputs_offset() const {
+    return product_ == Product::WeightGradient ? outputs_.floats() : outputs_.point_stride;
+  }
   Space space_on(Scratch own) const {
-    return {own.floats(inputs_.floats()), own.floats(outputs_.floats()),
-            own.floats(filters_.floats())};
+    float* outputs = own.floats(inputs_offset() + inputs_.floats());
+    return {outputs + inputs_offset(), outputs, own.floats(filters_.floats())};
   }
 
   /// The products, and the time of the transforms.
   Index tile_flops() const {
     return 2 * points * from_.channels * to_.channels + 100 * (from_.channels + to_.channels);
-  }
-
-  simd::Panels panels(const Matrix& matrix) const {
-    return {matrix.row(0), products_.panel_columns, matrix.row_stride};
   }
 
   /// The floats of the output that lie above a row of tiles.
@@ -218,14 +214,14 @@ class Winograd final : public Convolution {
                                    std::min(filters_.columns, channels.size() - column)};
           const simd::Points sums{to.data + row * taps * stride + column, stride, taps * stride};
           for (Index tile = 0; tile < run.count; tile += term_tiles_) {
-            const Index depth = std::min(term_tiles_, run.count);
-            const float* left = space.inputs + tile * inputs_.row_stride + row;
-            const float* right = space.outputs + tile * stride + column;
-            for (Index point = 0; point < points; ++point)
-              products_.multiply(
-                  inputs_.point(left, point, depth).transposed().row_range(0, filters.rows),
-                  panels(outputs.point(right, point, depth)),
-                  filters.point(space.filters, point, filters.rows), !starts);
+            simd_.multiply_points({.rows = filters.rows,
+                                   .columns = filters.columns,
+                                   .depth = std::min(term_tiles_, run.count),
+                                   .a = inputs_.at(space.inputs + tile * inputs_.row_stride + row),
+                                   .b = outputs.at(space.outputs + tile * stride + column),
+                                   .c = filters.at(space.filters),
+                                   .transposed = true,
+                                   .add = !starts});
             if (ends)
               simd_.points_to_taps(filters.at(space.filters), filters.rows, filters.columns, sums,
                                    to.add);
@@ -263,7 +259,6 @@ class Winograd final : public Convolution {
 
   Cpu cpu_;
   const simd::Table& simd_ = routines(cpu_);
-  Products products_{simd_.exact};
   Product product_;
   simd::TileRun from_{};
   simd::TileRun to_{};

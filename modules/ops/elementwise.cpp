@@ -42,12 +42,14 @@ struct Activation {
   OpTraits traits() const { return pointwise_traits(named(row().first, backward)); }
   Demand demand(const Operands& of) const { return {flops_for(of.outputs[0], row().second)}; }
   Pointwise pointwise(const Cpu& cpu) const {
-    return backward ? kernels::activation_gradient(cpu, kind) : kernels::activation(cpu, kind);
+    const simd::Activation& function = kernels::activation(cpu, kind);
+    return backward ? function.backward : function.forward;
   }
   void run(const Call& call) const { run_pointwise(pointwise(call.cpu), call); }
   static Kernels kernels() { return {kernel<Activation>({floats}, {floats})}; }
   void gradient(Backward& back) const {
-    const TensorId saved = kernels::gradient_reads_output(kind) ? back.output(0) : back.input(0);
+    const bool saves_output = kernels::activation(back.graph().cpu(), kind).saves_output;
+    const TensorId saved = saves_output ? back.output(0) : back.input(0);
     back.emit({0}, Activation{kind, true}, {back.upstream(), saved});
   }
 };

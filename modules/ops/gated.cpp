@@ -53,30 +53,22 @@ struct GatedGradient {
             .in_place = {{0, 0}, {1, 1}},
             .activation_tiles = true};
   }
-  static Demand demand(const Operands& of) { return {flops_for(of.inputs.back(), 80)}; }
+  static Demand demand(const Operands& of) { return {flops_for(of.inputs.back(), 60)}; }
   void run(const Call& call) const {
     const TensorView& upstream = call.inputs.back();
     const Index width = upstream.shape[-1];
-    const Pointwise multiply = routines(call.cpu).multiply;
-    const Pointwise activate = kernels::activation(call.cpu, kind);
-    const Pointwise chain = kernels::activation_gradient(call.cpu, kind);
+    const auto differentiate = kernels::activation(call.cpu, kind).gated_backward;
     split(call.cpu, rows_of(upstream), width, [&](Part part) {
       Halves x(call.cpu, call.inputs.first(call.outputs.size()), width);
       Halves dx(call.cpu, call.outputs, width);
-      alignas(tensor_alignment) std::array<Buffer, 3> buffers;
-      const FloatRuns dys(call.cpu, upstream, buffers[0].data());
-      float* open = buffers[1].data();
-      float* dopen = buffers[2].data();
+      alignas(tensor_alignment) Buffer buffer;
+      const FloatRuns dy(call.cpu, upstream, buffer.data());
       for_runs(part, width, [&](Index row, Index column, Index count) {
         const Index gate_at = x.gate_at(row, column);
         const Index value_at = x.value_at(row, column);
-        const float* gate = x.gates.read(gate_at, count);
-        const float* dy = dys.read(row * width + column, count);
-        activate(gate, nullptr, open, count);
-        multiply(dy, x.values.read(value_at, count), dopen, count);
-        chain(dopen, kernels::gradient_reads_output(kind) ? open : gate, dx.gates.space(gate_at),
-              count);
-        multiply(dy, open, dx.values.space(value_at), count);
+        differentiate(x.gates.read(gate_at, count), x.values.read(value_at, count),
+                      dy.read(row * width + column, count), dx.gates.space(gate_at),
+                      dx.values.space(value_at), count);
         dx.gates.write(gate_at, count);
         dx.values.write(value_at, count);
       });
@@ -92,16 +84,14 @@ struct Gated {
   static Demand demand(const Operands& of) { return {flops_for(of.outputs[0], 40)}; }
   void run(const Call& call) const {
     const Index width = call.outputs[0].shape[-1];
-    const Pointwise activate = kernels::activation(call.cpu, kind);
+    const Pointwise gate = kernels::activation(call.cpu, kind).gated;
     split(call.cpu, rows_of(call.outputs[0]), width, [&](Part part) {
       Halves x(call.cpu, call.inputs, width);
       alignas(tensor_alignment) Buffer buffer;
       const FloatRuns y(call.cpu, call.outputs[0], buffer.data());
       for_runs(part, width, [&](Index row, Index column, Index count) {
-        float* open = y.space(row * width + column);
-        activate(x.gates.read(x.gate_at(row, column), count), nullptr, open, count);
-        routines(call.cpu).multiply(open, x.values.read(x.value_at(row, column), count), open,
-                                    count);
+        gate(x.gates.read(x.gate_at(row, column), count),
+             x.values.read(x.value_at(row, column), count), y.space(row * width + column), count);
         y.write(row * width + column, count);
       });
     });

@@ -207,7 +207,7 @@ void attention(State& state) {
 constexpr Index elements = 1 << 19;
 
 void activate(State& state) {
-  const Pointwise function = activation(machine(), static_cast<Activation>(state.range(0)));
+  const Pointwise function = activation(machine(), static_cast<Activation>(state.range(0))).forward;
   Operands operands;
   const TensorView x{operands.matrix(1, elements).data, {elements}};
   const TensorView y{operands.matrix(1, elements).data, {elements}};

@@ -12,7 +12,7 @@ using kernels::Activation;
 
 std::vector<float> activated(Isa isa, Activation kind, std::vector<float> x) {
   const Cpu cpu{1, isa};
-  kernels::activation(cpu, kind)(x.data(), nullptr, x.data(), std::ssize(x));
+  kernels::activation(cpu, kind).forward(x.data(), nullptr, x.data(), std::ssize(x));
   return x;
 }
 
@@ -57,8 +57,8 @@ TEST(Accuracy, SlopesAreThoseOfTheFormulas) {
         std::pair(Activation::Silu, exact::silu)})
     for (const Isa isa : kernels::supported_isas()) {
       std::vector<float> slopes(x.size(), 1);
-      kernels::activation_gradient({1, isa}, kind)(slopes.data(), x.data(), slopes.data(),
-                                                   std::ssize(x));
+      kernels::activation({1, isa}, kind)
+          .backward(slopes.data(), x.data(), slopes.data(), std::ssize(x));
       for (std::size_t i = 0; i < x.size(); ++i)
         ASSERT_NEAR(slopes[i], (formula(x[i] + step) - formula(x[i] - step)) / (2 * step), 3e-6)
             << x[i];

@@ -11,7 +11,7 @@ namespace snug::simd::SNUG_SIMD_NAMESPACE {
 /// gcc's intrinsics do not tell it which memory they touch.
 inline void settle_memory() { asm volatile("" ::: "memory"); }
 
-inline void tile_in_amx(const PairTile& tile) {
+inline void tile_in_amx(const PairTile& tile, Prefetcher& prefetcher) {
   constexpr Count half = tile_side / 2;
   constexpr Count word = sizeof(float);
   settle_memory();
@@ -28,6 +28,7 @@ inline void tile_in_amx(const PairTile& tile) {
     _tile_zero(3);
   }
   for (Count k = 0; k < tile.depth; k += unit_words) {
+    if (k % fetch_words == 0) prefetcher.step();
     // The panels stream past, so the first cache is left to the strip, which the next tile reads
     // too.
     _tile_loadd(4, tile.a + k, tile.a_stride * word);
@@ -46,6 +47,11 @@ inline void tile_in_amx(const PairTile& tile) {
   settle_memory();
 }
 
+struct AmxTiles {
+  static constexpr Count passes = 1;
+  static constexpr auto multiply = tile_in_amx;
+};
+
 /// The operand of LDTILECFG.
 struct alignas(64) TileShapes {
   std::uint8_t palette = 1;
@@ -58,7 +64,7 @@ struct alignas(64) TileShapes {
 inline void amx_product(const Product& p) {
   static constexpr TileShapes shapes;
   _tile_loadconfig(&shapes);
-  pair_product<tile_in_amx>(p);
+  pair_product<AmxTiles>(p);
   _tile_release();
 }
 

@@ -8,6 +8,7 @@
 namespace snug::simd::SNUG_SIMD_NAMESPACE {
 
 struct Relu {
+  static constexpr bool saves_output = true;
   // Not max(x, 0), which would hide a NaN.
   static Vec value(Vec x) { return xsimd::select(x <= Vec(0), Vec(0), x); }
   static Vec gradient(Vec y, Vec dy) { return xsimd::select(y > Vec(0), dy, Vec(0)); }
@@ -17,6 +18,7 @@ struct Relu {
 /// polynomial in 1 / (1 + p |x|). The form is that of Abramowitz and Stegun's 26.2.17, with a
 /// minimax fit of one more term.
 struct Gelu {
+  static constexpr bool saves_output = false;
   static Vec bell(Vec x) { return exponential(-0.5F * x * x); }
   static Vec cumulative(Vec x, Vec bell) {
     const Vec t = 1 / xsimd::fma(xsimd::abs(x), Vec(0.278125F), Vec(1));
@@ -38,6 +40,7 @@ struct Gelu {
 
 /// The tanh form, through (1 + tanh u) / 2 = logistic(2u).
 struct GeluTanh {
+  static constexpr bool saves_output = false;
   static constexpr float linear =
       2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
   static constexpr float cubic = linear * 0.044715F;
@@ -53,6 +56,7 @@ struct GeluTanh {
 };
 
 struct Silu {
+  static constexpr bool saves_output = false;
   static Vec value(Vec x) { return x / (1 + exponential(-x)); }
   static Vec gradient(Vec x, Vec dy) {
     const Vec open = logistic(x);
@@ -61,22 +65,38 @@ struct Silu {
 };
 
 struct Tanh {
+  static constexpr bool saves_output = true;
   static Vec value(Vec x) { return xsimd::tanh(x); }
   static Vec gradient(Vec y, Vec dy) { return dy * (1 - y * y); }
 };
 
 struct Sigmoid {
+  static constexpr bool saves_output = true;
   static Vec value(Vec x) { return logistic(x); }
   static Vec gradient(Vec y, Vec dy) { return dy * y * (1 - y); }
 };
 
 template <class Function>
 inline constexpr Activation activation{
+    Function::saves_output,
     [](const float* x, const float*, float* y, Count n) {
       for_lanes(n, [&](auto at) { at.store(y, Function::value(at.load(x))); });
     },
     [](const float* dy, const float* saved, float* dx, Count n) {
       for_lanes(n, [&](auto at) { at.store(dx, Function::gradient(at.load(saved), at.load(dy))); });
+    },
+    [](const float* a, const float* b, float* y, Count n) {
+      for_lanes(n, [&](auto at) { at.store(y, Function::value(at.load(a)) * at.load(b)); });
+    },
+    [](const float* a, const float* b, const float* dy, float* da, float* db, Count n) {
+      for_lanes(n, [&](auto at) {
+        const Vec gate = at.load(a);
+        const Vec open = Function::value(gate);
+        const Vec upstream = at.load(dy);
+        at.store(da,
+                 Function::gradient(Function::saves_output ? open : gate, upstream * at.load(b)));
+        at.store(db, upstream * open);
+      });
     }};
 
 inline void add(const float* a, const float* b, float* sum, Count n) {
@@ -90,6 +110,15 @@ inline void multiply(const float* a, const float* b, float* product, Count n) {
 template <class From, class To>
 void convert(const From* x, To* y, Count n) {
   for_lanes(n, [&](auto at) { at.store(y, at.load(x)); });
+}
+
+/// The next run of an array is usually wanted soon, and has been out of the cache since it was
+/// written.
+inline void widen(const Bf16* x, float* y, Count n) {
+  for_lanes(n, [&](auto at) {
+    fetch(x + at.offset + 2048);
+    at.store(y, at.load(x));
+  });
 }
 
 inline float dot(const float* a, const float* b, Count n) {

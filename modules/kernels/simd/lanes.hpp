@@ -44,8 +44,24 @@ inline Words lane_numbers() {
   return Words::load_aligned(numbers.data());
 }
 
-/// The side of the largest square that xsimd transposes in registers.
-inline constexpr Count square_side = smaller(lanes, 8);
+/// Makes each vector a column of the square.
+inline void transpose(Registers<lanes>& square) {
+#ifdef __AVX512F__  // for which xsimd goes through memory
+  unrolled<4>([&](Count) {
+    const Registers<lanes> was = square;
+    unrolled<lanes / 2>([&](Count i) {
+      const auto a = was.at[i].data;
+      const auto b = was.at[i + lanes / 2].data;
+      square.at[2 * i] =
+          __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+      square.at[2 * i + 1] = __builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13,
+                                                     29, 14, 30, 15, 31);
+    });
+  });
+#else
+  xsimd::transpose(square.at, square.at + lanes);
+#endif
+}
 
 /// The first `count` of N elements as floats, and then zeros.
 template <Count N, class T>

@@ -31,7 +31,7 @@ struct Factor {
 /// A left factor, packed or in place.
 struct Strips {
   const float* data;
-  Count strip_stride, row_stride, depth_stride;
+  Count row_stride, depth_stride;
 };
 
 /// A right factor. Its rows must be readable up to a whole number of vectors.

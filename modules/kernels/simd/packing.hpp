@@ -8,8 +8,6 @@
 
 namespace snug::simd::SNUG_SIMD_NAMESPACE {
 
-using SquareRow = Conversion<square_side>;
-
 /// From a matrix whose rows are contiguous.
 template <class T>
 void pack_rows(const T* data, Factor b, float* panels, Count panel_stride) {
@@ -29,18 +27,18 @@ void pack_rows(const T* data, Factor b, float* panels, Count panel_stride) {
 /// From one whose columns are, a square at a time.
 template <class T>
 void pack_columns(const T* data, Factor b, float* panels, Count panel_stride) {
-  constexpr Count side = square_side;
-  for (Count first = 0; first < b.columns || first % lanes != 0; first += side) {
+  constexpr Count side = lanes;
+  for (Count first = 0; first < b.columns; first += side) {
     const T* from = data + first * b.column_stride;
     float* to = panels + first / panel_columns * panel_stride + first % panel_columns;
     Count k = 0;
     for (; k + side <= b.rows && first + side <= b.columns; k += side) {
-      Registers<side, SquareRow::Batch> square;
+      Registers<side> square;
       unrolled<side>([&](Count i) {
-        square.at[i] = SquareRow::load(from + i * b.column_stride + k);
+        square.at[i] = Conversion<side>::load(from + i * b.column_stride + k);
         fetch(from + (side + i) * b.column_stride + k);
       });
-      xsimd::transpose(square.at, square.at + side);
+      transpose(square);
       unrolled<side>([&](Count i) { square.at[i].store_unaligned(to + (k + i) * panel_columns); });
     }
     for (; k < b.rows; ++k)
@@ -64,7 +62,7 @@ void pack_panels(Factor b, float* panels, Count panel_stride) {
 /// overlaps the one before.
 template <class T>
 void transpose_rows(const T* data, Factor a, float* space, Count row_words) {
-  constexpr Count side = square_side;
+  constexpr Count side = lanes;
   if (a.rows < side || a.columns < side) {
     for (Count k = 0; k < a.columns; ++k)
       for (Count row = 0; row < a.rows; ++row)
@@ -76,12 +74,12 @@ void transpose_rows(const T* data, Factor a, float* space, Count row_words) {
       const Count top = smaller(row, a.rows - side);
       const Count left = smaller(k, a.columns - side);
       const T* from = data + left * a.column_stride + top;
-      Registers<side, SquareRow::Batch> square;
+      Registers<side> square;
       unrolled<side>([&](Count i) {
-        square.at[i] = SquareRow::load(from + i * a.column_stride);
+        square.at[i] = Conversion<side>::load(from + i * a.column_stride);
         if (row % line_floats == 0) fetch(from + (side + i) * a.column_stride);
       });
-      xsimd::transpose(square.at, square.at + side);
+      transpose(square);
       unrolled<side>(
           [&](Count i) { square.at[i].store_unaligned(space + (top + i) * row_words + left); });
     }
@@ -94,7 +92,7 @@ Strips pack_strips(Factor a, float* space, Count row_words) {
     for (Count row = 0; row < a.rows; ++row)
       convert(data + row * a.row_stride, space + row * row_words, a.columns);
   });
-  return {space, strip_rows * row_words, row_words, 1};
+  return {space, row_words, 1};
 }
 
 template <class Wide>

@@ -13,57 +13,68 @@ inline constexpr Count unit_words = tile_side / 2;
 
 constexpr Count padded(Count count) { return (count + tile_side - 1) / tile_side * tile_side; }
 
-/// A matrix as lines of contiguous elements, with zeros all around it.
-template <class T>
+/// A matrix as lines of contiguous elements. Unless it is `Even`, it has zeros all around it.
+template <class T, bool Even>
 struct Lines {
   const T* data;
   Count count, length, stride;
 
-  template <Count N>
+  /// Up to a vector of elements, as bf16.
   auto halves(Count line, Count first) const {
-    constexpr Count ahead = 8;  // lines, which are too short for the processor to guess
+    constexpr Count ahead = 16;  // lines, which are too short for the processor to guess
     const T* from = data + line * stride + first;
-    if (line < count && first + N <= length) [[likely]] {
+    if (Even || (line < count && first + lanes <= length)) [[likely]] {
       fetch(from + ahead * stride);
-      return Conversion<N>::halves(from);
+      return Conversion<lanes>::halves(from);
     }
-    Registers<N, T> some{};
+    Registers<lanes, T> some{};
     if (line < count && first < length)
       __builtin_memcpy(some.at, from, (length - first) * sizeof(T));
-    return Conversion<N>::halves(some.at);
+    return Conversion<lanes>::halves(some.at);
   }
 };
 
-// These two read the Lines as rows of words.
+/// Calls `body` with the factor's Lines.
+void with_lines(const Factor& of, auto body) {
+  const bool by_rows = of.column_stride == 1;
+  const Count count = by_rows ? of.rows : of.columns;
+  const Count length = by_rows ? of.columns : of.rows;
+  const Count stride = by_rows ? of.row_stride : of.column_stride;
+  with_elements(of, [&]<class T>(const T* data) {
+    if (count == padded(count) && length == padded(length))
+      body(Lines<T, true>{data, count, length, stride});
+    else
+      body(Lines<T, false>{data, count, length, stride});
+  });
+}
+
+// These two read Lines as rows of words.
 
 /// The depth runs along the lines, so a pair is two neighbours.
-template <class T>
+template <class Lines>
 struct PairsAlong {
-  Lines<T> lines;
+  Lines lines;
 
   Count rows() const { return padded(lines.count); }
   Count words() const { return padded(lines.length) / 2; }
-  template <Count N>
-  auto load(Count row, Count word) const {
-    using To = Conversion<N>;
-    const Registers<2, typename To::Halves> both{
-        {lines.template halves<N>(row, 2 * word), lines.template halves<N>(row, 2 * word + N)}};
-    return To::template read<typename To::Batch>(&both);
+  Vec load(Count row, Count word) const {
+    const Registers<2, Conversion<lanes>::Halves> both{
+        {lines.halves(row, 2 * word), lines.halves(row, 2 * word + lanes)}};
+    return Conversion<lanes>::read<Vec>(&both);
   }
 };
 
 /// The depth runs across them, so a pair comes from two lines.
-template <class T>
+template <class Lines>
 struct PairsAcross {
-  Lines<T> lines;
+  Lines lines;
 
   Count rows() const { return padded(lines.count) / 2; }
   Count words() const { return padded(lines.length); }
-  template <Count N>
-  auto load(Count row, Count word) const {
-    using To = Conversion<N>;
-    return To::batch(To::extended(lines.template halves<N>(2 * row, word)) |
-                     To::extended(lines.template halves<N>(2 * row + 1, word)) << 16);
+  Vec load(Count row, Count word) const {
+    using To = Conversion<lanes>;
+    return To::batch(To::extended(lines.halves(2 * row, word)) |
+                     To::extended(lines.halves(2 * row + 1, word)) << 16);
   }
 };
 
@@ -71,18 +82,17 @@ struct PairsAcross {
 void copy_words(const auto from, const auto place) {
   for (Count row = 0; row < from.rows(); ++row)
     for (Count word = 0; word < from.words(); word += lanes)
-      from.template load<lanes>(row, word).store_unaligned(place(row, word));
+      from.load(row, word).store_unaligned(place(row, word));
 }
 
 /// Here each row becomes a column.
 void transpose_words(const auto from, const auto place) {
-  constexpr Count side = square_side;
-  for (Count row = 0; row < from.rows(); row += side)
-    for (Count word = 0; word < from.words(); word += side) {
-      Registers<side, Conversion<side>::Batch> square;
-      unrolled<side>([&](Count i) { square.at[i] = from.template load<side>(row + i, word); });
-      xsimd::transpose(square.at, square.at + side);
-      unrolled<side>([&](Count i) { square.at[i].store_unaligned(place(word + i, row)); });
+  for (Count row = 0; row < from.rows(); row += lanes)
+    for (Count word = 0; word < from.words(); word += lanes) {
+      Registers<lanes> square;
+      unrolled<lanes>([&](Count i) { square.at[i] = from.load(row + i, word); });
+      transpose(square);
+      unrolled<lanes>([&](Count i) { square.at[i].store_unaligned(place(word + i, row)); });
     }
 }
 
@@ -90,23 +100,23 @@ inline void pack_pair_panels(Factor b, float* panels, Count panel_stride) {
   const auto place = [=](Count pair, Count column) {
     return panels + column / tile_side * panel_stride + pair * tile_side + column % tile_side;
   };
-  with_elements(b, [&]<class T>(const T* data) {
+  with_lines(b, [&]<class Lines>(Lines lines) {
     if (b.column_stride == 1)
-      copy_words(PairsAcross<T>{{data, b.rows, b.columns, b.row_stride}}, place);
+      copy_words(PairsAcross<Lines>{lines}, place);
     else
-      transpose_words(PairsAlong<T>{{data, b.columns, b.rows, b.column_stride}}, place);
+      transpose_words(PairsAlong<Lines>{lines}, place);
   });
 }
 
 inline Strips pack_pair_strips(Factor a, float* space, Count row_words) {
   const auto place = [=](Count row, Count pair) { return space + row * row_words + pair; };
-  with_elements(a, [&]<class T>(const T* data) {
+  with_lines(a, [&]<class Lines>(Lines lines) {
     if (a.column_stride == 1)
-      copy_words(PairsAlong<T>{{data, a.rows, a.columns, a.row_stride}}, place);
+      copy_words(PairsAlong<Lines>{lines}, place);
     else
-      transpose_words(PairsAcross<T>{{data, a.columns, a.rows, a.column_stride}}, place);
+      transpose_words(PairsAcross<Lines>{lines}, place);
   });
-  return {space, tile_side * row_words, row_words, 1};
+  return {space, row_words, 1};
 }
 
 }  // namespace snug::simd::SNUG_SIMD_NAMESPACE

@@ -17,7 +17,11 @@ struct PairTile {
   Count start_stride;
   float* c;
   Count c_stride;
+  Count rows = tile_side, columns = tile_side;  ///< that are wanted; the rest may be left out
 };
+
+/// The depth between two steps of the Prefetcher. Longer bursts of fetches gain nothing.
+inline constexpr Count fetch_words = 64;
 
 /// Adds the product of the upper halves, and then that of the lower ones.
 inline Vec add_pairs(Vec sum, Vec a, Vec b) {
@@ -33,34 +37,51 @@ inline Vec add_pairs(Vec sum, Vec a, Vec b) {
 #endif
 }
 
-/// Sixteen sums at a time, which hide the instruction's latency.
-inline void tile_in_vectors(const PairTile& tile) {
-  constexpr Count rows = 8;
-  for (Count row = 0; row < tile_side; row += rows)
-    for (Count column = 0; column < tile_side; column += 2 * lanes) {
+/// So many sums at a time hide the instruction's latency.
+inline constexpr Count sum_count = 16;
+
+template <Count Vectors>
+void tile_in_vectors(const PairTile& tile, Prefetcher& prefetcher) {
+  for (Count row = 0; row < tile.rows; row += sum_count / Vectors)
+    for (Count column = 0; column < tile.columns; column += Vectors * lanes) {
       const auto offset = [&](Count i, Count stride) {
-        return (row + i / 2) * stride + column + i % 2 * lanes;
+        return (row + i / Vectors) * stride + column + i % Vectors * lanes;
       };
-      Registers<2 * rows> sums;
-      unrolled<2 * rows>([&](Count i) {
+      Registers<sum_count> sums;
+      unrolled<sum_count>([&](Count i) {
         sums.at[i] =
             tile.start ? Vec::load_unaligned(tile.start + offset(i, tile.start_stride)) : Vec(0);
       });
       const float* a = tile.a + row * tile.a_stride;
       const float* b = tile.b + column;
-      for (Count k = 0; k < tile.depth; ++k, b += tile_side)
-        unrolled<2 * rows>([&](Count i) {
-          const auto pair = Conversion<lanes>::read<float>(a + i / 2 * tile.a_stride + k);
-          sums.at[i] = add_pairs(sums.at[i], Vec(pair), Vec::load_unaligned(b + i % 2 * lanes));
-        });
-      unrolled<2 * rows>(
+      for (Count k = 0; k < tile.depth;) {
+        prefetcher.step();
+        for (const Count end = smaller(k + fetch_words, tile.depth); k < end; ++k, b += tile_side)
+          unrolled<sum_count>([&](Count i) {
+            const Vec pair(Conversion<lanes>::read<float>(a + i / Vectors * tile.a_stride + k));
+            sums.at[i] = add_pairs(sums.at[i], pair, Vec::load_unaligned(b + i % Vectors * lanes));
+          });
+      }
+      unrolled<sum_count>(
           [&](Count i) { sums.at[i].store_unaligned(tile.c + offset(i, tile.c_stride)); });
     }
 }
 
+struct VectorTiles {
+  static constexpr Count passes = tile_side * tile_side / (sum_count * lanes);  ///< over the depth
+
+  static void multiply(const PairTile& tile, Prefetcher& prefetcher) {
+    if (tile.columns > lanes)
+      tile_in_vectors<2>(tile, prefetcher);
+    else
+      tile_in_vectors<1>(tile, prefetcher);
+  }
+};
+
 /// A tile at the edge of c goes through a whole one.
-template <auto Multiply>
-[[gnu::noinline]] void ragged_tile(PairTile tile, Count rows, Count columns) {
+template <class Tiles>
+[[gnu::noinline]] void ragged_tile(PairTile tile, Count rows, Count columns,
+                                   Prefetcher& prefetcher) {
   alignas(64) Registers<tile_side * tile_side, float> whole;
   const auto copy = [&](const float* from, Count from_stride, float* to, Count to_stride) {
     for (Count row = 0; row < rows; ++row)
@@ -70,8 +91,9 @@ template <auto Multiply>
     whole = {};
     copy(tile.start, tile.start_stride, whole.at, tile_side);
   }
-  Multiply({tile.depth, tile.a, tile.a_stride, tile.b, tile.start ? whole.at : nullptr, tile_side,
-            whole.at, tile_side});
+  Tiles::multiply({tile.depth, tile.a, tile.a_stride, tile.b, tile.start ? whole.at : nullptr,
+                   tile_side, whole.at, tile_side, rows, columns},
+                  prefetcher);
   copy(whole.at, tile_side, tile.c, tile.c_stride);
 }
 
@@ -84,9 +106,10 @@ inline void fetch_next_tile(const PairTile& tile) {
 }
 
 /// It reads whole strips of a, and whole panels of b.
-template <auto Multiply>
+template <class Tiles>
 void pair_product(const Product& p) {
-  Prefetcher prefetcher(p.ahead, padded(p.columns) / tile_side);
+  Prefetcher prefetcher(p.ahead, padded(p.columns) / tile_side * Tiles::passes *
+                                     ((p.depth + fetch_words - 1) / fetch_words));
   for (Count row = 0; row < p.rows; row += tile_side)
     for (Count column = 0; column < p.columns; column += tile_side) {
       const PairTile tile{p.depth,
@@ -98,12 +121,11 @@ void pair_product(const Product& p) {
                           p.c + row * p.c_stride + column,
                           p.c_stride};
       if (p.distant) fetch_next_tile(tile);
-      prefetcher.step();
       if (row + tile_side <= p.rows && column + tile_side <= p.columns)
-        Multiply(tile);
+        Tiles::multiply(tile, prefetcher);
       else
-        ragged_tile<Multiply>(tile, smaller(tile_side, p.rows - row),
-                              smaller(tile_side, p.columns - column));
+        ragged_tile<Tiles>(tile, smaller(tile_side, p.rows - row),
+                           smaller(tile_side, p.columns - column), prefetcher);
     }
 }
 

@@ -11,11 +11,10 @@ namespace snug::simd {
 using namespace SNUG_SIMD_NAMESPACE;
 
 #ifdef __AVX512BF16__
-constinit const Multiplier avx512_bf16 = pair_multiplier(pair_product<tile_in_vectors>, 1024, 256);
+constinit const Multiplier avx512_bf16 = pair_multiplier(pair_product<VectorTiles>, 1024, 256);
 constinit const Multiplier amx_bf16 = pair_multiplier(amx_product, 1536, 384);
 #else
-constinit const Multiplier emulated_bf16 =
-    pair_multiplier(pair_product<tile_in_vectors>, 1024, 256);
+constinit const Multiplier emulated_bf16 = pair_multiplier(pair_product<VectorTiles>, 1024, 256);
 #endif
 
 }  // namespace snug::simd

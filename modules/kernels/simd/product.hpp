@@ -50,27 +50,32 @@ template <Count Rows, Count Vectors, bool Last, bool Packed = false>
   const Count row_stride = p.a.row_stride;
   const Count a_step = Packed ? 1 : p.a.depth_stride;
   const Count b_step = Packed ? panel_columns : p.b.depth_stride;
-  const float* upper = place.a;
-  const float* lower = upper + 3 * row_stride;  // two pointers reach six rows with scaled indices
+  // A pointer reaches three rows with scaled indices.
+  constexpr Count thirds = (Rows + 2) / 3;
+  Registers<thirds, const float*> a;
+  unrolled<thirds>([&](Count i) { a.at[i] = place.a + 3 * i * row_stride; });
   const float* b = place.b;
+  // Or the compiler would keep a pointer for every address.
+  const auto hide_pointers = [&] {
+    unrolled<thirds>([&](Count i) { asm("" : "+r"(a.at[i])); });
+    asm("" : "+r"(b));
+  };
   const auto step = [&](Count) {
-    // Hides the pointers, or the compiler would keep one for every address.
-    if constexpr (!Packed) asm("" : "+r"(upper), "+r"(lower), "+r"(b));
+    if constexpr (!Packed) hide_pointers();
     for (Count line = 0; Packed && line < Vectors * lanes; line += line_floats)
       __builtin_prefetch(b + 8 * panel_columns + line);
     unrolled<Rows>([&](Count i) {
-      const Vec factor((i < 3 ? upper : lower)[i % 3 * row_stride]);
+      const Vec factor(a.at[i / 3][i % 3 * row_stride]);
       unrolled<Vectors>([&](Count j) {
         Vec& sum = sums.at[i * Vectors + j];
         sum = xsimd::fma(factor, Vec::load_unaligned(b + j * lanes), sum);
       });
     });
-    upper += a_step;
-    lower += a_step;
+    unrolled<thirds>([&](Count i) { a.at[i] += a_step; });
     b += b_step;
   };
   for (Count rounds = p.depth / 4; rounds > 0; --rounds, place.ahead += 4) {
-    asm("" : "+r"(upper), "+r"(lower), "+r"(b));
+    hide_pointers();
     if constexpr (Packed) fetch(place.ahead);
     unrolled<4>(step);
   }
@@ -92,12 +97,24 @@ template <Count Rows, Count Vectors, bool Last, bool Packed = false>
   });
 }
 
-template <Count Rows, Count Vectors = panel_vectors>
-[[gnu::noinline]] void last_tile(const Product& p, Place place) {
-  if constexpr (Vectors > 1)
-    if (p.columns - place.column <= (Vectors - 1) * lanes)
-      return last_tile<Rows, Vectors - 1>(p, place);
-  tile<Rows, Vectors, true>(p, place);
+/// The tiles of a last panel that is not whole, from `row` down.
+template <Count Rows, Count Vectors>
+[[gnu::noinline]] void last_tiles(const Product& p, Count row) {
+  const Count panel = p.columns / panel_columns;
+  for (; row + Rows <= p.rows; row += Rows)
+    tile<Rows, Vectors, true>(p, {row, panel * panel_columns, p.a.data + row * p.a.row_stride,
+                                  p.b.data + panel * p.b.panel_stride, p.a.data});
+  if constexpr (Rows > 1)
+    if (row < p.rows) last_tiles<smaller(Rows - 1, strip_rows), Vectors>(p, row);
+}
+
+/// Where there are registers for them, eight rows keep two multiply-add units busy.
+template <Count Vectors = panel_vectors>
+void last_panel(const Product& p) {
+  if (p.columns % panel_columns > (Vectors - 1) * lanes)
+    last_tiles<2 * Vectors <= panel_vectors ? 8 : strip_rows, Vectors>(p, 0);
+  else if constexpr (Vectors > 1)
+    last_panel<Vectors - 1>(p);
 }
 
 /// What the next tile starts from, or else where it goes.
@@ -110,12 +127,12 @@ inline void fetch_next_tile(const Product& p, Place place) {
     unrolled<strip_rows>([&](Count i) { fetch(first + i * stride + line); });
 }
 
-/// The strips from `row` on. Each stays in the first cache, and the panels stream from the second.
-/// Meanwhile each tile fetches a sixth of the next strip.
+/// The whole panels of the strips from `row` on. Each stays in the first cache, and the panels
+/// stream from the second. Meanwhile each tile fetches a sixth of the next strip.
 template <Count Rows, bool Packed = false>
 [[gnu::noinline]] void strips(const Product& p, const float* a, Count row, Prefetcher& prefetcher) {
-  for (; row + Rows <= p.rows; row += Rows, a += p.a.strip_stride) {
-    Place place{row, 0, a, p.b.data, p.distant ? a + p.a.strip_stride : a};
+  for (; row + Rows <= p.rows; row += Rows, a += Rows * p.a.row_stride) {
+    Place place{row, 0, a, p.b.data, p.distant ? a + Rows * p.a.row_stride : a};
     for (; place.column + panel_columns <= p.columns; place.column += panel_columns) {
       if (p.distant) fetch_next_tile(p, place);
       prefetcher.step();
@@ -124,18 +141,20 @@ template <Count Rows, bool Packed = false>
       if (p.distant && place.column < (strip_rows - 1) * panel_columns)
         place.ahead += p.a.row_stride;
     }
-    if (place.column < p.columns) last_tile<Rows>(p, place);
   }
   if constexpr (Rows > 1)
     if (row < p.rows) strips<Rows - 1>(p, a, row, prefetcher);
 }
 
 inline void product(const Product& p) {
-  Prefetcher prefetcher(p.ahead, p.columns < panel_columns ? 1 : p.columns / panel_columns);
-  if (p.b.depth_stride == panel_columns && p.a.depth_stride == 1)
-    strips<strip_rows, true>(p, p.a.data, 0, prefetcher);
-  else
-    strips<strip_rows>(p, p.a.data, 0, prefetcher);
+  if (const Count panels = p.columns / panel_columns; panels > 0) {
+    Prefetcher prefetcher(p.ahead, panels);
+    if (p.b.depth_stride == panel_columns && p.a.depth_stride == 1)
+      strips<strip_rows, true>(p, p.a.data, 0, prefetcher);
+    else
+      strips<strip_rows>(p, p.a.data, 0, prefetcher);
+  }
+  last_panel(p);
 }
 
 inline Count multiply_add(Count rounds) {

@@ -76,12 +76,14 @@ void sparse_slices(Product rest, Prefetcher& prefetcher) {
   if constexpr (columns > sparse_columns)
     sparse_slices<Panels - 1>(rest, prefetcher);
   else if (rest.columns > 0)
-    strips<strip_rows, true>(rest, rest.a.data, 0, prefetcher);
+    product(rest);
 }
 
 inline void sparse_product(const Product& p) {
   Prefetcher prefetcher(p.ahead, p.rows * ((p.depth + slice_depth - 1) / slice_depth));
-  sparse_slices<slice_panels>(p, prefetcher);
+  Product whole = p;
+  whole.ahead = {};
+  sparse_slices<slice_panels>(whole, prefetcher);
 }
 
 }  // namespace snug::simd::SNUG_SIMD_NAMESPACE

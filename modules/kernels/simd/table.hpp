@@ -11,9 +11,12 @@ namespace snug::simd {
 using Pointwise = void (*)(const float* a, const float* b, float* y, Count n);
 
 struct Activation {
-  Pointwise forward;  ///< of a
-  /// Of dy and a saved value: the output for relu, tanh and sigmoid, or else the input.
-  Pointwise backward;
+  bool saves_output;   ///< for its gradient, and not its input
+  Pointwise forward;   ///< of a
+  Pointwise backward;  ///< of dy and what was saved
+  Pointwise gated;     ///< of a, times b
+  void (*gated_backward)(const float* a, const float* b, const float* dy, float* da, float* db,
+                         Count n);
 };
 
 /// A run of the 2 x 2 tiles of channels-last images, counted row by row through all samples.
@@ -29,6 +32,14 @@ struct TileRun {
 struct Points {
   float* data;
   Count point_stride, row_stride;
+};
+
+/// c = a b at each point in turn.
+struct PointProducts {
+  Count rows, columns, depth;
+  Points a, b, c;
+  bool transposed = false;  ///< a is
+  bool add = false;         ///< to what c held
 };
 
 /// Filters of 3 x 3 floats, which form a matrix.
@@ -127,6 +138,7 @@ struct Table {
   /// Winograd's F(2 x 2, 3 x 3). A tile, or a filter, is one row or element of each point.
   void (*windows_to_points)(const TileRun& tiles, const float* x, Points points);
   void (*gradients_to_points)(const TileRun& tiles, const float* dy, Points points);
+  void (*multiply_points)(const PointProducts& products);
   void (*points_to_outputs)(const TileRun& tiles, Points points, const float* bias, float* y);
   void (*filters_to_points)(Filters filters, bool flipped, Points points);
   /// Writes `taps`, or adds to them. Those are nine points.

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "lanes.hpp"
+#include "product.hpp"
 
 namespace snug::simd::SNUG_SIMD_NAMESPACE {
 
@@ -120,6 +121,25 @@ void image_to_points(const TileRun& tiles, const float* image, Points points) {
 
 inline constexpr auto windows_to_points = image_to_points<WindowRule>;
 inline constexpr auto gradients_to_points = image_to_points<OutputRuleTransposed>;
+
+inline void multiply_points(const PointProducts& of) {
+  const Count a_stride = of.a.row_stride;
+  Product p{.rows = of.rows,
+            .columns = of.columns,
+            .depth = of.depth,
+            .a = of.transposed ? Strips{of.a.data, 1, a_stride} : Strips{of.a.data, a_stride, 1},
+            .b = {of.b.data, panel_columns, of.b.row_stride},
+            .c = of.c.data,
+            .c_stride = of.c.row_stride,
+            .start_stride = of.c.row_stride};
+  for (Count point = 0; point < 16; ++point) {
+    if (of.add) p.start = p.c;
+    product(p);
+    p.a.data += of.a.point_stride;
+    p.b.data += of.b.point_stride;
+    p.c += of.c.point_stride;
+  }
+}
 
 inline void points_to_outputs(const TileRun& tiles, Points points, const float* bias, float* y) {
   for_tiles<2>(tiles, y, points, [=](auto square, const float* row, auto at) {
