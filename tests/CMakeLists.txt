@@ -64,6 +64,7 @@ target_compile_definitions(data_tests PRIVATE SNUG_FIXTURES="${CMAKE_CURRENT_SOU
 snug_add_tests(chat snug_chat Boost::json)
 target_compile_definitions(chat_tests PRIVATE SNUG_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 snug_add_tests(ops snug_autodiff snug_executor snug_pack snug_passes)
+target_include_directories(ops_tests PRIVATE ../modules/kernels)
 snug_add_tests(accumulate snug_api snug_xtensor)
 if(NOT sanitized)
   add_executable(accumulator_benchmark benchmarks/accumulator.cpp)

@@ -4,6 +4,7 @@
 
 #include "formulas.hpp"
 #include "harness.hpp"
+#include "simd/table.hpp"
 
 namespace snug {
 namespace {
@@ -74,6 +75,38 @@ TEST(Accuracy, TheExponentialSaturatesAndPassesOnNan) {
               std::vector<float>({0, 0, 0, 1, 1, 1}));
     EXPECT_TRUE(std::isnan(activated(isa, Activation::Sigmoid, {Limits::quiet_NaN()})[0]));
   }
+}
+
+TEST(Accuracy, AGateIsItsActivationTimesTheValue) {
+  constexpr Index n = 1001;
+  const auto drawn = [](Index seed) {
+    std::vector<float> x(n);
+    for (Index i = 0; i < n; ++i) x[i] = 3 * RandomKey(seed).fork(i).normal();
+    return x;
+  };
+  const std::vector gates = drawn(0);
+  const std::vector values = drawn(1);
+  const std::vector dy = drawn(2);
+  for (const Isa isa : kernels::supported_isas())
+    for (int kind = 0; kind <= static_cast<int>(Activation::Sigmoid); ++kind) {
+      const simd::Activation& function =
+          kernels::activation({1, isa}, static_cast<Activation>(kind));
+      const std::vector open = activated(isa, static_cast<Activation>(kind), gates);
+      std::vector<float> slopes(n, 1);
+      function.backward(slopes.data(), (function.saves_output ? open : gates).data(), slopes.data(),
+                        n);
+      std::vector<float> y(n);
+      function.gated(gates.data(), values.data(), y.data(), n);
+      std::vector dgates = gates;  // in place, as in training
+      std::vector dvalues = values;
+      function.gated_backward(dgates.data(), dvalues.data(), dy.data(), dgates.data(),
+                              dvalues.data(), n);
+      for (Index i = 0; i < n; ++i) {
+        ASSERT_FLOAT_EQ(y[i], open[i] * values[i]) << kind;
+        ASSERT_FLOAT_EQ(dgates[i], dy[i] * values[i] * slopes[i]) << kind;
+        ASSERT_FLOAT_EQ(dvalues[i], dy[i] * open[i]) << kind;
+      }
+    }
 }
 
 }  // namespace
