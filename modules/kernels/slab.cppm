@@ -170,7 +170,7 @@ struct Slab {
   Epilogue epilogue;
   Index first_element;  ///< of c, as the epilogue counts
   Scratch scratch;
-  bool is_sparse = blocks.sparse_product && c.rows >= 2 * blocks.strip_rows &&
+  bool is_sparse = blocks.sparse_product != nullptr && c.rows >= 2 * blocks.strip_rows &&
                    c.columns >= blocks.sparse_columns && seems_sparse(a.strips, c.rows, b.rows);
 
   static Bytes scratch_bytes(const Cpu& cpu) { return cpu.threads * Bytes{sizeof(Dealer)}; }

@@ -226,7 +226,9 @@ TEST_P(Matmul, SkippingZerosChangesNoBit) {
   std::mt19937 random(GetParam());
   // Only a very short sum can be -0.
   for (const auto [zeros, depth] : {std::pair(0.4, 130), {0.7, 900}, {0.7, 2}, {0.999, 70}}) {
-    const auto side = [&](Index least, Index range) { return least + Index(random() % range); };
+    const auto side = [&](Index least, Index range) {
+      return least + static_cast<Index>(random() % range);
+    };
     const auto dtype = [&] { return random() % 3 == 0 ? DType::BF16 : DType::F32; };
     const Index m = side(12, depth == 2 ? 900 : 20);
     const Index n = side(64, 200);
@@ -261,7 +263,7 @@ TEST(SparseProduct, HidesNothingThatIsNotFinite) {
   const auto square = [](const std::vector<float>& of) {
     return Matrix::of(of.data(), side, side, side);
   };
-  std::mt19937 random(0);
+  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed)
   for (const Isa isa : kernels::supported_isas())
     for (int round = 0; round < 16; ++round) {
       std::vector<float> a(side * side);
@@ -277,7 +279,7 @@ TEST(SparseProduct, HidesNothingThatIsNotFinite) {
 TEST(SparseProduct, AppliesItsEpilogueToEveryRow) {
   constexpr Index rows = 500;
   constexpr Index columns = 140;
-  std::mt19937 random(0);
+  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed)
   Case test{{rows, 20, false, DType::F32, random},
             {20, columns, false, DType::F32, random},
             {rows, columns, false, DType::F32, random},
