@@ -1,6 +1,7 @@
 """Prints each benchmark's figures beside their targets, and fails if one is missed."""
 
 import argparse
+import os
 import sys
 from pathlib import Path
 
@@ -50,6 +51,10 @@ def main() -> int:
 
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
+
+    # Some systems hold OpenBLAS to an older processor's kernels, which would flatter Snug.
+    for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(variable, None)
 
     workloads = arguments.workload or WORKLOADS
     bench = Bench(arguments.programs, arguments.data, workloads, arguments.rounds)
