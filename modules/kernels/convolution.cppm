@@ -81,7 +81,7 @@ class Convolution {
 std::shared_ptr<const Convolution> direct_convolution(const Cpu& cpu, const ConvolutionShape& shape,
                                                       Convolution::Product product);
 
-/// With 16 multiplications for 36, in the shapes that it suits.
+/// With 4/9 or a quarter of the multiplications, in the shapes that it suits.
 std::shared_ptr<const Convolution> winograd_convolution(const Cpu& cpu,
                                                         const ConvolutionShape& shape,
                                                         Convolution::Product product);

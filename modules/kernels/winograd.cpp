@@ -1,6 +1,5 @@
-// A 3 x 3 convolution as 16 matrix products, one for each point of a transformed tile. A thread
-// takes a few tiles at a time, so that they never leave its cache. F(2 x 2, 3 x 3) only adds and
-// halves, so it rounds about as the direct sum does; larger tiles would not.
+// A 3 x 3 convolution as a matrix product for each point of a transformed tile. A thread takes a
+// few tiles at a time, so that they never leave its cache.
 module;
 #include <algorithm>
 #include <array>
@@ -13,19 +12,21 @@ module;
 
 module snug.kernels;
 
+import :factors;
+
 namespace snug::kernels {
 namespace {
 
 using Product = Convolution::Product;
 
-constexpr Index points = 16;
 constexpr Index taps = 9;
 /// The most tiles in one product for the weights' gradient.
 constexpr Index deepest = 56;
 constexpr Index line = simd::widest_vector;
 
-/// [16, rows, columns]. A spare cache line keeps the points out of each other's sets.
+/// [points, rows, columns]. A spare cache line keeps the points out of each other's sets.
 struct PointShape {
+  Index points;
   Index rows;
   Index columns;
   Index row_stride = align_up(columns, simd::widest_vector);
@@ -38,17 +39,27 @@ struct PointShape {
 /// The size of the fewest even pieces of at most `most`.
 Index even_pieces(Index total, Index most) { return divide_up(total, divide_up(total, most)); }
 
-void transpose(const Matrix& from, float* to, Index to_stride) {
-  for (Index first = 0; first < from.rows; first += line)
-    for (Index column = 0; column < from.columns; ++column)
-      for (Index row = first; row < std::min(first + line, from.rows); ++row)
-        to[column * to_stride + row] = from.row(row)[column];
+/// Those of the tile that takes fewer multiplications, unless its filters would outgrow the cache.
+const simd::WinogradRoutines& routines_for(const Cpu& cpu, const ConvolutionShape& shape,
+                                           Product product) {
+  const Window& window = shape.window;
+  // Transforming a sample's term back takes about as long as so many more tiles.
+  const Index more = product == Product::WeightGradient ? 12 : 0;
+  const auto work = [&](const simd::WinogradRoutines& of) {
+    const Index tiles =
+        divide_up(window.out_height(), of.side) * divide_up(window.out_width(), of.side);
+    return (tiles + more) * of.points;
+  };
+  const simd::Table& simd = routines(cpu);
+  const bool fits = std::max(window.channels, shape.out_channels) <= 128;
+  return fits && work(simd.winograd_4x4) < work(simd.winograd_2x2) ? simd.winograd_4x4
+                                                                   : simd.winograd_2x2;
 }
 
 class Winograd final : public Convolution {
  public:
   Winograd(const Cpu& cpu, const ConvolutionShape& shape, Product product)
-      : cpu_(cpu), product_(product) {
+      : cpu_(cpu), simd_(routines_for(cpu, shape, product)), product_(product) {
     const Window& window = shape.window;
     from_ = {window.height,       window.width,         window.channels, 0, 0,
              window.down.padding, window.across.padding};
@@ -58,22 +69,22 @@ class Winograd final : public Convolution {
       from_.top = 2 - std::exchange(to_.top, 0);
       from_.left = 2 - std::exchange(to_.left, 0);
     }
-    from_.down = to_.down = divide_up(to_.height, 2);
-    from_.across = to_.across = divide_up(to_.width, 2);
+    from_.down = to_.down = divide_up(to_.height, simd_.side);
+    from_.across = to_.across = divide_up(to_.width, simd_.side);
     from_.pixel_stride = from_.channels;
     to_.pixel_stride = to_.channels;
-    filters_ = {from_.channels, to_.channels};
-    Index block = 8 * simd::float_strip_rows;
+    filters_ = {simd_.points, from_.channels, to_.channels};
+    Index block = 16 / simd_.side * simd::float_strip_rows;
     if (product == Product::WeightGradient) {
       // The tiles are the depth of this product, which a short one would slow.
       term_tiles_ = even_pieces(tiles(), 256);
       block = has_short_terms() ? deepest / tiles() * tiles() : even_pieces(term_tiles_, deepest);
       if (has_short_terms())
-        filters_ = {std::min(from_.channels, 4 * simd::float_strip_rows),
+        filters_ = {simd_.points, std::min(from_.channels, 4 * simd::float_strip_rows),
                     std::min(to_.channels, simd::widest_panel)};
     }
-    inputs_ = {block, from_.channels};
-    outputs_ = {block, to_.channels};
+    inputs_ = {simd_.points, block, from_.channels};
+    outputs_ = {simd_.points, block, to_.channels};
     if (product != Product::WeightGradient)
       inputs_.point_stride = outputs_.point_stride =
           std::max(inputs_.point_stride, outputs_.point_stride);
@@ -85,7 +96,8 @@ class Winograd final : public Convolution {
                                   Scratch::bytes_for(filters_.floats())};
     if (product_ != Product::WeightGradient) return needs;
     const Terms terms = terms_of(1);
-    needs.flops = checked_add(needs.flops, terms.count * 100 * from_.channels * to_.channels);
+    needs.flops =
+        checked_add(needs.flops, terms.count * transform_flops() * from_.channels * to_.channels);
     needs.scratch = Scratch::bytes_for(terms.width);
     if (!shares_channels()) needs.terms = terms;
     return needs;
@@ -156,14 +168,16 @@ class Winograd final : public Convolution {
     return {outputs + inputs_offset(), outputs, own.floats(filters_.floats())};
   }
 
-  /// The products, and the time of the transforms.
+  /// The time to transform one channel of a tile, or one filter.
+  Index transform_flops() const { return 7 * simd_.points; }
   Index tile_flops() const {
-    return 2 * points * from_.channels * to_.channels + 100 * (from_.channels + to_.channels);
+    return 2 * simd_.points * from_.channels * to_.channels +
+           transform_flops() * (from_.channels + to_.channels);
   }
 
   /// The floats of the output that lie above a row of tiles.
   Index output_before(Index row) const {
-    return (row / to_.down * to_.height + row % to_.down * 2) * to_.width * to_.channels;
+    return (row / to_.down * to_.height + row % to_.down * simd_.side) * to_.width * to_.channels;
   }
 
   /// With a row for each channel that is summed over.
@@ -199,7 +213,7 @@ class Winograd final : public Convolution {
   void write_terms(Index term, Index count, Part channels, const float* x, const float* dy, Sum to,
                    Scratch scratch) const {
     const Space space = space_on(scratch.of_thread(channels.index));
-    const PointShape outputs{outputs_.rows, channels.size()};
+    const PointShape outputs{simd_.points, outputs_.rows, channels.size()};
     const Index stride = outputs.row_stride;
     const Index begin = first_tile(term);
     const Index end = first_tile(term + count);
@@ -210,7 +224,7 @@ class Winograd final : public Convolution {
       const bool ends = has_short_terms() || run.first + run.count == end;
       for (Index column = 0; column < channels.size(); column += filters_.columns)
         for (Index row = 0; row < from_.channels; row += filters_.rows) {
-          const PointShape filters{std::min(filters_.rows, from_.channels - row),
+          const PointShape filters{simd_.points, std::min(filters_.rows, from_.channels - row),
                                    std::min(filters_.columns, channels.size() - column)};
           const simd::Points sums{to.data + row * taps * stride + column, stride, taps * stride};
           for (Index tile = 0; tile < run.count; tile += term_tiles_) {
@@ -228,6 +242,10 @@ class Winograd final : public Convolution {
           }
         }
     });
+  }
+
+  void transpose(const Matrix& from, float* to, Index to_stride) const {
+    routines(cpu_).exact.pack_strips(factor(from.transposed()), to, to_stride);
   }
 
   /// These copy between the gradient of some output `channels` and the layout of their terms.
@@ -258,7 +276,7 @@ class Winograd final : public Convolution {
   }
 
   Cpu cpu_;
-  const simd::Table& simd_ = routines(cpu_);
+  const simd::WinogradRoutines& simd_;
   Product product_;
   simd::TileRun from_{};
   simd::TileRun to_{};

@@ -84,7 +84,22 @@ TEST(Conv2d, WinogradWithAnyPadding) {
   check_conv({1, 1, 67}, 16, {{3, 1, 1}, {3, 1, 1}}, 1);
 }
 TEST(Conv2d, WinogradInSeveralTermsOfSeveralBlocks) {
-  check_conv({21, 25, 16}, 18, {{3, 1, 1}, {3, 1, 1}}, 1);
+  const ops::Slides slides{{3, 1, 1}, {3, 1, 1}};
+  check_conv({21, 25, 16}, 18, slides, 1);
+  // Each has 258 tiles, of 2 x 2 and of 4 x 4.
+  for (const Shape& image : {Shape{2, 515, 16}, Shape{3, 1029, 16}})
+    check_on(conv_case(image, 18, slides, 1, /*bias=*/false),
+             {2, kernels::supported_isas().back()});
+}
+/// Small images take tiles of 2 x 2 and large ones of 4 x 4, sooner for the output than the weight.
+TEST(Conv2d, WinogradWithEitherTileAtEveryEdge) {
+  for (const Index height : {2, 5, 7, 16})
+    for (const Index width : {6, 11, 12, 17}) {
+      SCOPED_TRACE(testing::Message() << height << " x " << width);
+      const ops::Slides slides{{3, 1, 1 + width % 2}, {3, 1, height % 3}};
+      check_on(conv_case({height, width, 16}, 17, slides, 1, /*bias=*/true),
+               {2, kernels::supported_isas().back()});
+    }
 }
 TEST(Conv2d, AsOneProductOfBlocksThatEndWithinASample) {
   const ops::Slides slides{{3, 2, 1}, {2, 1, 1}};

@@ -19,16 +19,16 @@ struct Activation {
                          Count n);
 };
 
-/// A run of the 2 x 2 tiles of channels-last images, counted row by row through all samples.
+/// A run of the square tiles of channels-last images, counted row by row through all samples.
 struct TileRun {
   Count height, width, channels;
   Count down, across;  ///< tiles in an image
-  Count top, left;     ///< the padding, of an image that is read through 4 x 4 windows
+  Count top, left;     ///< the padding, of an image that is read through windows
   Count first, count;
   Count pixel_stride;  ///< more than the channels, if those are only some of the image's
 };
 
-/// [16, rows, columns] in Winograd's domain. The rows are a whole number of vectors apart.
+/// [points, rows, columns] in Winograd's domain. The rows are a whole number of vectors apart.
 struct Points {
   float* data;
   Count point_stride, row_stride;
@@ -46,6 +46,18 @@ struct PointProducts {
 struct Filters {
   const float* data;
   Count rows, columns, row_stride, column_stride;
+};
+
+/// Winograd's F(side x side, 3 x 3). A tile, or a filter, is one row or element of each point.
+struct WinogradRoutines {
+  Count side, points;
+  void (*windows_to_points)(const TileRun& tiles, const float* x, Points points);
+  void (*gradients_to_points)(const TileRun& tiles, const float* dy, Points points);
+  void (*multiply_points)(const PointProducts& products);
+  void (*points_to_outputs)(const TileRun& tiles, Points points, const float* bias, float* y);
+  void (*filters_to_points)(Filters filters, bool flipped, Points points);
+  /// Writes `taps`, or adds to them. Those are nine points.
+  void (*points_to_taps)(Points points, Count rows, Count columns, Points taps, bool add);
 };
 
 /// A dense row-major matrix.
@@ -135,14 +147,7 @@ struct Table {
   /// A tile's arithmetic without its loads. Returns the number of operations.
   Count (*multiply_add)(Count rounds);
 
-  /// Winograd's F(2 x 2, 3 x 3). A tile, or a filter, is one row or element of each point.
-  void (*windows_to_points)(const TileRun& tiles, const float* x, Points points);
-  void (*gradients_to_points)(const TileRun& tiles, const float* dy, Points points);
-  void (*multiply_points)(const PointProducts& products);
-  void (*points_to_outputs)(const TileRun& tiles, Points points, const float* bias, float* y);
-  void (*filters_to_points)(Filters filters, bool flipped, Points points);
-  /// Writes `taps`, or adds to them. Those are nine points.
-  void (*points_to_taps)(Points points, Count rows, Count columns, Points taps, bool add);
+  WinogradRoutines winograd_2x2, winograd_4x4;
 
   /// Each of these adds one number per column to `sums`: of x, of (x - center)^2, and of
   /// dy (x - center).

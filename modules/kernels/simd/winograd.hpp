@@ -1,57 +1,32 @@
-// The transforms of F(2 x 2, 3 x 3) (Lavin and Gray, 2016), and the transposes of two of them for
-// the gradient of the filters. Each is one rule for a line, applied down and then across.
+// The transforms of Winograd's method. Each is one rule for a line, applied down and then across.
 #pragma once
-
-#include <utility>
 
 #include "lanes.hpp"
 #include "product.hpp"
+#include "winograd_rules.hpp"
 
 namespace snug::simd::SNUG_SIMD_NAMESPACE {
 
-struct WindowRule {
-  static constexpr Count from = 4, to = 4;
-  static Registers<4> apply(Vec a, Vec b, Vec c, Vec d) { return {{a - c, b + c, c - b, b - d}}; }
-};
-
-struct FilterRule {
-  static constexpr Count from = 3, to = 4;
-  static Registers<4> apply(Vec a, Vec b, Vec c) {
-    return {{a, 0.5F * (a + c + b), 0.5F * (a + c - b), c}};
-  }
-};
-
-struct OutputRule {
-  static constexpr Count from = 4, to = 2;
-  static Registers<2> apply(Vec a, Vec b, Vec c, Vec d) { return {{a + b + c, b - c - d}}; }
-};
-
-struct OutputRuleTransposed {
-  static constexpr Count from = 2, to = 4;
-  static Registers<4> apply(Vec a, Vec b) { return {{a, a + b, a - b, -b}}; }
-};
-
-struct FilterRuleTransposed {
-  static constexpr Count from = 4, to = 3;
-  static Registers<3> apply(Vec a, Vec b, Vec c, Vec d) {
-    return {{a + 0.5F * (b + c), 0.5F * (b - c), d + 0.5F * (b + c)}};
-  }
-};
-
 /// Takes `load(row, column)` to `store(row, column, value)`.
-template <class Rule>
-void transform(auto load, auto store) {
-  const auto along = []<Count... I>(auto element, std::integer_sequence<Count, I...>) {
-    return Rule::apply(element(I)...);
+template <auto Rule, Count From, Count To>
+[[gnu::always_inline, gnu::flatten]] inline void transform(auto load, auto store) {
+  const auto along = [&](auto element) {
+    Registers<From> line;
+    unrolled<From>([&](Count i) { line.at[i] = element(i); });
+    return Rule(line);
   };
-  constexpr std::make_integer_sequence<Count, Rule::from> line;
-  Registers<Rule::from, Registers<Rule::to>> columns;
-  unrolled<Rule::from>(
-      [&](Count j) { columns.at[j] = along([&](Count i) { return load(i, j); }, line); });
-  unrolled<Rule::to>([&](Count i) {
-    const Registers<Rule::to> row = along([&](Count j) { return columns.at[j].at[i]; }, line);
-    unrolled<Rule::to>([&](Count j) { store(i, j, row.at[j]); });
+  Registers<From, Registers<To>> columns;
+  unrolled<From>([&](Count j) { columns.at[j] = along([&](Count i) { return load(i, j); }); });
+  unrolled<To>([&](Count i) {
+    const Registers<To> row = along([&](Count j) { return columns.at[j].at[i]; });
+    unrolled<To>([&](Count j) { store(i, j, row.at[j]); });
   });
+}
+
+/// Where a point of a transformed tile is.
+template <class Rules>
+Count point_offset(Points points, Count i, Count j) {
+  return (Rules::span * i + j) * points.point_stride;
 }
 
 /// The square of pixels under one tile, part of which may lie outside the image.
@@ -67,14 +42,15 @@ struct Square {
 };
 
 /// Calls `body(square, the tile's row of the first point, lanes)` for each vector of each tile.
-template <Count Side>
+/// The squares are a `Step` apart.
+template <Count Step, Count Side>
 void for_tiles(TileRun run, const float* image, Points points, auto body) {
   Count sample = run.first / (run.down * run.across);
   Count down = run.first / run.across % run.down;
   Count across = run.first % run.across;
   for (Count tile = 0; tile < run.count; ++tile) {
-    const Count y = 2 * down - run.top;
-    const Count x = 2 * across - run.left;
+    const Count y = Step * down - run.top;
+    const Count x = Step * across - run.left;
     const auto visit = [&]<bool Inside>(Square<Inside> square) {
       square = {((sample * run.height + y) * run.width + x) * run.pixel_stride,
                 run.width * run.pixel_stride,
@@ -90,10 +66,8 @@ void for_tiles(TileRun run, const float* image, Points points, auto body) {
     const float* below =
         image + ((sample * run.height + y + Side) * run.width + x) * run.pixel_stride;
     // For the next row of tiles.
-    for (Count line = 0; line < 2 * run.pixel_stride; line += line_floats) {
-      fetch(below + line);
-      fetch(below + run.width * run.pixel_stride + line);
-    }
+    for (Count line = 0; line < Step * run.pixel_stride; line += line_floats)
+      unrolled<Step>([&](Count i) { fetch(below + i * run.width * run.pixel_stride + line); });
     if (y >= 0 && x >= 0 && y + Side <= run.height && x + Side <= run.width)
       visit(Square<true>{});
     else
@@ -106,23 +80,21 @@ void for_tiles(TileRun run, const float* image, Points points, auto body) {
   }
 }
 
-template <class Rule>
+template <class Rules, Count Side, auto Rule>
 void image_to_points(const TileRun& tiles, const float* image, Points points) {
-  for_tiles<Rule::from>(tiles, image, points, [=](auto square, float* row, auto at) {
-    transform<Rule>(
+  for_tiles<Rules::side, Side>(tiles, image, points, [=](auto square, float* row, auto at) {
+    transform<Rule, Side, Rules::span>(
         [&](Count i, Count j) {
           return square.has(i, j) ? at.load(image + square.pixel(i, j)) : Vec(0);
         },
         [&](Count i, Count j, Vec value) {
-          value.store_unaligned(row + (4 * i + j) * points.point_stride);
+          value.store_unaligned(row + point_offset<Rules>(points, i, j));
         });
   });
 }
 
-inline constexpr auto windows_to_points = image_to_points<WindowRule>;
-inline constexpr auto gradients_to_points = image_to_points<OutputRuleTransposed>;
-
-inline void multiply_points(const PointProducts& of) {
+template <Count PointCount>
+void multiply_points(const PointProducts& of) {
   const Count a_stride = of.a.row_stride;
   Product p{.rows = of.rows,
             .columns = of.columns,
@@ -132,7 +104,7 @@ inline void multiply_points(const PointProducts& of) {
             .c = of.c.data,
             .c_stride = of.c.row_stride,
             .start_stride = of.c.row_stride};
-  for (Count point = 0; point < 16; ++point) {
+  for (Count point = 0; point < PointCount; ++point) {
     if (of.add) p.start = p.c;
     product(p);
     p.a.data += of.a.point_stride;
@@ -141,20 +113,23 @@ inline void multiply_points(const PointProducts& of) {
   }
 }
 
-inline void points_to_outputs(const TileRun& tiles, Points points, const float* bias, float* y) {
-  for_tiles<2>(tiles, y, points, [=](auto square, const float* row, auto at) {
-    const Vec shift = bias ? at.load(bias) : Vec(0);
-    transform<OutputRule>(
-        [&](Count i, Count j) {
-          return Vec::load_unaligned(row + (4 * i + j) * points.point_stride);
-        },
-        [&](Count i, Count j, Vec value) {
-          if (square.has(i, j)) at.store(y + square.pixel(i, j), value + shift);
-        });
-  });
+template <class Rules>
+void points_to_outputs(const TileRun& tiles, Points points, const float* bias, float* y) {
+  for_tiles<Rules::side, Rules::side>(
+      tiles, y, points, [=](auto square, const float* row, auto at) {
+        const Vec shift = bias ? at.load(bias) : Vec(0);
+        transform<Rules::output, Rules::span, Rules::side>(
+            [&](Count i, Count j) {
+              return Vec::load_unaligned(row + point_offset<Rules>(points, i, j));
+            },
+            [&](Count i, Count j, Vec value) {
+              if (square.has(i, j)) at.store(y + square.pixel(i, j), value + shift);
+            });
+      });
 }
 
-inline void filters_to_points(Filters filters, bool flipped, Points points) {
+template <class Rules>
+void filters_to_points(Filters filters, bool flipped, Points points) {
   for (Count row = 0; row < filters.rows; ++row)
     for (Count column = 0; column < filters.columns; column += lanes) {
       const float* first = filters.data + row * filters.row_stride + column * filters.column_stride;
@@ -164,28 +139,40 @@ inline void filters_to_points(Filters filters, bool flipped, Points points) {
         unrolled<9>([&](Count tap) {
           taps.at[tap * lanes + lane] = first[lane * filters.column_stride + tap];
         });
-      transform<FilterRule>(
+      transform<Rules::filter, 3, Rules::span>(
           [&](Count i, Count j) {
             return Vec::load_unaligned(taps.at + (flipped ? 8 - 3 * i - j : 3 * i + j) * lanes);
           },
           [&](Count i, Count j, Vec value) {
-            value.store_unaligned(place + (4 * i + j) * points.point_stride);
+            value.store_unaligned(place + point_offset<Rules>(points, i, j));
           });
     }
 }
 
-inline void points_to_taps(Points points, Count rows, Count columns, Points taps, bool add) {
+template <class Rules>
+void points_to_taps(Points points, Count rows, Count columns, Points taps, bool add) {
   for (Count row = 0; row < rows; ++row)
     for (Whole at{0}; at.offset < columns; at.offset += lanes)
-      transform<FilterRuleTransposed>(
+      transform<Rules::filter_transposed, Rules::span, 3>(
           [&](Count i, Count j) {
             return at.load(points.data + row * points.row_stride +
-                           (4 * i + j) * points.point_stride);
+                           point_offset<Rules>(points, i, j));
           },
           [&](Count i, Count j, Vec value) {
             float* tap = taps.data + row * taps.row_stride + (3 * i + j) * taps.point_stride;
             at.store(tap, add ? at.load(tap) + value : value);
           });
 }
+
+template <class Rules>
+inline constexpr WinogradRoutines winograd_routines{
+    .side = Rules::side,
+    .points = Rules::span * Rules::span,
+    .windows_to_points = image_to_points<Rules, Rules::span, Rules::window>,
+    .gradients_to_points = image_to_points<Rules, Rules::side, Rules::output_transposed>,
+    .multiply_points = multiply_points<Rules::span * Rules::span>,
+    .points_to_outputs = points_to_outputs<Rules>,
+    .filters_to_points = filters_to_points<Rules>,
+    .points_to_taps = points_to_taps<Rules>};
 
 }  // namespace snug::simd::SNUG_SIMD_NAMESPACE
