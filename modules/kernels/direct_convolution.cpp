@@ -62,7 +62,7 @@ class Direct final : public Convolution {
   Direct(const Cpu& cpu, const ConvolutionShape& shape, Product product)
       : cpu_(cpu), shape_(shape), product_(product) {
     try {
-      split(cpu, 1, 1, [&](Part) { compile(); });  // for one thread
+      split(cpu, 1, 1, [&](Part) { compile(); });  // in the kernels' float mode
     } catch (const dnnl::error& error) {
       throw InputError(std::string("oneDNN has no convolution of this shape: ") + error.what());
     }
@@ -108,6 +108,7 @@ class Direct final : public Convolution {
   };
 
   void compile() {
+    const team::SerialLibraries serial;
     const dnnl::primitive_desc description = describe(shape_, product_);
     const dnnl::primitive primitive(description);
     const bool learns = product_ == Product::WeightGradient;

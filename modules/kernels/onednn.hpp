@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "team.hpp"
+
 namespace snug::onednn {
 
 inline const dnnl::engine& engine() {
@@ -36,6 +38,7 @@ class Caller {
   }
 
   void operator()(std::initializer_list<const void*> addresses) const {
+    const team::SerialLibraries serial;
     auto memory = memories_.begin();
     for (const void* address : addresses) (memory++)->set_data_handle(const_cast<void*>(address));
     dnnl::error::wrap_c_api(

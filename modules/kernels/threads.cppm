@@ -35,7 +35,7 @@ struct Part {
 /// The floats that repay waking a thread.
 inline constexpr Index float_grain = 8192;
 
-/// Runs `body(context, part)` for each part, with denormals flushed and oneDNN serial.
+/// Runs `body(context, part)` for each part, with denormals flushed.
 void run_parts(int threads, int parts, void (*body)(const void* context, int part),
                const void* context);
 

@@ -44,27 +44,19 @@ struct Handover {
 #endif
 };
 
-/// oneDNN sizes its teams from this setting, which a parallel region inherits.
-class SerialLibraries {
- public:
-  SerialLibraries() {
-    if (saved_ != 1) omp_set_num_threads(1);
-  }
-  SerialLibraries(const SerialLibraries&) = delete;
-  ~SerialLibraries() {
-    if (saved_ != 1) omp_set_num_threads(saved_);
-  }
-
- private:
-  int saved_ = omp_get_max_threads();
-};
-
 }  // namespace
 
 int default_size() { return omp_get_max_threads(); }
 
+SerialLibraries::SerialLibraries() : saved_(omp_get_max_threads()) {
+  if (saved_ != 1) omp_set_num_threads(1);
+}
+
+SerialLibraries::~SerialLibraries() {
+  if (saved_ != 1) omp_set_num_threads(saved_);
+}
+
 void run(int threads, int parts, void (*body)(const void*, int), const void* context) {
-  const SerialLibraries serial;
   if (parts == 1) {
     [[maybe_unused]] const KernelFloatMode mode;
     body(context, 0);
