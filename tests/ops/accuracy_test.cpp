@@ -2,9 +2,11 @@
 #include <limits>
 #include <utility>
 
+#include "simd/table.hpp"
+
+// These import modules, so for gcc they come last.
 #include "formulas.hpp"
 #include "harness.hpp"
-#include "simd/table.hpp"
 
 namespace snug {
 namespace {
@@ -89,7 +91,7 @@ TEST(Accuracy, AGateIsItsActivationTimesTheValue) {
   const std::vector dy = drawn(2);
   for (const Isa isa : kernels::supported_isas())
     for (int kind = 0; kind <= static_cast<int>(Activation::Sigmoid); ++kind) {
-      const simd::Activation& function =
+      const simd::Activation function =
           kernels::activation({1, isa}, static_cast<Activation>(kind));
       const std::vector open = activated(isa, static_cast<Activation>(kind), gates);
       std::vector<float> slopes(n, 1);
