@@ -88,8 +88,7 @@ TEST(Conv2d, WinogradInSeveralTermsOfSeveralBlocks) {
   check_conv({21, 25, 16}, 18, slides, 1);
   // Each has 258 tiles, of 2 x 2 and of 4 x 4.
   for (const Shape& image : {Shape{2, 515, 16}, Shape{3, 1029, 16}})
-    check_on(conv_case(image, 18, slides, 1, /*bias=*/false),
-             {2, kernels::supported_isas().back()});
+    check(conv_case(image, 18, slides, 1, /*bias=*/false));
 }
 /// Small images take tiles of 2 x 2 and large ones of 4 x 4, sooner for the output than the weight.
 TEST(Conv2d, WinogradWithEitherTileAtEveryEdge) {
