@@ -74,6 +74,7 @@ class Winograd final : public Convolution {
     from_.pixel_stride = from_.channels;
     to_.pixel_stride = to_.channels;
     filters_ = {simd_.points, from_.channels, to_.channels};
+    // Larger tiles come fewer at a time, so that their points take about as much of the cache.
     Index block = 16 / simd_.side * simd::float_strip_rows;
     if (product == Product::WeightGradient) {
       // The tiles are the depth of this product, which a short one would slow.

@@ -49,17 +49,19 @@ struct FourOutputs {
 
   [[gnu::always_inline]] static Registers<6> window(Registers<6> line) {
     const auto [a, b, c, d, e, f] = line.at;
-    const Registers<2> even{{plus(e, -qq, c), plus(e, -pp, c)}};
-    const Registers<2> odd{{plus(d, -qq, b), plus(d, -pp, b)}};
-    return {{plus(even.at[0], -pp, plus(c, -qq, a)), plus(even.at[0], p, odd.at[0]),
-             plus(even.at[0], -p, odd.at[0]), plus(even.at[1], q, odd.at[1]),
-             plus(even.at[1], -q, odd.at[1]), plus(plus(f, -qq, d), -pp, odd.at[0])}};
+    const Vec even_p = plus(e, -qq, c);
+    const Vec even_q = plus(e, -pp, c);
+    const Vec odd_p = plus(d, -qq, b);
+    const Vec odd_q = plus(d, -pp, b);
+    return {{plus(even_p, -pp, plus(c, -qq, a)), plus(even_p, p, odd_p), plus(even_p, -p, odd_p),
+             plus(even_q, q, odd_q), plus(even_q, -q, odd_q), plus(plus(f, -qq, d), -pp, odd_p)}};
   }
   [[gnu::always_inline]] static Registers<6> filter(Registers<3> line) {
     const auto [a, b, c] = line.at;
-    const Registers<2> even{{at_p * plus(a, pp, c), at_q * plus(a, qq, c)}};
-    return {{at_0 * a, plus(even.at[0], at_p * p, b), plus(even.at[0], -at_p * p, b),
-             plus(even.at[1], at_q * q, b), plus(even.at[1], -at_q * q, b), c}};
+    const Vec even_p = at_p * plus(a, pp, c);
+    const Vec even_q = at_q * plus(a, qq, c);
+    return {{at_0 * a, plus(even_p, at_p * p, b), plus(even_p, -at_p * p, b),
+             plus(even_q, at_q * q, b), plus(even_q, -at_q * q, b), c}};
   }
   [[gnu::always_inline]] static Registers<4> output(Registers<6> line) {
     const auto [a, b, c, d, e, f] = line.at;
@@ -68,10 +70,12 @@ struct FourOutputs {
   }
   [[gnu::always_inline]] static Registers<6> output_transposed(Registers<4> line) {
     const auto [a, b, c, d] = line.at;
-    const Registers<2> even{{plus(a, pp, c), plus(a, qq, c)}};
-    const Registers<2> odd{{plus(b, pp, d), plus(b, qq, d)}};
-    return {{a, plus(even.at[0], p, odd.at[0]), plus(even.at[0], -p, odd.at[0]),
-             plus(even.at[1], q, odd.at[1]), plus(even.at[1], -q, odd.at[1]), d}};
+    const Vec even_p = plus(a, pp, c);
+    const Vec even_q = plus(a, qq, c);
+    const Vec odd_p = plus(b, pp, d);
+    const Vec odd_q = plus(b, qq, d);
+    return {{a, plus(even_p, p, odd_p), plus(even_p, -p, odd_p), plus(even_q, q, odd_q),
+             plus(even_q, -q, odd_q), d}};
   }
   [[gnu::always_inline]] static Registers<3> filter_transposed(Registers<6> line) {
     const auto [a, b, c, d, e, f] = line.at;
